@@ -1,0 +1,77 @@
+"""Verdicts to cells: the plain path, right on every device and for every option."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from ._decisions import MASKED, Verdict
+from ._inputs import Batch
+from ._invalid import Fault, InvalidInputError, describe
+from ._layout import COUNTED, TALLIES, Layout
+from ._options import Options
+
+
+def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
+    """Add each sample to its cell, or else to the tally of its fate, in O(batch)."""
+    fate, pred, target, weight, group, no_group = verdict
+    counted = fate == COUNTED
+    block = target.new_zeros(()) if group is None else group * layout.width
+    classes, *inner = next(iter(layout.shapes.values()))
+    sample = counted
+
+    if inner == [classes]:  # the matrix
+        cell = torch.add(pred, target, alpha=classes)
+    elif inner:  # multilabel: a 2 x 2 table a label, and the rows that are right throughout
+        tables = torch.arange(0, 4 * classes, 4, dtype=torch.int32, device=state.device)
+        cell = torch.add(pred, target, alpha=2).add_(tables)
+        sample = counted.any(-1, keepdim=True)
+        right = ~(counted & (pred != target)).any(-1, keepdim=True)
+        rows = block + layout.offsets["wrong_and_right_rows"] + right
+        _add(state, rows, _weigh(sample, weight))
+    else:  # no matrix: a sample is its target's TP or FN, and if wrong its prediction's FP
+        wrong = counted & (pred != target)
+        cell = torch.add(target, wrong, alpha=classes)
+        _add(state, block + layout.offsets["fp"] + pred, _weigh(wrong, weight))
+        if "mistakes" in layout.offsets:
+            felt = wrong if weight is None else wrong & (weight > 0)
+            _add(state, block + layout.offsets["mistakes"] + pred, felt)
+            _add(state, block + layout.offsets["mistakes"] + target, felt)
+
+    # Summed first: sent to one slot one by one, the samples would queue up on a GPU.
+    _add(state, block + COUNTED, sample.sum_to_size(block.shape))
+
+    # One scatter serves cells and tallies. A masked sample adds 0 to a tally.
+    present = fate != MASKED
+    slot = torch.where(counted, cell.add_(TALLIES), fate * present)
+    del cell
+    if no_group is not None:
+        slot += torch.where(no_group, layout.size - TALLIES, block)
+    _add(state, slot, present if weight is None else torch.where(counted, weight, present))
+
+
+def _weigh(flags: Tensor, weight: Tensor | None) -> Tensor:
+    # Not a product: an uncounted sample's weight may be NaN.
+    return flags if weight is None else torch.where(flags, weight, 0)
+
+
+def _add(state: Tensor, slots: Tensor, amounts: Tensor) -> None:
+    state.index_add_(0, slots.reshape(-1), amounts.to(state.dtype).reshape(-1))
+
+
+def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
+    """Raise if any sample is invalid. This reads values back."""
+    fates = verdict.fate.reshape(-1)
+    tally = fates.bincount(minlength=TALLIES).tolist()
+    counts = {fault: tally[fault] for fault in Fault if tally[fault]}
+    if not counts:
+        return
+    examples = {}
+    for fault in counts:
+        first = tuple((verdict.fate == fault).nonzero()[0].tolist())
+        given = getattr(batch, fault.argument)
+        examples[fault] = f"first at {list(first)}"
+        if given.ndim == len(first):  # one value a sample, not a row of them
+            examples[fault] += f": {given.expand(verdict.fate.shape)[first].item()}"
+    message = describe(counts, options, examples)
+    raise InvalidInputError(f"{message} Nothing of this batch was counted.")

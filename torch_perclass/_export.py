@@ -1,0 +1,72 @@
+"""Scores as plain Python values: keys for loggers, and rows for tables."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ._formulas import OVERALL, PER_CLASS, real
+from ._tables import parse, per_class_name
+
+if TYPE_CHECKING:
+    from ._scores import Scores
+
+
+def to_dict(
+    scores: Scores, names: list[str], prefix: str, sep: str, per_class: bool
+) -> dict[str, float]:
+    keys: list[str] = []
+    values = []
+    single = []  # the names of scores that are one number
+    for name in names:
+        average, score = parse(name)
+        if average is not None or score in OVERALL:
+            single.append(name)
+            continue
+        if score in PER_CLASS:
+            single.append(f"macro/{name}")
+        if per_class:
+            start = f"{prefix}{name}{sep}"
+            keys += [start + key for key in _class_keys(scores)]
+            values.append(real(scores[name]))
+    for name in dict.fromkeys([*single, "accuracy"]):
+        keys.append(prefix + name.replace("/", sep))
+        values.append(scores[name].reshape(1))
+    # Joined on the device, so there is one transfer.
+    return dict(zip(keys, torch.cat(values).tolist(), strict=True))
+
+
+def _class_keys(scores: Scores) -> list[str]:
+    names = scores._options.class_names
+    if names is None:
+        return [str(index) for index in scores._classes]
+    keys = _safe_keys(names)  # of all classes, so a selection does not change a key
+    return [keys[index] for index in scores._classes]
+
+
+@lru_cache(maxsize=4)
+def _safe_keys(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Keys of ASCII letters, digits and _, unique in any letter case: every logger takes them."""
+    keys = [re.sub("[^A-Za-z0-9]+", "_", name).strip("_") for name in names]
+    bare = set(range(len(keys)))
+    while True:  # a key that got its index in front may now clash with another class's name
+        uses = Counter(key.lower() for key in keys)
+        clashing = {i for i in bare if not keys[i] or uses[keys[i].lower()] > 1}
+        if not clashing:
+            return tuple(keys)
+        for index in clashing:
+            keys[index] = f"{index}_{keys[index]}".rstrip("_")
+        bare -= clashing
+
+
+def to_rows(scores: Scores, names: list[str], escape_formulas: bool) -> list[dict[str, Any]]:
+    labels = scores.class_names
+    if escape_formulas:
+        labels = tuple(re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", label) for label in labels)
+    columns: dict[str, Any] = {"index": scores._classes, "class": labels}
+    columns |= {name: scores[per_class_name(name)].tolist() for name in names}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,237 @@
+"""A slow and obvious mirror of the metric in NumPy, to test against.
+
+It shares no code with the rest, counts sample by sample, and follows the definitions. It takes
+valid input only, as arrays or lists.
+
+>>> matrix = confusion_matrix([0, 1, 1], [0, 0, 1], 2)
+>>> matrix.tolist(), scores(matrix)["recall"].tolist()
+([[1, 1], [0, 1]], [0.5, 1.0])
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = ["confusion_matrix", "exact_match", "scores"]
+
+_Array = NDArray[Any]
+
+
+def confusion_matrix(
+    preds: ArrayLike,
+    target: ArrayLike,
+    num_classes: int,
+    *,
+    task: str = "multiclass",
+    ignore_index: int | None = None,
+    class_dim: int = 1,
+    top_k: int = 1,
+    threshold: float | Sequence[float] = 0.5,
+    from_logits: bool = False,
+    mask: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    group: ArrayLike | None = None,
+    num_groups: int | None = None,
+) -> _Array:
+    """The matrix, (C, C) or for multilabel (C, 2, 2); with `num_groups`, one for each group.
+
+    The arguments mean what they do for `PerClassMetrics`. Float multiclass `preds` with more
+    than one axis are scores.
+    """
+    preds, target = np.asarray(preds), np.asarray(target)
+    floats = preds.dtype.kind == "f"
+    ranked = task == "multiclass" and floats and preds.ndim > 1
+    if ranked:
+        if target.shape == preds.shape:
+            target = target.argmax(class_dim)
+        preds = np.moveaxis(preds, class_dim, -1)
+        target = target.reshape(preds.shape[:-1])
+    shape = (num_classes, 2, 2) if task == "multilabel" else (num_classes, num_classes)
+    matrix = np.zeros((num_groups or 1, *shape), np.int64 if sample_weight is None else np.float64)
+
+    for at in np.ndindex(target.shape):
+        if not _value(mask, at, True) or target[at].item() == ignore_index:
+            continue
+        row, label = at, ()  # type: tuple[tuple[int, ...], tuple[int, ...]]
+        if task == "multilabel":
+            axis = class_dim % len(at)
+            row, label = at[:axis] + at[axis + 1 :], (at[axis],)
+        true = _label(target[at], shape[-1])
+        if ranked:
+            ranking = _ranking(preds[at])
+            predicted = true if true in ranking[:top_k] else ranking[0]
+        elif floats and task != "multiclass":
+            predicted = _is_positive(preds[at], _value(threshold, label, None), from_logits)
+        else:
+            predicted = _label(preds[at], shape[-1])
+        cell = (_label(_value(group, row, 0), len(matrix)), *label, true, predicted)
+        matrix[cell] += _value(sample_weight, row, 1)
+    return matrix if num_groups else matrix.reshape(shape)
+
+
+def exact_match(
+    preds: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None, **options: Any
+) -> float:
+    """Multilabel accuracy, which no matrix tells: the share of rows right in every label.
+
+    It takes the keywords of `confusion_matrix`, but for the task and the groups.
+    """
+    shape = list(np.shape(target))
+    labels = shape.pop(options.get("class_dim", 1))
+    rows = np.arange(math.prod(shape)).reshape(shape)  # each row as a group of its own
+    matrices = confusion_matrix(
+        preds, target, labels, task="multilabel", group=rows, num_groups=rows.size, **options
+    )
+    right = total = 0.0
+    for row, matrix in zip(np.ndindex(rows.shape), matrices, strict=False):
+        if matrix.any():
+            total += _value(sample_weight, row, 1)
+            if not matrix[:, 0, 1].any() and not matrix[:, 1, 0].any():
+                right += _value(sample_weight, row, 1)
+    return _divide(right, total)
+
+
+def _value(values: ArrayLike | None, at: tuple[int, ...], default: Any) -> Any:
+    """One sample's value, from an array that may have the leading axes only."""
+    return default if values is None else np.asarray(values)[at[: np.ndim(values)]].item()
+
+
+def _label(value: Any, limit: int) -> int:
+    if not 0 <= float(value) < limit or value != int(value):
+        raise ValueError(f"Got the label {value}; expected a whole number from 0 to {limit - 1}.")
+    return int(value)
+
+
+def _ranking(row: _Array) -> list[int]:
+    if np.isnan(row).any():
+        raise ValueError(f"Got the scores {row}; expected no NaN.")
+    return sorted(range(len(row)), key=lambda index: (-row[index], index))
+
+
+def _is_positive(score: Any, threshold: float, from_logits: bool) -> int:
+    if not (-math.inf <= score if from_logits else -0.001 <= score <= 1.001):
+        raise ValueError(f"Got the score {score}; expected a probability, or else from_logits.")
+    if from_logits:
+        with np.errstate(divide="ignore"):
+            threshold = np.log(np.float64(threshold) / (1 - threshold if threshold < 1 else 0))
+    precision = np.float64 if score.dtype == np.float64 else np.float32
+    return int(precision(score) > precision(threshold))
+
+
+def scores(
+    matrix: ArrayLike,
+    *,
+    zero_division: float | None = None,
+    ignore_index: int | None = None,
+    classes: Sequence[int] | None = None,
+    beta: float = 1.0,
+) -> dict[str, _Array]:
+    """Every score of one matrix, under names such as "recall", "macro/f1" and "mcc".
+
+    `classes` acts as `Scores.select`, and `beta` is that of "fbeta". The weighted kappas are
+    "linear_kappa" and "quadratic_kappa".
+    """
+    matrix = np.asarray(matrix)
+    multilabel = matrix.ndim == 3
+    shown = range(len(matrix)) if classes is None else classes
+    tables = np.array([_table(matrix, index) for index in shown])
+    result = dict(zip(("tp", "fp", "fn", "tn"), tables.T, strict=True))
+    result["support"] = support = result["tp"] + result["fn"]
+
+    averaged = [
+        i
+        for i, index in enumerate(shown)
+        if multilabel or (index != ignore_index and (classes is not None or tables[i, :3].any()))
+    ]
+    each = [_ratios(*table, beta=beta) for table in tables.astype(float)]
+    pooled = _ratios(*tables[averaged].astype(float).sum(0), beta=beta)
+    for name in pooled:
+        alone, in_average = (math.nan, 0.0) if zero_division is None else (zero_division,) * 2
+        if name in ("fpr", "fnr"):
+            alone, in_average = 1 - alone, 1 - in_average
+        if not matrix.any():
+            alone = in_average = math.nan
+        values = np.array([ratios[name] for ratios in each])
+        filled = np.where(np.isnan(values), in_average, values)[averaged]
+        result[name] = np.where(np.isnan(values), alone, values)
+        result[f"macro/{name}"] = _mean(filled, np.ones(len(filled)))
+        result[f"weighted/{name}"] = _mean(filled, support[averaged])
+        result[f"micro/{name}"] = np.array(in_average if math.isnan(pooled[name]) else pooled[name])
+    if not multilabel:
+        result |= {name: np.array(value) for name, value in _overall(matrix.astype(float)).items()}
+    return result
+
+
+def _table(matrix: _Array, index: int) -> tuple[Any, Any, Any, Any]:
+    """TP, FP, FN and TN of one class."""
+    if matrix.ndim == 3:
+        (tn, fp), (fn, tp) = matrix[index]
+        return tp, fp, fn, tn
+    others = np.arange(len(matrix)) != index
+    fp, fn = matrix[others, index].sum(), matrix[index, others].sum()
+    return matrix[index, index], fp, fn, matrix[others][:, others].sum()
+
+
+def _divide(a: float, b: float) -> float:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.float64(a) / b)
+
+
+def _ratios(tp: float, fp: float, fn: float, tn: float, beta: float) -> dict[str, float]:
+    recall, specificity = _divide(tp, tp + fn), _divide(tn, tn + fp)
+    fnr, fpr = _divide(fn, tp + fn), _divide(fp, tn + fp)
+    f1, iou = _divide(2 * tp, 2 * tp + fp + fn), _divide(tp, tp + fp + fn)
+    return {
+        "precision": _divide(tp, tp + fp),
+        "recall": recall,
+        "sensitivity": recall,
+        "specificity": specificity,
+        "npv": _divide(tn, tn + fn),
+        "fpr": fpr,
+        "fnr": fnr,
+        "f1": f1,
+        "dice": f1,
+        "fbeta": _divide((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp),
+        "iou": iou,
+        "jaccard": iou,
+        "informedness": recall + specificity - 1,
+        "gmean": math.sqrt(recall * specificity),
+        "lr_positive": _divide(recall, fpr),
+        "lr_negative": _divide(fnr, specificity),
+    }
+
+
+def _mean(values: _Array, weights: _Array) -> _Array:
+    """The weighted mean of what is not NaN; the plain one if that has no weight."""
+    values, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
+    if not weights.any():
+        weights = np.ones(len(values))
+    used = weights > 0
+    return np.array(_divide((values[used] * weights[used]).sum(), weights.sum()))
+
+
+def _overall(matrix: _Array) -> dict[str, float]:
+    total, true, predicted = matrix.sum(), matrix.sum(1), matrix.sum(0)
+    chance = np.outer(true, predicted)
+    distance = abs(np.subtract.outer(np.arange(len(matrix)), np.arange(len(matrix))))
+    off = distance > 0
+
+    def kappa(cost: _Array) -> float:
+        return 1 - _divide(total * (cost * matrix).sum(), (cost * chance).sum())
+
+    covariance = chance[off].sum() - total * matrix[off].sum()
+    variances = np.outer(true, true)[off].sum() * np.outer(predicted, predicted)[off].sum()
+    recalls = [matrix[i, i] / true[i] for i in range(len(matrix)) if true[i]]
+    return {
+        "accuracy": _divide(matrix.trace(), total),
+        "balanced_accuracy": _divide(sum(recalls), len(recalls)),
+        "mcc": 0.0 if total and not variances else _divide(covariance, math.sqrt(variances)),
+        "kappa": kappa(off),
+        "linear_kappa": kappa(distance),
+        "quadratic_kappa": kappa(distance**2),
+    }
