@@ -13,67 +13,68 @@ from torch import Tensor
 from ._decisions import widen
 
 Array = NDArray[Any]
-Best = tuple[Array, Array | None]
 
 SMALL = 2**13  # scores, below which the number of calls is the cost
 BLOCK = 2**18  # scores that fit the cache
 WIDE = 56  # classes, from which a row fills NumPy's vector loop
+DEEP = 8  # classes, from which pooling a whole image beats copying blocks of it
 
 
-def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor | None]:
+def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """As `_decisions.best_class`."""
-    index, nan = argmax(scores, axis)
-    return torch.from_numpy(index), None if nan is None else torch.from_numpy(nan)
+    index = torch.from_numpy(argmax(scores, axis))
+    return index.clamp(min=0), index < 0
 
 
-def argmax(scores: Tensor, axis: int) -> Best:
-    """The first index of the highest score, and where a score is NaN (None: nowhere)."""
-    if scores.numel() <= SMALL:
-        array = widen(scores).numpy(force=True)
-        # NumPy's argmax stops at a NaN, and is a quicker call than max() or isnan().any().
-        has_nan = math.isnan(array.item(array.argmax()))
-        nan = np.asarray(np.isnan(array).any(axis)) if has_nan else None
-        return np.asarray(array.argmax(axis)), nan
+def argmax(scores: Tensor, axis: int) -> Array:
+    """The first index of the highest score, or -1 where a score is NaN."""
+    if scores.numel() > SMALL:
+        rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
+        index = np.empty(rows.shape[:-1], np.int16 if rows.shape[-1] < 2**15 else np.int32)
+        _fill(index, rows)
+        return index
+    array = widen(scores).numpy()
+    best = np.asarray(array.argmax(axis))
+    return np.where(np.isnan(array).any(axis), -1, best) if _has_nan(array) else best
 
-    shape, classes = scores.shape, scores.shape[axis]
-    rows = scores.movedim(axis, -1)
-    if rows.stride(-1) != 1:
-        before = math.prod(shape[:axis])
-        index, highest = _pool(scores.reshape(before, classes, -1))
+
+def _has_nan(array: Array) -> bool:
+    # argmax stops at a NaN, and is a quicker call than max() or isnan().any().
+    return math.isnan(array.item(array.argmax()))
+
+
+def _fill(index: Array, rows: Tensor) -> None:
+    """Write the argmax over the last axis into `index`, a block at a time, for any strides."""
+    size, classes = rows.numel(), rows.shape[-1]
+    planar = rows.stride(-1) != 1 and rows.ndim > 2 and rows.movedim(-1, 1).is_contiguous()
+    if size > max(BLOCK, classes) and not (planar and classes >= DEEP and len(rows) == 1):
+        if len(rows) == 1:
+            return _fill(index[0], rows[0])
+        step = max(1, BLOCK * len(rows) // size)
+        for start in range(0, len(rows), step):
+            _fill(index[start : start + step], rows[start : start + step])
+        return
+
+    if planar:
+        best, highest = _pool(rows.movedim(-1, 1).flatten(2))
     else:
-        index, highest = _by_rows(rows)
-    nan = np.isnan(highest).reshape(rows.shape[:-1]) if math.isnan(highest.max()) else None
-    return index.reshape(rows.shape[:-1]), nan
+        array = widen(rows).numpy().reshape(-1, classes)
+        if classes < WIDE or array.strides[1] != array.itemsize:
+            best, highest = _pool(torch.from_numpy(np.ascontiguousarray(array.T)[None]))
+        else:
+            best = array.argmax(1)
+            highest = array[np.arange(len(array)), best]
+    if _has_nan(highest):
+        best[np.isnan(highest)] = -1
+    index[...] = best.reshape(index.shape)
 
 
 def _pool(scores: Tensor) -> tuple[Array, Array]:
-    """The argmax and maximum over the middle of three axes."""
+    """The argmax and the maximum over the middle of three contiguous axes."""
     # Seen as the channels of a C x 1 image, the last axis is in channels-last layout with no
     # copy, and there max pooling is vectorised. It keeps the first of ties, and any NaN.
-    image = scores.contiguous().unsqueeze(2).permute(0, 3, 1, 2)
-    highest, index = torch.nn.functional.max_pool2d_with_indices(image, (scores.shape[1], 1))
-    return index.numpy(), widen(highest).numpy()
-
-
-def _by_rows(scores: Tensor) -> tuple[Array, Array]:
-    """The argmax and maximum over a dense last axis, flattened, a cached block at a time."""
-    classes = scores.shape[-1]
-    if scores.numel() <= BLOCK or scores.numel() == classes:
-        rows = widen(scores).numpy(force=True).reshape(-1, classes)
-        if classes < WIDE:
-            index, highest = _pool(torch.from_numpy(np.ascontiguousarray(rows.T))[None])
-            return index.reshape(-1), highest.reshape(-1)
-        index = rows.argmax(1)
-        return index, rows[np.arange(len(rows)), index]
-
-    # Cutting the first axis, never reshaping, spares a copy of sliced logits.
-    step = BLOCK * len(scores) // scores.numel()
-    index = np.empty(scores.numel() // classes, np.int64)
-    highest = np.empty(len(index), np.float32)
-    start = 0
-    for part in scores.split(step) if step else scores:
-        stop = start + part.numel() // classes
-        with np.errstate(over="ignore"):  # only whether it is NaN matters
-            index[start:stop], highest[start:stop] = _by_rows(part)
-        start = stop
-    return index, highest
+    # The strides are spelled out, since torch tells the layout from those of size-1 axes too.
+    images, classes, size = scores.shape
+    image = scores.as_strided((images, size, classes, 1), (classes * size, 1, size, size))
+    highest, best = torch.nn.functional.max_pool2d_with_indices(image, (classes, 1))
+    return best.numpy(), widen(highest).numpy()

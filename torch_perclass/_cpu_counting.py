@@ -32,9 +32,7 @@ def try_count(state: Tensor, batch: Batch, options: Options, cutoffs: Tensor) ->
     if axis is not None:
         if target.ndim == preds.ndim:  # soft targets
             return False
-        pred, bad = argmax(preds, axis)
-        if bad is not None:
-            pred[bad] = -1  # out of range, so it is caught below unless it is masked or ignored
+        pred = argmax(preds, axis)  # NaN gives -1, so the range check finds it
     elif options.task != "multiclass" and preds.is_floating_point():
         pred = _threshold(_array(preds), cutoffs.numpy(), options.from_logits)
     else:
@@ -56,16 +54,18 @@ def try_count(state: Tensor, batch: Batch, options: Options, cutoffs: Tensor) ->
 
 
 def _array(tensor: Tensor) -> Array:
-    return (widen(tensor) if tensor.is_floating_point() else tensor).numpy(force=True)
+    return widen(tensor).numpy()
 
 
 def _threshold(scores: Array, cutoffs: Array, from_logits: bool) -> Array:
     """Labels from scores, with 2, which is out of range, for an invalid one."""
     pred = np.asarray(scores > cutoffs.astype(scores.dtype))
-    bounds = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
-    low, high = np.array(bounds, scores.dtype)
-    if scores.max() <= high and (from_logits or scores.min() >= low):
+    low, high = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
+    if scores.item(scores.argmax()) <= high and (
+        from_logits or scores.item(scores.argmin()) >= low
+    ):
         return pred
+    low, high = np.array([low, high], scores.dtype)
     return np.where((scores >= low) & (scores <= high), pred, np.uint8(2))
 
 
@@ -158,7 +158,10 @@ def _count_many(
         cells += 1
         if live is not None:
             cells *= live  # into bin 0, with no branch or selection to slow it
-        histogram += torch.from_numpy(cells.ravel()).bincount(minlength=len(histogram)).numpy()
+        if classes == 2:  # with so few bins, a vectorised pass for each beats one scalar pass
+            histogram += [np.count_nonzero(cells == cell) for cell in range(len(histogram))]
+        else:
+            histogram += torch.from_numpy(cells.ravel()).bincount(minlength=len(histogram)).numpy()
         ignored += dropped
     state[TALLIES : TALLIES + classes**2] += histogram[1:]
     state[COUNTED] += target.size - histogram[0]

@@ -20,9 +20,10 @@ from ._options import Options
 OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
 MASKED = 255  # the fate of a sample that enters no tally
+_HALVES = (torch.float16, torch.bfloat16)
 
 Faults = list[tuple[Fault, Tensor]]
-BestClass = Callable[[Tensor, int], tuple[Tensor, Tensor | None]]
+BestClass = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 
 class Verdict(NamedTuple):
@@ -36,8 +37,8 @@ class Verdict(NamedTuple):
     no_group: Tensor | None  # where the group given was not valid
 
 
-def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor | None]:
-    """The first index of the highest score, and where a score is NaN (None: nowhere)."""
+def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The first index of the highest score, and where a score is NaN."""
     highest, index = scores.max(axis)
     return index, highest.isnan()
 
@@ -59,9 +60,9 @@ def widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
-def widen(floats: Tensor) -> Tensor:
-    """Half precision to float32, which holds each of its values exactly."""
-    return floats.float() if floats.element_size() < 4 else floats
+def widen(values: Tensor) -> Tensor:
+    """Half precision to float32, which holds each of its values exactly. The rest stays."""
+    return values.float() if values.dtype in _HALVES else values
 
 
 def decide(batch: Batch, options: Options, cutoffs: Tensor, best: BestClass) -> Verdict:
@@ -149,8 +150,7 @@ def _ranked(
 ) -> Tensor:
     """The target where it is among the `top_k` best classes, else the best."""
     index, nan = best(scores, axis)
-    if nan is not None:
-        faults.append((Fault.PREDS_NAN, nan))
+    faults.append((Fault.PREDS_NAN, nan))
     if top_k == 1:
         return index.int()
     # torch.topk orders ties differently on each device. Counting the classes ahead does not.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -30,25 +31,22 @@ def to_dict(
         if score in PER_CLASS:
             single.append(f"macro/{name}")
         if per_class:
-            start = f"{prefix}{name}{sep}"
-            keys += [start + key for key in _class_keys(scores)]
+            keys += _keys(f"{prefix}{name}{sep}", scores._options.class_names, scores._classes)
             values.append(real(scores[name]))
     for name in dict.fromkeys([*single, "accuracy"]):
         keys.append(prefix + name.replace("/", sep))
-        values.append(scores[name].reshape(1))
+        values.append(scores[name])
     # Joined on the device, so there is one transfer.
-    return dict(zip(keys, torch.cat(values).tolist(), strict=True))
+    return dict(zip(keys, torch.hstack(values).tolist(), strict=True))
 
 
-def _class_keys(scores: Scores) -> list[str]:
-    names = scores._options.class_names
-    if names is None:
-        return [str(index) for index in scores._classes]
-    keys = _safe_keys(names)  # of all classes, so a selection does not change a key
-    return [keys[index] for index in scores._classes]
+@lru_cache(maxsize=16)  # each epoch has the same keys, and they cost more than the scores
+def _keys(start: str, names: tuple[str, ...] | None, classes: Sequence[int]) -> tuple[str, ...]:
+    # Made safe among all classes, so a selection does not change a key.
+    safe = None if names is None else _safe_keys(names)
+    return tuple(f"{start}{index if safe is None else safe[index]}" for index in classes)
 
 
-@lru_cache(maxsize=4)
 def _safe_keys(names: tuple[str, ...]) -> tuple[str, ...]:
     """Keys of ASCII letters, digits and _, unique in any letter case: every logger takes them."""
     keys = [re.sub("[^A-Za-z0-9]+", "_", name).strip("_") for name in names]

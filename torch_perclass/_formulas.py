@@ -31,7 +31,7 @@ def real(counts: Tensor) -> Tensor:
 
 
 def divide(part: Tensor, whole: Tensor) -> Tensor:
-    return real(part) / real(whole)
+    return real(part) / whole
 
 
 # The scores that are a share of some samples, as (hits, misses).

@@ -101,11 +101,14 @@ def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, grou
             weight=None if weight is None else _fit("sample_weight", weight, rows)[..., None],
             group=None if group is None else _fit("group", group, rows)[..., None],
         )
-    samples = batch.preds.shape if batch.axis is None else _without(batch.preds.shape, batch.axis)
-    return batch._replace(
-        mask=None if mask is None else _fit("mask", mask, samples),
-        weight=None if weight is None else _fit("sample_weight", weight, samples),
-        group=None if group is None else _fit("group", group, samples),
+    samples = batch.target.shape
+    if len(samples) == preds.ndim and batch.axis is not None:  # soft targets
+        samples = torch.Size(_without(samples, batch.axis))
+    return Batch(
+        *batch[:3],
+        None if mask is None else _fit("mask", mask, samples),
+        None if weight is None else _fit("sample_weight", weight, samples),
+        None if group is None else _fit("group", group, samples),
     )
 
 
@@ -200,23 +203,19 @@ def _class_axis(options: Options, preds: Tensor) -> int:
 def _fit(name: str, given: Any, shape: Shape) -> Tensor:
     """A keyword argument shaped like `shape` or its leading axes, made broadcastable to it."""
     tensor = as_tensor(name, given)
-    if tensor.ndim > len(shape) and _alike(tensor.shape, shape):
+    own: Shape = tensor.shape
+    if own == shape:
+        return tensor
+    if len(own) > len(shape) and _alike(own, shape):
         return tensor.reshape(shape)
-    if tensor.shape != shape[: tensor.ndim]:
-        # The target may have come with an axis of size 1 that the samples do not keep.
-        if tensor.ndim < 2 or tensor.shape[1] != 1 or tensor.shape[:1] != shape[:1]:
-            raise _misfit(name, tensor, shape)
-        if _without(tensor.shape, 1) != shape[: tensor.ndim - 1]:
-            raise _misfit(name, tensor, shape)
-        tensor = tensor.squeeze(1)
-    return _reshape(tensor, (*tensor.shape, *[1] * (len(shape) - tensor.ndim)))
-
-
-def _misfit(name: str, tensor: Tensor, shape: Shape) -> ValueError:
-    return ValueError(
-        f"{name} has shape {tuple(tensor.shape)}; expected {tuple(shape)} or its leading axes. "
-        "Nothing else is broadcast: expand it first."
-    )
+    if own != shape[: len(own)] and own[1:2] == (1,):
+        own = _without(own, 1)  # as in a target that came with a class axis of size 1
+    if own != shape[: len(own)]:
+        raise ValueError(
+            f"{name} has shape {tuple(tensor.shape)}; expected {tuple(shape)} or its leading "
+            "axes. Nothing else is broadcast: expand it first."
+        )
+    return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
 
 
 def _pair(preds: Tensor, target: Tensor) -> Batch:

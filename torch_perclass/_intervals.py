@@ -78,7 +78,7 @@ def _wilson_of(tables: Tables, score: str, level: float) -> Bounds:
     if score == "f1":  # F1 = 2 IoU / (1 + IoU) rises with IoU, so its bounds carry over
         low, high = _wilson_of(tables, "iou", level)
         return 2 * low / (1 + low), 2 * high / (1 + high)
-    return _wilson(*PROPORTIONS[score](counts.map(tables.narrow)), level)
+    return _wilson(*PROPORTIONS[score](tables.selected), level)
 
 
 def _wilson(hits: Tensor, misses: Tensor, level: float) -> Bounds:
@@ -88,7 +88,7 @@ def _wilson(hits: Tensor, misses: Tensor, level: float) -> Bounds:
 
     def lower(k: Tensor) -> Tensor:
         # The usual (k + z²/2 - spread) / (n + z²), in a form that is exactly 0 at k = 0.
-        return k**2 / ((hits + misses) * (k + z**2 / 2 + spread))
+        return k.square() / ((hits + misses) * (k + z**2 / 2 + spread))
 
     return lower(hits), 1 - lower(misses)
 
@@ -148,9 +148,9 @@ def _bootstrap_classes(
 ) -> Bounds:
     """Percentiles of a per-class score. A class needs only its own four counts."""
     formula, rng = PER_CLASS[score], np.random.default_rng(seed)
-    counts = (groups or tables).counts.map(tables.narrow)
+    counts = (groups or tables).selected
     bounds = []
-    for part in zip(*(c.split(max(1, _CHUNK // draws), -1) for c in counts), strict=True):
+    for part in zip(*(torch.split(c, max(1, _CHUNK // draws), -1) for c in counts), strict=True):
         if groups is None:
             drawn = [Counts(*_multinomial(rng, torch.stack(part, -1).numpy(), draws).unbind(-1))]
         else:

@@ -59,10 +59,10 @@ class Layout:
     def cells(self, block: Tensor) -> dict[str, Tensor]:
         """Named views of a block's cells. Leading axes stay."""
         return {
-            name: block.narrow(-1, self.offsets[name], math.prod(shape)).unflatten(-1, shape)
+            name: torch.unflatten(block.narrow(-1, self.offsets[name], math.prod(shape)), -1, shape)
             for name, shape in self.shapes.items()
         }
 
     def tallies(self, state: Tensor) -> Tensor:
         """The tallies of all groups together."""
-        return self.blocks(state)[:, :TALLIES].sum(0) + state[-TALLIES:]
+        return state.unfold(0, TALLIES, self.width).sum(0)

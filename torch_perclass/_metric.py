@@ -209,9 +209,10 @@ class PerClassMetrics(nn.Module):
                 "This metric is a replica made by nn.DataParallel, whose counts would be lost. "
                 "Update it outside the wrapped module, or use DistributedDataParallel."
             )
-        state, preds, target, _, mask, weight, group = self._state, *batch
-        if state.is_cpu and preds.is_cpu and target.is_cpu and mask is weight is group is None:
-            return batch if target.numel() else None
+        state, (preds, target, _, mask, weight, group) = self._state, batch
+        if state.is_cpu and preds.is_cpu and target.is_cpu and weight is group is None:
+            if mask is None or mask.is_cpu:  # spares small CPU batches the search below
+                return batch if target.numel() else None
 
         given = [x.device for x in batch if isinstance(x, Tensor)]
         if any(device.type == "meta" for device in given):
@@ -276,14 +277,14 @@ class PerClassMetrics(nn.Module):
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._persistent:
             destination[prefix + "_state"] = _checkpoint.pack(self._copy_of_counts(), self._options)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         # torch hands each module a dict of its own, so this does not touch the caller's.
         stored = state_dict.pop(prefix + "_state", None)
-        super()._load_from_state_dict(state_dict, prefix, *args)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state_dict, prefix, *args)
         if stored is None:
             return
         try:

@@ -54,17 +54,17 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
     parts = (loader.sampler, loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None))
     if rank_and_world()[1] == 1 and all(getattr(p, "num_replicas", 1) == 1 for p in parts):
         return torch.tensor(True, device="cpu")
+    kinds = ", ".join(type(x).__name__ for x in (loader, loader.dataset, *parts) if x is not None)
     raise ValueError(
-        f"Cannot know the padding of this {type(loader).__name__}, with a "
-        f"{type(loader.dataset).__name__} and a {type(loader.batch_sampler or loader.sampler).__name__}"
-        ". Expected torch's own samplers over a data set with a length, in order, or Accelerate's "
-        "shards of them. Have the data set return an index or a flag, and build the mask from it."
+        f"Cannot know the padding of this loader ({kinds}). Expected torch's own samplers over a "
+        "data set with a length, in order, or Accelerate's shards of them. Have the data set "
+        "return an index or a flag, and build the mask from that."
     )
 
 
 def _real_rows(loader: Any, index: int) -> Tensor | None:
     """The mask, or None if the loader is of an unknown kind."""
-    if isinstance(loader.dataset, data.IterableDataset) or getattr(loader, "skip_batches", 0):
+    if isinstance(loader.dataset, data.IterableDataset) or getattr(loader, "skip_batches", False):
         return None
     if _named(loader, "DataLoaderDispatcher") or not getattr(loader, "in_order", True):
         return None
@@ -94,7 +94,7 @@ def _real_rows(loader: Any, index: int) -> Tensor | None:
     stop = start + size if padded else min(start + size, len(sampler))
     position = torch.arange(start, stop, device="cpu")
     if distributed:
-        real = position * sampler.num_replicas + sampler.rank < len(sampler.dataset)
+        real: Tensor = position * sampler.num_replicas + sampler.rank < len(sampler.dataset)
     else:
         real = position < len(sampler)
     return real if batched else real[0]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
-_USUAL = ("precision", "recall", "specificity", "f1")
+USUAL = ("precision", "recall", "specificity", "f1")
 
 
 class Scores(Accessors):
@@ -307,7 +307,7 @@ class Scores(Accessors):
 
     def to_dict(
         self,
-        names: Iterable[str] | str = _USUAL,
+        names: Iterable[str] | str = USUAL,
         *,
         prefix: str = "",
         sep: str = "/",
@@ -322,10 +322,10 @@ class Scores(Accessors):
             sep: Put between the parts of a key.
             per_class: False leaves out the values of single classes.
         """
-        return _export.to_dict(self, _listed(names), prefix, sep, per_class)
+        return _export.to_dict(self, listed(names), prefix, sep, per_class)
 
     def to_rows(
-        self, names: Iterable[str] | str = (*_USUAL, "support"), *, escape_formulas: bool = False
+        self, names: Iterable[str] | str = (*USUAL, "support"), *, escape_formulas: bool = False
     ) -> list[dict[str, Any]]:
         """A dict of plain values for each class, ready for pandas or `csv.DictWriter`.
 
@@ -333,7 +333,7 @@ class Scores(Accessors):
             names: The per-class scores and counts that follow "index" and "class".
             escape_formulas: Put `'` before a name that a spreadsheet would run as a formula.
         """
-        return _export.to_rows(self, _listed(names), escape_formulas)
+        return _export.to_rows(self, listed(names), escape_formulas)
 
     def worst(self, k: int = 5, by: str = "recall") -> list[tuple[str, float]]:
         """Up to `k` pairs (name, value), the worst first. Undefined values are left out."""
@@ -373,7 +373,7 @@ class Scores(Accessors):
 
     def report(
         self,
-        columns: Iterable[str] | str = (*_USUAL, "support"),
+        columns: Iterable[str] | str = (*USUAL, "support"),
         *,
         sort_by: str | None = None,
         max_rows: int | None = 20,
@@ -398,7 +398,7 @@ class Scores(Accessors):
                 sorting goes by the change.
         """
         request = _report.Request(
-            _listed(columns), sort_by, max_rows, digits, intervals, resample, baseline
+            listed(columns), sort_by, max_rows, digits, intervals, resample, baseline
         )
         return _report.report(self, request, format)
 
@@ -422,7 +422,7 @@ class Scores(Accessors):
         """
         from . import _plots
 
-        return _plots.plot(self, _listed(names), max_classes, intervals, resample, ax)
+        return _plots.plot(self, listed(names), max_classes, intervals, resample, ax)
 
     def plot_matrix(self, *, max_classes: int | None = 20, ax: Axes | None = None) -> Figure:
         """Draw the matrix, coloured by share of the true class, and return the figure.
@@ -446,11 +446,12 @@ class Scores(Accessors):
         return self.report(format="html")
 
 
-def _listed(names: Iterable[str] | str) -> list[str]:
-    listed = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-    if not listed:
+def listed(names: Iterable[str] | str) -> list[str]:
+    """One name or several, as a list without repeats."""
+    unique = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    if not unique:
         raise ValueError("Got no names of scores; expected at least one, such as 'recall'.")
-    return listed
+    return unique
 
 
 class _Lazy(Sequence[Scores]):

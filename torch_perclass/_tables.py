@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -81,39 +82,46 @@ class Tables:
         fill = self.options.zero_division
         if fill is None:
             fill = math.nan if average is None else 0.0
-        fill = 1 - fill if complement else fill
-        counts = self.counts.map(self.narrow)
-        if average == "micro":
-            included = self._included(counts)
-            counts = counts.map(lambda c: (real(c) * included).sum(-1, keepdim=True))
-
-        values = formula(counts)
+        values = formula(self._pooled if average == "micro" else self.selected)
         if not math.isnan(fill):
-            values = values.masked_fill_(values.isnan(), fill)
-            # With no samples at all there is nothing to stand in for.
-            seen = sum((c != 0).any(-1, keepdim=True) for c in self.counts)
-            values = values.masked_fill_(torch.as_tensor(seen == 0), math.nan)
-        if average is None:
-            return values
-        if average == "micro":
-            return values[..., 0]
+            values.nan_to_num_(1 - fill if complement else fill, posinf=math.inf)
+        if average in (None, "micro"):
+            if not math.isnan(fill):
+                values.masked_fill_(self._empty, math.nan)
+            return values if average is None else values[..., 0]
 
-        weights = real(self._included(counts) & ~values.isnan())
+        weights = self._included * ~values.isnan() if math.isnan(fill) else self._included
         if average == "weighted":
             # As in scikit-learn, classes that all lack support weigh the same.
-            support = weights * (counts.tp + counts.fn)
+            support = weights * (self.selected.tp + self.selected.fn)
             weights = torch.where(support.sum(-1, keepdim=True) > 0, support, weights)
-        return torch.where(weights > 0, values * weights, 0).sum(-1) / weights.sum(-1)
+        return (values * weights).nansum(-1) / weights.sum(-1)
 
-    def _included(self, counts: Counts) -> Tensor:
-        """Which of the selected classes enter an average."""
-        included = counts.tp + counts.fp + counts.fn > 0
-        if self.selection is not None or self.options.task == "multilabel":
-            included = torch.ones_like(included)
+    @cached_property
+    def selected(self) -> Counts:
+        return self.counts.map(self.narrow)
+
+    @cached_property
+    def _included(self) -> Tensor:
+        """1 for each selected class that enters an average, else 0."""
+        tp, fp, fn, _ = self.selected
+        if self.selection is None and self.options.task != "multilabel":
+            included = (tp + fp + fn).sign()
+        else:
+            included = ~self._empty.expand_as(tp)
         if (ignored := self.options.ignored_class) is not None:
-            classes = torch.arange(self.options.num_classes, device=included.device)
-            included &= self.narrow(classes) != ignored
-        return included
+            classes = torch.arange(self.options.num_classes, device=tp.device)
+            included = included * (self.narrow(classes) != ignored)
+        return real(included)
+
+    @cached_property
+    def _pooled(self) -> Counts:
+        return self.selected.map(lambda count: (count * self._included).sum(-1, keepdim=True))
+
+    @cached_property
+    def _empty(self) -> Tensor:
+        """Whether there are no samples at all. Then no value stands in for a 0/0."""
+        return ~torch.cat([count.any(-1, keepdim=True) for count in self.counts], -1).any(-1, True)
 
 
 def tabulate(
@@ -145,7 +153,8 @@ def complete(tp: Tensor, fp: Tensor, fn: Tensor, mistakes: Tensor | None = None)
     each class. Each touches two, and where all touch one class, none is left for its TN.
     """
     if mistakes is None:
-        return Counts(tp, fp, fn, (tp + fn).sum(-1, keepdim=True) - tp - fp - fn)
+        support = tp + fn
+        return Counts(tp, fp, fn, (support.sum(-1, keepdim=True) - support).sub_(fp))
     elsewhere = (_sum_of_others(fn) - fp).clamp_(min=0)
     elsewhere.masked_fill_(2 * mistakes == mistakes.sum(-1, keepdim=True), 0)
     return Counts(tp, fp, fn, elsewhere.add_(_sum_of_others(tp)))

@@ -57,7 +57,7 @@ def confusion_matrix(
     for at in np.ndindex(target.shape):
         if not _value(mask, at, True) or target[at].item() == ignore_index:
             continue
-        row, label = at, ()  # type: tuple[tuple[int, ...], tuple[int, ...]]
+        row, label = at, at[:0]
         if task == "multilabel":
             axis = class_dim % len(at)
             row, label = at[:axis] + at[axis + 1 :], (at[axis],)
@@ -148,8 +148,8 @@ def scores(
         for i, index in enumerate(shown)
         if multilabel or (index != ignore_index and (classes is not None or tables[i, :3].any()))
     ]
-    each = [_ratios(*table, beta=beta) for table in tables.astype(float)]
-    pooled = _ratios(*tables[averaged].astype(float).sum(0), beta=beta)
+    each = [_ratios(table, beta) for table in tables.astype(float)]
+    pooled = _ratios(tables[averaged].astype(float).sum(0), beta)
     for name in pooled:
         alone, in_average = (math.nan, 0.0) if zero_division is None else (zero_division,) * 2
         if name in ("fpr", "fnr"):
@@ -182,7 +182,8 @@ def _divide(a: float, b: float) -> float:
         return float(np.float64(a) / b)
 
 
-def _ratios(tp: float, fp: float, fn: float, tn: float, beta: float) -> dict[str, float]:
+def _ratios(table: _Array, beta: float) -> dict[str, float]:
+    tp, fp, fn, tn = table
     recall, specificity = _divide(tp, tp + fn), _divide(tn, tn + fp)
     fnr, fpr = _divide(fn, tp + fn), _divide(fp, tn + fp)
     f1, iou = _divide(2 * tp, 2 * tp + fp + fn), _divide(tp, tp + fp + fn)

@@ -1,0 +1,49 @@
+# Each target builds the virtual environment that it needs. ARGS goes to the program.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: mnist distributed test lint bench interval-coverage check-package
+
+mnist: $(VENV)/.examples
+	$(BIN)/python examples/mnist.py $(ARGS)
+
+distributed: $(VENV)/.examples
+	$(BIN)/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 3 examples/distributed_eval.py
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+interval-coverage: $(VENV)/.bench
+	$(BIN)/python benchmarks/interval_coverage.py $(ARGS)
+
+# Installs a wheel, then the last commit from git, beside torch and NumPy alone, and uses each.
+check-package:
+	set -e; tmp=$$(mktemp -d); trap 'rm -rf "$$tmp"' EXIT; \
+	$(PYTHON) -m venv "$$tmp/venv"; cp tests/bare_install.py "$$tmp"; cd "$$tmp"; \
+	venv/bin/pip install --quiet $(foreach word,$(TORCH),'$(word)'); \
+	venv/bin/pip wheel --quiet --no-deps "$(CURDIR)"; \
+	for source in *.whl "git+file://$(CURDIR)"; do \
+		venv/bin/pip install --quiet "$$source"; \
+		venv/bin/python bare_install.py; \
+		venv/bin/pip uninstall --quiet --yes torch-perclass; \
+	done
+
+# torch goes in first, so that no other package picks its build.
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(foreach word,$(TORCH),'$(word)')
+	touch $@
+
+$(addprefix $(VENV)/.,examples test lint bench): $(VENV)/.%: $(VENV)/.torch pyproject.toml
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

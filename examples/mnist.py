@@ -1,0 +1,87 @@
+"""Train a small CNN on MNIST, and see after each epoch which digits it gets wrong."""
+
+import argparse
+from pathlib import Path
+
+import mnist_data
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from torch_perclass import PerClassMetrics
+
+
+def small_cnn():
+    return nn.Sequential(
+        *(nn.Conv2d(1, 16, 5), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 32, 5), nn.BatchNorm2d(32), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Dropout(0.2), nn.Linear(32 * 4 * 4, 10)),
+    )
+
+
+def train(model, dataset, epochs, device):
+    """Train, and yield the number of each epoch when it is over."""
+    loader = DataLoader(dataset, batch_size=64, shuffle=True)
+    optimizer = torch.optim.Adam(model.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, epochs * len(loader))
+    for epoch in range(1, epochs + 1):
+        model.train()
+        for images, labels in tqdm(loader, f"epoch {epoch}", leave=False):
+            loss = nn.functional.cross_entropy(model(images.to(device)), labels.to(device))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+        yield epoch
+
+
+@torch.inference_mode()
+def validate(model, dataset, metric, device):
+    model.eval()
+    metric.reset()
+    for images, labels in DataLoader(dataset, batch_size=256):
+        metric.update(model(images.to(device)), labels.to(device))
+    return metric.compute()
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--data-dir", type=Path, help="a folder with the four IDX files")
+    source.add_argument("--full", action="store_true", help="download all 70,000 digits")
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default="out", help="a folder for the plots and JSON")
+    args = parser.parse_args(argv)
+    if args.epochs < 1:
+        parser.error(f"--epochs is {args.epochs}; expected at least 1")
+
+    folder = mnist_data.download() if args.full else args.data_dir
+    train_set, val_set = mnist_data.from_folder(folder) if folder else mnist_data.bundled()
+    args.out.mkdir(parents=True, exist_ok=True)
+    device = (
+        "cuda"
+        if torch.cuda.is_available()
+        else "mps"
+        if torch.backends.mps.is_available()
+        else "cpu"
+    )
+    torch.manual_seed(args.seed)
+    model = small_cnn().to(device)
+    metric = PerClassMetrics(num_classes=10)
+
+    scores = None
+    for epoch in train(model, train_set, args.epochs, device):
+        previous, scores = scores, validate(model, val_set, metric, device)
+        print(f"Epoch {epoch}\n{scores.report(baseline=previous)}\n")
+
+    print(f"Final result\n{scores}\n")
+    scores.plot().savefig(args.out / "scores.png")
+    scores.plot_matrix().savefig(args.out / "matrix.png")
+    (args.out / "scores.json").write_text(scores.to_json())
+    print(f"Wrote scores.png, matrix.png and scores.json to {args.out}")
+
+
+if __name__ == "__main__":
+    main()

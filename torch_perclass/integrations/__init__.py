@@ -1,0 +1,1 @@
+"""Entry points for frameworks: `integrations.lightning` and `integrations.transformers`."""
