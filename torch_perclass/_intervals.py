@@ -109,17 +109,16 @@ def _sizes(total: int, cost: int) -> Iterator[int]:
     return (min(step, total - start) for start in range(0, total, step))
 
 
-def _multinomial(rng: np.random.Generator, cells: Any, draws: int) -> Tensor:
-    """As many samples again from the cells on the last axis, with the draws as a first axis."""
-    total = cells.sum(-1)
-    shares = cells / np.maximum(total, 1)[..., None]
-    return torch.from_numpy(rng.multinomial(total, shares, size=(draws, *total.shape)))
+def _multinomial(rng: np.random.Generator, total: int, odds: Tensor, draws: int) -> Tensor:
+    """How `total` samples fall into the cells on the last axis, with the draws as a first axis."""
+    shares = (odds / odds.sum(-1, keepdim=True)).numpy()
+    return torch.from_numpy(rng.multinomial(total, shares, size=(draws, *odds.shape[:-1])))
 
 
 def _draw_groups(groups: Tables, draws: int, rng: np.random.Generator) -> Iterator[Tables]:
     count, classes = groups.counts.tp.shape
     for size in _sizes(draws, max(count, classes)):
-        times = _multinomial(rng, np.ones(count, np.int64), size).double()
+        times = _multinomial(rng, count, groups.counts.tp.new_ones(count), size).double()
         rows = None if groups.rows is None else times @ groups.rows
         yield groups.with_counts(groups.counts.map(times.matmul), rows)
 
@@ -132,11 +131,16 @@ def _draw_samples(scores: Scores, draws: int, rng: np.random.Generator) -> Itera
             "interval for an average. Spread the rows over num_groups and pass resample='groups'."
         )
     matrix = scores._whole_matrix()
-    filled = matrix != 0
-    filled[0, 0] = True  # so that there is a cell even without samples
-    true, predicted = filled.nonzero(as_tuple=True)
+    total = int(matrix.sum())
+    # Draws from a flawless result would all be flawless, and its interval a point. So the odds
+    # gain one hit and one mistake, shared among the classes that occur.
+    odds, support = matrix.double(), matrix.sum(1)
+    seen = (support > 0).nonzero()[:, 0] if total else support.new_zeros(1)
+    odds[seen, seen] += 1 / len(seen)
+    odds[seen, seen.roll(1)] += 1 / len(seen)
+    true, predicted = odds.nonzero(as_tuple=True)
     for size in _sizes(draws, max(len(true), len(matrix))):
-        cells = _multinomial(rng, matrix[filled].numpy(), size)
+        cells = _multinomial(rng, total, odds[true, predicted], size)
         zeros, wrong = cells.new_zeros(size, len(matrix)), cells * (true != predicted)
         tp = zeros.index_add(1, true, cells - wrong)
         fp, fn = zeros.index_add(1, predicted, wrong), zeros.index_add(1, true, wrong)
@@ -152,13 +156,17 @@ def _bootstrap_classes(
     bounds = []
     for part in zip(*(torch.split(c, max(1, _CHUNK // draws), -1) for c in counts), strict=True):
         if groups is None:
-            drawn = [Counts(*_multinomial(rng, torch.stack(part, -1).numpy(), draws).unbind(-1))]
+            # Half a sample more in each cell, or an empty one could never fill.
+            cells = torch.stack(part, -1)
+            odds = cells.double() + 0.5
+            drawn = [Counts(*_multinomial(rng, int(cells.sum(-1).max()), odds, draws).unbind(-1))]
         else:
             some = replace(groups, counts=Counts(*part), rows=None)
             drawn = [t.counts for t in _draw_groups(some, draws, rng)]
         bounds.append(_percentiles(torch.cat([formula(c) for c in drawn]), level))
     low, high = torch.cat(bounds, 1)
-    return low, high
+    estimate = formula(tables.selected)  # NaN where it is undefined, and so are its bounds
+    return low.minimum(estimate), high.maximum(estimate)
 
 
 def _percentiles(values: Tensor, level: float) -> Tensor:

@@ -203,7 +203,7 @@ class PerClassMetrics(nn.Module):
         return self
 
     def _meet(self, batch: Batch) -> Batch | None:
-        """Bring the state and the batch to one device. None if there is nothing to count."""
+        """Bring the state and the batch to one device. None for a dry run on meta tensors."""
         if self._is_replica:
             raise RuntimeError(
                 "This metric is a replica made by nn.DataParallel, whose counts would be lost. "
@@ -212,20 +212,22 @@ class PerClassMetrics(nn.Module):
         state, (preds, target, _, mask, weight, group) = self._state, batch
         if state.is_cpu and preds.is_cpu and target.is_cpu and weight is group is None:
             if mask is None or mask.is_cpu:  # spares small CPU batches the search below
-                return batch if target.numel() else None
+                return batch
 
         given = [x.device for x in batch if isinstance(x, Tensor)]
         if any(device.type == "meta" for device in given):
-            if not state.is_meta:  # a dry run, which must not erase the counts
+            if not state.is_meta:  # following them would erase the counts
                 return None
         elif state.is_cpu or state.is_meta:
             # FSDP moves modules without telling them, so the state follows its inputs.
             device = next((device for device in given if device.type != "cpu"), given[0])
             if device != state.device:
                 self._move(device)
-        return batch.to(self._state.device) if target.numel() else None
+        return batch.to(self._state.device)
 
     def _count(self, state: Tensor, batch: Batch) -> None:
+        if batch.target.numel() == 0:
+            return
         options, cutoffs = self._options, self._cutoffs
         eager_cpu = state.is_cpu and not torch.compiler.is_compiling()
         if eager_cpu and _cpu_counting.try_count(state, batch, options, cutoffs):

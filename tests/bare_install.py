@@ -1,0 +1,33 @@
+"""Run by `make check-package`, outside the checkout and beside torch and NumPy alone."""
+
+import importlib
+from pathlib import Path
+
+
+def main():
+    import torch_perclass
+    from torch_perclass import reference
+    from torch_perclass.integrations.transformers import ComputeMetrics
+
+    home = Path(torch_perclass.__file__).parent
+    assert "site-packages" in home.parts
+    assert (home / "py.typed").exists()
+    scores = torch_perclass.PerClassMetrics(2)([0, 1, 1], [0, 0, 1])
+    assert scores.matrix.tolist() == reference.confusion_matrix([0, 1, 1], [0, 0, 1], 2).tolist()
+    assert "0.667" in scores.report(intervals=True)
+    assert ComputeMetrics(2).scores is None
+    for extra, use in {
+        "[plot]": scores.plot,
+        "[lightning]": lambda: importlib.import_module("torch_perclass.integrations.lightning"),
+    }.items():
+        message = "no error"
+        try:
+            use()
+        except ImportError as error:
+            message = str(error)
+        assert extra in message, message
+    print(f"torch_perclass {torch_perclass.__version__} works on its own")
+
+
+if __name__ == "__main__":
+    main()

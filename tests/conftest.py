@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+os.environ.setdefault("MPLBACKEND", "agg")
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+
+DEVICES = [
+    "cpu",
+    *["cuda"] * torch.cuda.is_available(),
+    *["mps"] * torch.backends.mps.is_available(),
+]
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return torch.empty(0, device=request.param).device
+
+
+@pytest.fixture
+def device64(device):
+    """A device for tests of what needs float64: weights, and ratios to many digits."""
+    if device.type == "mps":
+        pytest.skip("MPS has no float64")
+    return device
+
+
+@pytest.fixture
+def data():
+    if not os.environ.get("TORCH_PERCLASS_DATA"):
+        pytest.skip("TORCH_PERCLASS_DATA does not name a folder of real data")
+    return Path(os.environ["TORCH_PERCLASS_DATA"])

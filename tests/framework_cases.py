@@ -1,0 +1,218 @@
+"""Real trainers on 101 samples. Each case runs in one process and on several ranks."""
+
+import importlib
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from helpers import close
+from torch.utils.data import DataLoader, Subset, TensorDataset
+
+from torch_perclass import PerClassMetrics, Scores, padding_mask, reference
+
+GENERATOR = torch.Generator().manual_seed(0)
+TARGET = torch.randint(3, (101,), generator=GENERATOR)
+LOGITS = torch.randn(101, 3, generator=GENERATOR) + torch.eye(3)[TARGET]
+DATA = TensorDataset(LOGITS, TARGET)
+
+
+def expected(rows=slice(None)):
+    return Scores.from_matrix(reference.confusion_matrix(LOGITS[rows], TARGET[rows], 3))
+
+
+def lightning_parts(package, size, folder):
+    pl = importlib.import_module(package)
+
+    class Echo(pl.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+        def training_step(self, batch, index):
+            return self.weight.sum()
+
+        def validation_step(self, batch, index):
+            return tuple(batch)
+
+        def test_step(self, batch, index, dataloader_idx=0):
+            return {"preds": batch[0], "target": batch[1], "mask": batch[1] != 2, "loss": 0.0}
+
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False}
+    ranks = {"accelerator": "cpu", "devices": size, "strategy": "ddp" if size > 1 else "auto"}
+    return pl, Echo, quiet | ranks | {"default_root_dir": folder}
+
+
+def lightning_callback(rank, size, folder):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        pl, Echo, settings = lightning_parts(package, size, folder)
+        callback = PerClassCallback(PerClassMetrics(3), log_matrix=True)
+        best = pl.callbacks.ModelCheckpoint(monitor="val/recall/2", mode="max")
+        stop = pl.callbacks.EarlyStopping("val/macro/f1", mode="max", patience=2)
+        logger = pl.loggers.TensorBoardLogger(folder, package, version=0)
+        trainer = pl.Trainer(
+            callbacks=[callback, best, stop],
+            logger=logger,
+            max_epochs=9,
+            val_check_interval=0.5,
+            **settings,
+        )
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            trainer.fit(Echo(), DataLoader(DATA, 8), DataLoader(DATA, 16))
+        assert not [w for w in caught if "sync_dist" in str(w.message)]
+        assert callback.scores["val"] == expected()
+        assert trainer.current_epoch == 2
+        close(best.best_model_score, expected().recall[2])
+        for key, value in expected().to_dict(prefix="val/").items():
+            close(trainer.callback_metrics[key], value)
+        if rank == 0:
+            events = EventAccumulator(logger.log_dir, {"images": 0, "scalars": 0}).Reload()
+            close(
+                [e.value for e in events.Scalars("val/accuracy")],
+                [float(expected().accuracy)] * 3,
+                1e-6,
+            )
+            assert len(events.Images("val/matrix")) == 3
+
+        loaders = {"all": DataLoader(DATA, 16), "one": DataLoader(Subset(DATA, [1]), 16)}
+        results = trainer.test(Echo(), loaders, verbose=False)
+        assert callback.scores["test/dataloader_idx_0"] == expected(TARGET != 2)
+        assert callback.scores["test/dataloader_idx_1"].num_samples == (TARGET[1] != 2)
+        close(results[0]["test/macro/f1/dataloader_idx_0"], expected(TARGET != 2).macro.f1, 1e-6)
+
+
+def lightning_syncs_once(rank, size, folder):
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+    issued = torch.distributed.group.WORLD._get_sequence_number_for_group
+    used = []
+    for callbacks in ([], [PerClassCallback(PerClassMetrics(3))]):
+        before = issued()
+        trainer = pl.Trainer(callbacks=callbacks, logger=False, **settings)
+        trainer.validate(Echo(), DataLoader(DATA, 16), verbose=False)
+        used.append(issued() - before)
+    assert used[1] == used[0] + 2
+
+
+def lightning_module_holds_the_metric(rank, size, folder):
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+
+    class Holder(Echo):
+        def __init__(self):
+            super().__init__()
+            self.metric = PerClassMetrics(3)
+
+        def on_validation_epoch_start(self):
+            self.metric.reset()
+
+        def validation_step(self, batch, index):
+            self.metric.update(*batch, mask=padding_mask(self.trainer.val_dataloaders, index))
+
+    model = Holder()
+    pl.Trainer(max_epochs=1, logger=False, **settings).fit(
+        model, DataLoader(DATA, 32), DataLoader(DATA, 16)
+    )
+    assert model.metric.compute() == expected()
+
+
+def hugging_face_trainer(rank, size, folder):
+    import transformers
+
+    from torch_perclass.integrations.transformers import ComputeMetrics
+
+    rng = np.random.default_rng(0)
+    tokens, tags = rng.integers(20, size=(101, 6)), rng.choice([-100, 0, 1, 2], (101, 6))
+    sizes = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
+    config = transformers.BertConfig(
+        vocab_size=20,
+        id2label={0: "O", 1: "B-PER", 2: "I-PER"},
+        initializer_range=1.0,
+        output_hidden_states=True,  # so that the predictions are a tuple
+        **sizes,
+    )
+    tasks = {"BertForSequenceClassification": TARGET.numpy(), "BertForTokenClassification": tags}
+    for (kind, labels), batched in itertools.product(tasks.items(), [False, True]):
+        torch.manual_seed(0)
+        model, metrics = (
+            getattr(transformers, kind)(config),
+            ComputeMetrics(class_names=config.id2label),
+        )
+        rows = [
+            {"input_ids": x.tolist(), "labels": y.tolist()}
+            for x, y in zip(tokens, labels, strict=True)
+        ]
+        arguments = transformers.TrainingArguments(
+            str(folder / f"{kind}-{batched}"),
+            batch_eval_metrics=batched,
+            per_device_eval_batch_size=16,
+            max_steps=2,
+            eval_strategy="steps",
+            eval_steps=1,
+            save_steps=1,
+            metric_for_best_model="recall/B_PER",
+            use_cpu=True,
+            report_to=[],
+            disable_tqdm=True,
+        )
+        trainer = transformers.Trainer(
+            model, arguments, train_dataset=rows, eval_dataset=rows, compute_metrics=metrics
+        )
+        trainer.train()
+        logged = trainer.evaluate()
+        logits = model.eval()(torch.tensor(tokens)).logits.detach()
+        matrix = reference.confusion_matrix(logits, labels, 3, class_dim=-1, ignore_index=-100)
+        close(metrics.scores.matrix, matrix)
+        close(logged["eval_macro/f1"], reference.scores(matrix)["macro/f1"])
+        recalls = [entry["eval_recall/B_PER"] for entry in trainer.state.log_history[:2]]
+        assert trainer.state.best_metric == max(recalls)
+
+
+def accelerate_loop(rank, size, folder):
+    from accelerate import Accelerator
+
+    accelerator = Accelerator(cpu=True)
+    assert accelerator.num_processes == size
+    loader = accelerator.prepare(DataLoader(DATA, 32))
+    masked, unmasked, gathered = (PerClassMetrics(3) for _ in range(3))
+    for index, batch in enumerate(loader):
+        masked.update(*batch, mask=padding_mask(loader, index))
+        unmasked.update(*batch)
+        gathered.update(*accelerator.gather_for_metrics(batch))
+    assert masked.compute() == gathered.compute(sync=False) == expected()
+    if size == 3:  # the two mistakes that the docs warn of
+        assert (unmasked.compute().num_samples, gathered.compute().num_samples) == (192, 303)
+        with pytest.raises(ValueError, match="Cannot know"):
+            padding_mask(accelerator.skip_first_batches(loader, 1), 0)
+
+
+def ignite_engine(rank, size, folder):
+    from ignite.engine import Engine, Events
+
+    loader = DataLoader(DATA, 16, sampler=torch.utils.data.DistributedSampler(DATA, size, rank))
+    metric = PerClassMetrics(3)
+
+    def step(engine, batch):
+        index = (engine.state.iteration - 1) % engine.state.epoch_length
+        metric.update(*batch, mask=padding_mask(loader, index))
+
+    engine = Engine(step)
+    engine.add_event_handler(Events.EPOCH_STARTED, metric.reset)
+    engine.add_event_handler(
+        Events.EPOCH_COMPLETED, lambda: engine.state.metrics.update(metric.compute().to_dict())
+    )
+    assert engine.run(loader, max_epochs=2).metrics == expected().to_dict()

@@ -1,0 +1,242 @@
+"""What each rank does in test_distributed.py."""
+
+import copy
+import itertools
+import pickle
+import time
+import warnings
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+from helpers import close, draw
+from torch import nn
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+from torch_perclass import InvalidInputError, PerClassMetrics, padding_mask, reference
+
+
+def device():
+    return (
+        torch.device("cuda", dist.get_rank())
+        if "nccl" in dist.get_backend()
+        else torch.device("cpu")
+    )
+
+
+def on_device(*labels):
+    return torch.tensor(labels, dtype=torch.long, device=device())
+
+
+def random_problems_equal_one_process(rank, size, folder):
+    warnings.filterwarnings("ignore", "preds are")
+    for seed in range(60):
+        problem = draw(seed)
+        metric, alone = problem.metric("cpu"), problem.metric("cpu")
+        metric.update(**problem.rows(slice(rank, None, size), device()))
+        alone.update(**problem.arguments)
+        scores = metric.compute()
+        close(scores._state, alone._state)
+        expected = reference.scores(problem.matrix())
+        for name in ("tp", "fp", "fn", "tn"):
+            close(scores[name], expected[name])
+
+
+def compute_takes_two_collectives(rank, size, folder):
+    issued = dist.group.WORLD._get_sequence_number_for_group
+    for options in ({}, {"use_weights": True, "num_groups": 2}, {"task": "multilabel"}):
+        metric = PerClassMetrics(3, **options)
+        before = issued()
+        metric.compute()
+        assert issued() == before + 2
+    metric = PerClassMetrics(3, sync_on_compute=False)
+    before = issued()
+    assert metric([0], [0]).num_samples == metric.compute().num_samples == 1
+    assert issued() == before
+    assert metric.compute(sync=True).num_samples == size
+
+
+def compute_again_and_again(rank, size, folder):
+    metric = PerClassMetrics(2)
+    metric.update(on_device(0), [0])
+    assert metric.compute().tp.tolist() == metric.compute().tp.tolist() == [size, 0]
+    if rank == 0:
+        metric.update(on_device(1), [1])
+    assert metric.compute().tp.tolist() == [size, 1]
+    assert metric.compute(sync=False).tp.tolist() == [1, rank == 0]
+
+
+def ranks_without_data(rank, size, folder):
+    for start in ("cpu", "meta"):
+        metric = PerClassMetrics(2, device=start)
+        if rank == 0:
+            metric.update(on_device(0, 1), [0, 0])
+        elif rank == 2:
+            metric.update(on_device(), on_device())
+        assert metric.compute().matrix.tolist() == [[1, 1], [0, 0]]
+
+
+def padding_is_not_counted(rank, size, folder):
+    flags = [False, True]
+    for length, shuffle, trim, drop in itertools.product([1, 3, 10, 23], flags, flags, flags):
+        data = torch.arange(length)
+        seen = []
+        for each in range(size):
+            sampler = DistributedSampler(data, size, each, shuffle=shuffle, drop_last=trim)
+            loader = DataLoader(data, 4, sampler=sampler, drop_last=drop)
+            seen += [index for batch in loader for index in batch.tolist()]
+            if each == rank:
+                metric = PerClassMetrics(23)
+                for index, batch in enumerate(loader):
+                    metric.update(batch.to(device()), batch, mask=padding_mask(loader, index))
+        assert metric.compute().tp.tolist() == [int(i in seen) for i in range(23)]
+
+
+def the_worked_padding(rank, size, folder):
+    data = TensorDataset(torch.tensor([0, 0, 0, 1, 0]), torch.tensor([1, 0, 0, 1, 0]))
+    loader = DataLoader(data, 2, sampler=DistributedSampler(data, shuffle=False))
+    masked, unmasked = PerClassMetrics(2), PerClassMetrics(2)
+    for index, batch in enumerate(loader):
+        masked.update(*batch, mask=padding_mask(loader, index))
+        unmasked.update(*batch)
+    assert masked.compute().matrix.tolist() == [[3, 0], [1, 1]]
+    assert unmasked.compute().matrix.tolist() == [[3, 0], [2, 1]]
+
+
+def unknown_loaders_are_refused(rank, size, folder):
+    class Shard(torch.utils.data.Sampler):
+        def __iter__(self):
+            return iter(range(rank, 5, size))
+
+    with pytest.raises(ValueError, match="Cannot know.*Shard"):
+        padding_mask(DataLoader(range(5), sampler=Shard()), 0)
+    assert padding_mask(DataLoader(range(5), 3, shuffle=True), 1).tolist() == [True, True]
+
+
+def different_options_are_one_error_everywhere(rank, size, folder):
+    usual = {"num_classes": 50, "class_names": [f"class {i}" for i in range(50)]}
+    for name, odd in {
+        "num_classes": {"num_classes": 51, "class_names": None},
+        "class_names": {"class_names": [*usual["class_names"][:-1], "other"]},
+        "use_weights": {"use_weights": True},
+        "ignore_index": {"ignore_index": 0},
+        "on_invalid": {"on_invalid": "skip"},
+    }.items():
+        metric = PerClassMetrics(**usual | (odd if rank == size - 1 else {}))
+        with pytest.raises(
+            ValueError, match=f"{name} is .* on rank 0 and .* on rank {size - 1}"
+        ) as caught:
+            metric.compute()
+        messages = [None] * size
+        dist.all_gather_object(messages, str(caught.value))
+        assert len(set(messages)) == 1
+
+
+def one_ranks_invalid_sample_raises_everywhere(rank, size, folder):
+    metric = PerClassMetrics(2, on_invalid="defer")
+    metric.update(on_device(0, 0), [0, 7 if rank == size - 1 else 0])
+    with pytest.raises(InvalidInputError, match="1 with a target outside") as caught:
+        metric.compute()
+    assert caught.value.scores.num_samples == 2 * size - 1
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm, self.metric = nn.Linear(2, 2), nn.BatchNorm1d(2), PerClassMetrics(2)
+
+    def forward(self, label):
+        self.metric.update(label, label)
+        return self.norm(self.linear(torch.randn(4, 2, device=label.device))).sum()
+
+
+def train_three_steps(wrapped, metric, rank):
+    metric.persistent()
+    for _ in range(3):
+        wrapped(on_device(rank)).backward()
+    assert metric.compute().matrix.tolist() == [[3, 0], [0, 3]]
+    checkpoint = wrapped.state_dict()
+    metric.reset()
+    wrapped.load_state_dict(checkpoint)
+    assert metric.compute().matrix.tolist() == [[3, 0], [0, 3]]
+
+
+def child_of_ddp(rank, size, folder):
+    model = Model().to(device())
+    train_three_steps(nn.parallel.DistributedDataParallel(model), model.metric, rank)
+
+
+def child_of_fsdp1(rank, size, folder):
+    from torch.distributed.fsdp import FullyShardedDataParallel, StateDictType
+
+    model = Model()
+    wrapped = FullyShardedDataParallel(model, device_id=device())
+    with FullyShardedDataParallel.state_dict_type(wrapped, StateDictType.FULL_STATE_DICT):
+        train_three_steps(wrapped, model.metric, rank)
+
+
+def child_of_fsdp2(rank, size, folder):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    model = Model()
+    fully_shard(model, mesh=init_device_mesh(device().type, (size,)))
+    train_three_steps(model, model.metric, rank)
+
+
+def resuming(rank, size, folder):
+    metric = PerClassMetrics(4).persistent()
+    torch.save(metric.state_dict(), folder / f"empty-{rank}.pt")
+    metric.update([rank], [rank])
+    torch.save(metric.state_dict(), folder / f"counts-{rank}.pt")
+    dist.barrier()
+
+    def load(name):
+        resumed = PerClassMetrics(4)
+        resumed.load_state_dict(torch.load(folder / name, weights_only=True))
+        return resumed
+
+    assert load(f"counts-{rank}.pt").compute() == metric.compute()
+    assert load("empty-0.pt").compute().num_samples == 0
+    if rank > 0:
+        with pytest.raises(RuntimeError, match=f"of rank 0 .* this is rank {rank}"):
+            load("counts-0.pt")
+    with pytest.raises(RuntimeError, match=f"world of size 1, .* world of size {size}"):
+        load("single.pt")
+
+
+def subgroups(rank, size, folder):
+    groups = [dist.new_group([r for r in range(size) if r % 2 == parity]) for parity in (0, 1)]
+    members = [r for r in range(size) if r % 2 == rank % 2]
+    metric = PerClassMetrics(4, process_group=groups[rank % 2])
+    metric.update(on_device(rank, 0), [rank, rank])
+    expected = reference.confusion_matrix(members + [0] * len(members), members * 2, 4)
+    close(metric.compute().matrix, expected)
+
+    for twin in (metric.clone(), copy.deepcopy(nn.ModuleList([metric]))[0]):
+        assert twin.compute() == metric.compute()
+        twin.reset()
+        assert (twin.compute().num_samples, metric.compute().num_samples) == (0, expected.sum())
+
+    unpickled = pickle.loads(pickle.dumps(metric))
+    with pytest.raises(RuntimeError, match="Set metric.process_group again"):
+        unpickled.compute()
+    assert unpickled.compute(sync=False).num_samples == 2
+    unpickled.process_group = metric.process_group
+    assert unpickled.compute() == metric.compute()
+    with pytest.raises(RuntimeError, match="not in the metric's process_group"):
+        PerClassMetrics(2, process_group=groups[1 - rank % 2]).compute()
+
+
+def a_rank_dies(rank, size, folder):
+    metric = PerClassMetrics(2, process_group=dist.new_group(timeout=timedelta(seconds=5)))
+    metric.update([1], [1])
+    dist.barrier()
+    if rank == 1:
+        return "die"
+    start = time.monotonic()
+    with pytest.raises(RuntimeError):
+        metric.compute()
+    assert time.monotonic() - start < 30  # the default group would wait for 90 seconds
+    assert metric.compute(sync=False).tp.tolist() == [0, 1]

@@ -1,0 +1,34 @@
+"""The benchmarks run and check what they claim to. No test looks at a time."""
+
+import contenders
+import pytest
+import speed
+import workloads
+
+
+@pytest.mark.parametrize(
+    "name", ["Mask, small", "Tokens", "Multilabel", "Binary, small", "Compute, 10"]
+)
+def test_a_row_of_the_table(device, name):
+    result = speed.run(name, device, rounds=1)
+    assert len(result.cells) == len(speed.HEADER)
+    assert result.cells[3].startswith(tuple(contenders.PEERS))
+
+
+def test_contenders_that_count_differently_stop_it(device):
+    work = workloads.build("Small batch", device)
+    work.options["top_k"] = 2  # the peers are not told
+    with pytest.raises(SystemExit, match="disagree"):
+        contenders.line_up(work, device)
+
+
+def test_a_missing_peer_is_named(monkeypatch, capsys, tmp_path):
+    monkeypatch.setitem(contenders.PEERS, "no_such_peer", None)
+    threads = str(speed.torch.get_num_threads())
+    arguments = ["--only", "Small batch", "--rounds", "1", "--threads", threads]
+    monkeypatch.setattr("sys.argv", ["speed.py", *arguments, "--plot", str(tmp_path / "a.png")])
+    speed.main()
+    printed = capsys.readouterr().out
+    assert "no_such_peer is not installed" in printed
+    assert "| Small batch |" in printed
+    assert (tmp_path / "a.png").exists()

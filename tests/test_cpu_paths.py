@@ -1,0 +1,129 @@
+"""Each CPU fast path against the plain one."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, draw, pick, plain_update, relaid
+from measure import peak_bytes
+
+from torch_perclass import PerClassMetrics, _cpu_argmax, _cpu_counting, _decisions, _inputs
+
+pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
+CPU = torch.device("cpu")
+
+SHAPES = [
+    ((7, 3), 1),
+    ((3000, 10), 1),
+    ((30_001, 10), 1),
+    ((301, 1000), 1),
+    ((3, 70_001), 1),
+    ((300_001,), 0),
+    ((10, 3001), 0),
+    ((2, 19, 131, 129), 1),
+    ((2, 3, 41, 43, 47), 1),
+    ((1, 5, 1, 2001), 1),
+    ((5000, 4, 1, 1), 1),
+    ((40, 31, 9, 7), 2),
+    ((3, 1501, 70), 2),
+]
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(("shape", "axis"), SHAPES, ids=str)
+def test_best_class_equals_the_plain_one(shape, axis, dtype):
+    rng = np.random.default_rng(shape)
+    for trial in range(4):
+        values = [[-INF], [-INF, -0.0, 0.0], [-INF, -2, 1, 1 + 1e-12, 2], [-1, 0, 1, INF]][trial]
+        scores = torch.tensor(rng.choice(values, shape)).to(dtype)
+        if trial >= 2:
+            scores.view(-1)[rng.integers(scores.numel(), size=5)] = pick(rng, [NAN, -NAN])
+        if trial == 3:
+            scores += torch.tensor(rng.normal(size=shape)).to(dtype)
+        for laid in (scores, relaid(scores, rng), scores[:1].expand(shape)):
+            index, nan = _cpu_argmax.best_class(laid, axis)
+            expected, expected_nan = _decisions.best_class(laid, axis)
+            assert torch.equal(nan, expected_nan)
+            assert torch.equal(index[~nan].long(), expected[~nan])
+
+
+def takes_fast_path(metric, preds, target, mask=None):
+    batch = _inputs.read(metric._options, preds, target, mask, None, None)
+    return _cpu_counting.try_count(metric._state.clone(), batch, metric._options, metric._cutoffs)
+
+
+@pytest.mark.parametrize("rows", [5, 5000, 50_000])
+def test_counting_equals_the_plain_path_with_bad_values_too(rows):
+    rng, taken = np.random.default_rng(rows), []
+    for seed in range(150 if rows < 10_000 else 40):
+        problem = draw(seed, rows, extras=False)
+        arguments = dict(problem.arguments)
+        if seed % 2:
+            name = pick(rng, list(arguments))
+            spoilt = arguments[name].double().contiguous().clone()
+            floats = arguments[name].is_floating_point()
+            bad = (
+                [NAN, INF, -INF, 0.5, 1.001, 1.002, -0.001, 65536, -1] if floats else [-1, 99, 257]
+            )
+            spoilt.view(-1)[rng.integers(spoilt.numel())] = pick(rng, bad)
+            arguments[name] = (spoilt if floats else spoilt.long()).to(arguments[name].dtype)
+        fast, plain = (problem.metric(CPU, on_invalid="skip") for _ in range(2))
+        taken.append(takes_fast_path(fast, **arguments))
+        fast.update(**arguments)
+        plain_update(plain, **arguments)
+        assert fast.compute() == plain.compute(), seed
+    assert 0.4 < np.mean(taken) < 1
+
+
+@pytest.mark.parametrize("size", [10, 5000])
+@pytest.mark.parametrize("classes", [2, 127, 129, 181, 182, 300])
+@pytest.mark.parametrize("dtype", SIGNED + UNSIGNED, ids=str)
+def test_no_label_wraps_into_range(size, classes, dtype):
+    edges = [
+        -(2**63),
+        -(2**32),
+        -65536,
+        -256,
+        -128,
+        -100,
+        -1,
+        0,
+        1,
+        126,
+        180,
+        255,
+        256,
+        65537,
+        2**32,
+    ]
+    for edge in edges:
+        labels = torch.tensor([edge] * size).to(dtype)
+        value = labels[0].item()
+        for ignore in (None, -100, value):
+            metric = PerClassMetrics(classes, ignore_index=ignore, on_invalid="skip")
+            plain = metric.clone()
+            scores = metric(labels, labels)
+            plain_update(plain, labels, labels)
+            assert scores == plain.compute()
+            assert scores.num_ignored == size * (value == ignore)
+            assert scores.num_invalid == size * (value != ignore and not 0 <= value < classes)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("path", ["update", "plain", "groups"])
+def test_segmentation_allocates_under_a_third_of_its_input(device, path, layout, deterministic):
+    if device.type == "mps":
+        pytest.skip("MPS has no measure of peak memory")
+    preds = torch.randn(2, 19, 512, 512, device=device).contiguous(memory_format=layout)
+    target = torch.randint(20, (2, 512, 512), device=device)
+    metric = PerClassMetrics(
+        19, ignore_index=19, num_groups=2 if path == "groups" else None, device=device
+    )
+    group = torch.arange(2, device=device) if path == "groups" else None
+    update = plain_update if path == "plain" else PerClassMetrics.update
+    torch.use_deterministic_algorithms(deterministic)
+    try:
+        peak = peak_bytes(lambda: update(metric, preds, target, group=group), device)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert 0 < peak <= (preds.nbytes + target.nbytes) / 3

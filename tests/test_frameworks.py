@@ -1,0 +1,95 @@
+import functools
+
+import framework_cases as cases
+import numpy as np
+import pytest
+import worlds
+from torch.utils.data import DataLoader
+
+from torch_perclass import InvalidInputError, PerClassMetrics
+from torch_perclass.integrations.lightning import PerClassCallback
+from torch_perclass.integrations.transformers import ComputeMetrics
+
+ALL = [
+    cases.lightning_callback,
+    cases.lightning_module_holds_the_metric,
+    cases.hugging_face_trainer,
+    cases.accelerate_loop,
+    cases.ignite_engine,
+]
+WORLDS = {2: [*ALL, cases.lightning_syncs_once], 3: [cases.accelerate_loop]}
+
+
+@pytest.mark.parametrize("case", ALL)
+def test_in_one_process(case, tmp_path):
+    case(0, 1, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def failures(tmp_path_factory):
+    return functools.cache(
+        lambda size: worlds.run(size, WORLDS[size], tmp_path_factory.mktemp("world"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "case"), [(size, case) for size in WORLDS for case in WORLDS[size]]
+)
+def test_on_ranks(failures, size, case):
+    assert not failures(size)[case], failures(size)[case]
+
+
+def test_a_step_that_returns_no_predictions_is_named(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+    Echo.validation_step = lambda self, batch, index: {"loss": 0.0}
+    trainer = pl.Trainer(callbacks=[PerClassCallback(PerClassMetrics(3))], logger=False, **settings)
+    with pytest.raises(TypeError, match=r"keys \['loss'\].*\(preds, target\)"):
+        trainer.validate(Echo(), DataLoader(cases.DATA, 16))
+
+
+def test_wrong_arguments_fail_before_training():
+    for build in (
+        lambda: PerClassCallback(PerClassMetrics(3), names="f2"),
+        lambda: ComputeMetrics(3, names="f2"),
+    ):
+        with pytest.raises(ValueError, match="no score 'f2'"):
+            build()
+    with pytest.raises(ValueError, match="does not apply"):
+        ComputeMetrics(3, use_weights=True)
+
+
+def test_a_failed_evaluation_does_not_leak_into_the_next():
+    from transformers import EvalPrediction
+
+    metrics = ComputeMetrics(task="binary", from_logits=True)
+    good, bad = (EvalPrediction(np.array([[2.0]]), np.array([label])) for label in (1, 5))
+    metrics(good, compute_result=False)
+    with pytest.raises(InvalidInputError):
+        metrics(bad, compute_result=False)
+    assert metrics(good)["accuracy"] == metrics.scores.num_samples == 1
+
+
+def test_mlflow_takes_every_key(device):
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.validation import _validate_metric_name
+
+    names = [
+        "tench, Tinca",
+        "C++",
+        "C#",
+        "猫",
+        "../up",
+        "a/b",
+        ".",
+        "",
+        "[x]",
+        "a\nb",
+        "long " * 99,
+    ]
+    keys = PerClassMetrics(class_names=names, device=device).compute().to_dict(prefix="val/")
+    assert len({key.lower() for key in keys}) == 4 * len(names) + 5
+    for key in keys:
+        _validate_metric_name(key)
+        assert len(key) <= 250
+    with pytest.raises(MlflowException):
+        _validate_metric_name("val/recall/C++")
