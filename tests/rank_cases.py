@@ -236,7 +236,7 @@ def a_rank_dies(rank, size, folder):
     if rank == 1:
         return "die"
     start = time.monotonic()
-    with pytest.raises(RuntimeError):
+    with pytest.raises(RuntimeError, match="counts are intact"):
         metric.compute()
     assert time.monotonic() - start < 30  # the default group would wait for 90 seconds
     assert metric.compute(sync=False).tp.tolist() == [0, 1]

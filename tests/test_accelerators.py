@@ -37,6 +37,7 @@ def test_cuda_never_synchronises_and_can_be_captured():
         torch.cuda.set_sync_debug_mode("error")
         try:
             once = metric(**batch)
+            metric.update(**batch | {"mask": torch.tensor(False)})  # on the CPU, like padding_mask
         finally:
             torch.cuda.set_sync_debug_mode("default")
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):

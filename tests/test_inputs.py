@@ -70,6 +70,22 @@ def test_keywords_may_have_the_targets_axis_of_size_1(device):
         assert count(device, preds, target, 3, mask=mask).num_samples == 20
 
 
+def test_labels_need_not_have_the_class_axis(device):
+    assert count(device, [[0, 1]], [[0, 1]], 3, class_dim=2).tp.tolist() == [1, 1, 0]
+
+
+def test_tensor_subclasses(device):
+    class Tagged(torch.Tensor):
+        pass
+
+    preds = torch.eye(3, device=device).repeat(5000, 1).as_subclass(Tagged)
+    for options in ({}, {"top_k": 2}):
+        metric = PerClassMetrics(3, **options)
+        for scores in (metric(preds, preds.argmax(1)), metric.compute()):
+            assert scores.tp.tolist() == [5000] * 3
+            assert type(scores.tp) is torch.Tensor
+
+
 def test_inputs_are_not_kept_alive(device):
     preds = torch.randn(4, 3, device=device, requires_grad=True) * 2
     metric, alive = PerClassMetrics(3), weakref.ref(preds)
@@ -251,6 +267,7 @@ Z, L = torch.zeros, lambda *shape: torch.zeros(shape, dtype=torch.long)
         (L(4), L(4), {"top_k": 2}, "needs float scores"),
         (L(4), L(4), {"mask": L(1)}, r"mask has shape \(1,\)"),
         (L(4, 5), L(4, 5), {"mask": L(5)}, "leading axes"),
+        (L(4, 5, 5), L(4, 5, 5), {"mask": L(4, 1, 5)}, "leading axes"),
         (Z(4, 3), Z(4, 3), {"mask": L(4, 3)}, "leading axes"),
         (L(4), L(4), {"group": L(4)}, "num_groups=None"),
         (L(4), L(4), {"num_groups": 2}, "group is missing"),

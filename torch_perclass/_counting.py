@@ -46,13 +46,12 @@ def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
     slot = torch.where(counted, cell.add_(TALLIES), fate * present)
     del cell
     if no_group is not None:
-        slot += torch.where(no_group, layout.size - TALLIES, block)
+        slot += block.masked_fill(no_group, layout.size - TALLIES)
     _add(state, slot, present if weight is None else torch.where(counted, weight, present))
 
 
 def _weigh(flags: Tensor, weight: Tensor | None) -> Tensor:
-    # Not a product: an uncounted sample's weight may be NaN.
-    return flags if weight is None else torch.where(flags, weight, 0)
+    return flags if weight is None else flags * weight
 
 
 def _add(state: Tensor, slots: Tensor, amounts: Tensor) -> None:

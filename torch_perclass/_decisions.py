@@ -27,7 +27,7 @@ BestClass = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 
 class Verdict(NamedTuple):
-    """Labels and groups are int32 and in range, whatever the sample's fate."""
+    """Labels and groups are int32 and in range, and weights finite, whatever the sample's fate."""
 
     fate: Tensor  # uint8: the slot of the sample's tally, or MASKED
     pred: Tensor
@@ -86,6 +86,7 @@ def decide(batch: Batch, options: Options, cutoffs: Tensor, best: BestClass) -> 
     if batch.weight is not None:
         weight = batch.weight.double()
         faults.append((Fault.WEIGHT_VALUE, ~((weight >= 0) & (weight < math.inf))))
+        weight = weight.masked_fill(faults[-1][1], 0)
     if batch.group is not None:
         group = _labels(batch.group, options.num_groups or 1, None, Fault.GROUP_VALUE, faults)
         no_group = faults[-1][1]

@@ -30,7 +30,7 @@ def sum_over_ranks(counts: Tensor, options: Options, group: Any) -> Tensor:
             "This metric was pickled, and its process_group could not be. Set "
             "metric.process_group again (None is all ranks), or call compute(sync=False)."
         )
-    if not _is_running():
+    if group is None and not _is_running():
         return counts
     if dist.get_rank(group) < 0:
         raise RuntimeError(
@@ -38,9 +38,15 @@ def sum_over_ranks(counts: Tensor, options: Options, group: Any) -> Tensor:
             "holds this rank, or call compute(sync=False)."
         )
     device = _device_for(dist.get_backend_config(group), counts.device)
-    _check_alike(options, group, device)
     total = counts.to(device)
-    dist.all_reduce(total, group=group)
+    try:
+        _check_alike(options, group, device)
+        dist.all_reduce(total, group=group)
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"The sum over ranks failed: {error}\nA rank may have died or never called "
+            "compute(). This rank's counts are intact: compute(sync=False) reads them."
+        ) from error
     return total.to(counts.device)
 
 

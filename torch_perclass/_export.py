@@ -16,6 +16,8 @@ from ._tables import parse, per_class_name
 if TYPE_CHECKING:
     from ._scores import Scores
 
+_MAX_KEY = 160  # characters from a class name; MLflow takes 250 in all
+
 
 def to_dict(
     scores: Scores, names: list[str], prefix: str, sep: str, per_class: bool
@@ -49,7 +51,7 @@ def _keys(start: str, names: tuple[str, ...] | None, classes: Sequence[int]) -> 
 
 def _safe_keys(names: tuple[str, ...]) -> tuple[str, ...]:
     """Keys of ASCII letters, digits and _, unique in any letter case: every logger takes them."""
-    keys = [re.sub("[^A-Za-z0-9]+", "_", name).strip("_") for name in names]
+    keys = [re.sub("[^A-Za-z0-9]+", "_", name)[:_MAX_KEY].strip("_") for name in names]
     bare = set(range(len(keys)))
     while True:  # a key that got its index in front may now clash with another class's name
         uses = Counter(key.lower() for key in keys)

@@ -34,8 +34,15 @@ class Batch(NamedTuple):
     group: Tensor | None = None
 
     def to(self, device: torch.device) -> Batch:
-        moved: list[Any] = [x.to(device) if isinstance(x, Tensor) else x for x in self]
+        moved: list[Any] = [_send(x, device) if isinstance(x, Tensor) else x for x in self]
         return Batch(*moved)
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    # A blocking copy of, say, a padding mask would wait for all the GPU's queued work. CUDA takes
+    # pageable memory at once; pinned memory it reads later, when the caller may have changed it.
+    to_gpu = tensor.is_cpu and device.type == "cuda" and not torch.compiler.is_compiling()
+    return tensor.to(device, non_blocking=to_gpu and not tensor.is_pinned())
 
 
 def as_tensor(name: str, given: Any) -> Tensor:
@@ -106,9 +113,9 @@ def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, grou
         samples = torch.Size(_without(samples, batch.axis))
     return Batch(
         *batch[:3],
-        None if mask is None else _fit("mask", mask, samples),
-        None if weight is None else _fit("sample_weight", weight, samples),
-        None if group is None else _fit("group", group, samples),
+        None if mask is None else _fit("mask", mask, samples, target.shape),
+        None if weight is None else _fit("sample_weight", weight, samples, target.shape),
+        None if group is None else _fit("group", group, samples, target.shape),
     )
 
 
@@ -120,9 +127,11 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
         if shape[1] == classes and target.shape == (shape[0],):
             return Batch(preds, target, 1)
 
-    # Flat labels have no class axis, whatever class_dim says of the scores.
-    axis = _class_axis(options, preds) if len(shape) > 1 else 0
-    size = shape[axis] if shape else 1
+    if floats or (options.class_dim or 0) in range(-len(shape), len(shape)):
+        axis = _class_axis(options, preds)
+        size = shape[axis] if shape else 1
+    else:  # labels need not have the axis that class_dim names in scores
+        axis = size = 0
     if floats and size == classes:
         samples = _without(shape, axis)
         soft = len(shape) > 1 and target.shape == shape
@@ -200,7 +209,7 @@ def _class_axis(options: Options, preds: Tensor) -> int:
     return options.class_dim % preds.ndim
 
 
-def _fit(name: str, given: Any, shape: Shape) -> Tensor:
+def _fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
     """A keyword argument shaped like `shape` or its leading axes, made broadcastable to it."""
     tensor = as_tensor(name, given)
     own: Shape = tensor.shape
@@ -208,14 +217,14 @@ def _fit(name: str, given: Any, shape: Shape) -> Tensor:
         return tensor
     if len(own) > len(shape) and _alike(own, shape):
         return tensor.reshape(shape)
-    if own != shape[: len(own)] and own[1:2] == (1,):
-        own = _without(own, 1)  # as in a target that came with a class axis of size 1
-    if own != shape[: len(own)]:
-        raise ValueError(
-            f"{name} has shape {tuple(tensor.shape)}; expected {tuple(shape)} or its leading "
-            "axes. Nothing else is broadcast: expand it first."
-        )
-    return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
+    if own == shape[: len(own)]:
+        return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
+    if own == target[: len(own)] and _alike(target, shape):  # it has the target's axis of size 1
+        return _fit(name, tensor, target).expand(target).reshape(shape)
+    raise ValueError(
+        f"{name} has shape {tuple(own)}; expected {tuple(shape)} or its leading axes. "
+        "Nothing else is broadcast: expand it first."
+    )
 
 
 def _pair(preds: Tensor, target: Tensor) -> Batch:

@@ -45,7 +45,7 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
     Raises:
         ValueError: If the loader's padding cannot be known.
     """
-    if not isinstance(loader, data.DataLoader):
+    if not hasattr(loader, "batch_sampler"):  # not isinstance: Fabric wraps its loaders
         raise TypeError(f"loader is {type(loader).__name__}; expected a DataLoader.")
     index = check_int("batch_index", batch_index, 0)
     real = _real_rows(loader, index)

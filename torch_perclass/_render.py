@@ -53,7 +53,7 @@ def as_markdown(page: Page) -> str:
     rows = [page.header, [":--", *["--:"] * (len(page.header) - 1)]]
     rows += [[escape(row[0]), *row[1:]] for row in page.classes]
     rows += [[f"**{row[0]}**", *row[1:]] for row in page.averages]
-    parts = ["\n".join(f"| {' | '.join(row)} |" for row in rows), page.omitted]
+    parts = ["\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in rows), page.omitted]
     parts += [f"**{title}:** {', '.join(map(escape, items))}" for title, items in page.notes]
     return "\n\n".join(filter(None, parts))
 
@@ -61,7 +61,8 @@ def as_markdown(page: Page) -> str:
 def as_html(page: Page) -> str:
     def escape(text: str) -> str:
         # Alone in an element, a $ or \ cannot open a formula for a notebook's MathJax.
-        return "<bdi>" + re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text)) + "</bdi>"
+        safe = re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
+        return f'<bdi dir="ltr">{safe}</bdi>'  # a right-to-left name must not reorder its line
 
     def row(cells: list[str], tag: str, style: str = "") -> str:
         style += "padding:.15em .7em;text-align:"
