@@ -63,7 +63,8 @@ def compute_again_and_again(rank, size, folder):
     assert metric.compute().tp.tolist() == metric.compute().tp.tolist() == [size, 0]
     if rank == 0:
         metric.update(on_device(1), [1])
-    assert metric.compute().tp.tolist() == [size, 1]
+    with torch.inference_mode():
+        assert metric.compute().tp.tolist() == [size, 1]
     assert metric.compute(sync=False).tp.tolist() == [1, rank == 0]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import NAN, close, draw
+from helpers import NAN, UNSIGNED, close, draw
 
 from torch_perclass import InvalidInputError, PerClassMetrics
 
@@ -57,6 +57,8 @@ def test_update_compiles_once_with_the_same_counts(device64, backend, seed):
     compiled, eager = problem.metric(device64), problem.metric(device64)
     update = torch.compile(compiled.update, fullgraph=True, backend=backend)
     batch = problem.rows(EVERYTHING, device64)
+    if torch.__version__ < "2.5":  # its compiler takes no tensor of the wider unsigned types
+        batch = {name: x.long() if x.dtype in UNSIGNED else x for name, x in batch.items()}
     update(**batch)
     compiled.reset()
     for _ in range(3):

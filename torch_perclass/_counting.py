@@ -14,32 +14,13 @@ from ._options import Options
 
 def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
     """Add each sample to its cell, or else to the tally of its fate, in O(batch)."""
-    fate, pred, target, weight, group, no_group = verdict
+    fate, _, target, weight, group, no_group = verdict
     counted = fate == COUNTED
     block = target.new_zeros(()) if group is None else group * layout.width
-    classes, *inner = next(iter(layout.shapes.values()))
-    sample = counted
-
-    if inner == [classes]:  # the matrix
-        cell = torch.add(pred, target, alpha=classes)
-    elif inner:  # multilabel: a 2 x 2 table a label, and the rows that are right throughout
-        tables = torch.arange(0, 4 * classes, 4, dtype=torch.int32, device=state.device)
-        cell = torch.add(pred, target, alpha=2).add_(tables)
-        sample = counted.any(-1, keepdim=True)
-        right = ~(counted & (pred != target)).any(-1, keepdim=True)
-        rows = block + layout.offsets["wrong_and_right_rows"] + right
-        _add(state, rows, _weigh(sample, weight))
-    else:  # no matrix: a sample is its target's TP or FN, and if wrong its prediction's FP
-        wrong = counted & (pred != target)
-        cell = torch.add(target, wrong, alpha=classes)
-        _add(state, block + layout.offsets["fp"] + pred, _weigh(wrong, weight))
-        if "mistakes" in layout.offsets:
-            felt = wrong if weight is None else wrong & (weight > 0)
-            _add(state, block + layout.offsets["mistakes"] + pred, felt)
-            _add(state, block + layout.offsets["mistakes"] + target, felt)
+    cell, samples = _CELLS[layout.kind](state, layout, verdict, counted, block)
 
     # Summed first: sent to one slot one by one, the samples would queue up on a GPU.
-    _add(state, block + COUNTED, sample.sum_to_size(block.shape))
+    _add(state, block + COUNTED, samples.sum_to_size(block.shape))
 
     # One scatter serves cells and tallies. A masked sample adds 0 to a tally.
     present = fate != MASKED
@@ -48,6 +29,38 @@ def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
     if no_group is not None:
         slot += block.masked_fill(no_group, layout.size - TALLIES)
     _add(state, slot, present if weight is None else torch.where(counted, weight, present))
+
+
+# A function for each kind of layout. It returns each sample's cell and what counts towards
+# num_samples, and adds whatever else its layout holds to the blocks that start at `block`.
+Cells = tuple[Tensor, Tensor]
+
+
+def _matrix(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: Tensor) -> Cells:
+    return torch.add(v.pred, v.target, alpha=layout.classes), counted
+
+
+def _margins(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: Tensor) -> Cells:
+    """A sample is its target's TP or FN, and if it is wrong also its prediction's FP."""
+    wrong = counted & (v.pred != v.target)
+    _add(state, block + layout.offsets["fp"] + v.pred, _weigh(wrong, v.weight))
+    if "mistakes" in layout.offsets:
+        felt = wrong if v.weight is None else wrong & (v.weight > 0)
+        _add(state, block + layout.offsets["mistakes"] + v.pred, felt)
+        _add(state, block + layout.offsets["mistakes"] + v.target, felt)
+    return torch.add(v.target, wrong.int(), alpha=layout.classes), counted
+
+
+def _multilabel(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: Tensor) -> Cells:
+    """An entry lies in its label's 2 x 2 table, and its row is wrong or right as a whole."""
+    rows = counted.any(-1, keepdim=True)
+    right = ~(counted & (v.pred != v.target)).any(-1, keepdim=True)
+    _add(state, block + layout.offsets["wrong_and_right_rows"] + right, _weigh(rows, v.weight))
+    tables = torch.arange(0, 4 * layout.classes, 4, dtype=torch.int32, device=state.device)
+    return torch.add(v.pred, v.target, alpha=2).add_(tables), rows
+
+
+_CELLS = {"matrix": _matrix, "margins": _margins, "multilabel": _multilabel}
 
 
 def _weigh(flags: Tensor, weight: Tensor | None) -> Tensor:

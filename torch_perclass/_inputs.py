@@ -103,20 +103,17 @@ def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, grou
 
     if options.task == "multilabel":
         axis, rows = _class_axis(options, target), batch.target.shape[:-1]
-        return batch._replace(
-            mask=None if mask is None else _fit("mask", mask, target.shape).movedim(axis, -1),
-            weight=None if weight is None else _fit("sample_weight", weight, rows)[..., None],
-            group=None if group is None else _fit("group", group, rows)[..., None],
-        )
-    samples = batch.target.shape
-    if len(samples) == preds.ndim and batch.axis is not None:  # soft targets
-        samples = torch.Size(_without(samples, batch.axis))
-    return Batch(
-        *batch[:3],
-        None if mask is None else _fit("mask", mask, samples, target.shape),
-        None if weight is None else _fit("sample_weight", weight, samples, target.shape),
-        None if group is None else _fit("group", group, samples, target.shape),
-    )
+        mask = None if mask is None else _fit("mask", mask, target.shape).movedim(axis, -1)
+        weight = None if weight is None else _fit("sample_weight", weight, rows)[..., None]
+        group = None if group is None else _fit("group", group, rows)[..., None]
+    else:
+        samples: Shape = batch.target.shape
+        if batch.axis is not None and len(samples) == preds.ndim:  # soft targets
+            samples = _without(samples, batch.axis)
+        mask = None if mask is None else _fit("mask", mask, samples, target.shape)
+        weight = None if weight is None else _fit("sample_weight", weight, samples, target.shape)
+        group = None if group is None else _fit("group", group, samples, target.shape)
+    return Batch(batch.preds, batch.target, batch.axis, mask, weight, group)
 
 
 def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:

@@ -27,13 +27,16 @@ class Layout:
     """The shape of the state for one set of options."""
 
     def __init__(self, options: Options) -> None:
-        classes = options.num_classes
+        self.classes = classes = options.num_classes
         self.shapes: dict[str, tuple[int, ...]]
         if options.task == "multilabel":
+            self.kind = "multilabel"
             self.shapes = {"matrix": (classes, 2, 2), "wrong_and_right_rows": (2,)}
         elif options.keep_matrix:
+            self.kind = "matrix"
             self.shapes = {"matrix": (classes, classes)}
         else:
+            self.kind = "margins"
             self.shapes = {"tp": (classes,), "fn": (classes,), "fp": (classes,)}
             if options.use_weights:
                 # How many mistakes touch each class: it tells when a weighted TN is exactly 0.

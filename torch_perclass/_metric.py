@@ -164,9 +164,10 @@ class PerClassMetrics(nn.Module):
         Raises:
             InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
         """
-        counts = self._copy_of_counts()
-        if self.sync_on_compute if sync is None else check_flag("sync", sync):
-            counts = _distributed.sum_over_ranks(counts, self._options, self.process_group)
+        with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
+            counts = self._copy_of_counts()
+            if self.sync_on_compute if sync is None else check_flag("sync", sync):
+                counts = _distributed.sum_over_ranks(counts, self._options, self.process_group)
         scores = Scores(self._options, counts)
         if self._options.on_invalid != "skip":
             tallies = self._layout.tallies(counts).tolist()
@@ -220,7 +221,7 @@ class PerClassMetrics(nn.Module):
                 return None
         elif state.is_cpu or state.is_meta:
             # FSDP moves modules without telling them, so the state follows its inputs.
-            device = next((device for device in given if device.type != "cpu"), given[0])
+            device = ([device for device in given if device.type != "cpu"] or given)[0]
             if device != state.device:
                 self._move(device)
         return batch.to(self._state.device)
