@@ -51,7 +51,7 @@ def takes_fast_path(metric, preds, target, mask=None):
     return _cpu_counting.try_count(metric._state.clone(), batch, metric._options, metric._cutoffs)
 
 
-@pytest.mark.parametrize("rows", [5, 5000, 50_000])
+@pytest.mark.parametrize("rows", [5, 9000, 50_000])
 def test_counting_equals_the_plain_path_with_bad_values_too(rows):
     rng, taken = np.random.default_rng(rows), []
     for seed in range(150 if rows < 10_000 else 40):
@@ -74,8 +74,8 @@ def test_counting_equals_the_plain_path_with_bad_values_too(rows):
     assert 0.4 < np.mean(taken) < 1
 
 
-@pytest.mark.parametrize("size", [10, 5000])
-@pytest.mark.parametrize("classes", [2, 127, 129, 181, 182, 300])
+@pytest.mark.parametrize("size", [10, 9000])
+@pytest.mark.parametrize("classes", [2, 127, 129, 181, 182, 300, 10_922, 10_923, 70_000])
 @pytest.mark.parametrize("dtype", SIGNED + UNSIGNED, ids=str)
 def test_no_label_wraps_into_range(size, classes, dtype):
     edges = [
@@ -108,22 +108,42 @@ def test_no_label_wraps_into_range(size, classes, dtype):
             assert scores.num_invalid == size * (value != ignore and not 0 <= value < classes)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("bad", [None, -1, 19, 65536, -(2**63)])
+def test_many_blocks_on_any_number_of_threads(threads, bad):
+    preds, target = torch.randint(19, (2, 600_000), generator=torch.Generator().manual_seed(0))
+    if bad is not None:
+        preds[400_000] = bad
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for options in ({}, {"ignore_index": 3}, {"keep_matrix": False}):
+            metric = PerClassMetrics(19, on_invalid="skip", **options)
+            plain = metric.clone()
+            plain_update(plain, preds, target)
+            assert metric(preds, target) == plain.compute()
+    finally:
+        torch.set_num_threads(before)
+
+
 @pytest.mark.parametrize("deterministic", [False, True])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
-@pytest.mark.parametrize("path", ["update", "plain", "groups"])
+@pytest.mark.parametrize("path", ["update", "plain", "groups", "weights", "no matrix"])
 def test_segmentation_allocates_under_a_third_of_its_input(device, path, layout, deterministic):
     if device.type == "mps":
         pytest.skip("MPS has no measure of peak memory")
     preds = torch.randn(2, 19, 512, 512, device=device).contiguous(memory_format=layout)
     target = torch.randint(20, (2, 512, 512), device=device)
-    metric = PerClassMetrics(
-        19, ignore_index=19, num_groups=2 if path == "groups" else None, device=device
-    )
-    group = torch.arange(2, device=device) if path == "groups" else None
+    options, keywords = {
+        "groups": ({"num_groups": 2}, {"group": torch.arange(2, device=device)}),
+        "weights": ({"use_weights": True}, {"sample_weight": torch.ones(2, device=device)}),
+        "no matrix": ({"keep_matrix": False}, {}),
+    }.get(path, ({}, {}))
+    metric = PerClassMetrics(19, ignore_index=19, device=device, **options)
     update = plain_update if path == "plain" else PerClassMetrics.update
     torch.use_deterministic_algorithms(deterministic)
     try:
-        peak = peak_bytes(lambda: update(metric, preds, target, group=group), device)
+        peak = peak_bytes(lambda: update(metric, preds, target, **keywords), device)
     finally:
         torch.use_deterministic_algorithms(False)
     assert 0 < peak <= (preds.nbytes + target.nbytes) / 3

@@ -8,7 +8,7 @@ import torch
 from helpers import NAN, array, close, draw, plain_update
 from sklearn import metrics as sk
 
-from torch_perclass import Scores, reference
+from torch_perclass import PerClassMetrics, Scores, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
 
@@ -143,6 +143,16 @@ def test_no_cut_of_the_batches_changes_a_count(device):
                 close(result._state, whole._state)
             else:
                 assert result == whole
+
+
+def test_top_k_of_a_large_batch_equals_a_stable_sort(device):
+    generator = torch.Generator().manual_seed(0)
+    preds = torch.randint(4, (3, 21, 30_000), generator=generator).float()
+    target = torch.randint(21, (3, 30_000), generator=generator)
+    order = np.argsort(-preds.numpy(), axis=1, kind="stable")
+    decided = np.where((order[:, :5] == target[:, None].numpy()).any(1), target, order[:, 0])
+    scores = PerClassMetrics(21, top_k=5, device=device)(preds, target)
+    close(scores.matrix, sk.confusion_matrix(target.ravel(), decided.ravel()))
 
 
 def test_json_keeps_every_result(device):

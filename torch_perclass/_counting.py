@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ._decisions import MASKED, Verdict
+from ._decisions import Verdict
 from ._inputs import Batch
 from ._invalid import Fault, InvalidInputError, describe
 from ._layout import COUNTED, TALLIES, Layout
@@ -14,7 +14,7 @@ from ._options import Options
 
 def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
     """Add each sample to its cell, or else to the tally of its fate, in O(batch)."""
-    fate, _, target, weight, group, no_group = verdict
+    fate, _, target, weight, group, present, no_group = verdict
     counted = fate == COUNTED
     block = target.new_zeros(()) if group is None else group * layout.width
     cell, samples = _CELLS[layout.kind](state, layout, verdict, counted, block)
@@ -23,12 +23,11 @@ def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
     _add(state, block + COUNTED, samples.sum_to_size(block.shape))
 
     # One scatter serves cells and tallies. A masked sample adds 0 to a tally.
-    present = fate != MASKED
-    slot = torch.where(counted, cell.add_(TALLIES), fate * present)
-    del cell
+    slot = cell.add_(TALLIES).mul_(counted).add_(fate if present is None else fate * present)
     if no_group is not None:
         slot += block.masked_fill(no_group, layout.size - TALLIES)
-    _add(state, slot, present if weight is None else torch.where(counted, weight, present))
+    amount = state.new_ones(()).expand(slot.shape) if present is None else present
+    _add(state, slot, amount if weight is None else torch.where(counted, weight, amount))
 
 
 # A function for each kind of layout. It returns each sample's cell and what counts towards

@@ -14,7 +14,7 @@ from ._decisions import widen
 
 Array = NDArray[Any]
 
-SMALL = 2**13  # scores, below which the number of calls is the cost
+SMALL = 2**12  # scores, below which the number of calls is the cost
 BLOCK = 2**18  # scores that fit the cache
 WIDE = 56  # classes, from which a row fills NumPy's vector loop
 DEEP = 8  # classes, from which pooling a whole image beats copying blocks of it
@@ -46,7 +46,7 @@ def _has_nan(array: Array) -> bool:
 def _fill(index: Array, rows: Tensor) -> None:
     """Write the argmax over the last axis into `index`, a block at a time, for any strides."""
     size, classes = rows.numel(), rows.shape[-1]
-    planar = rows.stride(-1) != 1 and rows.ndim > 2 and rows.movedim(-1, 1).is_contiguous()
+    planar = rows.ndim > 2 and rows.stride(-1) != 1 and rows.movedim(-1, 1).is_contiguous()
     if size > max(BLOCK, classes) and not (planar and classes >= DEEP and len(rows) == 1):
         if len(rows) == 1:
             return _fill(index[0], rows[0])
@@ -55,18 +55,26 @@ def _fill(index: Array, rows: Tensor) -> None:
             _fill(index[start : start + step], rows[start : start + step])
         return
 
-    if planar:
-        best, highest = _pool(rows.movedim(-1, 1).flatten(2))
-    else:
-        array = widen(rows).numpy().reshape(-1, classes)
-        if classes < WIDE or array.strides[1] != array.itemsize:
-            best, highest = _pool(torch.from_numpy(np.ascontiguousarray(array.T)[None]))
-        else:
-            best = array.argmax(1)
-            highest = array[np.arange(len(array)), best]
+    best, highest = _pool(rows.movedim(-1, 1).flatten(2)) if planar else _by_rows(rows)
     if _has_nan(highest):
         best[np.isnan(highest)] = -1
     index[...] = best.reshape(index.shape)
+
+
+def _by_rows(rows: Tensor) -> tuple[Array, Array]:
+    """The argmax and the maximum over the last axis, flattened."""
+    classes = rows.shape[-1]
+    array = widen(rows).numpy().reshape(-1, classes)
+    if classes >= WIDE and array.strides[1] == array.itemsize:
+        best = array.argmax(1)
+        return best, array[np.arange(len(array)), best]
+    # A short row wastes the vector loop, so each class becomes a long one. Of the classes that
+    # reach the maximum, the first has the largest countdown.
+    planes = np.ascontiguousarray(array.T)
+    highest = planes.max(0)
+    countdown = np.arange(classes, 0, -1, np.min_scalar_type(classes))[:, None]
+    first = ((planes == highest).view(np.uint8) * countdown).max(0)
+    return np.subtract(classes, first, dtype=np.int32), highest
 
 
 def _pool(scores: Tensor) -> tuple[Array, Array]:

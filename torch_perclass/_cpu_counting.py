@@ -18,9 +18,10 @@ from ._inputs import Batch
 from ._layout import COUNTED, IGNORED, TALLIES
 from ._options import Options
 
-SMALL = 2**12  # samples, below which the number of calls is the cost
-BLOCK = 2**17  # samples that fit the cache
-FEW = 181  # classes, up to which a cell's index fits int16
+SMALL = 2**13  # samples, below which the number of calls is the cost
+BLOCK = 2**18  # samples that fit the cache
+PARALLEL = 2**16  # samples, above which a second thread pays
+NARROW = 32  # labels, below which a row is too short for a vector loop
 
 
 def try_count(state: Tensor, batch: Batch, options: Options, cutoffs: Tensor) -> bool:
@@ -48,9 +49,9 @@ def try_count(state: Tensor, batch: Batch, options: Options, cutoffs: Tensor) ->
 
     if options.task == "multilabel":
         return _count_multilabel(state.numpy(), pred, target, mask, options)
-    if SMALL < target.size and options.num_classes <= FEW and options.keep_matrix:
+    if target.size > SMALL or not options.keep_matrix:
         return _count_many(state.numpy(), pred, target, mask, options)
-    return _count_each(state.numpy(), pred, target, mask, options)
+    return _count_few(state.numpy(), pred, target, mask, options)
 
 
 def _array(tensor: Tensor) -> Array:
@@ -82,51 +83,56 @@ def _live(target: Array, mask: Array | None, ignore: int | None) -> tuple[Array 
 
 
 def _narrow(labels: Array, limit: int, live: Array | None, dtype: type) -> Array | None:
-    """The labels as `dtype`, or None if a live one is not a whole number below `limit`."""
+    """A copy as `dtype`, or None if a live label is not a whole number below `limit`."""
     kind = labels.dtype.kind
-    if kind == "b":
-        return labels.view(np.int8)
+    narrow: Array
     if kind == "f":
-        with np.errstate(invalid="ignore"):
-            narrow: Array = labels.astype(dtype)
-        bad = (narrow != labels) | (narrow < 0) | (narrow >= limit)
-        return None if (bad if live is None else bad & live).any() else narrow
+        labels = _whole(labels if live is None else np.where(live, labels, 0))
+        return None if labels.dtype.kind == "f" else _narrow(labels, limit, None, dtype)
+    if labels.size > PARALLEL and labels.dtype == np.int64 and torch.get_num_threads() > 1:
+        # Reading wide labels is most of the work, and torch spreads it over its threads.
+        wide, narrow = torch.from_numpy(labels), np.empty(labels.shape, dtype)
+        torch.from_numpy(narrow).copy_(wide)
+        if live is None:
+            low, high = wide.aminmax()
+            return narrow if low.item() >= 0 and high.item() < limit else None
+    else:
+        narrow = labels.astype(dtype)
+    if kind == "b":
+        return narrow
     # Seen as unsigned, a negative label is a large one, so one comparison checks both ends.
     unsigned = labels.view(f"u{labels.itemsize}")
     top = min(limit, 1 << (8 * labels.itemsize - (kind == "i"))) - 1
-    if unsigned.max() > top if live is None else ((unsigned > top) & live).any():
-        return None
-    return labels.astype(dtype, copy=False)
+    bad = unsigned.max() > top if live is None else ((unsigned > top) & live).any()
+    return None if bad else narrow
 
 
-def _count_each(
+def _count_few(
     state: Array, pred: Array, target: Array, mask: Array | None, options: Options
 ) -> bool:
-    """Add the samples one by one, in as few calls as can be, and O(batch) for any state."""
+    """A small batch into the matrix, in as few calls as can be."""
     classes, ignored = options.num_classes, 0
     if mask is not None or options.ignore_index is not None:
         live, ignored = _live(target, mask, options.ignore_index)
         pred, target = pred[live], target[live]
-    if pred.dtype.kind == "f" or target.dtype.kind == "f":
-        whole = [
-            _narrow(np.atleast_1d(x), classes, np.array(True), np.int64) for x in (pred, target)
-        ]
-        if whole[0] is None or whole[1] is None:
-            return False
-        pred, target = whole[0], whole[1]
     try:  # one call that checks the range of both, widens them and finds the cells
-        cells = np.ravel_multi_index((target, pred), (classes, classes))
+        cells = np.ravel_multi_index((_whole(target), _whole(pred)), (classes, classes))
     except (ValueError, TypeError):
         return False
-    if not options.keep_matrix:
-        target, pred = np.divmod(np.ravel(cells), classes)
-        wrong = pred != target
-        cells = np.concatenate([target + classes * wrong, 2 * classes + pred[wrong]])
     np.add.at(state[TALLIES:], cells, 1)
     state[COUNTED] += target.size
     if ignored:
         state[IGNORED] += ignored
     return True
+
+
+def _whole(labels: Array) -> Array:
+    """Floats as integers, if they are whole. What stays float is refused as an index."""
+    if labels.dtype.kind != "f":
+        return labels
+    with np.errstate(invalid="ignore"):
+        whole = labels.astype(np.int32)
+    return whole if (whole == labels).all() else labels
 
 
 def _blocks(
@@ -144,29 +150,60 @@ def _blocks(
 def _count_many(
     state: Array, pred: Array, target: Array, mask: Array | None, options: Options
 ) -> bool:
-    """A histogram of int16 cell indices: narrow arithmetic is four times as quick."""
-    classes, ignored = options.num_classes, 0
-    histogram = np.zeros(1 + classes**2, np.int64)
+    """Cell indices in the narrowest type that holds them: int16 is four times as quick as int64."""
+    # The bins are the cells, behind one that takes the samples that do not count.
+    classes, bins = options.num_classes, state[TALLIES - 1 : -TALLIES]
+    dtype = np.int16 if len(bins) <= 2**15 else np.int32
+    # Nothing is added until all is checked. Few bins wait as a histogram, many as indices.
+    histogram = np.zeros_like(bins) if len(bins) <= min(2**15, 4 * target.size) else None
+    waiting = []
+    counted = ignored = 0
     for pred_part, target_part, mask_part in _blocks(pred, target, mask, 1):
         live, dropped = _live(target_part, mask_part, options.ignore_index)
-        t = _narrow(target_part, classes, live, np.int16)
-        p = _narrow(pred_part, classes, live, np.int16)
+        t = _narrow(target_part, classes, live, dtype)
+        p = _narrow(pred_part, classes, live, dtype)
         if t is None or p is None:
             return False
-        cells = np.multiply(t, classes, dtype=np.int16)
-        cells += p
-        cells += 1
-        if live is not None:
-            cells *= live  # into bin 0, with no branch or selection to slow it
-        if classes == 2:  # with so few bins, a vectorised pass for each beats one scalar pass
-            histogram += [np.count_nonzero(cells == cell) for cell in range(len(histogram))]
-        else:
-            histogram += torch.from_numpy(cells.ravel()).bincount(minlength=len(histogram)).numpy()
+        for index in _bins_of(t, p, options):
+            if live is not None:
+                index *= live  # unlike a selection, a product has no branch to mispredict
+            if histogram is None:
+                waiting.append(index.ravel())
+            else:
+                histogram += _bincount(index.ravel(), len(bins))
+        counted += t.size if live is None else int(np.count_nonzero(live))
         ignored += dropped
-    state[TALLIES : TALLIES + classes**2] += histogram[1:]
-    state[COUNTED] += target.size - histogram[0]
+
+    spare = bins[0]
+    if histogram is not None:
+        bins += histogram
+    elif len(bins) <= 4 * target.size:
+        bins += _bincount(np.concatenate(waiting), len(bins))
+    else:  # O(batch), however many bins there are
+        np.add.at(bins, np.concatenate(waiting), 1)
+    bins[0] = spare
+    state[COUNTED] += counted
     state[IGNORED] += ignored
     return True
+
+
+def _bins_of(target: Array, pred: Array, options: Options) -> list[Array]:
+    """Each sample's cell, counted from 1. It overwrites `target`."""
+    classes = options.num_classes
+    if options.keep_matrix:
+        target *= classes
+        target += pred
+        target += 1
+        return [target]
+    # TP or FN of the target, and FP of a wrong prediction.
+    wrong = (target != pred).astype(target.dtype)
+    return [target + wrong * classes + 1, wrong * (pred + 2 * classes + 1)]
+
+
+def _bincount(index: Array, bins: int) -> Array:
+    if bins <= 5:  # a vectorised pass for each bin beats one scalar pass
+        return np.array([np.count_nonzero(index == i) for i in range(bins)])
+    return torch.from_numpy(index).bincount(minlength=bins).numpy()
 
 
 def _count_multilabel(
@@ -182,6 +219,9 @@ def _count_multilabel(
         p = _narrow(pred_part, 2, live, np.int8)
         if t is None or p is None:
             return False
+        if labels < NARROW:
+            t, p = np.asfortranarray(t), np.asfortranarray(p)
+            live = None if live is None else np.asfortranarray(live)
         if live is not None:
             t, p = t * live, p * live
         sums[0] += len(t) if live is None else live.sum(0, dtype=np.int32)

@@ -34,6 +34,7 @@ class Verdict(NamedTuple):
     target: Tensor
     weight: Tensor | None
     group: Tensor | None
+    present: Tensor | None  # where the mask leaves a sample in
     no_group: Tensor | None  # where the group given was not valid
 
 
@@ -82,7 +83,7 @@ def decide(batch: Batch, options: Options, cutoffs: Tensor, best: BestClass) -> 
     else:
         pred = _labels(batch.preds, limit, Fault.PREDS_FRACTION, Fault.PREDS_RANGE, faults)
 
-    weight = group = no_group = None
+    weight = group = present = no_group = None
     if batch.weight is not None:
         weight = batch.weight.double()
         faults.append((Fault.WEIGHT_VALUE, ~((weight >= 0) & (weight < math.inf))))
@@ -100,7 +101,8 @@ def decide(batch: Batch, options: Options, cutoffs: Tensor, best: BestClass) -> 
         if batch.mask.dtype != torch.bool:
             fate.masked_fill_(batch.mask != 1, int(Fault.MASK_VALUE))
         fate.masked_fill_(batch.mask == 0, MASKED)
-    return Verdict(fate, pred, target, weight, group, no_group)
+        present = fate != MASKED
+    return Verdict(fate, pred, target, weight, group, present, no_group)
 
 
 def _labels(
@@ -152,14 +154,21 @@ def _ranked(
     """The target where it is among the `top_k` best classes, else the best."""
     index, nan = best(scores, axis)
     faults.append((Fault.PREDS_NAN, nan))
+    index = index.int()
     if top_k == 1:
-        return index.int()
+        return index
     # torch.topk orders ties differently on each device. Counting the classes ahead does not.
-    scores, own = scores.movedim(axis, -1), target[..., None].long()
-    own_score = scores.gather(-1, own)
-    earlier = torch.arange(scores.shape[-1], device=scores.device) < own
-    ahead = (scores > own_score) | (earlier & (scores == own_score))
-    return torch.where(ahead.sum(-1, dtype=torch.int32) < top_k, target, index.int())
+    own = target.unsqueeze(axis)
+    own_score = scores.gather(axis, own.long())
+    classes = torch.arange(scores.shape[axis], dtype=torch.int32, device=scores.device)
+    classes = classes.view(-1, *[1] * (scores.ndim - axis - 1))
+    # Large scores go a few classes at a time, to spare memory. Compiled, it is all fused anyway.
+    pieces = 1 if torch.compiler.is_compiling() else min(32, 1 + scores.numel() // 2**19)
+    rank = torch.zeros_like(target)
+    for part, indices in zip(scores.chunk(pieces, axis), classes.chunk(pieces), strict=True):
+        ahead = (part > own_score) | ((part == own_score) & (indices < own))
+        rank += ahead.sum(axis, dtype=torch.int32)
+    return torch.where(rank < top_k, target, index)
 
 
 def _thresholded(scores: Tensor, cutoffs: Tensor, from_logits: bool, faults: Faults) -> Tensor:
