@@ -3,6 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
+PINS := $(foreach word,$(TORCH),'$(word)')
 
 .PHONY: mnist distributed test lint bench interval-coverage check-package
 
@@ -30,7 +31,7 @@ interval-coverage: $(VENV)/.bench
 check-package:
 	set -e; tmp=$$(mktemp -d); trap 'rm -rf "$$tmp"' EXIT; \
 	$(PYTHON) -m venv "$$tmp/venv"; cp tests/bare_install.py "$$tmp"; cd "$$tmp"; \
-	venv/bin/pip install --quiet $(foreach word,$(TORCH),'$(word)'); \
+	venv/bin/pip install --quiet $(PINS); \
 	venv/bin/pip wheel --quiet --no-deps "$(CURDIR)"; \
 	for source in *.whl "git+file://$(CURDIR)"; do \
 		venv/bin/pip install --quiet "$$source"; \
@@ -41,9 +42,9 @@ check-package:
 # torch goes in first, so that no other package picks its build.
 $(VENV)/.torch:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet $(foreach word,$(TORCH),'$(word)')
+	$(BIN)/pip install --quiet $(PINS)
 	touch $@
 
 $(addprefix $(VENV)/.,examples test lint bench): $(VENV)/.%: $(VENV)/.torch pyproject.toml
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet $(PINS) --editable '.[$*]'
 	touch $@

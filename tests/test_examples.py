@@ -30,7 +30,8 @@ def test_the_default_run(tmp_path, capsys):
     assert scores.support.tolist() == [100] * 10
     assert printed.count("specificity") == 4
     assert str(scores) in printed
-    assert (tmp_path / "scores.png").stat().st_size and (tmp_path / "matrix.png").stat().st_size
+    assert (tmp_path / "scores.png").stat().st_size
+    assert (tmp_path / "matrix.png").stat().st_size
 
 
 def test_the_full_set(tmp_path, data):

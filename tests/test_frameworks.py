@@ -47,6 +47,15 @@ def test_a_step_that_returns_no_predictions_is_named(tmp_path):
         trainer.validate(Echo(), DataLoader(cases.DATA, 16))
 
 
+def test_loaders_that_are_zipped_give_one_result(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+    Echo.validation_step = lambda self, batch, index: tuple(batch[0])
+    loaders = pl.utilities.CombinedLoader([DataLoader(cases.DATA, 16)] * 2, "min_size")
+    callback = PerClassCallback(PerClassMetrics(3))
+    pl.Trainer(callbacks=[callback], logger=False, **settings).validate(Echo(), loaders)
+    assert callback.scores == {"val": cases.expected()}
+
+
 def test_wrong_arguments_fail_before_training():
     for build in (
         lambda: PerClassCallback(PerClassMetrics(3), names="f2"),

@@ -96,6 +96,13 @@ def test_inputs_are_not_kept_alive(device):
     assert not scores.recall.requires_grad
 
 
+@pytest.mark.parametrize("size", [4, 20_000])
+def test_bools_whose_bytes_are_255_as_from_pillow(device, size):
+    true = np.full(size, 255, np.uint8).view(bool)
+    scores = count(device, true, true, mask=true, ignore_index=255, **BINARY)
+    assert scores.tp.tolist() == [0, size]
+
+
 def test_narrow_labels_are_widened(device):
     label = torch.tensor([18], dtype=torch.uint8)
     assert count(device, label, label, 19).matrix.nonzero().tolist() == [[18, 18]]

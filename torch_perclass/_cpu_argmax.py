@@ -72,7 +72,7 @@ def _by_rows(rows: Tensor) -> tuple[Array, Array]:
     # reach the maximum, the first has the largest countdown.
     planes = np.ascontiguousarray(array.T)
     highest = planes.max(0)
-    countdown = np.arange(classes, 0, -1, np.min_scalar_type(classes))[:, None]
+    countdown = np.arange(classes, 0, -1, dtype=np.min_scalar_type(classes))[:, None]
     first = ((planes == highest).view(np.uint8) * countdown).max(0)
     return np.subtract(classes, first, dtype=np.int32), highest
 

@@ -29,6 +29,8 @@ def try_count(state: Tensor, batch: Batch, options: Options, cutoffs: Tensor) ->
     preds, labels, axis, keep, _, group = batch
     if group is not None or options.use_weights or options.top_k > 1:
         return False
+    if abs(options.ignore_index or 0) >= 2**24:  # NumPy might round it to compare it
+        return False
     target = _array(labels)
     if axis is not None:
         if target.ndim == preds.ndim:  # soft targets
@@ -74,8 +76,7 @@ def _live(target: Array, mask: Array | None, ignore: int | None) -> tuple[Array 
     """Which samples count (None: all), and how many are ignored."""
     if ignore is None:
         return mask, 0
-    # NumPy would round a large integer to compare it with floats, or with another sign's.
-    live = target != ignore if abs(ignore) < 2**24 else target.astype(object) != ignore
+    live = target != ignore
     if mask is None:
         return live, target.size - int(np.count_nonzero(live))
     live &= mask

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -83,12 +83,12 @@ def _wilson_of(tables: Tables, score: str, level: float) -> Bounds:
 
 def _wilson(hits: Tensor, misses: Tensor, level: float) -> Bounds:
     hits, misses = hits.double(), misses.double()
-    z = -torch.special.ndtri(hits.new_tensor((1 - level) / 2))
+    z: Tensor = -torch.special.ndtri(hits.new_tensor((1 - level) / 2))
     spread = z * (hits * misses / (hits + misses) + z**2 / 4).sqrt()
 
     def lower(k: Tensor) -> Tensor:
         # The usual (k + z²/2 - spread) / (n + z²), in a form that is exactly 0 at k = 0.
-        return k.square() / ((hits + misses) * (k + z**2 / 2 + spread))
+        return k.square() / ((hits + misses) * (k + z.square() / 2 + spread))
 
     return lower(hits), 1 - lower(misses)
 

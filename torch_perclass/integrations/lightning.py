@@ -86,7 +86,9 @@ class PerClassCallback(_Callback):
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         """Start from zero."""
         loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
-        loaders = getattr(loaders, "flattened", None) or tree_leaves(loaders)
+        # A CombinedLoader may instead zip its loaders into one batch, which gives one result.
+        in_turn = getattr(trainer._evaluation_loop, "_is_sequential", True)
+        loaders = tree_leaves(loaders) if in_turn else [loaders]
         self._running = [(loader, self._new_metric()) for loader in loaders]
 
     def on_validation_batch_end(
