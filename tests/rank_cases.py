@@ -235,7 +235,8 @@ def a_rank_dies(rank, size, folder):
     metric.update([1], [1])
     dist.barrier()
     if rank == 1:
-        return "die"
+        time.sleep(1)  # until the others wait for it in compute
+        return
     start = time.monotonic()
     with pytest.raises(RuntimeError, match="counts are intact"):
         metric.compute()

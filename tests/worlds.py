@@ -1,6 +1,7 @@
 """Real processes on loopback. A world is started once, and runs many cases.
 
 A case is a function of a module in this folder. Every rank calls it and makes its own asserts.
+After a last case whose name ends in "dies", rank 1 exits at once.
 """
 
 import importlib
@@ -61,16 +62,20 @@ def main(folder, backend, *names):
     store = dist.FileStore(str(folder / "store"), size)
     timeout = timedelta(seconds=90)
     dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
-    reported, last_words = {}, None
+    reported = {}
     for name, module in modules.items():
         try:
-            last_words = getattr(module, name.partition(":")[2])(rank, size, folder)
+            getattr(module, name.partition(":")[2])(rank, size, folder)
             reported[name] = ""
         except BaseException:
             reported[name] = traceback.format_exc()
         (folder / f"{rank}.json").write_text(json.dumps(reported))
-        if last_words == "die":
+        if rank == 1 and name.endswith("dies"):
             break
+    else:  # no rank leaves while another may still need it
+        store.set(f"done {rank}", "")
+        dead = [1] * names[-1].endswith("dies")
+        store.wait([f"done {other}" for other in range(size) if other not in dead], timeout)
     os._exit(0)  # with no goodbye to the other ranks, as in a crash
 
 
