@@ -67,6 +67,16 @@ def test_update_compiles_once_with_the_same_counts(device64, backend, seed):
     close(compiled.compute()._state, eager.compute()._state)
 
 
+@pytest.mark.parametrize("transposed", ["target", "group"])
+def test_transposed_float_labels_compile(device, transposed):
+    labels = torch.tensor([[0, 1, 1], [2, 2, 0]], device=device)
+    batch = {"preds": labels, "target": labels, "group": labels}
+    batch[transposed] = labels.T.contiguous().T.float()
+    metric = PerClassMetrics(3, num_groups=3, keep_matrix=False, device=device)
+    torch.compile(metric.update, fullgraph=True, backend="aot_eager")(**batch)
+    assert metric.compute().by_group("tp").tolist() == [[2, 0, 0], [0, 2, 0], [0, 0, 2]]
+
+
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -113,7 +113,8 @@ def _labels(
         return given.int()
     if given.is_floating_point():
         wide = widen(given) if limit <= 2**24 else given.double()
-        labels = wide.nan_to_num(0).clamp(0, limit - 1).int()
+        # Not nan_to_num, whose strides torch 2.4's compiler gets wrong on transposed input.
+        labels = wide.clamp(0, limit - 1).masked_fill_(wide.isnan(), 0).int()
         if fraction is not None:
             faults.append((fraction, wide != wide.floor()))
         faults.append((outside, labels != wide))
