@@ -133,7 +133,10 @@ def test_logits_are_never_guessed_from_values(device, size):
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
 @pytest.mark.parametrize("from_logits", [False, True])
 def test_no_half_precision_score_is_rounded_across_the_threshold(device, dtype, from_logits):
-    every = torch.arange(-(2**15), 2**15).short().view(dtype)
+    bits = torch.arange(-(2**15), 2**15).short()
+    if dtype == torch.bfloat16:  # once compiled code has loaded, some threads may flush subnormals
+        bits = bits[((bits & 0x7F80) != 0) | ((bits & 0x7F) == 0)]
+    every = bits.view(dtype)
     every = every[~every.isnan() if from_logits else (every >= 0) & (every <= 1)]
     for threshold in (0.1, 0.3, 0.5, 0.7, 0.999):
         cutoff = np.log(threshold / (1 - threshold)) if from_logits else threshold
