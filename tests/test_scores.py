@@ -211,6 +211,32 @@ def test_a_result_cannot_be_changed(pets):
         pets.recall = 1
 
 
+@pytest.mark.parametrize("total", [2**31 - 1, 2**31, 2**31 + 9, 2**32 + 9])
+def test_counts_around_the_end_of_int32_stay_exact(device, total):
+    matrix = np.array([[total - 8, 5], [2, 1]])
+    given = Scores.from_matrix(matrix)
+    scores = PerClassMetrics(2, device=device).merge_state(given).compute()
+    assert scores.num_samples == total
+    assert scores.tn.tolist() == [1, total - 8]
+    assert (scores + scores).matrix.tolist() == (2 * matrix).tolist()
+    assert scores == given == pickle.loads(pickle.dumps(scores))
+    assert scores.to_json() == given.to_json()
+    for part in (scores, scores.select([0])):
+        for name in ("matrix", "tp", "fp", "fn", "tn", "support", "num_samples"):
+            assert getattr(part, name).dtype == torch.int64, name
+    expected = reference.scores(matrix)
+    for name in ("precision", "specificity", "macro/f1", "accuracy"):
+        close(scores[name], expected[name], name=name)
+
+
+def test_more_ignored_samples_than_int32_holds(device):
+    metric = PerClassMetrics(2, ignore_index=-1, device=device)
+    metric.update([0], [-1])
+    for _ in range(32):
+        metric.merge_state(metric.compute())
+    assert metric.compute().num_ignored == 2**32
+
+
 def test_adding_and_comparing(pets):
     assert (pets + pets.to("cpu")).matrix.tolist() == (2 * pets.matrix).tolist()
     unnamed, filled = (

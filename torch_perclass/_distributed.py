@@ -24,7 +24,7 @@ def rank_and_world() -> tuple[int, int]:
 
 
 def sum_over_ranks(counts: Tensor, options: Options, group: Any) -> Tensor:
-    """The sum of every rank's `counts`, which may be overwritten."""
+    """The sum of every rank's `counts` as a new tensor; outside a world, `counts` itself."""
     if group == LOST_GROUP:
         raise RuntimeError(
             "This metric was pickled, and its process_group could not be. Set "
@@ -38,7 +38,7 @@ def sum_over_ranks(counts: Tensor, options: Options, group: Any) -> Tensor:
             "holds this rank, or call compute(sync=False)."
         )
     device = _device_for(dist.get_backend_config(group), counts.device)
-    total = counts.to(device)
+    total = counts.to(device, copy=True)
     try:
         _check_alike(options, group, device)
         dist.all_reduce(total, group=group)

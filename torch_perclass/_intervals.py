@@ -40,7 +40,7 @@ def intervals(
             "Sums of weights do not tell how many samples lie behind them, so they give no honest "
             "interval. Count without weights, or with num_groups and pass resample='groups'."
         )
-    device, scores = scores._state.device, scores.to("cpu")
+    device, scores = scores._counts.device, scores.to("cpu")
     tables = scores._tables
     groups = _filled_groups(scores) if resample == "groups" else None
 

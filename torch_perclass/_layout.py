@@ -68,4 +68,11 @@ class Layout:
 
     def tallies(self, state: Tensor) -> Tensor:
         """The tallies of all groups together."""
-        return state.unfold(0, TALLIES, self.width).sum(0)
+        return state.unfold(0, TALLIES, self.width).sum(0)  # a window at each block's start
+
+    def snapshot(self, state: Tensor) -> Tensor:
+        """A copy for a result. One matrix goes into int32 if it can: half as much to read."""
+        one_matrix = self.kind == "matrix" and self.groups == 1 and self.dtype == torch.int64
+        # No cell and no sum of cells exceeds the tally of counted samples.
+        fits = one_matrix and state.is_cpu and max(self.tallies(state).tolist()) < 2**31
+        return state.to(torch.int32 if fits else self.dtype, copy=True)

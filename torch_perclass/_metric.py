@@ -165,9 +165,11 @@ class PerClassMetrics(nn.Module):
             InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
         """
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
-            counts = self._copy_of_counts()
+            counts = self._readable_state()
             if self.sync_on_compute if sync is None else check_flag("sync", sync):
                 counts = _distributed.sum_over_ranks(counts, self._options, self.process_group)
+            if counts is self._state:
+                counts = self._layout.snapshot(counts)
         scores = Scores(self._options, counts)
         if self._options.on_invalid != "skip":
             tallies = self._layout.tallies(counts).tolist()
@@ -192,10 +194,11 @@ class PerClassMetrics(nn.Module):
             raise ValueError(f"Cannot merge counts made with other options: {differences}.")
         if isinstance(other, Scores) and other._selection is not None:
             raise ValueError("Cannot merge a selection of classes. Merge first, then select.")
-        if not other._state.is_meta:
+        counts = other._state
+        if not counts.is_meta:
             if self._state.is_meta:
-                self._move(other._state.device)
-            self._writable_state().add_(other._state.to(self.device))
+                self._move(counts.device)
+            self._writable_state().add_(counts.to(self.device))
         return self
 
     def persistent(self, mode: bool = True) -> PerClassMetrics:
@@ -262,9 +265,9 @@ class PerClassMetrics(nn.Module):
             self._move(self._state.device)
         return self._state
 
-    def _copy_of_counts(self) -> Tensor:
+    def _readable_state(self) -> Tensor:
         state = self._state
-        return torch.zeros_like(state, device="cpu") if state.is_meta else state.clone()
+        return torch.zeros_like(state, device="cpu") if state.is_meta else state
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> PerClassMetrics:
         # Only the device is taken from `fn`: a cast would round the counts.
@@ -282,7 +285,7 @@ class PerClassMetrics(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._persistent:
-            destination[prefix + "_state"] = _checkpoint.pack(self._copy_of_counts(), self._options)
+            destination[prefix + "_state"] = _checkpoint.pack(self._readable_state(), self._options)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         # torch hands each module a dict of its own, so this does not touch the caller's.

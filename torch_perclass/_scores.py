@@ -38,14 +38,14 @@ class Scores(Accessors):
     """
 
     _options: Options
-    _state: Tensor
+    _counts: Tensor  # the state, perhaps narrowed by `Layout.snapshot`
     _selection: tuple[int, ...] | None
 
     def __init__(
-        self, _options: Options, _state: Tensor, _selection: tuple[int, ...] | None = None, /
+        self, _options: Options, _counts: Tensor, _selection: tuple[int, ...] | None = None, /
     ) -> None:
         object.__setattr__(self, "_options", _options)
-        object.__setattr__(self, "_state", _state)
+        object.__setattr__(self, "_counts", _counts)
         object.__setattr__(self, "_selection", _selection)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -58,10 +58,15 @@ class Scores(Accessors):
     def _layout(self) -> Layout:
         return Layout(self._options)
 
+    @property
+    def _state(self) -> Tensor:
+        """The counts in the metric's own dtype, safe to add up and to store."""
+        return self._counts.to(self._layout.dtype)
+
     @cached_property
     def _cells(self) -> dict[str, Tensor]:
         """The cells of all groups together."""
-        blocks = self._layout.blocks(self._state)
+        blocks = self._layout.blocks(self._counts)
         return self._layout.cells(blocks[0] if len(blocks) == 1 else blocks.sum(0))
 
     @cached_property
@@ -96,7 +101,7 @@ class Scores(Accessors):
                 "This needs the confusion matrix, but only three counts a class were kept. "
                 "Build the metric with keep_matrix=True."
             )
-        return self._cells["matrix"]
+        return self._cells["matrix"].to(self._layout.dtype)
 
     def normalized(self, over: Literal["true", "pred", "all"] = "true") -> Tensor:
         """`matrix` as shares of each row ("true"), of each column ("pred") or of "all"."""
@@ -134,7 +139,7 @@ class Scores(Accessors):
     @property
     def num_samples(self) -> Tensor:
         """How many samples were counted, unweighted. For multilabel, rows."""
-        count = self._layout.tallies(self._state)[COUNTED]
+        count = self._layout.tallies(self._counts)[COUNTED]
         if self._options.use_weights and count.isnan():
             raise ValueError("A matrix of weights does not tell num_samples. Use support.sum().")
         return count.long()
@@ -142,12 +147,12 @@ class Scores(Accessors):
     @property
     def num_ignored(self) -> Tensor:
         """How many targets were `ignore_index`. For multilabel, entries."""
-        return self._layout.tallies(self._state)[IGNORED].long()
+        return self._layout.tallies(self._counts)[IGNORED].long()
 
     @property
     def num_invalid(self) -> Tensor:
         """How many samples were left out as invalid. For multilabel, entries."""
-        return self._layout.tallies(self._state)[FIRST_FAULT:].sum().long()
+        return self._layout.tallies(self._counts)[FIRST_FAULT:].sum().long()
 
     # Averages and overall scores
 
@@ -201,7 +206,7 @@ class Scores(Accessors):
         As with scikit-learn's `labels=`, mistakes with the other classes still count. Overall
         scores stay as they are, and an index always means the metric's own class.
         """
-        return Scores(self._options, self._state, _ranking.find(self, classes))
+        return Scores(self._options, self._counts, _ranking.find(self, classes))
 
     @property
     def groups(self) -> Sequence[Scores]:
@@ -268,7 +273,7 @@ class Scores(Accessors):
                 "Cannot add scores that differ in zero_division or in their selection of "
                 "classes. Use one zero_division, and select after adding."
             )
-        total = self._state + other._state.to(self._state.device)
+        total = self._state + other._state.to(self._counts.device)
         return Scores(self._options, total, self._selection)
 
     def __eq__(self, other: object) -> bool:
@@ -439,7 +444,7 @@ class Scores(Accessors):
         return self.report()
 
     def __repr__(self) -> str:
-        accuracy = "" if self._state.is_meta else f", accuracy {self.accuracy:.4f}"
+        accuracy = "" if self._counts.is_meta else f", accuracy {self.accuracy:.4f}"
         return f"<Scores of {len(self._classes):,} classes{accuracy}>"
 
     def _repr_html_(self) -> str:

@@ -142,7 +142,10 @@ def tabulate(
         mistakes = off.count_nonzero(-2) + off.count_nonzero(-1)
         counts = complete(tp, off.sum(-2), off.sum(-1), mistakes)
     else:
-        counts = complete(tp, matrix.sum(-2) - tp, matrix.sum(-1) - tp)
+        # Without a dtype, torch would first widen the whole of an int32 snapshot.
+        predicted, true = (matrix.sum(axis, dtype=matrix.dtype) for axis in (-2, -1))
+        tp = tp.long()
+        counts = complete(tp, predicted - tp, true - tp)
     return Tables(counts, None, options, selection)
 
 
