@@ -128,7 +128,7 @@ def test_many_blocks_on_any_number_of_threads(threads, bad):
 
 @pytest.mark.parametrize("deterministic", [False, True])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
-@pytest.mark.parametrize("path", ["update", "plain", "groups", "weights", "no matrix"])
+@pytest.mark.parametrize("path", ["update", "plain", "groups", "weights", "no matrix", "top_k"])
 def test_segmentation_allocates_under_a_third_of_its_input(device, path, layout, deterministic):
     if device.type == "mps":
         pytest.skip("MPS has no measure of peak memory")
@@ -138,6 +138,7 @@ def test_segmentation_allocates_under_a_third_of_its_input(device, path, layout,
         "groups": ({"num_groups": 2}, {"group": torch.arange(2, device=device)}),
         "weights": ({"use_weights": True}, {"sample_weight": torch.ones(2, device=device)}),
         "no matrix": ({"keep_matrix": False}, {}),
+        "top_k": ({"top_k": 3}, {}),
     }.get(path, ({}, {}))
     metric = PerClassMetrics(19, ignore_index=19, device=device, **options)
     update = plain_update if path == "plain" else PerClassMetrics.update

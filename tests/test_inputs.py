@@ -149,6 +149,13 @@ def test_top_k_ranks_the_lower_index_first(device):
     assert count(device, torch.zeros(4, 4), [0, 1, 1, 3], 4, top_k=2).accuracy == 0.75
 
 
+@pytest.mark.parametrize("classes", [2**15 - 1, 2**15, 2**15 + 1, 2**16 + 2])
+def test_top_k_among_more_classes_than_int16_holds(device, classes):
+    preds, target = torch.zeros(2, classes), [classes - 1, classes - 2]
+    assert count(device, preds, target, classes, top_k=3).accuracy == 0
+    assert count(device, preds, target, classes, top_k=classes - 1).accuracy == 0.5
+
+
 def test_multilabel_ignores_single_entries(device):
     target, preds = [[1, -1], [0, 1], [-1, -1]], [[1, 1], [1, 1], [0, 0]]
     scores = count(device, preds, target, 2, ignore_index=-1, **MULTILABEL)

@@ -86,8 +86,9 @@ def decide(batch: Batch, options: Options, cutoffs: Tensor, best: BestClass) -> 
     weight = group = present = no_group = None
     if batch.weight is not None:
         weight = batch.weight.double()
-        faults.append((Fault.WEIGHT_VALUE, ~((weight >= 0) & (weight < math.inf))))
-        weight = weight.masked_fill(faults[-1][1], 0)
+        bad_weight = ~((weight >= 0) & (weight < math.inf))
+        faults.append((Fault.WEIGHT_VALUE, bad_weight))
+        weight = weight.masked_fill(bad_weight, 0)
     if batch.group is not None:
         group = _labels(batch.group, options.num_groups or 1, None, Fault.GROUP_VALUE, faults)
         no_group = faults[-1][1]
@@ -153,23 +154,25 @@ def _ranked(
     scores: Tensor, axis: int, target: Tensor, top_k: int, best: BestClass, faults: Faults
 ) -> Tensor:
     """The target where it is among the `top_k` best classes, else the best."""
+    hit = None if top_k == 1 else _rank(scores, axis, target) < top_k
     index, nan = best(scores, axis)
     faults.append((Fault.PREDS_NAN, nan))
-    index = index.int()
-    if top_k == 1:
-        return index
-    # torch.topk orders ties differently on each device. Counting the classes ahead does not.
+    return index.int() if hit is None else torch.where(hit, target, index.int())
+
+
+def _rank(scores: Tensor, axis: int, target: Tensor) -> Tensor:
+    """How many classes are ahead of the target. Unlike topk, it breaks ties alike on any device."""
     own = target.unsqueeze(axis)
     own_score = scores.gather(axis, own.long())
     classes = torch.arange(scores.shape[axis], dtype=torch.int32, device=scores.device)
     classes = classes.view(-1, *[1] * (scores.ndim - axis - 1))
     # Large scores go a few classes at a time, to spare memory. Compiled, it is all fused anyway.
     pieces = 1 if torch.compiler.is_compiling() else min(32, 1 + scores.numel() // 2**19)
-    rank = torch.zeros_like(target)
+    rank = torch.zeros_like(target, dtype=torch.int16 if len(classes) < 2**15 else torch.int32)
     for part, indices in zip(scores.chunk(pieces, axis), classes.chunk(pieces), strict=True):
         ahead = (part > own_score) | ((part == own_score) & (indices < own))
-        rank += ahead.sum(axis, dtype=torch.int32)
-    return torch.where(rank < top_k, target, index)
+        rank += ahead.sum(axis, dtype=rank.dtype)
+    return rank
 
 
 def _thresholded(scores: Tensor, cutoffs: Tensor, from_logits: bool, faults: Faults) -> Tensor:
