@@ -45,6 +45,12 @@ def validate(model, dataset, metric, device):
     return metric.compute()
 
 
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     source = parser.add_mutually_exclusive_group()
@@ -60,13 +66,7 @@ def main(argv=None):
     folder = mnist_data.download() if args.full else args.data_dir
     train_set, val_set = mnist_data.from_folder(folder) if folder else mnist_data.bundled()
     args.out.mkdir(parents=True, exist_ok=True)
-    device = (
-        "cuda"
-        if torch.cuda.is_available()
-        else "mps"
-        if torch.backends.mps.is_available()
-        else "cpu"
-    )
+    device = best_device()
     torch.manual_seed(args.seed)
     model = small_cnn().to(device)
     metric = PerClassMetrics(num_classes=10)
