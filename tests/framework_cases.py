@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import close
-from torch.utils.data import DataLoader, Subset, TensorDataset
+from torch.utils.data import DataLoader, DistributedSampler, Subset, TensorDataset
 
 from torch_perclass import PerClassMetrics, Scores, padding_mask, reference
 
@@ -20,6 +20,27 @@ DATA = TensorDataset(LOGITS, TARGET)
 
 def expected(rows=slice(None)):
     return Scores.from_matrix(reference.confusion_matrix(LOGITS[rows], TARGET[rows], 3))
+
+
+def tensorboard_loop(rank, size, folder):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from torch.utils.tensorboard import SummaryWriter
+
+    loader = DataLoader(DATA, 16, sampler=DistributedSampler(DATA, size, rank))
+    metric = PerClassMetrics(3)
+    for index, batch in enumerate(loader):
+        metric.update(*batch, mask=padding_mask(loader, index))
+    scores = metric.compute()
+    if rank == 0:
+        logs = str(folder / "plain")
+        with SummaryWriter(logs) as writer:
+            for key, value in scores.to_dict(prefix="val/").items():
+                writer.add_scalar(key, value, global_step=1)
+            writer.add_figure("val/matrix", scores.plot_matrix(), global_step=1)
+        events = EventAccumulator(logs).Reload()
+        for key, value in expected().to_dict(prefix="val/").items():
+            close([event.value for event in events.Scalars(key)], [value], 1e-6, name=key)
+        assert len(events.Images("val/matrix")) == 1
 
 
 def lightning_parts(package, size, folder):
@@ -203,7 +224,7 @@ def accelerate_loop(rank, size, folder):
 def ignite_engine(rank, size, folder):
     from ignite.engine import Engine, Events
 
-    loader = DataLoader(DATA, 16, sampler=torch.utils.data.DistributedSampler(DATA, size, rank))
+    loader = DataLoader(DATA, 16, sampler=DistributedSampler(DATA, size, rank))
     metric = PerClassMetrics(3)
 
     def step(engine, batch):

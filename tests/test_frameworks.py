@@ -11,6 +11,7 @@ from torch_perclass.integrations.lightning import PerClassCallback
 from torch_perclass.integrations.transformers import ComputeMetrics
 
 ALL = [
+    cases.tensorboard_loop,
     cases.lightning_callback,
     cases.lightning_module_holds_the_metric,
     cases.hugging_face_trainer,
