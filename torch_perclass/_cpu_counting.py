@@ -86,26 +86,23 @@ def _live(target: Array, mask: Array | None, ignore: int | None) -> tuple[Array 
 def _narrow(labels: Array, limit: int, live: Array | None, dtype: type) -> Array | None:
     """A copy as `dtype`, or None if a live label is not a whole number below `limit`."""
     kind = labels.dtype.kind
-    narrow: Array
     if kind == "f":
         labels = _whole(labels if live is None else np.where(live, labels, 0))
         return None if labels.dtype.kind == "f" else _narrow(labels, limit, None, dtype)
-    if labels.size > PARALLEL and labels.dtype == np.int64 and torch.get_num_threads() > 1:
+    if kind == "b":
+        return labels.astype(dtype)
+    large = labels.size > PARALLEL and labels.dtype == np.int64
+    if large and live is None and torch.get_num_threads() > 1:
         # Reading wide labels is most of the work, and torch spreads it over its threads.
         wide, narrow = torch.from_numpy(labels), np.empty(labels.shape, dtype)
         torch.from_numpy(narrow).copy_(wide)
-        if live is None:
-            low, high = wide.aminmax()
-            return narrow if low.item() >= 0 and high.item() < limit else None
-    else:
-        narrow = labels.astype(dtype)
-    if kind == "b":
-        return narrow
+        low, high = wide.aminmax()
+        return narrow if low.item() >= 0 and high.item() < limit else None
     # Seen as unsigned, a negative label is a large one, so one comparison checks both ends.
     unsigned = labels.view(f"u{labels.itemsize}")
     top = min(limit, 1 << (8 * labels.itemsize - (kind == "i"))) - 1
     bad = unsigned.max() > top if live is None else ((unsigned > top) & live).any()
-    return None if bad else narrow
+    return None if bad else labels.astype(dtype)
 
 
 def _count_few(
