@@ -94,7 +94,8 @@ def _narrow(labels: Array, limit: int, live: Array | None, dtype: type) -> Array
     large = labels.size > PARALLEL and labels.dtype == np.int64
     if large and live is None and torch.get_num_threads() > 1:
         # Reading wide labels is most of the work, and torch spreads it over its threads.
-        wide, narrow = torch.from_numpy(labels), np.empty(labels.shape, dtype)
+        wide = torch.from_numpy(labels)
+        narrow: Array = np.empty(labels.shape, dtype)
         torch.from_numpy(narrow).copy_(wide)
         low, high = wide.aminmax()
         return narrow if low.item() >= 0 and high.item() < limit else None
