@@ -91,17 +91,18 @@ class Scores(Accessors):
         """True classes in rows, predicted in columns. Multilabel: [[TN, FP], [FN, TP]] a label."""
         matrix = self._whole_matrix()
         if self._selection is None:
-            return matrix.clone()
-        rows = matrix[list(self._selection)]
+            return matrix.to(self._layout.dtype, copy=True)
+        rows = matrix[list(self._selection)].to(self._layout.dtype)
         return rows if self._options.task == "multilabel" else rows[:, list(self._selection)]
 
     def _whole_matrix(self) -> Tensor:
+        """A view of the matrix as it is held, which may be in int32."""
         if not self._options.keep_matrix:
             raise ValueError(
                 "This needs the confusion matrix, but only three counts a class were kept. "
                 "Build the metric with keep_matrix=True."
             )
-        return self._cells["matrix"].to(self._layout.dtype)
+        return self._cells["matrix"]
 
     def normalized(self, over: Literal["true", "pred", "all"] = "true") -> Tensor:
         """`matrix` as shares of each row ("true"), of each column ("pred") or of "all"."""
