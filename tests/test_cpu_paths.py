@@ -108,22 +108,47 @@ def test_no_label_wraps_into_range(size, classes, dtype):
             assert scores.num_invalid == size * (value != ignore and not 0 <= value < classes)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("bad", [None, -1, 19, 65536, -(2**63)])
-def test_many_blocks_on_any_number_of_threads(threads, bad):
-    preds, target = torch.randint(19, (2, 600_000), generator=torch.Generator().manual_seed(0))
-    if bad is not None:
-        preds[400_000] = bad
+@pytest.fixture(params=[1, 2], ids="{} threads".format)
+def threads(request):
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        for options in ({}, {"ignore_index": 3}, {"keep_matrix": False}):
-            metric = PerClassMetrics(19, on_invalid="skip", **options)
-            plain = metric.clone()
-            plain_update(plain, preds, target)
-            assert metric(preds, target) == plain.compute()
-    finally:
-        torch.set_num_threads(before)
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("side", [0, 1], ids=["preds", "target"])
+@pytest.mark.parametrize("bad", [-1, 19, 65536, -(2**63)])
+def test_a_bad_label_in_a_later_block_is_found(threads, bad, side):
+    labels = torch.randint(19, (2, 600_000), generator=torch.Generator().manual_seed(0))
+    labels[:, 400_000] = 0
+    labels[side, 400_000] = bad
+    for options in ({}, {"ignore_index": 3}, {"keep_matrix": False}):
+        metric = PerClassMetrics(19, on_invalid="skip", **options)
+        plain = metric.clone()
+        plain_update(plain, *labels)
+        scores = metric(*labels)
+        assert scores == plain.compute()
+        assert scores.num_invalid == 1
+
+
+@pytest.mark.parametrize("voids", [False, True])
+@pytest.mark.parametrize(
+    ("classes", "keep_matrix"),
+    [(c, True) for c in (2, 3, 16, 17, 181, 182)]
+    + [(c, False) for c in (2, 3, 85, 86, 10_922, 10_923)],
+)
+def test_many_blocks_at_the_edges_of_each_index_type(threads, classes, keep_matrix, voids):
+    rng = np.random.default_rng(classes)
+    preds, target = rng.integers(classes, size=(2, 600_001))
+    mask = rng.random(len(target)) > 0.1 if voids else None
+    if voids:
+        target[rng.random(len(target)) < 0.1] = -100
+        preds[~mask] = 2**40 + 77
+    metric = PerClassMetrics(classes, keep_matrix=keep_matrix, ignore_index=-100 if voids else None)
+    plain = metric.clone()
+    assert takes_fast_path(metric, preds, target, mask)
+    plain_update(plain, preds, target, mask=mask)
+    assert metric(preds, target, mask=mask) == plain.compute()
 
 
 @pytest.mark.parametrize("deterministic", [False, True])

@@ -6,6 +6,7 @@ False. The plain path then takes over, so faults are named and tallied in one pl
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ from ._options import Options
 SMALL = 2**13  # samples, below which the number of calls is the cost
 BLOCK = 2**18  # samples that fit the cache
 PARALLEL = 2**16  # samples, above which a second thread pays
+FEW = 6  # cells, up to which a vectorised pass for each beats one scalar pass
 NARROW = 32  # labels, below which a row is too short for a vector loop
 
 
@@ -83,27 +85,32 @@ def _live(target: Array, mask: Array | None, ignore: int | None) -> tuple[Array 
     return live, int(np.count_nonzero(mask) - np.count_nonzero(live))
 
 
-def _narrow(labels: Array, limit: int, live: Array | None, dtype: type) -> Array | None:
-    """A copy as `dtype`, or None if a live label is not a whole number below `limit`."""
+def _narrow(labels: Array, limit: int, live: Array | None, out: Array) -> bool:
+    """Copy labels into `out`. False if a live one is not a whole number below `limit`."""
+    if labels.dtype.kind == "f":
+        labels, live = _whole(labels if live is None else np.where(live, labels, 0)), None
     kind = labels.dtype.kind
     if kind == "f":
-        labels = _whole(labels if live is None else np.where(live, labels, 0))
-        return None if labels.dtype.kind == "f" else _narrow(labels, limit, None, dtype)
-    if kind == "b":
-        return labels.astype(dtype)
-    large = labels.size > PARALLEL and labels.dtype == np.int64
-    if large and live is None and torch.get_num_threads() > 1:
-        # Reading wide labels is most of the work, and torch spreads it over its threads.
-        wide = torch.from_numpy(labels)
-        narrow: Array = np.empty(labels.shape, dtype)
-        torch.from_numpy(narrow).copy_(wide)
-        low, high = wide.aminmax()
-        return narrow if low.item() >= 0 and high.item() < limit else None
+        return False
     # Seen as unsigned, a negative label is a large one, so one comparison checks both ends.
     unsigned = labels.view(f"u{labels.itemsize}")
     top = min(limit, 1 << (8 * labels.itemsize - (kind == "i"))) - 1
-    bad = unsigned.max() > top if live is None else ((unsigned > top) & live).any()
-    return None if bad else labels.astype(dtype)
+    if live is not None:
+        bad = ((unsigned > top) & live).any()
+    elif labels.dtype == np.int64 and _threaded(labels):
+        # Reading wide labels is most of the work, and torch spreads it over its threads.
+        wide = torch.from_numpy(labels)
+        low, high = wide.aminmax()
+        torch.from_numpy(out).copy_(wide)
+        return low.item() >= 0 and high.item() <= top
+    else:
+        bad = unsigned.item(unsigned.argmax()) > top  # quicker than max()
+    out[...] = labels
+    return not bad
+
+
+def _threaded(labels: Array) -> bool:
+    return labels.size > PARALLEL and torch.get_num_threads() > 1
 
 
 def _count_few(
@@ -135,74 +142,79 @@ def _whole(labels: Array) -> Array:
 
 
 def _blocks(
-    pred: Array, target: Array, mask: Array | None, width: int
-) -> Iterator[tuple[Array, Array, Array | None]]:
-    """Rows of `width` samples, as many at a time as fit the cache."""
-    pred, target = pred.reshape(-1, width), target.reshape(-1, width)
-    mask = None if mask is None else mask.reshape(-1, width)
-    step = max(1, BLOCK // width)
+    pred: Array, target: Array, mask: Array | None, *row: int
+) -> Iterator[tuple[slice, Array, Array, Array | None]]:
+    """Samples, or rows of them, as many at a time as fit the cache, and where they lie."""
+    pred, target = pred.reshape(-1, *row), target.reshape(-1, *row)
+    mask = None if mask is None else mask.reshape(-1, *row)
+    step = max(1, BLOCK // math.prod(row))
     for start in range(0, len(target), step):
         part = slice(start, start + step)
-        yield pred[part], target[part], None if mask is None else mask[part]
+        yield part, pred[part], target[part], None if mask is None else mask[part]
 
 
 def _count_many(
     state: Array, pred: Array, target: Array, mask: Array | None, options: Options
 ) -> bool:
-    """Cell indices in the narrowest type that holds them: int16 is four times as quick as int64."""
-    # The bins are the cells, behind one that takes the samples that do not count.
-    classes, bins = options.num_classes, state[TALLIES - 1 : -TALLIES]
-    dtype = np.int16 if len(bins) <= 2**15 else np.int32
-    # Nothing is added until all is checked. Few bins wait as a histogram, many as indices.
-    histogram = np.zeros_like(bins) if len(bins) <= min(2**15, 4 * target.size) else None
-    waiting = []
-    counted = ignored = 0
-    for pred_part, target_part, mask_part in _blocks(pred, target, mask, 1):
+    """Cell indices in the narrowest type that holds them, which is the quickest to work on."""
+    classes, cells = options.num_classes, state[TALLIES:-TALLIES]
+    dtype = np.uint8 if len(cells) <= 2**8 else np.int16 if len(cells) <= 2**15 else np.int32
+    # Nothing is added until all is checked, so the indices wait here. One that must not count is
+    # multiplied by 0, which unlike a selection has no branch to mispredict.
+    index = np.empty((1 if options.keep_matrix else 2, target.size), dtype)
+    scratch = np.empty(min(target.size, BLOCK), dtype)
+    counted = ignored = false_positives = 0
+    for part, pred_part, target_part, mask_part in _blocks(pred, target, mask):
         live, dropped = _live(target_part, mask_part, options.ignore_index)
-        t = _narrow(target_part, classes, live, dtype)
-        p = _narrow(pred_part, classes, live, dtype)
-        if t is None or p is None:
+        t = index[0, part]
+        p = scratch[: len(t)] if options.keep_matrix else index[1, part]
+        if not (_narrow(target_part, classes, live, t) and _narrow(pred_part, classes, live, p)):
             return False
-        for index in _bins_of(t, p, options):
-            if live is not None:
-                index *= live  # unlike a selection, a product has no branch to mispredict
-            if histogram is None:
-                waiting.append(index.ravel())
-            else:
-                histogram += _bincount(index.ravel(), len(bins))
+        if options.keep_matrix:
+            _to_matrix_cells(t, p, live, classes)
+        else:
+            false_positives += _to_margin_cells(t, p, live, classes)
         counted += t.size if live is None else int(np.count_nonzero(live))
         ignored += dropped
 
-    spare = bins[0]
-    if histogram is not None:
-        bins += histogram
-    elif len(bins) <= 4 * target.size:
-        bins += _bincount(np.concatenate(waiting), len(bins))
-    else:  # O(batch), however many bins there are
-        np.add.at(bins, np.concatenate(waiting), 1)
-    bins[0] = spare
+    _add(cells, index.reshape(-1))
+    cells[0] -= index.size - counted - false_positives  # those multiplied by 0
     state[COUNTED] += counted
     state[IGNORED] += ignored
     return True
 
 
-def _bins_of(target: Array, pred: Array, options: Options) -> list[Array]:
-    """Each sample's cell, counted from 1. It overwrites `target`."""
-    classes = options.num_classes
-    if options.keep_matrix:
-        target *= classes
-        target += pred
-        target += 1
-        return [target]
-    # TP or FN of the target, and FP of a wrong prediction.
-    wrong = (target != pred).astype(target.dtype)
-    return [target + wrong * classes + 1, wrong * (pred + 2 * classes + 1)]
+def _to_matrix_cells(target: Array, pred: Array, live: Array | None, classes: int) -> None:
+    """Overwrite each target with its cell."""
+    if live is None and _threaded(target):  # each thread still has its share in its own cache
+        cell = torch.from_numpy(target)
+        torch.add(torch.from_numpy(pred), cell, alpha=classes, out=cell)
+        return
+    target *= classes
+    target += pred
+    if live is not None:
+        target *= live
 
 
-def _bincount(index: Array, bins: int) -> Array:
-    if bins <= 5:  # a vectorised pass for each bin beats one scalar pass
-        return np.array([np.count_nonzero(index == i) for i in range(bins)])
-    return torch.from_numpy(index).bincount(minlength=bins).numpy()
+def _to_margin_cells(target: Array, pred: Array, live: Array | None, classes: int) -> int:
+    """Overwrite targets with their TP or FN cell, and predictions with their FP. Count those."""
+    wrong = target != pred
+    if live is not None:
+        wrong &= live
+        target *= live
+    target += wrong * target.dtype.type(classes)
+    pred += 2 * classes
+    pred *= wrong
+    return int(np.count_nonzero(wrong))
+
+
+def _add(cells: Array, index: Array) -> None:
+    if len(cells) <= FEW:
+        cells += [np.count_nonzero(index == i) for i in range(len(cells))]
+    elif len(cells) <= 4 * len(index):
+        cells += torch.from_numpy(index).bincount(minlength=len(cells)).numpy()
+    else:  # O(batch), however many cells there are
+        np.add.at(cells, index, 1)
 
 
 def _count_multilabel(
@@ -212,11 +224,10 @@ def _count_multilabel(
     labels = options.num_classes
     sums = np.zeros((4, labels), np.int64)
     rows = wrong_rows = ignored = 0
-    for pred_part, target_part, mask_part in _blocks(pred, target, mask, labels):
+    for _, pred_part, target_part, mask_part in _blocks(pred, target, mask, labels):
         live, dropped = _live(target_part, mask_part, options.ignore_index)
-        t = _narrow(target_part, 2, live, np.int8)
-        p = _narrow(pred_part, 2, live, np.int8)
-        if t is None or p is None:
+        t, p = np.empty_like(target_part, np.int8), np.empty_like(pred_part, np.int8)
+        if not (_narrow(target_part, 2, live, t) and _narrow(pred_part, 2, live, p)):
             return False
         if labels < NARROW:
             t, p = np.asfortranarray(t), np.asfortranarray(p)
