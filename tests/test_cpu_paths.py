@@ -6,7 +6,14 @@ import torch
 from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, draw, pick, plain_update, relaid
 from measure import peak_bytes
 
-from torch_perclass import PerClassMetrics, _cpu_argmax, _cpu_counting, _decisions, _inputs
+from torch_perclass import (
+    PerClassMetrics,
+    _cpu_argmax,
+    _cpu_counting,
+    _cpu_histogram,
+    _decisions,
+    _inputs,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
 CPU = torch.device("cpu")
@@ -149,6 +156,16 @@ def test_many_blocks_at_the_edges_of_each_index_type(threads, classes, keep_matr
     assert takes_fast_path(metric, preds, target, mask)
     plain_update(plain, preds, target, mask=mask)
     assert metric(preds, target, mask=mask) == plain.compute()
+
+
+@pytest.mark.parametrize("size", [1, 100, 600_000, 2**22 + 1])
+@pytest.mark.parametrize("cells", [6, 7, 128, 129, 256, 257, 512, 513, 2**15, 2**15 + 1])
+def test_histogram_equals_numpy(size, cells):
+    rng = np.random.default_rng(cells)
+    index, before = rng.integers(cells, size=size), rng.integers(2**40, size=cells)
+    counts = before.copy()
+    _cpu_histogram.add(counts, index.astype(_cpu_histogram.index_type(cells)))
+    assert np.array_equal(counts - before, np.bincount(index, minlength=cells))
 
 
 @pytest.mark.parametrize("deterministic", [False, True])

@@ -6,13 +6,13 @@ False. The plain path then takes over, so faults are named and tallied in one pl
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from . import _cpu_histogram
 from ._cpu_argmax import Array, argmax
 from ._decisions import OVERSHOOT, widen
 from ._inputs import Batch
@@ -22,7 +22,6 @@ from ._options import Options
 SMALL = 2**13  # samples, below which the number of calls is the cost
 BLOCK = 2**18  # samples that fit the cache
 PARALLEL = 2**16  # samples, above which a second thread pays
-FEW = 6  # cells, up to which a vectorised pass for each beats one scalar pass
 NARROW = 32  # labels, below which a row is too short for a vector loop
 
 
@@ -142,12 +141,12 @@ def _whole(labels: Array) -> Array:
 
 
 def _blocks(
-    pred: Array, target: Array, mask: Array | None, *row: int
+    pred: Array, target: Array, mask: Array | None, shape: tuple[int, ...]
 ) -> Iterator[tuple[slice, Array, Array, Array | None]]:
-    """Samples, or rows of them, as many at a time as fit the cache, and where they lie."""
+    """Blocks of `shape`, the last maybe shorter, and where each lies."""
+    step, *row = shape
     pred, target = pred.reshape(-1, *row), target.reshape(-1, *row)
     mask = None if mask is None else mask.reshape(-1, *row)
-    step = max(1, BLOCK // math.prod(row))
     for start in range(0, len(target), step):
         part = slice(start, start + step)
         yield part, pred[part], target[part], None if mask is None else mask[part]
@@ -158,13 +157,16 @@ def _count_many(
 ) -> bool:
     """Cell indices in the narrowest type that holds them, which is the quickest to work on."""
     classes, cells = options.num_classes, state[TALLIES:-TALLIES]
-    dtype = np.uint8 if len(cells) <= 2**8 else np.int16 if len(cells) <= 2**15 else np.int32
+    dtype = _cpu_histogram.index_type(len(cells))
     # Nothing is added until all is checked, so the indices wait here. One that must not count is
     # multiplied by 0, which unlike a selection has no branch to mispredict.
     index = np.empty((1 if options.keep_matrix else 2, target.size), dtype)
-    scratch = np.empty(min(target.size, BLOCK), dtype)
+    # Where torch's threads share a block, each brings a cache of its own.
+    shared = options.keep_matrix and mask is None and options.ignore_index is None
+    step = BLOCK * (torch.get_num_threads() if shared else 1)
+    scratch = np.empty(min(target.size, step), dtype)
     counted = ignored = false_positives = 0
-    for part, pred_part, target_part, mask_part in _blocks(pred, target, mask):
+    for part, pred_part, target_part, mask_part in _blocks(pred, target, mask, (step,)):
         live, dropped = _live(target_part, mask_part, options.ignore_index)
         t = index[0, part]
         p = scratch[: len(t)] if options.keep_matrix else index[1, part]
@@ -177,7 +179,7 @@ def _count_many(
         counted += t.size if live is None else int(np.count_nonzero(live))
         ignored += dropped
 
-    _add(cells, index.reshape(-1))
+    _cpu_histogram.add(cells, index.reshape(-1))
     cells[0] -= index.size - counted - false_positives  # those multiplied by 0
     state[COUNTED] += counted
     state[IGNORED] += ignored
@@ -208,15 +210,6 @@ def _to_margin_cells(target: Array, pred: Array, live: Array | None, classes: in
     return int(np.count_nonzero(wrong))
 
 
-def _add(cells: Array, index: Array) -> None:
-    if len(cells) <= FEW:
-        cells += [np.count_nonzero(index == i) for i in range(len(cells))]
-    elif len(cells) <= 4 * len(index):
-        cells += torch.from_numpy(index).bincount(minlength=len(cells)).numpy()
-    else:  # O(batch), however many cells there are
-        np.add.at(cells, index, 1)
-
-
 def _count_multilabel(
     state: Array, pred: Array, target: Array, mask: Array | None, options: Options
 ) -> bool:
@@ -224,7 +217,8 @@ def _count_multilabel(
     labels = options.num_classes
     sums = np.zeros((4, labels), np.int64)
     rows = wrong_rows = ignored = 0
-    for _, pred_part, target_part, mask_part in _blocks(pred, target, mask, labels):
+    shape = max(1, BLOCK // labels), labels
+    for _, pred_part, target_part, mask_part in _blocks(pred, target, mask, shape):
         live, dropped = _live(target_part, mask_part, options.ignore_index)
         t, p = np.empty_like(target_part, np.int8), np.empty_like(pred_part, np.int8)
         if not (_narrow(target_part, 2, live, t) and _narrow(pred_part, 2, live, p)):
