@@ -124,18 +124,19 @@ def threads(request):
 
 
 @pytest.mark.parametrize("side", [0, 1], ids=["preds", "target"])
-@pytest.mark.parametrize("bad", [-1, 19, 65536, -(2**63)])
-def test_a_bad_label_in_a_later_block_is_found(threads, bad, side):
+@pytest.mark.parametrize("bad", [None, -1, 19, 65536, -(2**63)])
+def test_many_blocks_on_any_number_of_threads(threads, bad, side):
     labels = torch.randint(19, (2, 600_000), generator=torch.Generator().manual_seed(0))
     labels[:, 400_000] = 0
-    labels[side, 400_000] = bad
+    if bad is not None:
+        labels[side, 400_000] = bad
     for options in ({}, {"ignore_index": 3}, {"keep_matrix": False}):
         metric = PerClassMetrics(19, on_invalid="skip", **options)
         plain = metric.clone()
         plain_update(plain, *labels)
         scores = metric(*labels)
         assert scores == plain.compute()
-        assert scores.num_invalid == 1
+        assert scores.num_invalid == (bad is not None)
 
 
 @pytest.mark.parametrize("voids", [False, True])
