@@ -3,11 +3,12 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 import torch
-from helpers import ROOT, count
+from helpers import ROOT, close, count
 
-from torch_perclass import PerClassMetrics, Scores
+from torch_perclass import InvalidInputError, PerClassMetrics, Scores, padding_mask
 
 STORED = ROOT / "tests" / "stored"
 SHARED = {"class_names": ["cat", "猫", "a|b"], "ignore_index": 9, "on_invalid": "skip"}
@@ -39,6 +40,73 @@ def test_version_1_opens_whole(device64, kind):
     metric, scores = pickle.loads((STORED / f"{kind}-v1.pickle").read_bytes())
     metric.update(**batch)
     assert (scores, metric.compute()) == (expected, expected + expected)
+
+
+def result(kind):
+    options, batch = KINDS[kind]
+    return PerClassMetrics(**options)(**batch)
+
+
+@pytest.fixture(params=["as released", "saved again"])
+def stored(request):
+    def load(name):
+        thing = pickle.loads((STORED / f"{name}-v1.pickle").read_bytes())
+        return thing if request.param == "as released" else pickle.loads(pickle.dumps(thing))
+
+    return load
+
+
+def test_version_1_averages(stored):
+    expected = [
+        result("matrix").macro,
+        result("matrix").select([2, 0]).micro,
+        result("margins").weighted,
+        result("multilabel").macro,
+        PerClassMetrics(5, ignore_index=0)([0, 1, 1, 2], [1, 1, 2, 2]).macro,
+    ]
+    for opened, average in zip(stored("average"), expected, strict=True):
+        for name in ("precision", "recall", "specificity", "fpr", "lr_negative"):
+            close(opened[name], average[name], name=name)
+        close(opened.fbeta(2), average.fbeta(2))
+        assert repr(opened) == repr(average)
+
+
+def test_version_1_selection_error_and_functions(stored):
+    assert stored("selection") == result("matrix").select([2, 0])
+    error = stored("error")
+    assert type(error) is InvalidInputError
+    assert "1 with a predicted label outside" in str(error)
+    assert error.scores == result("matrix")
+    assert stored("functions") == [padding_mask, Scores, Scores.from_json, PerClassMetrics]
+
+
+def test_version_1_callback(stored, tmp_path):
+    from framework_cases import lightning_parts
+
+    callback = stored("callback")
+    assert callback.scores == {"val": result("matrix")}
+    pl, Echo, settings = lightning_parts("lightning.pytorch", 1, tmp_path)
+    trainer = pl.Trainer(callbacks=[callback], logger=False, **settings)
+    loader = torch.utils.data.DataLoader([(0, 0), (0, 1), (0, 9)], 2)
+    logged = trainer.validate(Echo(), loader, verbose=False)
+    assert logged == [{"val/top1/macro/recall": 0.5, "val/top1/accuracy": 0.5}]
+
+
+def test_version_1_compute_metrics_in_the_middle_of_an_evaluation(stored):
+    from transformers import EvalPrediction
+
+    metrics = stored("compute-metrics")
+    assert metrics.scores == result("matrix")
+    logged = metrics(EvalPrediction(*map(np.array, LABELS.values())))
+    assert list(logged) == ["macro/recall", "accuracy"]
+    assert metrics.scores == result("matrix") + result("matrix")
+
+
+def test_version_1_model_that_holds_a_metric():
+    model = torch.load(STORED / "model-v1.pt", weights_only=False)
+    assert list(model.state_dict()) == ["linear.weight", "linear.bias", "metric._state"]
+    model["metric"].update(**LABELS)
+    assert model.half()["metric"].compute() == result("matrix") + result("matrix")
 
 
 def test_json_is_strict_and_exact_past_2_to_the_53(device):
