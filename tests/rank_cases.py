@@ -10,7 +10,8 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from helpers import close, draw
+from helpers import close, counts_of
+from problems import seeded
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
@@ -32,12 +33,12 @@ def on_device(*labels):
 def random_problems_equal_one_process(rank, size, folder):
     warnings.filterwarnings("ignore", "preds are")
     for seed in range(60):
-        problem = draw(seed)
+        problem = seeded(seed)
         metric, alone = problem.metric("cpu"), problem.metric("cpu")
         metric.update(**problem.rows(slice(rank, None, size), device()))
         alone.update(**problem.arguments)
         scores = metric.compute()
-        close(scores._state, alone._state)
+        close(counts_of(scores), counts_of(alone.compute(sync=False)))
         expected = reference.scores(problem.matrix())
         for name in ("tp", "fp", "fn", "tn"):
             close(scores[name], expected[name])

@@ -1,6 +1,7 @@
 """The manual's examples run, print what it says, and agree with the libraries it names."""
 
 import contextlib
+import doctest
 import inspect
 import io
 import re
@@ -12,6 +13,7 @@ import torchmetrics.functional.classification as tm
 from helpers import NAN, ROOT, close
 from sklearn import metrics as sk
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from test_public_api import members
 
 import torch_perclass
 from torch_perclass import PerClassMetrics, reference
@@ -80,12 +82,36 @@ def test_the_deliberate_differences(row):
         close(float(eval(call, names)), float(value), 1e-6, call)
 
 
-def test_every_public_name_has_a_docstring():
+def public_things():
     modules = (torch_perclass, reference, lightning, transformers)
-    things = [getattr(m, name) for m in modules for name in m.__all__ if name != "__version__"]
-    bases = [
-        b for t in things if inspect.isclass(t) for b in t.__mro__ if "perclass" in b.__module__
-    ]
-    members = [getattr(b, name) for b in bases for name in vars(b) if not name.startswith("_")]
-    assert len(members) > 50
-    assert [thing for thing in things + members if not thing.__doc__] == []
+    things = {n: getattr(m, n) for m in modules for n in m.__all__ if n != "__version__"}
+    for name, thing in list(things.items()):
+        things |= (
+            {f"{name}.{n}": x for n, x in members(thing).items()} if inspect.isclass(thing) else {}
+        )
+    return things | {"reference": reference}
+
+
+PUBLIC = public_things()
+
+
+def test_every_public_name_has_a_docstring():
+    assert len(PUBLIC) > 50
+    assert [name for name, thing in PUBLIC.items() if not thing.__doc__] == []
+
+
+def test_every_method_of_scores_that_takes_arguments_has_an_example():
+    methods = {n: x for n, x in PUBLIC.items() if re.match(r"Scores\.[a-z]", n) and callable(x)}
+    taking = [n for n, x in methods.items() if set(inspect.signature(x).parameters) - {"self"}]
+    assert len(taking) > 10
+    assert [name for name in taking if ">>>" not in methods[name].__doc__] == []
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, thing in PUBLIC.items() if ">>>" in (thing.__doc__ or "")]
+)
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {n: getattr(m, n) for m in (torch_perclass, reference) for n in m.__all__}
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed == 0

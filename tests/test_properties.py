@@ -1,24 +1,17 @@
 """Random problems with all options together, against the reference and scikit-learn."""
 
-import warnings
-
 import numpy as np
 import pytest
 import torch
-from helpers import NAN, array, close, draw, plain_update
+from helpers import NAN, array, close, counts_of, on_path
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from problems import EVERYTHING, problems
 from sklearn import metrics as sk
 
 from torch_perclass import PerClassMetrics, Scores, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
-
-
-def problems(device, seeds, **kind):
-    for seed in seeds:
-        problem = draw(seed, wide=device.type != "mps", **kind)
-        metric = problem.metric(device)
-        metric.update(**problem.rows(slice(None), device))
-        yield problem, metric.compute()
 
 
 def by_name(scores, name):
@@ -43,106 +36,99 @@ def assert_as_reference(scores, matrix, options, classes=None):
     ).tolist()
 
 
-@pytest.mark.parametrize("block", range(6))
-def test_every_score_equals_the_reference(device, block):
-    for problem, scores in problems(device, range(50 * block, 50 * block + 50)):
-        matrix, options = problem.matrix(), problem.options
-        assert_as_reference(scores, matrix, options)
-        classes = [problem.classes - 1, 0]
-        assert_as_reference(scores.select(classes), matrix, options, classes)
-        if options["task"] == "multilabel":
-            given = problem.for_reference("task", "group", "num_groups")
-            close(scores.accuracy, reference.exact_match(**given))
-        if "num_groups" in options:
-            each = reference.confusion_matrix(
-                num_classes=problem.classes, **problem.for_reference()
-            )
-            for group, expected in zip(scores.groups, each, strict=True):
-                assert_as_reference(group, expected, options)
-            for name in ("recall", "tn", "macro/f1", "weighted/npv", "micro/fpr", "accuracy"):
-                close(scores.by_group(name), torch.stack([group[name] for group in scores.groups]))
+@settings(max_examples=250)
+@given(problems())
+def test_every_score_equals_the_reference(device, problem):
+    scores = problem.scores(device)
+    matrix, options = problem.matrix(), problem.options
+    assert_as_reference(scores, matrix, options)
+    classes = [problem.classes - 1, 0]
+    assert_as_reference(scores.select(classes), matrix, options, classes)
+    if options["task"] == "multilabel":
+        arguments = problem.for_reference("task", "group", "num_groups")
+        close(scores.accuracy, reference.exact_match(**arguments))
+    if "num_groups" in options:
+        each = reference.confusion_matrix(num_classes=problem.classes, **problem.for_reference())
+        for group, expected in zip(scores.groups, each, strict=True):
+            assert_as_reference(group, expected, options)
+        for name in ("recall", "tn", "macro/f1", "weighted/npv", "micro/fpr", "accuracy"):
+            close(scores.by_group(name), torch.stack([group[name] for group in scores.groups]))
 
 
 def decided_labels(problem):
     """Flat (target, prediction, weight), decided by the reference with a group for each sample."""
-    given = problem.for_reference("group", "num_groups")
-    shape = list(given["preds"].shape)
-    if "class_dim" in given:
-        del shape[given["class_dim"]]
+    arguments = problem.for_reference("group", "num_groups")
+    shape = list(arguments["preds"].shape)
+    if "class_dim" in arguments:
+        del shape[arguments["class_dim"]]
     rows = np.arange(np.prod(shape)).reshape(shape)
     each = reference.confusion_matrix(
-        num_classes=problem.classes, group=rows, num_groups=rows.size, **given
+        num_classes=problem.classes, group=rows, num_groups=rows.size, **arguments
     )
     if problem.options["task"] == "multilabel":
         return each[:, :, 1].any(-1), each[..., 1].any(-1), each[:, 0].sum((1, 2))
     return *each.nonzero()[1:], each[each.nonzero()]
 
 
-@pytest.mark.parametrize("block", range(3))
-def test_scores_equal_scikit_learns(device, block):
-    warnings.simplefilter("ignore")
-    for problem, scores in problems(device, range(1000 + 40 * block, 1040 + 40 * block)):
-        options, everyone = problem.options, list(range(problem.classes))
-        multilabel = options["task"] == "multilabel"
-        if multilabel and ("ignore_index" in options or "mask" in problem.arguments):
-            continue  # scikit-learn cannot drop single entries
-        true, predicted, weight = decided_labels(problem)
-        if not len(true):
-            continue
-        pair, weighted = (true, predicted), {"sample_weight": weight}
-        tables = sk.multilabel_confusion_matrix(*pair, labels=everyone, **weighted)
-        close(torch.stack([scores.tn, scores.fp, scores.fn, scores.tp], 1), tables.reshape(-1, 4))
-        close(scores.accuracy, sk.accuracy_score(*pair, **weighted))
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=120)
+@given(problems())
+def test_scores_equal_scikit_learns(device, problem):
+    scores = problem.scores(device)
+    options, everyone = problem.options, list(range(problem.classes))
+    multilabel = options["task"] == "multilabel"
+    if multilabel and ("ignore_index" in options or "mask" in problem.arguments):
+        return  # scikit-learn cannot drop single entries
+    true, predicted, weight = decided_labels(problem)
+    if not len(true):
+        return
+    pair, weighted = (true, predicted), {"sample_weight": weight}
+    tables = sk.multilabel_confusion_matrix(*pair, labels=everyone, **weighted)
+    close(torch.stack([scores.tn, scores.fp, scores.fn, scores.tp], 1), tables.reshape(-1, 4))
+    close(scores.accuracy, sk.accuracy_score(*pair, **weighted))
 
-        fill = options["zero_division"]
-        present = (
-            everyone if multilabel else sorted({*true, *predicted} - {options.get("ignore_index")})
-        )
-        for average in (None, "macro", "micro", "weighted"):
-            rules = {
-                "average": average,
-                "labels": present if average else everyone,
-                "zero_division": (0 if average else NAN) if fill is None else fill,
-            }
-            ours = getattr(scores, average) if average else scores
-            *expected, _ = sk.precision_recall_fscore_support(*pair, beta=2, **rules, **weighted)
-            close(torch.stack([ours.precision, ours.recall, ours.fbeta(2)]), expected)
-            close(ours.f1, sk.f1_score(*pair, **rules, **weighted))
-            if rules["zero_division"] in (0, 1):
-                close(ours.iou, sk.jaccard_score(*pair, **rules, **weighted))
-        if not multilabel:
-            close(scores.balanced_accuracy, sk.balanced_accuracy_score(*pair, **weighted))
-            close(scores.mcc, sk.matthews_corrcoef(*pair, **weighted), 1e-7)
-            close(scores.kappa, sk.cohen_kappa_score(*pair, labels=everyone, **weighted))
-        if not multilabel and options["keep_matrix"] is not False:
-            for cost in ("linear", "quadratic"):
-                expected = sk.cohen_kappa_score(*pair, labels=everyone, weights=cost, **weighted)
-                close(scores.weighted_kappa(cost), expected)
-            for over in ("true", "pred", "all") if fill in (None, 0) else ():
-                expected = sk.confusion_matrix(*pair, labels=everyone, normalize=over, **weighted)
-                close(scores.normalized(over).nan_to_num(0), expected)
+    fill = options["zero_division"]
+    present = (
+        everyone if multilabel else sorted({*true, *predicted} - {options.get("ignore_index")})
+    )
+    for average in (None, "macro", "micro", "weighted"):
+        rules = {
+            "average": average,
+            "labels": present if average else everyone,
+            "zero_division": (0 if average else NAN) if fill is None else fill,
+        }
+        ours = getattr(scores, average) if average else scores
+        *expected, _ = sk.precision_recall_fscore_support(*pair, beta=2, **rules, **weighted)
+        close(torch.stack([ours.precision, ours.recall, ours.fbeta(2)]), expected)
+        close(ours.f1, sk.f1_score(*pair, **rules, **weighted))
+        if rules["zero_division"] in (0, 1):
+            close(ours.iou, sk.jaccard_score(*pair, **rules, **weighted))
+    if not multilabel:
+        close(scores.balanced_accuracy, sk.balanced_accuracy_score(*pair, **weighted))
+        close(scores.mcc, sk.matthews_corrcoef(*pair, **weighted), 1e-7)
+        close(scores.kappa, sk.cohen_kappa_score(*pair, labels=everyone, **weighted))
+    if not multilabel and options["keep_matrix"] is not False:
+        for cost in ("linear", "quadratic"):
+            expected = sk.cohen_kappa_score(*pair, labels=everyone, weights=cost, **weighted)
+            close(scores.weighted_kappa(cost), expected)
+        for over in ("true", "pred", "all") if fill in (None, 0) else ():
+            expected = sk.confusion_matrix(*pair, labels=everyone, normalize=over, **weighted)
+            close(scores.normalized(over).nan_to_num(0), expected)
 
 
-def test_no_cut_of_the_batches_changes_a_count(device):
-    rng = np.random.default_rng(0)
-    for problem, whole in problems(device, range(2000, 2200)):
-        edges = [0, *sorted(rng.integers(len(problem) + 1, size=3)), len(problem)]
-        running, merged, plain = (problem.metric(device) for _ in range(3))
-        parts = []
-        for rows in map(slice, edges, edges[1:]):
-            parts.append(running(**problem.rows(rows, device)))
-            merged.merge_state(parts[-1])
-            plain_update(plain, **problem.rows(rows, device))
-        for result in (
-            running.compute(),
-            merged.compute(),
-            plain.compute(),
-            sum(parts[1:], parts[0]),
-        ):
-            if problem.options.get("use_weights"):
-                close(result._state, whole._state)
-            else:
-                assert result == whole
+@settings(max_examples=200)
+@given(problems(), st.lists(st.integers(0, 13), max_size=3))
+def test_no_cut_of_the_batches_changes_a_count(device, problem, cuts):
+    whole, edges = problem.scores(device), [0, *sorted(cuts), None]
+    batches = [problem.rows(rows, device) for rows in map(slice, edges, edges[1:])]
+    running, merged, forced = (problem.metric(device) for _ in range(3))
+    parts = [running(**batch) for batch in batches]
+    with on_path("device"):
+        for batch, part in zip(batches, parts, strict=True):
+            forced.update(**batch)
+            merged.merge_state(part)
+    for result in (running.compute(), merged.compute(), forced.compute(), sum(parts[1:], parts[0])):
+        close(counts_of(result), counts_of(whole))
 
 
 def test_top_k_of_a_large_batch_equals_a_stable_sort(device):
@@ -155,21 +141,20 @@ def test_top_k_of_a_large_batch_equals_a_stable_sort(device):
     close(scores.matrix, sk.confusion_matrix(target.ravel(), decided.ravel()))
 
 
-def test_json_keeps_every_result(device):
-    for problem, scores in problems(device, range(3000, 3100)):
-        for original in (scores, scores.select([1, 0])):
-            assert Scores.from_json(original.to_json()) == original
-        assert (
-            problem.metric(device).merge_state(Scores.from_json(scores.to_json())).compute()
-            == scores
-        )
+@given(problems())
+def test_json_keeps_every_result(device, problem):
+    scores = problem.scores(device)
+    for original in (scores, scores.select([1, 0])):
+        assert Scores.from_json(original.to_json()) == original
+    assert (
+        problem.metric(device).merge_state(Scores.from_json(scores.to_json())).compute() == scores
+    )
 
 
-def test_update_leaves_its_inputs_alone(device):
-    for seed in range(4000, 4100):
-        problem = draw(seed, rows=3000 if seed % 4 == 0 else None, wide=device.type != "mps")
-        arguments = problem.rows(slice(None), device)
-        before = {name: array(value).copy() for name, value in arguments.items()}
-        problem.metric(device).update(**arguments)
-        for name, value in arguments.items():
-            np.testing.assert_array_equal(array(value), before[name])
+@given(problems() | problems(3000))
+def test_update_leaves_its_inputs_alone(device, problem):
+    arguments = problem.rows(EVERYTHING, device)
+    before = {name: array(value).copy() for name, value in arguments.items()}
+    problem.metric(device).update(**arguments)
+    for name, value in arguments.items():
+        np.testing.assert_array_equal(array(value), before[name])

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils._pytree import tree_leaves
 
-from .._inputs import as_tensor
-from .._metric import PerClassMetrics
-from .._padding import padding_mask
-from .._scores import USUAL, Scores, listed
+from .._counting.inputs import as_tensor
+from .._metrics.per_class_metrics import PerClassMetrics
+from .._ranks.padding import padding_mask
+from .._results.scores import USUAL, Scores
+from .._schema.checks import listed
 
 __all__ = ["PerClassCallback"]
 
@@ -87,7 +88,7 @@ class PerClassCallback(_Callback):
         """Start from zero."""
         loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
         # A CombinedLoader may instead zip its loaders into one batch, which gives one result.
-        in_turn = getattr(trainer._evaluation_loop, "_is_sequential", True)
+        in_turn = getattr(trainer._evaluation_loop, "_is_sequential", True)  # noqa: SLF001
         loaders = tree_leaves(loaders) if in_turn else [loaders]
         self._running = [(loader, self._new_metric()) for loader in loaders]
 

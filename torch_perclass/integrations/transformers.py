@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from .._metric import PerClassMetrics
-from .._scores import USUAL, Scores, listed
+from .._metrics.per_class_metrics import PerClassMetrics
+from .._results.scores import USUAL, Scores
+from .._schema.checks import listed
 
 __all__ = ["ComputeMetrics"]
 

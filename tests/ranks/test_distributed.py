@@ -1,0 +1,129 @@
+import functools
+
+import pytest
+import rank_cases as cases
+import torch
+import torch.distributed.fsdp
+import worlds
+from torch.utils import data
+
+from torch_perclass import PerClassMetrics, padding_mask
+from torch_perclass._ranks.sync import _device_for
+
+ANY_SIZE = [
+    cases.random_problems_equal_one_process,
+    cases.compute_takes_two_collectives,
+    cases.compute_again_and_again,
+    cases.ranks_without_data,
+    cases.padding_is_not_counted,
+    cases.one_ranks_invalid_sample_raises_everywhere,
+]
+SEVERAL = [
+    *ANY_SIZE,
+    cases.different_options_are_one_error_everywhere,
+    cases.resuming,
+    cases.subgroups,
+]
+TWO = [*SEVERAL, cases.the_worked_padding, cases.unknown_loaders_are_refused, cases.child_of_ddp]
+# FSDP runs on the CPU in the releases that made its second generation public.
+FSDP = [cases.child_of_fsdp1, cases.child_of_fsdp2] * hasattr(torch.distributed.fsdp, "fully_shard")
+WORLDS = {
+    ("gloo", 1): ANY_SIZE,
+    ("gloo", 2): TWO + FSDP,
+    ("gloo", 3): [*SEVERAL, cases.a_rank_dies],
+    ("gloo", 4): SEVERAL,
+    ("nccl", 1): ANY_SIZE,
+    ("nccl", 2): TWO + FSDP,
+    ("cpu:gloo,cuda:nccl", 2): [cases.random_problems_equal_one_process, cases.ranks_without_data],
+}
+
+
+@pytest.fixture(scope="module")
+def failures(tmp_path_factory):
+    @functools.cache
+    def start(backend, size):
+        folder = tmp_path_factory.mktemp("world")
+        single = PerClassMetrics(4).persistent()
+        single.update([0], [0])
+        torch.save(single.state_dict(), folder / "single.pt")
+        return worlds.run(size, WORLDS[backend, size], folder, backend)
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("backend", "size", "case"), [(*world, case) for world in WORLDS for case in WORLDS[world]]
+)
+def test_on_ranks(failures, backend, size, case):
+    if "nccl" in backend and torch.cuda.device_count() < size:
+        pytest.skip(f"NCCL needs {size} GPU(s)")
+    failure = failures(backend, size)[case]
+    assert not failure, failure
+
+
+@pytest.mark.parametrize(
+    ("backends", "own", "chosen"),
+    [
+        ("cuda:nccl", "cpu", "cuda"),
+        ("cuda:nccl", "cuda:1", "cuda:1"),
+        ("cpu:gloo,cuda:gloo", "mps", "cpu"),
+        ("cuda:nccl,cpu:gloo", "cuda:1", "cpu"),
+    ],
+)
+def test_all_ranks_pick_one_kind_of_device(backends, own, chosen):
+    assert _device_for(backends, torch.device(own)) == torch.device(chosen)
+
+
+class Stream(data.IterableDataset):
+    def __iter__(self):
+        return iter(range(3))
+
+
+class Reversed(data.DistributedSampler):
+    def __iter__(self):
+        return reversed(list(super().__iter__()))
+
+
+def test_a_loader_that_is_not_distributed_has_no_padding():
+    assert padding_mask(data.DataLoader(range(5), 3), 1).tolist() == [True, True]
+    for loader in (
+        data.DataLoader(Stream(), 2),
+        data.DataLoader(range(3), batch_sampler=[[0], [1, 2]]),
+    ):
+        assert padding_mask(loader, 1).tolist() is True
+
+
+def test_a_loader_that_does_not_batch():
+    loader = data.DataLoader(range(3), None, sampler=data.DistributedSampler(range(3), 2, 1))
+    assert [padding_mask(loader, i).tolist() for i in range(2)] == [True, False]
+
+
+def test_padding_mask_refuses_what_it_cannot_know():
+    with pytest.raises(ValueError, match="Cannot know.*Reversed"):
+        padding_mask(data.DataLoader(range(5), 2, sampler=Reversed(range(5), 2, 0)), 0)
+    with pytest.raises(ValueError, match="batch_index is 3; expected 0 to 2"):
+        padding_mask(data.DataLoader(range(5), 2), 3)
+    with pytest.raises(TypeError, match="expected a DataLoader"):
+        padding_mask([1, 2], 0)
+
+
+@pytest.mark.parametrize("split_batches", [False, True])
+@pytest.mark.parametrize("even_batches", [False, True])
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_accelerates_shards(split_batches, even_batches, drop_last):
+    from accelerate.data_loader import prepare_data_loader
+
+    for length in (1, 2, 6, 7, 12, 18, 20, 41):
+        real, seen = [], set()
+        for rank in range(3):
+            loader = prepare_data_loader(
+                data.DataLoader(range(length), 6, drop_last=drop_last),
+                num_processes=3,
+                process_index=rank,
+                split_batches=split_batches,
+                even_batches=even_batches,
+            )
+            for index, rows in enumerate(loader.batch_sampler):
+                real += torch.tensor(rows)[padding_mask(loader, index)].tolist()
+                seen.update(rows)
+        assert sorted(real) == sorted(seen)

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+import torch
+from helpers import NAN, array, close, count
+from scipy import stats
+from sklearn import metrics
+from statsmodels.stats.proportion import proportion_confint
+
+from torch_perclass import Scores, reference
+from torch_perclass._stats.formulas import Score
+from torch_perclass._stats.names import CATALOGUE
+
+MATRIX = np.array([[50, 8, 2], [5, 30, 9], [1, 12, 83]])
+
+
+@pytest.fixture
+def scores(device):
+    return Scores.from_matrix(MATRIX).to(device)
+
+
+@pytest.mark.parametrize(
+    ("hits", "total", "expected"),
+    [
+        (81, 263, [0.2553, 0.3662]),
+        (15, 148, [0.0624, 0.1605]),
+        (0, 20, [0, 0.1611]),
+        (1, 29, [0.0061, 0.1718]),
+        (3, 3, [0.4385, 1]),
+    ],
+)
+def test_published_wilson_intervals(device, hits, total, expected):
+    low, high = Scores.from_matrix([[hits, total - hits], [0, 0]]).to(device).interval("recall")
+    close(torch.stack([low, high]), [[expected[0], NAN], [expected[1], NAN]], 5e-5)
+    assert low[0] <= hits / total <= high[0]
+    assert low.device == device
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+def test_wilson_equals_statsmodels(scores, level):
+    tp, fp, fn, tn = (reference.scores(MATRIX)[name] for name in ("tp", "fp", "fn", "tn"))
+    for name, (hits, misses) in {
+        "precision": (tp, fp),
+        "sensitivity": (tp, fn),
+        "specificity": (tn, fp),
+        "npv": (tn, fn),
+        "fpr": (fp, tn),
+        "fnr": (fn, tp),
+        "accuracy": (tp.sum(), fn.sum()),
+        "iou": (tp, fp + fn),
+    }.items():
+        expected = np.array(proportion_confint(hits, hits + misses, 1 - level, "wilson"))
+        close(torch.stack(scores.interval(name, level)), expected)
+    close(
+        torch.stack(scores.select([2, 0]).interval("f1", level)),
+        (2 * expected / (1 + expected))[:, [2, 0]],
+    )
+
+
+def test_the_bootstrap_agrees_with_resampling_the_samples(scores):
+    cells = np.repeat(np.arange(9), MATRIX.ravel())
+    for name, statistic in {
+        "macro/f1": lambda c: metrics.f1_score(c // 3, c % 3, average="macro"),
+        "mcc": lambda c: metrics.matthews_corrcoef(c // 3, c % 3),
+        "gmean": lambda c: reference.scores(np.bincount(c, minlength=9).reshape(3, 3))["gmean"][0],
+    }.items():
+        found = stats.bootstrap(
+            [cells], statistic, n_resamples=400, method="percentile", random_state=0
+        )
+        ours = [bound.reshape(-1)[0].item() for bound in scores.interval(name)]
+        close(ours, list(found.confidence_interval), 0.02, name)
+
+
+def test_the_bootstrap_is_seeded_and_leaves_global_generators_alone(scores):
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()
+    assert (
+        scores.interval("macro/f1")
+        == scores.interval("macro/f1")
+        != scores.interval("macro/f1", seed=1)
+    )
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert (np.random.get_state()[1] == before[1]).all()
+
+
+def test_a_flawless_small_result_is_not_certain(device):
+    flawless = count(device, [0, 1] * 5, [0, 1] * 5, 3)
+    for name in ("macro/f1", "mcc", "gmean"):
+        low, high = (bound.reshape(-1)[0] for bound in flawless.interval(name))
+        assert low < 0.85
+        assert high == 1
+    assert flawless.interval("lr_positive")[1][0].isinf()
+    assert flawless.interval("gmean")[0][2].isnan()
+
+
+@pytest.mark.parametrize("name", ["recall", "accuracy", "gmean", "macro/f1", "mcc"])
+def test_no_samples_give_no_bounds(device, name):
+    assert torch.stack(count(device, [], [], 2).interval(name)).isnan().all()
+
+
+@pytest.mark.parametrize("task", ["binary", "multilabel"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_resampling_groups_sees_that_their_samples_go_together(device64, task, weighted):
+    # Half of the images are all right and half all wrong: 40 samples, not 4,000.
+    target = torch.ones(40, 2, 50, dtype=torch.long)
+    preds = target * (torch.arange(40) % 2)[:, None, None]
+    weight = torch.full((40,), 0.3) if weighted else None
+    scores = count(
+        device64, preds, target, 2, task=task, group=range(40), num_groups=50, weight=weight
+    )
+    expected = stats.binom.ppf([0.025, 0.975], 40, 0.5) / 40
+    for name in ("recall", "weighted/recall", "accuracy"):
+        bounds = [array(bound).ravel()[-1] for bound in scores.interval(name, resample="groups")]
+        close(bounds, expected, 0.03, name)
+
+
+def test_no_interval_where_it_would_not_be_honest(scores, device64):
+    weighted = count(device64, [0], [0], 2, weight=[2])
+    labels = count(device64, [[1, 0]], [[1, 1]], 2, task="multilabel", group=[0], num_groups=3)
+    for call, says in (
+        (lambda: weighted.interval("recall"), "weights"),
+        (lambda: weighted.report(intervals=True), "weights"),
+        (lambda: labels.interval("macro/f1"), "which labels go together"),
+        (lambda: labels.interval("f1", resample="groups"), "at least 2"),
+        (lambda: scores.interval("f1", resample="groups"), "num_groups"),
+        (lambda: scores.interval("tp"), "is a count"),
+        (lambda: scores.interval("f1", 95), "between 0 and 1"),
+    ):
+        with pytest.raises(ValueError, match=says):
+            call()
+    assert "Averages have no intervals" in labels.report(intervals=True)
+
+
+def test_a_new_signed_score_needs_only_its_record(monkeypatch):
+    def markedness(c):
+        return c.tp / (c.tp + c.fp) - c.fn / (c.fn + c.tn)
+
+    score = Score("markedness", lambda c: markedness(c.map(torch.Tensor.double)), range=(-1, 1))
+    monkeypatch.setitem(CATALOGUE._scores, "markedness", score)
+    scores = Scores.from_matrix([[10, 40], [40, 10]])
+    low, high = scores.interval("macro/markedness")
+    assert -0.8 < low < -0.6 < high < -0.4
+    assert "-0.600 [" in scores.report("markedness", intervals=True)

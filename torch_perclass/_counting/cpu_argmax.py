@@ -1,0 +1,86 @@
+"""`best_class` for eager CPU tensors. torch's own argmax is a scalar loop; these are not."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .decisions import widen
+from .tuning import ARGMAX_BLOCK, FEW_SCORES, LONG_ROW, POOLED_CLASSES
+
+Array = NDArray[Any]
+
+
+def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """As `decisions.best_class`."""
+    index = torch.from_numpy(argmax(scores, axis))
+    return index.clamp(min=0), index < 0
+
+
+def argmax(scores: Tensor, axis: int) -> Array:
+    """The first index of the highest score, or -1 where a score is NaN."""
+    if scores.numel() > FEW_SCORES:
+        rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
+        index = np.empty(rows.shape[:-1], np.int16 if rows.shape[-1] < 2**15 else np.int32)
+        _fill(index, rows)
+        return index
+    array = widen(scores).numpy()
+    best = np.asarray(array.argmax(axis))
+    return np.where(np.isnan(array).any(axis), -1, best) if _has_nan(array) else best
+
+
+def _has_nan(array: Array) -> bool:
+    # argmax stops at a NaN, and is a quicker call than max() or isnan().any().
+    return math.isnan(array.item(array.argmax()))
+
+
+def _fill(index: Array, rows: Tensor) -> None:
+    """Write the argmax over the last axis into `index`, a block at a time, for any strides."""
+    size, classes = rows.numel(), rows.shape[-1]
+    planar = rows.ndim > 2 and rows.stride(-1) != 1 and rows.movedim(-1, 1).is_contiguous()
+    if size > max(ARGMAX_BLOCK, classes) and not (
+        planar and classes >= POOLED_CLASSES and len(rows) == 1
+    ):
+        if len(rows) == 1:
+            return _fill(index[0], rows[0])
+        step = max(1, ARGMAX_BLOCK * len(rows) // size)
+        for start in range(0, len(rows), step):
+            _fill(index[start : start + step], rows[start : start + step])
+        return
+
+    best, highest = _pool(rows.movedim(-1, 1).flatten(2)) if planar else _by_rows(rows)
+    if _has_nan(highest):
+        best[np.isnan(highest)] = -1
+    index[...] = best.reshape(index.shape)
+
+
+def _by_rows(rows: Tensor) -> tuple[Array, Array]:
+    """The argmax and the maximum over the last axis, flattened."""
+    classes = rows.shape[-1]
+    array = widen(rows).numpy().reshape(-1, classes)
+    if classes >= LONG_ROW and array.strides[1] == array.itemsize:
+        best = array.argmax(1)
+        return best, array[np.arange(len(array)), best]
+    # A short row wastes the vector loop, so each class becomes a long one. Of the classes that
+    # reach the maximum, the first has the largest countdown.
+    planes = np.ascontiguousarray(array.T)
+    highest = planes.max(0)
+    countdown = np.arange(classes, 0, -1, dtype=np.min_scalar_type(classes))[:, None]
+    first = ((planes == highest).view(np.uint8) * countdown).max(0)
+    return np.subtract(classes, first, dtype=np.int32), highest
+
+
+def _pool(scores: Tensor) -> tuple[Array, Array]:
+    """The argmax and the maximum over the middle of three contiguous axes."""
+    # Seen as the channels of a C x 1 image, the last axis is in channels-last layout with no
+    # copy, and there max pooling is vectorised. It keeps the first of ties, and any NaN.
+    # The strides are spelled out, since torch tells the layout from those of size-1 axes too.
+    images, classes, size = scores.shape
+    image = scores.as_strided((images, size, classes, 1), (classes * size, 1, size, size))
+    highest, best = torch.nn.functional.max_pool2d_with_indices(image, (classes, 1))
+    return best.numpy(), widen(highest).numpy()

@@ -1,0 +1,261 @@
+"""Arguments of `update` to one `Batch`. Only shapes and dtypes are looked at, never values."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._schema.options import Options
+
+Shape = tuple[int, ...]
+
+_UNSIGNED = (torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
+_SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
+_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_DTYPES = frozenset(_UNSIGNED + _SIGNED + _FLOATS)
+
+
+class Batch(NamedTuple):
+    """Tensors shaped like the samples, or broadcastable to that shape.
+
+    Multiclass scores and soft targets have the class axis `axis` as well. For multilabel a
+    sample is an entry, and the last axis holds the labels.
+    """
+
+    preds: Tensor
+    target: Tensor
+    axis: int | None = None
+    mask: Tensor | None = None
+    weight: Tensor | None = None
+    group: Tensor | None = None
+
+    def to(self, device: torch.device) -> Batch:
+        moved: list[Any] = [_send(x, device) if isinstance(x, Tensor) else x for x in self]
+        return Batch(*moved)
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    # A blocking copy of, say, a padding mask would wait for all the GPU's queued work. CUDA takes
+    # pageable memory at once; pinned memory it reads later, when the caller may have changed it.
+    to_gpu = tensor.is_cpu and device.type == "cuda" and not torch.compiler.is_compiling()
+    return tensor.to(device, non_blocking=to_gpu and not tensor.is_pinned())
+
+
+def as_tensor(name: str, given: Any) -> Tensor:
+    """A dense tensor of real numbers, outside any autograd graph."""
+    tensor = given if type(given) is Tensor else _convert(name, given)
+    if tensor.dtype not in _DTYPES:
+        raise TypeError(
+            f"{name} has dtype {tensor.dtype}; expected bool, integers or floats of 16 bits "
+            "or more. Convert it first, as with .float()."
+        )
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} is sparse or nested; expected a dense tensor. Densify or pad it.")
+    return tensor.detach() if tensor.requires_grad else tensor
+
+
+def _convert(name: str, given: Any) -> Tensor:
+    if isinstance(given, Tensor):
+        if hasattr(given, "full_tensor"):
+            raise TypeError(f"{name} is a DTensor; pass its .full_tensor() or .to_local().")
+        return given
+    if isinstance(given, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array; pass its .data, and mask=~{name}.mask.")
+    try:
+        if isinstance(given, list | tuple) and given and all(isinstance(x, Tensor) for x in given):
+            return torch.stack(given)
+        array = np.asarray(given)
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"{name} does not form an array ({error}). Pad its rows to one length, "
+            "or pass them one by one."
+        ) from None
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise TypeError(
+            f"{name} is {type(given).__name__} of {array.dtype}; expected a tensor, array or list "
+            "of numbers. Map names to indices, and take the logits out of a model's output."
+        )
+    # torch shares only memory that is writeable, in native byte order and strides forward.
+    dtype = np.dtype(f"{array.dtype.kind}{array.itemsize}")
+    shared = array.flags.writeable and all(
+        s >= 0 and s % dtype.itemsize == 0 for s in array.strides
+    )
+    return torch.from_numpy(array.astype(dtype, order="K", copy=not shared).view(dtype))
+
+
+def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
+    """Work out what the arguments are, or refuse them."""
+    preds, target = as_tensor("preds", preds), as_tensor("target", target)
+    batch = _READERS[options.task.name](options, preds, target)
+    if (group is None) != (options.num_groups is None):
+        raise ValueError(
+            f"group is {'missing' if group is None else 'given'}, but the metric has "
+            f"num_groups={options.num_groups}. Pass both or neither."
+        )
+    if mask is None and weight is None and group is None:
+        return batch
+    if weight is not None and not options.use_weights:
+        raise ValueError("sample_weight is given, so build the metric with use_weights=True.")
+
+    if options.task.multilabel:
+        axis, rows = _class_axis(options, target), batch.target.shape[:-1]
+        mask = None if mask is None else _fit("mask", mask, target.shape).movedim(axis, -1)
+        weight = None if weight is None else _fit("sample_weight", weight, rows)[..., None]
+        group = None if group is None else _fit("group", group, rows)[..., None]
+    else:
+        samples: Shape = batch.target.shape
+        if batch.axis is not None and len(samples) == preds.ndim:  # soft targets
+            samples = _without(samples, batch.axis)
+        mask = None if mask is None else _fit("mask", mask, samples, target.shape)
+        weight = None if weight is None else _fit("sample_weight", weight, samples, target.shape)
+        group = None if group is None else _fit("group", group, samples, target.shape)
+    return Batch(batch.preds, batch.target, batch.axis, mask, weight, group)
+
+
+def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
+    shape, classes = preds.shape, options.num_classes
+    floats = preds.is_floating_point()
+    if floats and len(shape) == 2 and options.class_dim is None:
+        # The usual batch. At small sizes the general reading below would outweigh the counting.
+        if shape[1] == classes and target.shape == (shape[0],):
+            return Batch(preds, target, 1)
+
+    if floats or (options.class_dim or 0) in range(-len(shape), len(shape)):
+        axis = _class_axis(options, preds)
+        size = shape[axis] if shape else 1
+    else:  # labels need not have the axis that class_dim names in scores
+        axis = size = 0
+    if floats and size == classes:
+        samples = _without(shape, axis)
+        soft = len(shape) > 1 and target.shape == shape
+        if soft or target.shape in (samples, (*shape[:axis], 1, *shape[axis + 1 :])):
+            if soft or target.shape == shape[:-1]:
+                _warn_if_ambiguous(options, shape)
+            return Batch(preds, target if soft else _reshape(target, samples), axis)
+
+    if (not floats or len(shape) <= 1 or size == 1) and _alike(shape, target.shape):
+        if options.top_k > 1:
+            raise ValueError(
+                f"top_k={options.top_k} needs float scores with a class axis of size {classes}, "
+                f"but preds are labels: {_show(preds)}. Pass the model's scores."
+            )
+        if len(shape) > 1 and size == classes:
+            _warn(
+                f"preds are {_show(preds)}, so each value is read as a label, though axis {axis} "
+                "has the size of a class axis. If they are one-hot, pass preds.float() or "
+                f".argmax({axis}). If they are labels, flatten preds and target."
+            )
+        return _pair(preds, target)
+
+    if floats and len(shape) > 1 and shape[-1] == classes and target.shape in (shape[:-1], shape):
+        fix = "The class axis seems to be the last: pass class_dim=-1."
+    elif not floats and size == classes:
+        fix = "Integer preds are always labels; if they are scores or one-hot, pass preds.float()."
+    elif floats and len(shape) > 1 and _alike(shape, target.shape):
+        fix = "If preds are labels, pass preds.long(); if they are scores, check num_classes."
+    else:
+        fix = "Check num_classes, class_dim and the order of the arguments; nothing is broadcast."
+    raise ValueError(
+        f"preds are {_show(preds)} and target is {_show(target)}. Expected float scores with "
+        f"{classes} classes on axis {axis} and a target without that axis, or labels of one "
+        f"shape. {fix}"
+    )
+
+
+def _read_binary(options: Options, preds: Tensor, target: Tensor) -> Batch:
+    if not _alike(preds.shape, target.shape):
+        raise ValueError(
+            f"preds are {_show(preds)} and target is {_show(target)}. task='binary' expects one "
+            "score or label for each target. For two scores per sample, use task='multiclass'."
+        )
+    return _pair(preds, target)
+
+
+def _read_multilabel(options: Options, preds: Tensor, target: Tensor) -> Batch:
+    shape, labels = preds.shape, options.num_classes
+    axis = _class_axis(options, preds)
+    if shape == (0,) == target.shape:
+        return Batch(preds.reshape(0, labels), target.reshape(0, labels))
+    if shape != target.shape or not shape or shape[axis] != labels:
+        raise ValueError(
+            f"preds are {_show(preds)} and target is {_show(target)}. task='multilabel' expects "
+            f"one shape for both, with {labels} labels on axis {axis}. Pass a multi-hot target, "
+            "and class_dim=-1 if the labels are on the last axis."
+        )
+    _warn_if_ambiguous(options, shape)
+    return Batch(preds.movedim(axis, -1), target.movedim(axis, -1))
+
+
+_READERS = {"multiclass": _read_multiclass, "binary": _read_binary, "multilabel": _read_multilabel}
+
+
+def _class_axis(options: Options, preds: Tensor) -> int:
+    if preds.ndim <= 1:
+        return 0
+    if options.class_dim is None:
+        return 1
+    if not -preds.ndim <= options.class_dim < preds.ndim:
+        raise ValueError(
+            f"class_dim is {options.class_dim}, but preds are {_show(preds)}; "
+            f"expected an axis from {-preds.ndim} to {preds.ndim - 1}."
+        )
+    return options.class_dim % preds.ndim
+
+
+def _fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
+    """A keyword argument shaped like `shape` or its leading axes, made broadcastable to it."""
+    tensor = as_tensor(name, given)
+    own: Shape = tensor.shape
+    if own == shape:
+        return tensor
+    if len(own) > len(shape) and _alike(own, shape):
+        return tensor.reshape(shape)
+    if own == shape[: len(own)]:
+        return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
+    if own == target[: len(own)] and _alike(target, shape):  # it has the target's axis of size 1
+        return _fit(name, tensor, target).expand(target).reshape(shape)
+    raise ValueError(
+        f"{name} has shape {tuple(own)}; expected {tuple(shape)} or its leading axes. "
+        "Nothing else is broadcast: expand it first."
+    )
+
+
+def _pair(preds: Tensor, target: Tensor) -> Batch:
+    """Two tensors that are `_alike`, in the shorter of their shapes."""
+    shape = preds.shape if preds.ndim < target.ndim else target.shape
+    return Batch(_reshape(preds, shape), _reshape(target, shape))
+
+
+def _alike(a: Shape, b: Shape) -> bool:
+    """Whether two shapes are equal, give or take one axis of size 1."""
+    short, long = (a, b) if len(a) < len(b) else (b, a)
+    return a == b or any(n == 1 and _without(long, i) == short for i, n in enumerate(long))
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return (*shape[:axis], *shape[axis + 1 :])
+
+
+def _reshape(tensor: Tensor, shape: Shape) -> Tensor:
+    return tensor if tensor.shape == shape else tensor.reshape(shape)
+
+
+def _show(tensor: Tensor) -> str:
+    return f"{tensor.dtype} of shape {tuple(tensor.shape)}"
+
+
+def _warn_if_ambiguous(options: Options, shape: Shape) -> None:
+    if options.class_dim is None and len(shape) > 2 and shape[-1] == options.num_classes:
+        _warn(
+            "Both axis 1 and the last axis of preds could be the class axis; taking axis 1. "
+            "Pass class_dim=1 or class_dim=-1 to say which it is."
+        )
+
+
+def _warn(message: str) -> None:
+    if not torch.compiler.is_compiling():  # a warning would break the graph
+        warnings.warn(message, stacklevel=2)

@@ -1,0 +1,1 @@
+"""The accumulators, over one shared life cycle."""

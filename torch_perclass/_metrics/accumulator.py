@@ -1,0 +1,196 @@
+"""The life cycle that all accumulators share: device, reset, merge, sync, checkpoint, pickle."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from .._counting import dispatch
+from .._counting.inputs import Batch
+from .._counting.state import State
+from .._ranks import sync as ranks
+from .._results.result import Result, view_of
+from .._schema.checks import check_flag
+from .._schema.faults import Fault, InvalidInputError, describe
+from .._schema.layout import layout_for
+from .._schema.options import Options
+from .._schema.snapshot import Snapshot
+from .._storage import checkpoints, pickles
+
+R = TypeVar("R", bound=Result[Any])
+A = TypeVar("A", bound="Accumulator[Any]")
+
+
+class Accumulator(nn.Module, ABC, Generic[R]):
+    """A module that adds batches to counts of a fixed size, and gives a result of type `R`."""
+
+    _is_replica = False  # nn.DataParallel sets it on its copies
+
+    def __init__(self, options: Options, arguments: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._options, self._persistent = options, False
+        self.sync_on_compute = check_flag("sync_on_compute", arguments["sync_on_compute"])
+        self.process_group = arguments["process_group"]
+        self._state = State(layout_for(options), torch.empty(0, device=arguments["device"]).device)
+
+    @abstractmethod
+    def _result(self, snapshot: Snapshot) -> R: ...
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes, or of labels."""
+        return self._options.num_classes
+
+    @property
+    def device(self) -> torch.device:
+        """Where the counts are."""
+        return self._state.device
+
+    def _update(self, given: Batch) -> None:
+        if (batch := self._to_common_device(given)) is not None:
+            dispatch.count(self._state, batch)
+
+    def _update_and_score(self, given: Batch) -> R:
+        batch = self._to_common_device(given)
+        own = State(self._state.layout, torch.device("meta") if batch is None else self.device)
+        if batch is not None:
+            dispatch.count(own, batch)
+            self._state.add(own.counts)
+        return self._result(Snapshot(own.layout, own.counts))
+
+    def _to_common_device(self, batch: Batch) -> Batch | None:
+        if self._is_replica:
+            raise RuntimeError(
+                "This metric is a replica made by nn.DataParallel, whose counts would be lost. "
+                "Update it outside the wrapped module, or use DistributedDataParallel."
+            )
+        return self._state.to_common_device(batch)
+
+    def compute(self, *, sync: bool | None = None) -> R:
+        """The result of all batches since the last `reset`. The metric does not change.
+
+        Args:
+            sync: Whether to sum over the ranks, which must then all call this. None follows
+                `sync_on_compute`.
+
+        Raises:
+            InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
+        """
+        layout = self._state.layout
+        with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
+            counts = local = self._state.read()
+            if self.sync_on_compute if sync is None else check_flag("sync", sync):
+                counts = ranks.sum_over_ranks(local, self._options, self.process_group)
+            snapshot = Snapshot(
+                layout, layout.copy_for_result(local) if counts is local else counts
+            )
+        result = self._result(snapshot)
+        if self._options.on_invalid != "skip":
+            tallies = snapshot.tallies.tolist()
+            if faults := {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}:
+                message = describe(faults, self._options, {})
+                raise InvalidInputError(f"{message} This error's .scores has the rest.", result)
+        return result
+
+    def reset(self) -> None:
+        """Set the counts to zero, in place, so compiled code and CUDA graphs stay valid."""
+        self._state.reset()
+
+    def clone(self: A) -> A:
+        """An independent copy with the same options, counts and process group."""
+        return copy.deepcopy(self)
+
+    def merge_state(self: A, other: Accumulator[Any] | Result[Any]) -> A:
+        """Add the counts of another metric or of a result, and return this metric."""
+        if isinstance(other, Accumulator):
+            snapshot = other._snapshot()  # noqa: SLF001
+        elif not isinstance(other, Result):
+            raise TypeError(f"Got {type(other).__name__}; expected a metric or its result.")
+        elif view_of(other).selection is None:
+            snapshot = view_of(other).snapshot
+        else:
+            raise ValueError("Cannot merge a selection of classes. Merge first, then select.")
+        if differences := self._options.counting_differences(snapshot.options):
+            raise ValueError(f"Cannot merge counts made with other options: {differences}.")
+        self._state.add(snapshot.counts)
+        return self
+
+    def persistent(self: A, mode: bool = True) -> A:
+        """Put this rank's counts into `state_dict()`, to resume an epoch. Returns this metric."""
+        self._persistent = check_flag("mode", mode)
+        return self
+
+    def _snapshot(self) -> Snapshot:
+        """This rank's counts, to be used at once: they are not copied."""
+        return Snapshot(self._state.layout, self._state.counts)
+
+    def _apply(self: A, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> A:
+        # Only the device is taken from `fn`: a cast would round the counts.
+        try:
+            device = fn(torch.empty(0, device=self.device)).device
+        except (NotImplementedError, RuntimeError):
+            if self.device.type != "meta":
+                raise
+            device = fn(torch.empty(0, device="cpu")).device  # nothing can be copied off meta
+        if device != self.device:
+            self._state.move(device)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self._persistent:
+            snapshot = Snapshot(self._state.layout, self._state.read())
+            destination[prefix + "_state"] = checkpoints.pack(snapshot, ranks.rank_and_world())
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        # torch hands each module a dict of its own, so this does not touch the caller's.
+        stored = state_dict.pop(prefix + "_state", None)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+        if stored is None:
+            return
+        try:
+            counts = checkpoints.unpack(stored, self._options, ranks.rank_and_world())
+        except ValueError as error:
+            errors = args[-1]
+            errors.append(f"Cannot load {prefix}_state. {error}")
+            return
+        self.reset()
+        if counts is not None:
+            self._state.add(counts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {
+            k: v for k, v in vars(self).items() if k not in ("_options", "_compiled_call_impl")
+        }
+        if self.process_group is not None:
+            state["process_group"] = ranks.LOST_GROUP
+        return state | {"_state": pickles.pack(self._snapshot())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        packed = state["_state"]
+        if isinstance(packed, Tensor):
+            packed = pickles.from_release_0_1(state["_options"], packed)
+        snapshot = pickles.unpack(packed)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        # A new state is outside inference mode, and shares no memory with the sender.
+        self._options, self._state = snapshot.options, State(snapshot.layout, snapshot.device)
+        self._state.add(snapshot.counts)
+
+    def __deepcopy__(self: A, memo: dict[int, Any]) -> A:
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        twin.process_group = self.process_group
+        return twin
+
+    def __copy__(self: A) -> A:
+        return self.clone()
+
+    def extra_repr(self) -> str:
+        """The task and the number of classes, for `repr`."""
+        return f"num_classes={self.num_classes}, task={self._options.task.name!r}"

@@ -1,0 +1,118 @@
+"""The accumulator of hits and mistakes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+from torch import Tensor
+
+from .._counting.inputs import read
+from .._results.scores import Scores
+from .._schema.options import Options
+from .._schema.snapshot import Snapshot
+from .._stats.scores_view import ScoresView
+from .accumulator import Accumulator
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch.distributed import ProcessGroup
+
+    Data = Tensor | ArrayLike
+
+
+class PerClassMetrics(Accumulator[Scores]):
+    """Counts a classifier's hits and mistakes batch by batch, on the device.
+
+    >>> metric = PerClassMetrics(class_names=["cat", "dog"])
+    >>> metric.update([0, 1, 1], [0, 0, 1])
+    >>> metric.compute().recall.tolist()
+    [0.5, 1.0]
+
+    Args:
+        num_classes: The number of classes, or of labels for multilabel. It may be left out
+            with `class_names` and for the binary task.
+        class_names: Names in class order, or a mapping from index to name. They may repeat.
+        task: "multiclass" (segmentation and token tagging too), "binary" or "multilabel".
+        ignore_index: Samples with this target are dropped. It may be a class, or lie outside.
+        class_dim: The class axis of the scores. None is axis 1, as in `cross_entropy`.
+        top_k: The prediction is the target where it is among the k best, else the best.
+        threshold: A probability above it is positive. Multilabel also takes one per label.
+        from_logits: Whether binary or multilabel scores are logits. It is never guessed.
+        zero_division: The value of a 0/0: 0, 1 or NaN, as in scikit-learn. With None it shows
+            as NaN for its class and counts as 0 in averages.
+        on_invalid: "raise" raises in `update` on the CPU, and in `compute` on an accelerator or
+            compiled. "defer" always raises in `compute`. "skip" tallies and leaves them out.
+        use_weights: Keep float64 sums, and let `update` take `sample_weight`.
+        num_groups: Keep counts for each of so many groups; `update` then needs `group`.
+        keep_matrix: False keeps three counts per class in place of the matrix. None keeps the
+            matrix while it fits 128 MiB.
+        sync_on_compute: Whether `compute` sums over the ranks by default.
+        process_group: The ranks to sum over. None is all of them.
+        device: Where the counts start. From the CPU they follow the inputs to their device.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        *,
+        class_names: Iterable[object] | Mapping[Any, object] | None = None,
+        task: Literal["multiclass", "binary", "multilabel"] = "multiclass",
+        ignore_index: int | None = None,
+        class_dim: int | None = None,
+        top_k: int = 1,
+        threshold: float | Sequence[float] | Tensor = 0.5,
+        from_logits: bool = False,
+        zero_division: float | None = None,
+        on_invalid: Literal["raise", "defer", "skip"] = "raise",
+        use_weights: bool = False,
+        num_groups: int | None = None,
+        keep_matrix: bool | None = None,
+        sync_on_compute: bool = True,
+        process_group: ProcessGroup | None = None,
+        device: torch.device | str | int | None = None,
+    ) -> None:
+        super().__init__(Options.check(locals()), locals())
+
+    def _result(self, snapshot: Snapshot) -> Scores:
+        return Scores(ScoresView(snapshot))
+
+    def update(
+        self,
+        preds: Data,
+        target: Data,
+        *,
+        mask: Data | None = None,
+        sample_weight: Data | None = None,
+        group: Data | None = None,
+    ) -> None:
+        """Add a batch. On an accelerator this never waits for the device.
+
+        Args:
+            preds: Float scores or integer labels, as a tensor, an array or a list.
+            target: Labels; or, against multiclass scores, one-hot or soft rows.
+            mask: Where it is False or 0, a sample is as if never given.
+            sample_weight: How much each sample counts. Needs `use_weights`.
+            group: The index of each sample's group. Needs `num_groups`.
+
+        The three keywords are shaped like the target or like its leading axes.
+
+        Raises:
+            InvalidInputError: For invalid values, as `on_invalid` says. Nothing is counted then.
+        """
+        self._update(read(self._options, preds, target, mask, sample_weight, group))
+
+    def forward(
+        self,
+        preds: Data,
+        target: Data,
+        *,
+        mask: Data | None = None,
+        sample_weight: Data | None = None,
+        group: Data | None = None,
+    ) -> Scores:
+        """As `update`, and return the scores of this batch alone, on this rank alone."""
+        return self._update_and_score(
+            read(self._options, preds, target, mask, sample_weight, group)
+        )

@@ -1,0 +1,1 @@
+"""Reports, plots, rows and logger keys, all made from a view."""

@@ -1,0 +1,96 @@
+"""A report's content as text, Markdown or HTML. All escaping happens here."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .text import width
+
+LINE = 80  # terminal columns
+
+
+class Page(NamedTuple):
+    """Only the first entry of a row, and the items of a note, hold users' text."""
+
+    header: list[str]
+    classes: list[list[str]]
+    omitted: str  # what the table leaves out, or ""
+    averages: list[list[str]]
+    notes: list[tuple[str, list[str]]]  # a title and its items
+
+
+def as_text(page: Page) -> str:
+    rows = [page.header, *page.classes, *page.averages]
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+
+    def line(row: list[str]) -> str:
+        first = row[0] + " " * (widths[0] - width(row[0]))
+        rest = (entry.rjust(size) for entry, size in zip(row[1:], widths[1:], strict=True))
+        return "  ".join([first, *rest]).rstrip()
+
+    lines = [line(row) for row in [page.header, *page.classes]]
+    lines += [page.omitted] if page.omitted else []
+    lines += ["", *map(line, page.averages)]
+    lines += [""] if page.notes else []
+    for title, items in page.notes:
+        lines.append(f"{title}:")
+        for number, item in enumerate(items, 1):
+            item += "," if number < len(items) else ""
+            if width(f"{lines[-1]} {item}") > LINE:
+                lines.append(" ")
+            lines[-1] += f" {item}"
+    return "\n".join(lines)
+
+
+def as_markdown(page: Page) -> str:
+    def escape(text: str) -> str:
+        # A dot or a colon inside a word could start an automatic link.
+        return re.sub(r"[\\`*_\[\]<>|$&~@#!]|[.:](?=[A-Za-z/])", r"\\\g<0>", text)
+
+    rows = [page.header, [":--", *["--:"] * (len(page.header) - 1)]]
+    rows += [[escape(row[0]), *row[1:]] for row in page.classes]
+    rows += [[f"**{row[0]}**", *row[1:]] for row in page.averages]
+    parts = ["\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in rows), page.omitted]
+    parts += [f"**{title}:** {', '.join(map(escape, items))}" for title, items in page.notes]
+    return "\n\n".join(filter(None, parts))
+
+
+def as_html(page: Page) -> str:
+    def escape(text: str) -> str:
+        # Alone in an element, a $ or \ cannot open a formula for a notebook's MathJax.
+        safe = re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
+        return f'<bdi dir="ltr">{safe}</bdi>'  # a right-to-left name must not reorder its line
+
+    def row(entries: list[str], tag: str, style: str = "") -> str:
+        style += "padding:.15em .7em;text-align:"
+        first = f'<{tag} style="{style}left;overflow-wrap:anywhere">{escape(entries[0])}</{tag}>'
+        rest = (f'<{tag} style="{style}right;white-space:nowrap">{c}</{tag}>' for c in entries[1:])
+        return f"<tr>{first}{''.join(rest)}</tr>"
+
+    lines = [
+        '<div class="tex2jax_ignore mathjax_ignore">',
+        '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">',
+        f'<thead style="border-bottom:1px solid">{row(page.header, "th")}</thead>',
+        "<tbody>",
+        *(row(entries, "td") for entries in page.classes),
+    ]
+    if page.omitted:
+        span = f'colspan="{len(page.header)}" style="padding:.15em .7em;text-align:left"'
+        lines.append(f"<tr><td {span}><i>{page.omitted}</i></td></tr>")
+    lines += ["</tbody>", '<tfoot style="border-top:1px solid">']
+    lines += [row(entries, "td", "font-weight:bold;") for entries in page.averages]
+    lines += ["</tfoot>", "</table>"]
+    lines += [
+        f"<p><b>{title}:</b> {', '.join(map(escape, items))}</p>" for title, items in page.notes
+    ]
+    return "\n".join([*lines, "</div>"])
+
+
+FORMATS: dict[str, Callable[[Page], str]] = {
+    "text": as_text,
+    "markdown": as_markdown,
+    "html": as_html,
+}

@@ -1,0 +1,82 @@
+"""Class names made fit to show: printable, measured in terminal columns, and told apart."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from .._schema.classes import Classes
+
+_JOINER, _NON_JOINER, _AS_EMOJI = "\u200d", "\u200c", "\ufe0f"
+_SKIN_TONES = range(0x1F3FB, 0x1F400)
+_HANGUL_TAILS = range(0x1160, 0x1200)  # vowels and finals that join the syllable before them
+
+
+def printable(text: str) -> str:
+    """Spell out what would steer a terminal or reorder a line, such as a newline or an escape."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1]
+        if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+        and c not in (_JOINER, _NON_JOINER)
+        else c
+        for c in text
+    )
+
+
+def width(text: str) -> int:
+    """How many columns of a terminal the text takes."""
+    if text.isascii():
+        return len(text)
+    total, last, previous = 0, 0, ""
+    for char in text:
+        category = unicodedata.category(char)
+        if char == _AS_EMOJI and last == 1:
+            total, last = total + 1, 2
+        elif not (
+            category in ("Mn", "Me", "Cf")
+            or ord(char) in _HANGUL_TAILS
+            or (ord(char) in _SKIN_TONES and last == 2)
+            or (previous == _JOINER and category == "So")
+        ):
+            last = 2 if unicodedata.east_asian_width(char) in "WF" else 1
+            total += last
+        previous = char
+    return total
+
+
+def shorten(text: str, room: int) -> str:
+    if width(text) <= room:
+        return text
+    kept = text[: 4 * room]
+    while width(kept) > room - 3:
+        kept = kept[:-1]
+    return kept.rstrip() + "..."
+
+
+def labels(classes: Classes, positions: Sequence[int], room: int | None) -> list[str]:
+    """The names of some classes, with the index behind those that would look alike."""
+    names, indices = classes.all_names, [classes.indices[p] for p in positions]
+    if names is None:
+        return [str(index) for index in indices]
+
+    def fit(index: int, suffix: str = "") -> str:
+        text = printable(names[index])
+        return (text if room is None else shorten(text, room - len(suffix))) + suffix
+
+    repeats, looks = Counter(names), Counter(fit(index) for index in set(indices))
+    return [
+        fit(i, f" #{i}")
+        if repeats[names[i]] > 1 or looks[fit(i)] > 1 or not names[i].strip()
+        else fit(i)
+        for i in indices
+    ]
+
+
+def amount(count: float) -> str:
+    """A count, or a sum of weights."""
+    if isinstance(count, int) or 1000 <= count < 1e15:
+        return f"{round(count):,}"
+    return f"{count:.4g}"

@@ -1,0 +1,91 @@
+"""The sum over ranks: one check that they agree, then one all-reduce."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from .._schema.options import Options
+
+LOST_GROUP = "lost in pickling"  # pickles hold this text in place of a process group
+_FIELD = 64  # bytes for each option in the check
+
+
+def _is_running() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def rank_and_world() -> tuple[int, int]:
+    return (dist.get_rank(), dist.get_world_size()) if _is_running() else (0, 1)
+
+
+def sum_over_ranks(counts: Tensor, options: Options, group: Any) -> Tensor:
+    """The sum of every rank's `counts` as a new tensor; outside a world, `counts` itself."""
+    if group == LOST_GROUP:
+        raise RuntimeError(
+            "This metric was pickled, and its process_group could not be. Set "
+            "metric.process_group again (None is all ranks), or call compute(sync=False)."
+        )
+    if group is None and not _is_running():
+        return counts
+    if dist.get_rank(group) < 0:
+        raise RuntimeError(
+            f"Rank {dist.get_rank()} is not in the metric's process_group. Pass the group that "
+            "holds this rank, or call compute(sync=False)."
+        )
+    device = _device_for(dist.get_backend_config(group), counts.device)
+    total = counts.to(device, copy=True)
+    try:
+        _check_alike(options, group, device)
+        dist.all_reduce(total, group=group)
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"The sum over ranks failed: {error}\nA rank may have died or never called "
+            "compute(). This rank's counts are intact: compute(sync=False) reads them."
+        ) from error
+    return total.to(counts.device)
+
+
+def _device_for(backends: str, own: torch.device) -> torch.device:
+    """A device that backends such as "cpu:gloo,cuda:nccl" take."""
+    # Its kind may not depend on `own`: a rank without data still has its counts on the CPU,
+    # and ranks that chose different backends would wait for each other for ever.
+    kinds = [pair.partition(":")[0] for pair in backends.split(",")]
+    kind = "cpu" if "cpu" in kinds else kinds[0]
+    return own if own.type == kind else torch.device(kind)
+
+
+def _check_alike(options: Options, group: Any, device: torch.device) -> None:
+    """Raise the same error on every rank if any two differ in an option."""
+    values = options.plain()
+    fields = [list(_field(value)) for value in values.values()]
+    mine = torch.tensor(fields, dtype=torch.uint8, device=device)
+    gathered = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(gathered, mine, group=group)
+
+    table = torch.stack(gathered).cpu().numpy()
+    ranks = dist.get_process_group_ranks(group or dist.group.WORLD)
+    differences = []
+    for name, column in zip(values, table.swapaxes(0, 1), strict=True):
+        if other := int((column != column[0]).any(1).argmax()):
+            sides = [
+                f"{column[i].tobytes().decode().strip()} on rank {ranks[i]}" for i in (0, other)
+            ]
+            differences.append(f"{name} is {' and '.join(sides)}")
+    if differences:
+        raise ValueError(
+            f"The ranks' metrics differ: {'; '.join(differences)}. Build the metric alike on "
+            "every rank, and compute several metrics in the same order."
+        )
+
+
+def _field(value: object) -> bytes:
+    """A value in a fixed size: readable if it is short, else its start and a hash."""
+    text = ascii(value)
+    if len(text) > _FIELD:
+        text = f"{text[:36]}... (hash {hashlib.sha256(text.encode()).hexdigest()[:16]})"
+    return text.ljust(_FIELD).encode()

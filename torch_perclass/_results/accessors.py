@@ -1,0 +1,107 @@
+"""The per-class scores as attributes, shared by a result and its averages."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from functools import partial
+
+from torch import Tensor
+
+from .._stats.formulas import Score, fbeta
+
+
+class Accessors(ABC):
+    """Each score as a tensor: one value per class, or a single one for an average."""
+
+    @abstractmethod
+    def __getitem__(self, name: str) -> Tensor: ...
+
+    @abstractmethod
+    def _evaluate(self, score: Score) -> Tensor:
+        """The values of a score that has no name, because it takes an argument."""
+
+    @property
+    def precision(self) -> Tensor:
+        """TP / (TP + FP): how often a prediction of the class is right."""
+        return self["precision"]
+
+    @property
+    def recall(self) -> Tensor:
+        """TP / (TP + FN): how much of the class is found."""
+        return self["recall"]
+
+    @property
+    def sensitivity(self) -> Tensor:
+        """Another name for `recall`."""
+        return self["sensitivity"]
+
+    @property
+    def specificity(self) -> Tensor:
+        """TN / (TN + FP): how much of the other classes is kept out."""
+        return self["specificity"]
+
+    @property
+    def npv(self) -> Tensor:
+        """TN / (TN + FN): the negative predictive value."""
+        return self["npv"]
+
+    @property
+    def fpr(self) -> Tensor:
+        """FP / (FP + TN): the false positive rate, 1 - specificity."""
+        return self["fpr"]
+
+    @property
+    def fnr(self) -> Tensor:
+        """FN / (FN + TP): the false negative rate, 1 - recall."""
+        return self["fnr"]
+
+    @property
+    def f1(self) -> Tensor:
+        """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
+        return self["f1"]
+
+    @property
+    def dice(self) -> Tensor:
+        """Another name for `f1`."""
+        return self["dice"]
+
+    @property
+    def iou(self) -> Tensor:
+        """TP / (TP + FP + FN): intersection over union."""
+        return self["iou"]
+
+    @property
+    def jaccard(self) -> Tensor:
+        """Another name for `iou`."""
+        return self["jaccard"]
+
+    @property
+    def informedness(self) -> Tensor:
+        """Recall + specificity - 1: Youden's J."""
+        return self["informedness"]
+
+    @property
+    def gmean(self) -> Tensor:
+        """The geometric mean of recall and specificity."""
+        return self["gmean"]
+
+    @property
+    def lr_positive(self) -> Tensor:
+        """Recall / FPR: the positive likelihood ratio. It may be infinite."""
+        return self["lr_positive"]
+
+    @property
+    def lr_negative(self) -> Tensor:
+        """FNR / specificity: the negative likelihood ratio. It may be infinite."""
+        return self["lr_negative"]
+
+    def fbeta(self, beta: float) -> Tensor:
+        """The F-score that holds recall `beta` times as important as precision.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).fbeta(2).round(decimals=2).tolist()
+        [0.79, 0.95]
+        """
+        if not 0 <= beta < math.inf:
+            raise ValueError(f"beta is {beta}; expected a finite number of at least 0.")
+        return self._evaluate(Score("fbeta", partial(fbeta, beta=float(beta))))

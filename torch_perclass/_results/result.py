@@ -1,0 +1,141 @@
+"""What all results share: they are immutable values that add up, move and are stored."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from .._schema.checks import check_int
+from .._schema.snapshot import Snapshot
+from .._stats import ranking
+from .._stats.view import View
+from .._storage import pickles
+
+V = TypeVar("V", bound=View)
+R = TypeVar("R", bound="Result[Any]")
+
+
+class Result(ABC, Generic[V]):
+    """A thin front for a view, which does the work."""
+
+    _view_type: ClassVar[type[View]]
+    _view: V
+
+    def __init__(self, _view: V, /, *_old: Any) -> None:
+        if _old:  # pickles of release 0.1 call this with the options, the counts and the selection
+            self.__setstate__(pickles.from_release_0_1(_view, _old[0]) | {"selection": _old[1]})
+        else:
+            object.__setattr__(self, "_view", _view)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"Cannot set {name!r}: {type(self).__name__} is immutable.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.pack(self._view.snapshot) | {"selection": self._view.selection}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        view = self._view_type(pickles.unpack(state), state.get("selection"))
+        object.__setattr__(self, "_view", view)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each class; without names, its index as text."""
+        return self._view.classes.names
+
+    @property
+    def num_samples(self) -> Tensor:
+        """How many samples were counted, unweighted. For multilabel, rows."""
+        if (count := self._view.num_samples) is None:
+            raise ValueError("num_samples is unknown for a weighted matrix. Use support.sum().")
+        return count
+
+    @property
+    def num_ignored(self) -> Tensor:
+        """How many targets were `ignore_index`. For multilabel, entries."""
+        return self._view.num_ignored
+
+    @property
+    def num_invalid(self) -> Tensor:
+        """How many samples were left out as invalid. For multilabel, entries."""
+        return self._view.num_invalid
+
+    def select(self: R, classes: Iterable[int | str] | int | str) -> R:
+        """Narrow the per-class values, averages and matrix to some classes, by index or name.
+
+        As with scikit-learn's `labels=`, mistakes with the other classes still count. Overall
+        scores stay as they are, and an index always means the metric's own class.
+
+        >>> scores = Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> scores.select("cat").recall.tolist()
+        [0.75]
+        """
+        return type(self)(self._view_type(self._view.snapshot, self._view.classes.find(classes)))
+
+    def _worst(self, k: int, by: str) -> list[tuple[str, float]]:
+        names, values = self.class_names, self._view[by].tolist()
+        return [
+            (names[i], values[i]) for i in ranking.worst(self._view, by)[: check_int("k", k, 0)]
+        ]
+
+    def to(self: R, device: torch.device | str | int) -> R:
+        """The same result on another device.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).to("cpu").tp
+        tensor([3, 4])
+        """
+        return type(self)(self._view.to(device))
+
+    def __add__(self: R, other: R) -> R:
+        """The result of both results' samples together."""
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        mine, theirs = self._view, view_of(other)
+        if differences := mine.options.counting_differences(theirs.options):
+            raise ValueError(f"Cannot add counts made with other options: {differences}.")
+        if _presentation(mine) != _presentation(theirs):
+            raise ValueError(
+                "Cannot add results that differ in zero_division or in their selection of "
+                "classes. Use one zero_division, and select after adding."
+            )
+        total = mine.snapshot.counts + theirs.snapshot.counts.to(mine.snapshot.device)
+        return type(self)(self._view_type(Snapshot(mine.snapshot.layout, total), mine.selection))
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both hold the same counts and give the same scores, on whatever device."""
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        views = self._view, view_of(other)
+        # -1 stands in for the unknown num_samples of a weighted matrix.
+        mine, theirs = (view.snapshot.counts.cpu().nan_to_num(-1) for view in views)
+        return (
+            _presentation(views[0]) == _presentation(views[1])
+            and self.class_names == other.class_names
+            and mine.dtype == theirs.dtype
+            and torch.equal(mine, theirs)
+        )
+
+    @abstractmethod
+    def report(self, *, format: Any = "text") -> str:
+        """The result as a table."""
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def _repr_html_(self) -> str:
+        return self.report(format="html")
+
+
+def view_of(result: Result[V]) -> V:
+    """The view behind a result, for the code in this layer and above."""
+    return result._view  # noqa: SLF001
+
+
+def _presentation(view: View) -> tuple[object, ...]:
+    """What decides the values shown, beside the counts and the names."""
+    options, shapes = view.options, view.snapshot.layout.shapes
+    rules = options.ignored_class, repr(options.zero_division)
+    return shapes, options.num_groups, view.selection, rules

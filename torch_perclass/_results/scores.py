@@ -1,0 +1,400 @@
+"""The result of `PerClassMetrics`: frozen counts, and everything that follows from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, final, overload
+
+from torch import Tensor
+
+from .._counting.inputs import as_tensor
+from .._present import export, report
+from .._schema.checks import check_choice, check_int, level_of, listed
+from .._stats import ranking
+from .._stats.formulas import Score, weighted_kappa
+from .._stats.scores_view import ScoresView
+from .._storage import json_text, matrices, pickles
+from .accessors import Accessors
+from .result import Result, view_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+USUAL = ("precision", "recall", "specificity", "f1")
+
+
+@final
+class Scores(Result[ScoresView], Accessors):
+    """An immutable result, from `PerClassMetrics`, `from_matrix` or `from_json`.
+
+    Values are tensors on the metric's device, derived when asked for. Ratios are float64, or
+    float32 on a device that has none. `print(scores)` shows the report.
+
+    >>> scores = Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+    >>> scores.recall.tolist(), scores.macro.recall.item()
+    ([0.75, 1.0], 0.875)
+    """
+
+    _view_type = ScoresView
+
+    def __getitem__(self, name: str) -> Tensor:
+        """A score by name, such as "recall", "macro/f1" or "accuracy"."""
+        return self._view[name]
+
+    def _evaluate(self, score: Score) -> Tensor:
+        return self._view.tables.evaluate(score, None)
+
+    # Counts
+
+    @property
+    def matrix(self) -> Tensor:
+        """True classes in rows, predicted in columns. Multilabel: each [[TN, FP], [FN, TP]]."""
+        return self._view.matrix()
+
+    def normalized(self, over: Literal["true", "pred", "all"] = "true") -> Tensor:
+        """`matrix` as shares of each row ("true"), of each column ("pred") or of "all".
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).normalized().tolist()
+        [[0.75, 0.25], [0.0, 1.0]]
+        """
+        return self._view.normalized(over)
+
+    @property
+    def tp(self) -> Tensor:
+        """True positives: samples of the class that were predicted as it."""
+        return self["tp"]
+
+    @property
+    def fp(self) -> Tensor:
+        """False positives: other samples that were predicted as the class."""
+        return self["fp"]
+
+    @property
+    def fn(self) -> Tensor:
+        """False negatives: samples of the class that were predicted as another."""
+        return self["fn"]
+
+    @property
+    def tn(self) -> Tensor:
+        """True negatives: other samples that were not predicted as the class."""
+        return self["tn"]
+
+    @property
+    def support(self) -> Tensor:
+        """TP + FN: the samples of each class, or their weight."""
+        return self["support"]
+
+    # Averages and overall scores
+
+    @property
+    def macro(self) -> Average:
+        """The plain mean over the classes that occur, as in `scores.macro.f1`."""
+        return Average(self, "macro")
+
+    @property
+    def micro(self) -> Average:
+        """The scores of the classes' summed counts."""
+        return Average(self, "micro")
+
+    @property
+    def weighted(self) -> Average:
+        """The mean over the classes, weighted by support."""
+        return Average(self, "weighted")
+
+    @property
+    def accuracy(self) -> Tensor:
+        """The share of samples that are right. For multilabel, of rows right in every label."""
+        return self["accuracy"]
+
+    @property
+    def balanced_accuracy(self) -> Tensor:
+        """The mean recall of the classes with support."""
+        return self["balanced_accuracy"]
+
+    @property
+    def mcc(self) -> Tensor:
+        """Matthews' correlation coefficient; 0 where targets or predictions never vary."""
+        return self["mcc"]
+
+    @property
+    def kappa(self) -> Tensor:
+        """Cohen's kappa: the agreement beyond chance."""
+        return self["kappa"]
+
+    def weighted_kappa(self, weights: Literal["linear", "quadratic"]) -> Tensor:
+        """Cohen's kappa, with a mistake's cost growing with the distance of the class indices.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).weighted_kappa("linear").item()
+        0.75
+        """
+        check_choice("weights", weights, ("linear", "quadratic"))
+        if self._view.per_label:
+            raise ValueError("weighted_kappa is not defined for task='multilabel'.")
+        return weighted_kappa(self._view.whole_matrix(), 1 if weights == "linear" else 2)
+
+    # Groups
+
+    @property
+    def groups(self) -> Sequence[Scores]:
+        """The result of each group: `scores.groups[g]`."""
+        return Groups(self)
+
+    def by_group(self, name: str) -> Tensor:
+        """A score in each group: (groups, classes), or (groups,) for one such as "macro/f1".
+
+        >>> scores = PerClassMetrics(2, num_groups=2)([0, 1, 1], [0, 0, 1], group=[0, 0, 1])
+        >>> scores.by_group("accuracy").tolist()
+        [0.5, 1.0]
+        """
+        return self._view.group_tables()[name]
+
+    # Building
+
+    @staticmethod
+    def from_matrix(
+        matrix: Tensor | ArrayLike,
+        *,
+        class_names: Iterable[object] | None = None,
+        zero_division: float | None = None,
+    ) -> Scores:
+        """The scores of a square matrix with true classes in rows. Fractions are weights.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).accuracy.item()
+        0.875
+        """
+        options = {"class_names": class_names, "zero_division": zero_division}
+        return Scores(ScoresView(matrices.load(as_tensor("matrix", matrix), options)))
+
+    def to_json(self) -> str:
+        """The whole result as strict, versioned JSON, which `from_json` reads back exactly."""
+        return json_text.dump(self._view.snapshot, self._view.selection)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Scores:
+        """Read what `to_json` wrote, onto the CPU. Anything else raises `ValueError`.
+
+        >>> scores = Scores.from_matrix([[3, 1], [0, 4]])
+        >>> Scores.from_json(scores.to_json()) == scores
+        True
+        """
+        return Scores(ScoresView(*json_text.load(text)))
+
+    # Reading
+
+    def to_dict(
+        self,
+        names: Iterable[str] | str = USUAL,
+        *,
+        prefix: str = "",
+        sep: str = "/",
+        per_class: bool = True,
+    ) -> dict[str, float]:
+        """Flat values for a logger, under keys such as `recall/cat`, `macro/recall`, `accuracy`.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).to_dict("recall")
+        {'recall/cat': 0.75, 'recall/dog': 1.0, 'macro/recall': 0.875, 'accuracy': 0.875}
+
+        Args:
+            names: The scores. A per-class one brings its macro average along; "mcc",
+                "weighted/f1" and "support" work too. Accuracy is always there.
+            prefix: Put before each key, such as "val/".
+            sep: Put between the parts of a key.
+            per_class: False leaves out the values of single classes.
+        """
+        return export.to_dict(self._view, listed(names), prefix, sep, per_class)
+
+    def to_rows(
+        self, names: Iterable[str] | str = (*USUAL, "support"), *, escape_formulas: bool = False
+    ) -> list[dict[str, Any]]:
+        """A dict of plain values for each class, ready for pandas or `csv.DictWriter`.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).to_rows("recall")[0]
+        {'index': 0, 'class': 'cat', 'recall': 0.75}
+
+        Args:
+            names: The per-class scores and counts that follow "index" and "class".
+            escape_formulas: Put `'` before a name that a spreadsheet would run as a formula.
+        """
+        return export.to_rows(self._view, listed(names), escape_formulas)
+
+    def worst(self, k: int = 5, by: str = "recall") -> list[tuple[str, float]]:
+        """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).worst(1)
+        [('cat', 0.75)]
+        """
+        return self._worst(k, by)
+
+    def most_confused(self, k: int = 5) -> list[tuple[str, str, float]]:
+        """Up to `k` triples (true class, predicted class, count), the most frequent first.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).most_confused()
+        [('cat', 'dog', 1)]
+        """
+        names, pairs = self.class_names, ranking.most_confused(self._view, check_int("k", k, 0))
+        return [(names[true], names[predicted], count) for true, predicted, count in pairs]
+
+    def interval(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        resample: Literal["samples", "groups"] = "samples",
+        draws: int = 1000,
+        seed: int = 0,
+    ) -> tuple[Tensor, Tensor]:
+        """A confidence interval (low, high), each shaped like `scores[name]`.
+
+        Proportions and F1 get Wilson's interval, the rest a bootstrap from the counts.
+
+        >>> low, high = Scores.from_matrix([[30, 10], [0, 40]]).interval("accuracy")
+        >>> f"{low:.2f} to {high:.2f}"
+        '0.78 to 0.93'
+
+        Args:
+            name: A score, such as "recall", "macro/f1" or "accuracy".
+            level: The confidence, between 0 and 1.
+            resample: What is independent. Pass "groups" where a group's samples are not, as
+                with the pixels of an image; every score is then bootstrapped over groups.
+            draws: The size of the bootstrap.
+            seed: Seeds the bootstrap. No global generator is touched.
+
+        Raises:
+            ValueError: Where the counts cannot give a valid interval, as with weights.
+        """
+        return self._view.intervals([name], level, resample, draws, seed)[0]
+
+    def report(
+        self,
+        columns: Iterable[str] | str = (*USUAL, "support"),
+        *,
+        sort_by: str | None = None,
+        max_rows: int | None = 20,
+        digits: int = 3,
+        intervals: bool | float = False,
+        resample: Literal["samples", "groups"] = "samples",
+        format: Literal["text", "markdown", "html"] = "text",
+        baseline: Scores | None = None,
+    ) -> str:
+        """A table of the classes and averages, the most confused pairs, and what to beware of.
+
+        >>> print(Scores.from_matrix([[3, 1], [0, 4]]).report("recall", digits=2))
+        class         recall
+        0               0.75
+        1               1.00
+        ...
+
+        Args:
+            columns: The per-class scores and counts to show.
+            sort_by: A score to sort by, worst first, or "class" for their own order. With None
+                the classes keep their order if all fit, and else go by F1.
+            max_rows: How many classes to show. None shows all.
+            digits: The decimals of a score.
+            intervals: True or a confidence level adds an interval to each score.
+            resample: As in `interval`.
+            format: "text", "markdown" or "html".
+            baseline: Earlier scores of the same classes. Each score gains its change, and
+                sorting goes by the change.
+        """
+        if baseline is not None and not isinstance(baseline, Scores):
+            raise TypeError(f"baseline is {type(baseline).__name__}; expected Scores.")
+        earlier = None if baseline is None else view_of(baseline)
+        request = report.Request(
+            listed(columns), sort_by, max_rows, digits, level_of(intervals), resample, earlier
+        )
+        return report.report(self._view, request, format)
+
+    def plot(
+        self,
+        names: Iterable[str] | str = ("precision", "recall"),
+        *,
+        max_classes: int | None = 30,
+        intervals: bool | float | None = None,
+        resample: Literal["samples", "groups"] = "samples",
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw per-class scores with their intervals, and return the figure. Needs matplotlib.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).plot(["recall", "f1"]).savefig("scores.png")
+
+        Args:
+            names: The scores to draw.
+            max_classes: Of more classes than this, the worst are drawn. None draws all.
+            intervals: False, True or a confidence level. None is 95% where there can be any.
+            resample: As in `interval`.
+            ax: The axes to draw on. With None, a new figure that pyplot does not hold on to.
+        """
+        from .._present import plots
+
+        return plots.plot(self._view, listed(names), max_classes, intervals, resample, ax)
+
+    def plot_matrix(self, *, max_classes: int | None = 20, ax: Axes | None = None) -> Figure:
+        """Draw the matrix, coloured by share of the true class, and return the figure.
+
+        >>> Scores.from_matrix([[3, 1], [0, 4]]).plot_matrix().savefig("matrix.png")
+
+        Args:
+            max_classes: Of more classes than this, the most confused are drawn. None draws all.
+            ax: As in `plot`.
+        """
+        from .._present import plots
+
+        return plots.plot_matrix(self._view, max_classes, ax)
+
+    def __repr__(self) -> str:
+        accuracy = "" if self.accuracy.is_meta else f", accuracy {self.accuracy:.4f}"
+        return f"<Scores of {len(self._view.classes.indices):,} classes{accuracy}>"
+
+
+@final
+class Average(Accessors):
+    """The per-class scores averaged in one way: `scores.macro`, `.micro` or `.weighted`."""
+
+    def __init__(self, scores: Scores, average: str) -> None:
+        self._scores, self._average = scores, average
+
+    def __getitem__(self, name: str) -> Tensor:
+        """The average of a score, by its name."""
+        return self._scores[f"{self._average}/{name}"]
+
+    def _evaluate(self, score: Score) -> Tensor:
+        return view_of(self._scores).tables.evaluate(score, self._average)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._scores, self._average)
+
+    def __setstate__(self, old: dict[str, Any]) -> None:
+        """Only pickles of release 0.1 hold a state."""
+        snapshot = pickles.unpack(pickles.from_old_average(old["_tables"]))
+        self._scores, self._average = Scores(ScoresView(snapshot)), old["_average"]
+
+    def __repr__(self) -> str:
+        values = (f"{name}={self[name]:.4f}" for name in ("precision", "recall", "f1"))
+        return f"{self._average}({', '.join(values)}, ...)"
+
+
+@final
+class Groups(Sequence[Scores]):
+    """Builds a group's result when it is asked for, since there may be very many groups."""
+
+    def __init__(self, scores: Scores) -> None:
+        self._scores, self._indices = scores, range(view_of(scores).num_groups)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, index: int) -> Scores: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Scores]: ...
+    def __getitem__(self, index: int | slice) -> Scores | list[Scores]:
+        if isinstance(index, slice):
+            return [self[i] for i in self._indices[index]]
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
+        return Scores(view_of(self._scores).group(self._indices[index]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._scores, "groups")

@@ -1,0 +1,1 @@
+"""What is counted: options, classes, tasks, faults and the layout of the counts."""

@@ -1,0 +1,54 @@
+"""Checks of single arguments. Each returns a plain Python value or raises."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+
+def unwrap(value: Any) -> Any:
+    """Arrays, tensors and their scalars as Python values."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, choices))}.")
+    return "".join(value)  # a subclass of str, such as an enum, is not safe to store
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value := unwrap(value), bool):
+        raise TypeError(f"{name} is {value!r}; expected True or False.")
+    return value
+
+
+def check_int(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+    if isinstance(value := unwrap(value), bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} is {value!r}; expected an integer.")
+    if not low <= (number := operator.index(value)) <= high:
+        span = f"at least {low}" if high == math.inf else f"{low} to {high}"
+        raise ValueError(f"{name} is {number}; expected {span}.")
+    return number
+
+
+def check_level(level: object) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level is {level!r}; expected a number between 0 and 1, such as 0.95.")
+    return float(level)
+
+
+def level_of(intervals: bool | float) -> float | None:
+    """The confidence level that an `intervals=` argument asks for."""
+    return None if intervals is False else 0.95 if intervals is True else check_level(intervals)
+
+
+def listed(names: Iterable[str] | str) -> list[str]:
+    """One name or several, as a list without repeats."""
+    unique = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    if not unique:
+        raise ValueError("Got no names of scores; expected at least one, such as 'recall'.")
+    return unique

@@ -1,0 +1,49 @@
+"""The four counts of each class against the rest, from which every score follows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Counts(NamedTuple):
+    """Each is shaped (..., classes). The leading axes may be groups or bootstrap draws."""
+
+    tp: Tensor
+    fp: Tensor
+    fn: Tensor
+    tn: Tensor
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Counts:
+        return Counts(*map(function, self))
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def with_true_negatives(
+    tp: Tensor, fp: Tensor, fn: Tensor, mistakes: Tensor | None = None
+) -> Counts:
+    """Add TN: the other classes' hits, and the mistakes among those classes.
+
+    A TN that should be 0 is exactly 0, although sums of weights do not cancel exactly. That takes
+    `mistakes`, the unweighted FP + FN of each class: a class that has half of their total is
+    part of every mistake, so there is none among the other classes.
+    """
+    if mistakes is None:
+        support = tp + fn
+        return Counts(tp, fp, fn, (support.sum(-1, keepdim=True) - support).sub_(fp))
+    elsewhere = (_sum_of_others(fn) - fp).clamp_(min=0)
+    elsewhere.masked_fill_(2 * mistakes == mistakes.sum(-1, keepdim=True), 0)
+    return Counts(tp, fp, fn, elsewhere.add_(_sum_of_others(tp)))
+
+
+def _sum_of_others(values: Tensor) -> Tensor:
+    """The total less each value. The largest may dwarf the rest, so those are summed afresh."""
+    largest = values.argmax(-1, keepdim=True)
+    rest = values.scatter(-1, largest, 0).sum(-1, keepdim=True)
+    return (values.sum(-1, keepdim=True) - values).scatter_(-1, largest, rest)

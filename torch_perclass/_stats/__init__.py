@@ -1,0 +1,1 @@
+"""Counts to scores, averages and intervals, behind the view that readers use."""

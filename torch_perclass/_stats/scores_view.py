@@ -1,0 +1,130 @@
+"""The view behind `Scores`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import final
+
+import torch
+from torch import Tensor
+
+from .._schema.checks import check_choice, check_int, check_level
+from .._schema.counts import Counts
+from .._schema.layout import Cells, layout_for
+from .._schema.snapshot import Snapshot
+from . import intervals
+from .formulas import Score, divide, to_float
+from .names import CATALOGUE
+from .tables import Tables
+from .view import Bounds, View
+
+
+@final
+class ScoresView(View):
+    catalogue, headline = CATALOGUE, "f1"
+
+    @cached_property
+    def tables(self) -> Tables:
+        return self._tabulate(self.snapshot.class_counts, self.snapshot.cells)
+
+    def _tabulate(self, counts: Counts, cells: Cells) -> Tables:
+        options, rows = self.options, self.snapshot.layout.row_counts(cells)
+        absent = self.selection is not None or self.per_label
+        rules = options.zero_division, options.ignored_class, absent
+        return Tables(counts, rows, self.selection, *rules)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tables[name]
+
+    def unfilled(self, score: Score) -> Tensor:
+        return to_float(score.formula(self.tables.selected))
+
+    # The matrix
+
+    @property
+    def per_label(self) -> bool:
+        """Whether each class has a 2 x 2 matrix of its own, and accuracy means an exact match."""
+        return self.options.task.multilabel
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether it is known which class was mistaken for which."""
+        return self.options.keep_matrix and not self.per_label
+
+    def whole_matrix(self) -> Tensor:
+        """The matrix of all classes as it is held: not copied, and perhaps in int32."""
+        if not self.options.keep_matrix:
+            raise ValueError(
+                "This needs the confusion matrix, but only three counts per class were kept. "
+                "Build the metric with keep_matrix=True."
+            )
+        return self.snapshot.cells["matrix"]
+
+    def matrix(self) -> Tensor:
+        matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
+        if self.selection is None:
+            return matrix.to(dtype, copy=True)
+        rows = matrix[list(self.selection)].to(dtype)
+        return rows if self.per_label else rows[:, list(self.selection)]
+
+    def normalized(self, over: str) -> Tensor:
+        axes = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
+        matrix, fill = self.matrix(), self.options.zero_division
+        shares = divide(matrix, matrix.sum(axes[check_choice("over", over, axes)], keepdim=True))
+        return shares if fill is None else shares.masked_fill(shares.isnan() & matrix.any(), fill)
+
+    # Groups
+
+    @property
+    def num_groups(self) -> int:
+        if self.options.num_groups is None:
+            raise ValueError("These scores have no groups. Build the metric with num_groups.")
+        return self.options.num_groups
+
+    def group(self, index: int) -> ScoresView:
+        counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
+        layout = layout_for(replace(self.options, num_groups=None))
+        return ScoresView(Snapshot(layout, counts), self.selection)
+
+    def group_tables(self) -> Tables:
+        """The tables with the groups on the first axis."""
+        layout, _ = self.snapshot.layout, self.num_groups
+        cells = layout.cells(self.snapshot.counts)
+        return self._tabulate(layout.class_counts(cells), cells)
+
+    # Intervals
+
+    def has_interval(self, name: str, resample: str) -> bool:
+        if resample == "groups":
+            return self.options.num_groups is not None
+        return not self.options.use_weights and (self.has_pairs or not intervals.is_joint(name))
+
+    def intervals(
+        self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
+    ) -> list[Bounds]:
+        check_choice("resample", resample, ("samples", "groups"))
+        draws, seed = check_int("draws", draws, 100), check_int("seed", seed, 0)
+        request, view = intervals.Request(check_level(level), draws, seed), self.to("cpu")
+        if resample == "groups":
+            found = intervals.over_groups(view.tables, view.group_tables(), names, request)
+        elif self.options.use_weights:
+            raise ValueError(
+                "Sums of weights do not tell how many samples lie behind them, so they give no "
+                "valid interval. Count without weights, or with num_groups and pass "
+                "resample='groups'."
+            )
+        else:
+            matrix = view.pair_counts() if any(map(intervals.is_joint, names)) else None
+            found = intervals.over_samples(view.tables, matrix, names, request)
+        like = to_float(torch.empty(0, device=self.snapshot.device))
+        return [(low.to(like), high.to(like)) for low, high in found]
+
+    def pair_counts(self) -> Tensor:
+        if self.per_label:
+            raise ValueError(
+                "Multilabel counts do not tell which labels go together, so they give no valid "
+                "interval for an average. Spread the rows over num_groups and pass "
+                "resample='groups'."
+            )
+        return self.whole_matrix()

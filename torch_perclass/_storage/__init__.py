@@ -1,0 +1,1 @@
+"""JSON, checkpoints and pickles, in every released format."""

@@ -1,0 +1,65 @@
+"""One rank's counts as an entry of a `state_dict`.
+
+Everything is in one int64 tensor, so that no checkpoint writer can cast it, refuse it, or pair
+one rank's counts with another's header:
+
+    [version, rank, world size, n, the options as JSON in n words, the bits of the counts]
+"""
+
+from __future__ import annotations
+
+import json
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._schema.options import Options
+from .._schema.snapshot import Snapshot
+from . import formats
+
+_HEADER = 4
+
+
+def pack(snapshot: Snapshot, rank_and_world: tuple[int, int]) -> Tensor:
+    format, options = formats.describe(snapshot.options)
+    text = json.dumps(options).encode()
+    words = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
+    header = np.array([format.version, *rank_and_world, len(words)], np.int64)
+    bits = snapshot.counts.cpu().numpy().view(np.int64)
+    return torch.from_numpy(np.concatenate([header, words, bits]))
+
+
+def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) -> Tensor | None:
+    """The counts, or None if they are empty: those fit any metric on any rank."""
+    damaged = ValueError(
+        "The entry is not as state_dict() wrote it. Checkpoints must not be cast, cut or "
+        "averaged with counts in them; delete the entry to load the rest."
+    )
+    if not isinstance(stored, Tensor) or stored.dtype != torch.int64 or stored.ndim != 1:
+        raise damaged
+    if len(stored) < _HEADER:
+        raise damaged
+    stored = stored.cpu().contiguous()
+    version, rank, world, length = stored[:_HEADER].tolist()
+    format = formats.find(version)
+    words, bits = stored[_HEADER : _HEADER + length], stored[_HEADER + length :]
+    try:
+        layout = formats.read_layout(format, json.loads(words.numpy().astype("<i8").tobytes()))
+        saved = formats.upgrade(format, layout, bits.view(layout.dtype))
+    except (ValueError, TypeError, KeyError):
+        raise damaged from None
+    if not bits.any():
+        return None
+    fix = "or delete the entry to start from zero."
+    if differences := options.counting_differences(saved.options):
+        raise ValueError(
+            f"Its counts were made with other options: {differences}. Use the same ones, {fix}"
+        )
+    if (rank, world) != rank_and_world:
+        raise ValueError(
+            f"Its counts are those of rank {rank} in a world of size {world}, and this is rank "
+            f"{rank_and_world[0]} in a world of size {rank_and_world[1]}. Save and load one file "
+            f"per rank, {fix}"
+        )
+    return saved.counts
