@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(foreach word,$(TORCH),'$(word)')
 
-.PHONY: mnist distributed test lint bench interval-coverage check-package
+.PHONY: mnist distributed test lint bench interval-coverage twin-ranks check-package
 
 mnist: $(VENV)/.examples
 	$(BIN)/python examples/mnist.py $(ARGS)
@@ -27,6 +27,9 @@ bench: $(VENV)/.bench
 
 interval-coverage: $(VENV)/.bench
 	$(BIN)/python benchmarks/interval_coverage.py $(ARGS)
+
+twin-ranks: $(VENV)/.bench
+	$(BIN)/python benchmarks/twin_ranks.py $(ARGS)
 
 # Installs a wheel, then the last commit from git, beside torch and NumPy alone, and uses each.
 check-package:

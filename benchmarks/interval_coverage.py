@@ -38,6 +38,18 @@ def images(count, pixels=400):
     return population(2, 0.8), draw
 
 
+def partly_annotated(known, rows=10_000):
+    """Two labels that are each right 80% of the time. The first is known for few of the rows."""
+
+    def draw(rng):
+        target = rng.integers(2, size=(rows, 2))
+        preds = np.where(rng.random(target.shape) < 0.8, target, 1 - target)
+        target[known:, 0] = -1
+        return PerClassMetrics(2, task="multilabel", ignore_index=-1)(preds, target)
+
+    return population(2, 0.8), draw
+
+
 CASES = {
     "2 classes, 20 samples, recall 0.8": (*independent(population(2, 0.8), 20), "samples"),
     "2 classes, 20 samples, recall 0.97": (*independent(population(2, 0.97), 20), "samples"),
@@ -49,6 +61,8 @@ CASES = {
         "samples",
     ),
     "100 classes, 1,000 samples, recall 0.8": (*independent(population(100, 0.8), 1000), "samples"),
+    "Multilabel, a label known for 20 of 10,000 rows": (*partly_annotated(20), "samples"),
+    "Multilabel, a label known for 200 of 10,000 rows": (*partly_annotated(200), "samples"),
     "50 images, resampling pixels (wrong)": (*images(50), "samples"),
     "50 images, resampling groups": (*images(50), "groups"),
     "5 images, resampling groups": (*images(5), "groups"),
@@ -61,12 +75,12 @@ def coverage(shares, draw, resample, trials):
     held = {name: [] for name in NAMES}
     for trial in range(trials):
         scores = draw(rng)
-        for name in NAMES:
+        for name in NAMES[:3] if scores.matrix.ndim == 3 else NAMES:  # multilabel: per label
             bounds = scores.interval(name, resample=resample, draws=DRAWS, seed=trial)
             low, high, true = (x.reshape(-1)[0] for x in (*bounds, truth[name]))
             if not low.isnan():
                 held[name].append(bool(low <= true <= high))
-    return [np.mean(hits) for hits in held.values()]
+    return [np.mean(hits) if hits else None for hits in held.values()]
 
 
 def main():
@@ -76,7 +90,7 @@ def main():
     torch.set_num_threads(1)
     print(f"| Data | {' | '.join(NAMES)} |\n| :-- |{' --: |' * len(NAMES)}")
     for case, setup in CASES.items():
-        cells = (f"{100 * share:.0f}%" for share in coverage(*setup, trials))
+        cells = ("-" if share is None else f"{share:.0%}" for share in coverage(*setup, trials))
         print(f"| {case} | {' | '.join(cells)} |", flush=True)
 
 

@@ -8,9 +8,15 @@ import numpy as np
 import pytest
 import torch
 from helpers import close
-from torch.utils.data import DataLoader, DistributedSampler, Subset, TensorDataset
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    Subset,
+    SubsetRandomSampler,
+    TensorDataset,
+)
 
-from torch_perclass import PerClassMetrics, Scores, padding_mask, reference
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, padding_mask, reference
 
 GENERATOR = torch.Generator().manual_seed(0)
 TARGET = torch.randint(3, (101,), generator=GENERATOR)
@@ -146,6 +152,93 @@ def lightning_module_holds_the_metric(rank, size, folder):
     assert model.metric.compute() == expected()
 
 
+def validate(size, folder, loaders, step=None, callback=None, **changes):
+    """The callback's result of one validation."""
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+    Echo.validation_step = step or Echo.validation_step
+    Echo.configure_model = lambda self: None
+    callback = callback or PerClassCallback(PerClassMetrics(3))
+    trainer = pl.Trainer(callbacks=[callback], logger=False, **settings | changes)
+    trainer.validate(Echo(), loaders, verbose=False)
+    return callback.scores["val"]
+
+
+def lightning_under_tensor_parallelism(rank, size, folder):
+    from lightning.pytorch import strategies
+
+    for data, tensor in ((1, 2), (2, 1)):
+        strategy = strategies.ModelParallelStrategy(data, tensor)
+        assert validate(size, folder, DataLoader(DATA, 16), strategy=strategy) == expected()
+
+
+def lightning_with_other_loaders(rank, size, folder):
+    from lightning.pytorch.utilities import CombinedLoader
+    from torchdata.stateful_dataloader import StatefulDataLoader
+    from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
+
+    def first(self, batch, index):
+        return tuple(batch[0])
+
+    def zipped(other):
+        return CombinedLoader([DataLoader(DATA, 17), DataLoader(other, 17)], "min_size")
+
+    assert validate(size, folder, zipped(DATA), first) == expected()
+    stateful = StatefulDataLoader(DATA, 16, sampler=StatefulDistributedSampler(DATA, size, rank))
+    assert validate(size, folder, stateful) == expected()
+    with pytest.raises(ValueError, match="Cannot know.*mask_padding=False"):
+        validate(size, folder, DataLoader(DATA, batch_sampler=[[0]]), use_distributed_sampler=False)
+
+    def shuffled(seed):
+        sampler = SubsetRandomSampler(range(101), torch.Generator().manual_seed(seed))
+        return DataLoader(DATA, 16, sampler=sampler)
+
+    with pytest.warns(AmbiguousInputWarning, match="different orders"):
+        validate(size, folder, shuffled(rank))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", AmbiguousInputWarning)
+        assert validate(size, folder, shuffled(0)) == expected()
+
+
+def tiny_bert(kind, **changes):
+    import transformers
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 1, "vocab_size": 20, "initializer_range": 1.0}
+    torch.manual_seed(0)
+    return getattr(transformers, kind)(transformers.BertConfig(**sizes | changes)).eval()
+
+
+def evaluate(model, rows, metrics, folder, preprocess=None, **changes):
+    import transformers
+
+    settings = {"use_cpu": True, "report_to": [], "disable_tqdm": True}
+    arguments = transformers.TrainingArguments(str(folder), **settings | changes)
+    trainer = transformers.Trainer(
+        model, arguments, compute_metrics=metrics, preprocess_logits_for_metrics=preprocess
+    )
+    return trainer.evaluate(rows)
+
+
+def hugging_face_ways_to_gather(rank, size, folder):
+    from torch_perclass.integrations.transformers import ComputeMetrics
+
+    rng, model = np.random.default_rng(0), tiny_bert("BertForTokenClassification", num_labels=3)
+    tokens, tags = rng.integers(20, size=(49, 3)), rng.integers(3, size=(49, 3))
+    rows = [{"input_ids": x, "labels": y} for x, y in zip(tokens, tags, strict=True)]
+    logits = model(torch.tensor(tokens)).logits.detach()
+    matrix, metrics = reference.confusion_matrix(logits, tags, 3, class_dim=-1), ComputeMetrics(3)
+    objects, apart = {"eval_use_gather_object": True}, {"eval_do_concat_batches": False}
+    labels = {"preprocess": lambda logits, _: logits.argmax(-1)}  # as many tokens as classes
+    for changes in (apart, objects | apart, objects | {"batch_eval_metrics": True}, labels):
+        evaluate(model, rows, metrics, folder, **changes)
+        close(metrics.scores.matrix, matrix)
+    if size > 1:
+        with pytest.raises(ValueError, match="eval_use_gather_object"):
+            evaluate(model, rows, metrics, folder, **objects)
+
+
 def hugging_face_trainer(rank, size, folder):
     import transformers
 
@@ -153,26 +246,12 @@ def hugging_face_trainer(rank, size, folder):
 
     rng = np.random.default_rng(0)
     tokens, tags = rng.integers(20, size=(101, 6)), rng.choice([-100, 0, 1, 2], (101, 6))
-    sizes = {
-        "hidden_size": 8,
-        "intermediate_size": 8,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-    }
-    config = transformers.BertConfig(
-        vocab_size=20,
-        id2label={0: "O", 1: "B-PER", 2: "I-PER"},
-        initializer_range=1.0,
-        output_hidden_states=True,  # so that the predictions are a tuple
-        **sizes,
-    )
+    id2label = {0: "O", 1: "B-PER", 2: "I-PER"}
     tasks = {"BertForSequenceClassification": TARGET.numpy(), "BertForTokenClassification": tags}
     for (kind, labels), batched in itertools.product(tasks.items(), [False, True]):
-        torch.manual_seed(0)
-        model, metrics = (
-            getattr(transformers, kind)(config),
-            ComputeMetrics(class_names=config.id2label),
-        )
+        # With hidden states, the predictions are a tuple.
+        model = tiny_bert(kind, id2label=id2label, output_hidden_states=True)
+        metrics = ComputeMetrics(class_names=id2label)
         rows = [
             {"input_ids": x.tolist(), "labels": y.tolist()}
             for x, y in zip(tokens, labels, strict=True)
@@ -216,7 +295,9 @@ def accelerate_loop(rank, size, folder):
         gathered.update(*accelerator.gather_for_metrics(batch))
     assert masked.compute() == gathered.compute(sync=False) == expected()
     if size == 3:  # the two mistakes that the docs warn of
-        assert (unmasked.compute().num_samples, gathered.compute().num_samples) == (192, 303)
+        assert unmasked.compute().num_samples == 192
+        with pytest.warns(AmbiguousInputWarning, match="sync_on_compute=False"):
+            assert gathered.compute().num_samples == 303
         with pytest.raises(ValueError, match="Cannot know"):
             padding_mask(accelerator.skip_first_batches(loader, 1), 0)
 

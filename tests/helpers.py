@@ -46,11 +46,11 @@ def counts_of(result):
 @contextlib.contextmanager
 def on_path(forced=None):
     """Force the dispatch, or leave it free. Yields the list of the paths that then counted."""
-    paths = {cpu.try_count.__code__: "cpu", device.count.__code__: "device"}
+    paths = {cpu.count.__code__: "cpu", device.count.__code__: "device"}
     ran = []
 
     def watch(frame, event, returned):
-        if event == "return" and frame.f_code in paths and returned is not False:
+        if event == "return" and frame.f_code in paths and returned is not None:
             ran.append(paths[frame.f_code])
 
     dispatch.forced = forced

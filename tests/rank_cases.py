@@ -15,7 +15,13 @@ from problems import seeded
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
-from torch_perclass import InvalidInputError, PerClassMetrics, padding_mask, reference
+from torch_perclass import (
+    AmbiguousInputWarning,
+    InvalidInputError,
+    PerClassMetrics,
+    padding_mask,
+    reference,
+)
 
 
 def device():
@@ -31,7 +37,6 @@ def on_device(*labels):
 
 
 def random_problems_equal_one_process(rank, size, folder):
-    warnings.filterwarnings("ignore", "preds are")
     for seed in range(60):
         problem = seeded(seed)
         metric, alone = problem.metric("cpu"), problem.metric("cpu")
@@ -243,3 +248,60 @@ def a_rank_dies(rank, size, folder):
         metric.compute()
     assert time.monotonic() - start < 30  # the default group would wait for 90 seconds
     assert metric.compute(sync=False).tp.tolist() == [0, 1]
+
+
+def twins_warn(rank, size, folder):
+    generator = torch.Generator().manual_seed(0)
+    data = torch.randint(3, (size, 2, 101), generator=generator).to(device())
+    for options in ({}, {"keep_matrix": False}, {"use_weights": True}):
+        same, honest = PerClassMetrics(3, **options), PerClassMetrics(3, **options)
+        same.update(*data[0])
+        honest.update(*data[rank])
+        with pytest.warns(AmbiguousInputWarning, match=f"counted {size} times") as caught:
+            assert same.compute().num_samples == 101 * size
+        assert caught[0].filename == __file__
+        assert same.compute(sync=False).num_samples == 101
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            honest.compute()
+            for preds, target in (([0, 1, 2], [0, 1, 1]), ([0, 1] * 500, [0, 1] * 500)):
+                honest.reset()  # too few samples, or no mistakes, to rule out chance
+                honest.update(preds, target)
+                honest.compute()
+    if size == 4:  # two tensor-parallel pairs
+        same.reset()
+        same.update(*data[rank // 2])
+        with pytest.warns(AmbiguousInputWarning, match="counted 2 times"):
+            same.compute()
+
+
+def distributed_checkpoints(rank, size, folder):
+    import torch.distributed.checkpoint as dcp
+
+    metric, resumed = PerClassMetrics(2).persistent(), PerClassMetrics(2).persistent()
+    if rank == size - 1:
+        metric.update([0] * 50, [0] * 50)
+    own = f"metric_rank{rank}"
+    dcp.save({"all": metric.state_dict(), own: metric.state_dict()}, checkpoint_id=folder / "dcp")
+    loaded = {"all": resumed.state_dict(), own: resumed.state_dict()}
+    dcp.load(loaded, checkpoint_id=folder / "dcp")
+    if loaded["all"]["_state"][1] != rank:
+        with pytest.raises(RuntimeError, match="key that has the rank in it"):
+            resumed.load_state_dict(loaded["all"])
+    resumed.load_state_dict(loaded[own])
+    assert resumed.compute().num_samples == 50
+
+
+def a_full_state_dict_is_broadcast_without_the_counts(rank, size, folder):
+    from torch.distributed.checkpoint import state_dict as api
+
+    saved, model = Model(), Model()
+    for each in (saved, model):
+        each.metric.persistent()
+    checkpoint = {k: v for k, v in saved.state_dict().items() if not k.endswith("._state")}
+    options = api.StateDictOptions(
+        full_state_dict=True, broadcast_from_rank0=True, cpu_offload=True
+    )
+    api.set_model_state_dict(model, checkpoint if rank == 0 else {}, options=options)
+    dist.broadcast(saved.linear.weight.data, 0)
+    assert torch.equal(model.linear.weight, saved.linear.weight)

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 
 from torch_perclass import PerClassMetrics, Scores, reference
 
-pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
+pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 
 
 def by_name(scores, name):
@@ -146,6 +146,9 @@ def test_json_keeps_every_result(device, problem):
     scores = problem.scores(device)
     for original in (scores, scores.select([1, 0])):
         assert Scores.from_json(original.to_json()) == original
+        compact = Scores.from_json(original.to_json(compact=True))
+        close(compact.tn, original.tn)
+        assert (compact.num_samples, compact) == (original.num_samples.cpu(), original)
     assert (
         problem.metric(device).merge_state(Scores.from_json(scores.to_json())).compute() == scores
     )

@@ -13,7 +13,7 @@ RELEASES = sorted((Path(__file__).parent / "stored").glob("api-*.json"))
 
 def parameters(thing):
     """Each parameter as "name KIND" or "name KIND default". None for what is not called."""
-    if not callable(thing):
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Warning)):
         return None
     return [
         f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f" {p.default!r}")

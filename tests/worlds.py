@@ -38,7 +38,7 @@ def run(size, cases, folder, backend="gloo"):
                 command = [sys.executable, __file__, str(folder), backend, *names]
                 ranks.append(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
         for process in ranks:
-            process.wait(timeout=280)
+            process.wait(timeout=400)
     finally:
         for process in ranks:
             process.kill()

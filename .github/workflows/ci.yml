@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.10", torch: "torch==2.4.0 numpy<2 transformers<5", targets: test }
+          - { python: "3.10", torch: "torch==2.4.0 numpy<2 transformers<5 lightning==2.2.0 pytorch-lightning==2.2.0", targets: test }
           - { python: "3.11", torch: "torch==2.13.0", targets: lint check-package test }
           - { python: "3.13", torch: "torch", targets: test }
     env:

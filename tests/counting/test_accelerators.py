@@ -8,7 +8,7 @@ from problems import EVERYTHING, problems, seeded
 
 from torch_perclass import InvalidInputError, PerClassMetrics
 
-pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
+pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 

@@ -11,7 +11,7 @@ from problems import problems, relaid
 from torch_perclass import PerClassMetrics
 from torch_perclass._counting import cpu_argmax, cpu_histogram, decisions
 
-pytestmark = pytest.mark.filterwarnings("ignore:preds are .* read as a label")
+pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 CPU = torch.device("cpu")
 
 SHAPES = [
@@ -157,7 +157,7 @@ def test_histogram_equals_numpy(size, cells):
     rng = np.random.default_rng(cells)
     index, before = rng.integers(cells, size=size), rng.integers(2**40, size=cells)
     counts = before.copy()
-    cpu_histogram.add(counts, index.astype(cpu_histogram.index_type(cells)))
+    cpu_histogram.adder(counts, index.astype(cpu_histogram.index_type(cells)))()
     assert np.array_equal(counts - before, np.bincount(index, minlength=cells))
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import pickle
-import warnings
 import weakref
 
 import numpy as np
@@ -207,7 +206,7 @@ INVALID = [
     # preds, target, classes, keywords, how many, what the message says
     ([3, 1], [0, 1], 3, {}, 1, "predicted label outside 0 to 2"),
     ([-1, 1], [0, 1], 3, {}, 1, "predicted label outside 0 to 2"),
-    ([1, 2, 2], [1, 2, 3], 3, {}, 1, "start at 1"),
+    ([1, 2, 2], [1, 2, 3], 3, {}, 1, "target outside 0 to 2"),
     ([0, 0], [0, -100], 3, {}, 1, "ignore_index"),
     ([0, 0], [0, 255], 3, {}, 1, "ignore_index"),
     ([0, 0, 0], [0.5, NAN, INF], 3, {}, 3, "not a whole number"),
@@ -308,18 +307,3 @@ def test_wrong_shapes_and_types(device64, preds, target, keywords, says):
 def test_weights_need_the_option(device):
     with pytest.raises(ValueError, match="use_weights=True"):
         PerClassMetrics(2, device=device).update([0], [0], sample_weight=[1])
-
-
-def test_an_ambiguous_class_axis_warns_until_it_is_named(device):
-    with pytest.warns(UserWarning, match="class_dim=-1"):
-        count(device, Z(2, 3, 3), L(2, 3), 3)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        count(device, Z(2, 3, 3), L(2, 3), 3, class_dim=1)
-        count(device, Z(2, 3, 4, 3), L(2, 4, 3), 3)
-
-
-def test_integer_one_hot_rows_warn(device):
-    rows = torch.eye(3, dtype=torch.long)
-    with pytest.warns(UserWarning, match=r"preds.float\(\) or .argmax\(1\)"):
-        count(device, rows, rows, 3)

@@ -3,10 +3,13 @@ import functools
 import framework_cases as cases
 import numpy as np
 import pytest
+import torch
 import worlds
+from helpers import close
+from lightning.pytorch import strategies
 from torch.utils.data import DataLoader
 
-from torch_perclass import InvalidInputError, PerClassMetrics
+from torch_perclass import AmbiguousInputWarning, InvalidInputError, PerClassMetrics, reference
 from torch_perclass.integrations.lightning import PerClassCallback
 from torch_perclass.integrations.transformers import ComputeMetrics
 
@@ -15,10 +18,13 @@ ALL = [
     cases.lightning_callback,
     cases.lightning_module_holds_the_metric,
     cases.hugging_face_trainer,
+    cases.hugging_face_ways_to_gather,
     cases.accelerate_loop,
     cases.ignite_engine,
 ]
-WORLDS = {2: [*ALL, cases.lightning_syncs_once], 3: [cases.accelerate_loop]}
+SEVERAL = [cases.lightning_syncs_once, cases.lightning_with_other_loaders]
+SEVERAL += [cases.lightning_under_tensor_parallelism] * hasattr(strategies, "ModelParallelStrategy")
+WORLDS = {2: ALL + SEVERAL, 3: [cases.accelerate_loop]}
 
 
 @pytest.mark.parametrize("case", ALL)
@@ -55,6 +61,50 @@ def test_loaders_that_are_zipped_give_one_result(tmp_path):
     callback = PerClassCallback(PerClassMetrics(3))
     pl.Trainer(callbacks=[callback], logger=False, **settings).validate(Echo(), loaders)
     assert callback.scores == {"val": cases.expected()}
+
+
+def test_two_callbacks_need_two_prefixes(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+
+    def validate(*prefixes):
+        callbacks = [
+            PerClassCallback(PerClassMetrics(3, top_k=k), prefix=prefix)
+            for k, prefix in enumerate(prefixes, 1)
+        ]
+        trainer = pl.Trainer(callbacks=callbacks, logger=False, **settings)
+        return trainer.validate(Echo(), DataLoader(cases.DATA, 16), verbose=False)[0]
+
+    with pytest.raises(ValueError, match="prefix"):
+        validate("", "")
+    close(validate("top1/", "top2/")["val/top1/accuracy"], cases.expected().accuracy, 1e-6)
+
+
+def test_ranks_that_torch_distributed_does_not_know_are_refused(tmp_path):
+    strategy = strategies.SingleDeviceStrategy()
+    strategy.world_size = 2  # as XLAStrategy, it has ranks and starts no process group
+    with pytest.raises(RuntimeError, match="torch.distributed is not running"):
+        cases.validate(1, tmp_path, DataLoader(cases.DATA, 16), strategy=strategy)
+
+
+def test_the_advice_for_question_answering_gives_the_right_number(tmp_path):
+    from transformers import EvalPrediction
+
+    model, rng = cases.tiny_bert("BertForQuestionAnswering"), np.random.default_rng(0)
+    tokens, (starts, ends) = rng.integers(20, size=(30, 6)), rng.integers(6, size=(2, 30))
+    rows = [
+        {"input_ids": x, "start_positions": start, "end_positions": end}
+        for x, start, end in zip(tokens, starts, ends, strict=True)
+    ]
+    metrics = ComputeMetrics(6)
+    with pytest.raises(ValueError, match="2 kinds of labels") as caught:
+        cases.evaluate(model, rows, metrics, tmp_path)
+    advice = str(caught.value).partition("each: ")[2].rstrip(".")
+    names = {"metrics": metrics, "EvalPrediction": EvalPrediction, "i": 1}
+    cases.evaluate(model, rows, eval(advice, names), tmp_path)
+    logits = model(torch.tensor(tokens)).end_logits.detach()
+    close(metrics.scores.matrix, reference.confusion_matrix(logits, ends, 6))
+    with pytest.warns(AmbiguousInputWarning, match="several outputs"):
+        metrics(EvalPrediction((logits, logits), ends))
 
 
 def test_wrong_arguments_fail_before_training():

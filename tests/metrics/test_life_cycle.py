@@ -201,7 +201,9 @@ def test_empty_counts_load_into_any_metric(model):
         ({}, lambda x: x.float(), "not as state_dict"),
         ({}, lambda x: x[:-1], "not as state_dict"),
         ({}, lambda x: x[:9], "not as state_dict"),
-        ({}, lambda x: x + 1, "version 2.*upgrade"),
+        ({}, lambda x: x + 98, "version 99.*upgrade"),
+        ({}, lambda x: torch.cat([x[:-16], torch.tensor([2, -1]), x[-14:]]), "matrix has -1"),
+        ({}, lambda x: torch.cat([x[:-16], torch.tensor([2, 0]), x[-14:]]), "do not add up"),
     ],
 )
 def test_foreign_counts_are_refused_and_lose_nothing(model, options, spoil, says):

@@ -64,3 +64,34 @@ def test_a_hundred_epochs_leak_no_figure():
     gc.collect()
     assert plt.get_fignums() == before
     assert not any(figure() for figure in figures)
+
+
+def test_the_matrix_of_a_selection_shows_the_mistakes_with_other_classes(device):
+    ax = Scores.from_matrix([[1, 9], [0, 5]]).to(device).select([0]).plot_matrix().axes[0]
+    close(ax.images[0].get_array().data, [[0.1, 0.9]])
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "(all others)"]
+
+
+def test_plots_say_top_k_and_what_was_resampled(device):
+    scores = count(device, np.eye(3), [0, 1, 0], 3, top_k=2, num_groups=3, group=[0, 1, 2])
+    assert "top-2" in scores.plot().axes[0].get_title()
+    assert "top-2" in scores.plot_matrix().axes[0].get_title()
+    assert scores.plot().axes[0].get_xlabel().endswith("resampling samples, not groups")
+    assert scores.plot(resample="groups").axes[0].get_xlabel().endswith("resampling groups")
+
+
+def test_two_results_on_one_ax_share_their_classes_and_can_be_told_apart():
+    first, second = (Scores.from_matrix(np.diag(d) + 1) for d in ([1, 5, 9], [9, 5, 1]))
+    ax = first.plot("recall", max_classes=2).axes[0]
+    second.plot("recall", max_classes=2, ax=ax)
+    a, b = ax.lines
+    assert [t.get_text() for t in ax.get_legend().texts] == [
+        "recall (result 1)",
+        "recall (result 2)",
+    ]
+    assert a.get_color() != b.get_color()
+    assert (a.get_ydata() != b.get_ydata()).all()
+    close(b.get_xdata(), second.recall[:2])
+    close(np.array(ax.collections[1].get_segments())[:, 0, 1], b.get_ydata())
+    with pytest.raises(ValueError, match="axes of its own"):
+        noisy("cpu", 2, ["x", "y"]).plot(ax=ax)

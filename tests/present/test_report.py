@@ -127,7 +127,7 @@ def test_names_stay_text_in_a_browser(device, format):
     assert scores._repr_html_() == scores.report(format="html")
 
 
-@pytest.mark.filterwarnings("ignore:preds are")
+@pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 @settings(max_examples=40)
 @given(problems())
 def test_every_kind_of_result_has_a_report(device64, problem):
@@ -144,3 +144,35 @@ def test_imagenet_fits_a_screen(device, data):
     assert len(lines) < 40
     assert max(map(len, lines)) <= 80
     assert "980 more" in lines[21]
+
+
+def test_a_selection_keeps_its_mistakes_and_says_what_the_accuracy_covers(device):
+    scores = Scores.from_matrix([[1, 9, 0], [0, 5, 4], [2, 0, 0]]).to(device).select([0])
+    assert scores.most_confused() == [("0", "1", 9), ("2", "0", 2)]
+    assert str(scores).splitlines()[2:] == [
+        "",
+        "Accuracy: 0.286 on 21 samples, over all 3 classes",
+        "Most confused: 0 as 1 (9), 2 as 0 (2)",
+    ]
+
+
+def test_no_averages_where_they_add_nothing(device):
+    assert "avg" not in str(count(device, [0, 1, 1], [0, 1, 0], task="binary"))
+    assert "avg" not in str(count(device, [[1]], [[1]], 1, task="multilabel"))
+    assert "macro avg" in str(count(device, [[1, 0]], [[1, 1]], 2, task="multilabel"))
+
+
+def test_top_k_and_an_unlike_baseline_are_named(device):
+    top1, top2 = (count(device, torch.eye(3), [0, 1, 0], 3, top_k=k) for k in (1, 2))
+    assert "Top-2 accuracy: 1.000" in str(top2)
+    assert "top-2" in repr(top2)
+    assert "it is top-1, and these scores are top-2" in top2.report(baseline=top1)
+    assert "baseline" not in top2.report(baseline=top2)
+    assert "accuracy" in top2.to_dict()
+    low, high = (count(device, [0.4], [1], task="binary", threshold=t) for t in (0.3, 0.5))
+    assert "threshold is 0.3 here and 0.5 there" in low.report(baseline=high)
+
+
+def test_names_that_differ_only_unseen_get_their_index(device):
+    lines = str(named(device, ["cat", "cat ", "caf\u00e9", "cafe\u0301", "dog"])).splitlines()
+    assert [line.split()[1] for line in lines[1:6]] == ["#0", "#1", "#2", "#3", "0.333"]

@@ -7,7 +7,7 @@ import torch.distributed.fsdp
 import worlds
 from torch.utils import data
 
-from torch_perclass import PerClassMetrics, padding_mask
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, padding_mask
 from torch_perclass._ranks.sync import _device_for
 
 ANY_SIZE = [
@@ -23,13 +23,18 @@ SEVERAL = [
     cases.different_options_are_one_error_everywhere,
     cases.resuming,
     cases.subgroups,
+    cases.twins_warn,
 ]
 TWO = [*SEVERAL, cases.the_worked_padding, cases.unknown_loaders_are_refused, cases.child_of_ddp]
 # FSDP runs on the CPU in the releases that made its second generation public.
 FSDP = [cases.child_of_fsdp1, cases.child_of_fsdp2] * hasattr(torch.distributed.fsdp, "fully_shard")
+CHECKPOINTS = [
+    cases.distributed_checkpoints,
+    cases.a_full_state_dict_is_broadcast_without_the_counts,
+]
 WORLDS = {
     ("gloo", 1): ANY_SIZE,
-    ("gloo", 2): TWO + FSDP,
+    ("gloo", 2): TWO + FSDP + CHECKPOINTS,
     ("gloo", 3): [*SEVERAL, cases.a_rank_dies],
     ("gloo", 4): SEVERAL,
     ("nccl", 1): ANY_SIZE,
@@ -127,3 +132,29 @@ def test_accelerates_shards(split_batches, even_batches, drop_last):
                 real += torch.tensor(rows)[padding_mask(loader, index)].tolist()
                 seen.update(rows)
         assert sorted(real) == sorted(seen)
+
+
+def test_torchdatas_stateful_loader_and_sampler():
+    from torchdata.stateful_dataloader import StatefulDataLoader
+    from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
+
+    real = []
+    for rank in range(2):
+        sampler = StatefulDistributedSampler(range(101), 2, rank)
+        loader = StatefulDataLoader(range(101), 16, sampler=sampler)
+        real += [
+            x for i, batch in enumerate(loader) for x in batch[padding_mask(loader, i)].tolist()
+        ]
+    assert sorted(real) == list(range(101))
+    assert padding_mask(StatefulDataLoader(range(5), 3, shuffle=True), 1).tolist() == [True, True]
+
+
+def test_lightnings_wrapper_around_a_random_sampler_warns():
+    from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
+
+    def loader(sampler):
+        return data.DataLoader(range(5), 3, sampler=DistributedSamplerWrapper(sampler, 2, 1))
+
+    with pytest.warns(AmbiguousInputWarning, match="SubsetRandomSampler"):
+        padding_mask(loader(data.SubsetRandomSampler(range(5))), 0)
+    assert padding_mask(loader([4, 3, 2, 1, 0]), 0).tolist() == [True, True, False]

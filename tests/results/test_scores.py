@@ -1,17 +1,21 @@
 """The result, against published and worked values."""
 
 import csv
+import gc
 import io
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from helpers import INF, NAN, close, count
+from measure import peak_bytes
 from sklearn import datasets, ensemble, metrics, model_selection
 
-from torch_perclass import PerClassMetrics, Scores, reference
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, reference
+from torch_perclass._results.result import view_of
 
 MNIST = [
     [963, 0, 0, 1, 0, 2, 11, 1, 2, 0],
@@ -331,3 +335,41 @@ def test_rows_suit_pandas_and_csv(device):
     writer.writerows(rows)
     file.seek(0)
     assert [row["class"] for row in csv.DictReader(file)] == [names[0], "'=1+1"]
+
+
+def test_a_crosstab_is_aligned_by_its_axes():
+    target, preds = ["a", "b", "c"], ["a", "b", "d"]
+    scores = Scores.from_matrix(pd.crosstab(pd.Series(target), pd.Series(preds)))
+    assert scores.class_names == ("a", "b", "c", "d")
+    close(scores.matrix, metrics.confusion_matrix(target, preds))
+    numbered = pd.crosstab(pd.Series([0, 1, 2]), pd.Series([0, 1, 3]))
+    assert Scores.from_matrix(numbered) == Scores.from_matrix(scores.matrix)
+    swapped = pd.DataFrame([[1, 5], [7, 2]], ["y", "x"], ["x", "y"])
+    assert Scores.from_matrix(swapped).matrix.tolist() == [[5, 1], [2, 7]]
+    with pytest.warns(AmbiguousInputWarning, match="by position"):
+        assert Scores.from_matrix(swapped.add_prefix("as ")).tp.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="margins=False"):
+        Scores.from_matrix(pd.crosstab(pd.Series(target), pd.Series(target), margins=True))
+
+
+@pytest.mark.parametrize("weight", [None, [0.5, 2]])
+def test_a_report_does_not_copy_the_matrix(weight):
+    scores = count("cpu", [1, 4000], [2, 4000], 4096, weight=weight)
+    assert peak_bytes(lambda: str(scores), torch.device("cpu")) < 30e6  # it takes 134 MB
+
+
+def test_selections_share_the_sums_of_the_matrix():
+    scores = count("cpu", [1], [2], 50)
+    assert view_of(scores.select(1)).tables.counts is view_of(scores.select(2)).tables.counts
+
+
+def test_logger_keys_do_not_outlive_their_metric():
+    def log():
+        PerClassMetrics(class_names=[f"class {i}" for i in range(20_000)]).compute().to_dict()
+
+    tracemalloc.start()
+    log()
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 200_000

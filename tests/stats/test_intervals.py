@@ -99,8 +99,8 @@ def test_no_samples_give_no_bounds(device, name):
 @pytest.mark.parametrize("task", ["binary", "multilabel"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_resampling_groups_sees_that_their_samples_go_together(device64, task, weighted):
-    # Half of the images are all right and half all wrong: 40 samples, not 4,000.
-    target = torch.ones(40, 2, 50, dtype=torch.long)
+    # Half of the images are all right and half all wrong: 40 samples, not thousands.
+    target = torch.ones(40, 2 if task == "multilabel" else 1, 50, dtype=torch.long)
     preds = target * (torch.arange(40) % 2)[:, None, None]
     weight = torch.full((40,), 0.3) if weighted else None
     scores = count(
@@ -139,3 +139,11 @@ def test_a_new_signed_score_needs_only_its_record(monkeypatch):
     low, high = scores.interval("macro/markedness")
     assert -0.8 < low < -0.6 < high < -0.4
     assert "-0.600 [" in scores.report("markedness", intervals=True)
+
+
+def test_a_label_known_for_few_rows_is_drawn_at_its_own_size(device):
+    target, preds = np.ones((2, 10_000, 2), int)
+    target[:, 1] = [1] * 10 + [0] * 10 + [-1] * 9980
+    preds[:20, 1] = [1] * 8 + [0] * 2 + [1] * 2 + [0] * 8
+    scores = count(device, preds, target, 2, task="multilabel", ignore_index=-1)
+    close([bound[1].item() for bound in scores.interval("gmean")], [0.56, 0.95], 0.04)

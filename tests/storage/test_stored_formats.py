@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT, close, count
+from measure import peak_bytes
 
 from torch_perclass import InvalidInputError, PerClassMetrics, Scores, padding_mask
 from torch_perclass._schema.layout import TALLY_NAMES
@@ -163,7 +164,7 @@ def test_json_saved_again_by_an_editor(kind, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "says"),
     [
-        ('"version":1', '"version":2', "version 2.*upgrade"),
+        ('"version":1', '"version":99', "version 99.*upgrade"),
         ('"format"', '"formats"', "lacks"),
         ('"num_classes":2', '"num_classes":30000', "list of 30000"),
         ('"num_groups":null', '"num_groups":50000000', "list of 50000000"),
@@ -192,3 +193,45 @@ def test_cut_or_foreign_json_is_refused():
     for foreign in ("[]", "3", '{"accuracy": 1}'):
         with pytest.raises(ValueError, match="lacks"):
             Scores.from_json(foreign)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "says"),
+    [
+        ("multilabel", {"matrix": [[[0, 0], [0, 9]]] * 3}, "more entries than rows"),
+        ("multilabel", {"wrong_and_right_rows": [0, 2]}, "wrong rows"),
+        ("margins", {"fp": [5, 0, 0], "fn": [5, 0, 0]}, "more fp and fn"),
+        ("margins", {"fp": [0, 1, 0]}, "same number of mistakes"),
+        ("margins", {"tp": [-1.0, 0, 0]}, "at least 0"),
+    ],
+)
+def test_counts_that_no_samples_could_give_are_refused(kind, changes, says):
+    document = json.loads((STORED / f"{kind}-v1.json").read_text())
+    document["groups"][0] |= changes
+    with pytest.raises(ValueError, match=says):
+        Scores.from_json(json.dumps(document))
+
+
+def test_a_damaged_pickle_is_refused():
+    state = result("matrix").__getstate__()
+    state["counts"] = state["counts"].flip(0)
+    with pytest.raises(ValueError, match="do not add up"):
+        Scores.__new__(Scores).__setstate__(state)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_fits_version_1_is_still_written_in_it(kind):
+    assert result(kind).to_json() == (STORED / f"{kind}-v1.json").read_text().strip()
+
+
+def test_compact_json_costs_what_it_holds_not_what_it_claims():
+    text = PerClassMetrics(4096)(range(256), range(1, 257)).to_json(compact=True)
+    assert len(text) < 5000
+    huge = text.replace('"num_classes":4096', '"num_classes":32000')
+    assert peak_bytes(lambda: str(Scores.from_json(huge)), torch.device("cpu")) < 20e6
+    with pytest.raises(ValueError, match="limit is 8 GiB"):
+        Scores.from_json(text.replace('"num_classes":4096', '"num_classes":40000'))
+    for old, new in (("[4096,", "[-1,"), ("[4096,", "[8193,"), ('"count":[1,', '"count":[')):
+        assert old in text
+        with pytest.raises(ValueError, match="damaged"):
+            Scores.from_json(text.replace(old, new))

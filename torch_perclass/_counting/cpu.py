@@ -1,12 +1,13 @@
 """The CPU path: eager batches without weights, groups or an invalid sample.
 
-Each function either counts the whole batch and returns True, or changes nothing and returns
-False. The device path then takes over, so faults are named and tallied in one place only.
+Each function returns the steps that count the whole batch, or None.
+The device path then takes over, so faults are named and tallied in one place only.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,22 +18,21 @@ from . import cpu_histogram
 from .cpu_argmax import Array, argmax
 from .decisions import OVERSHOOT, widen
 from .inputs import Batch
-from .state import State
+from .state import State, Steps
 from .tuning import FEW_LABELS, FEW_SAMPLES, SAMPLE_BLOCK, THREADED_SAMPLES
 
 
-def try_count(state: State, batch: Batch) -> bool:
-    """Count the batch if this path takes it."""
+def count(state: State, batch: Batch) -> Steps | None:
     preds, labels, axis, keep, _, group = batch
     options = state.layout.options
     if group is not None or options.use_weights or options.top_k > 1:
-        return False
+        return None
     if abs(options.ignore_index or 0) >= 2**24:  # NumPy might round it to compare it
-        return False
+        return None
     target = _array(labels)
     if axis is not None:
         if target.ndim == preds.ndim:  # soft targets
-            return False
+            return None
         pred = argmax(preds, axis)  # NaN gives -1, so the range check finds it
     elif options.task.thresholded and preds.is_floating_point():
         pred = _threshold(_array(preds), state.cutoffs.numpy(), options.from_logits)
@@ -44,7 +44,7 @@ def try_count(state: State, batch: Batch) -> bool:
         given = _array(keep)
         mask = given.astype(bool, copy=False)
         if given is not mask and (given != mask).any():
-            return False
+            return None
         mask = mask if mask.shape == target.shape else np.broadcast_to(mask, target.shape)
 
     kind = type(state.layout)
@@ -110,7 +110,7 @@ def _threaded(labels: Array) -> bool:
     return labels.size > THREADED_SAMPLES and torch.get_num_threads() > 1
 
 
-def _count_few(state: State, pred: Array, target: Array, mask: Array | None) -> bool:
+def _count_few(state: State, pred: Array, target: Array, mask: Array | None) -> Steps | None:
     """A small batch into the matrix, in as few calls as can be."""
     options, (tallies, cells) = state.layout.options, state.arrays()
     classes, ignored = options.num_classes, 0
@@ -120,12 +120,15 @@ def _count_few(state: State, pred: Array, target: Array, mask: Array | None) -> 
     try:  # one call that checks the range of both, widens them and finds the cells
         index = np.ravel_multi_index((_whole(target), _whole(pred)), (classes, classes))
     except (ValueError, TypeError):
-        return False
-    np.add.at(cells, index, 1)
-    tallies[COUNTED] += target.size
+        return None
+    return [partial(np.add.at, cells, index, 1), *_tally(tallies, target.size, ignored)]
+
+
+def _tally(tallies: Array, counted: int, ignored: int) -> Steps:
+    steps = [partial(tallies.__setitem__, COUNTED, tallies.item(COUNTED) + counted)]
     if ignored:
-        tallies[IGNORED] += ignored
-    return True
+        steps.append(partial(tallies.__setitem__, IGNORED, tallies.item(IGNORED) + ignored))
+    return steps
 
 
 def _whole(labels: Array) -> Array:
@@ -149,7 +152,7 @@ def _blocks(
         yield part, pred[part], target[part], None if mask is None else mask[part]
 
 
-def _count_many(state: State, pred: Array, target: Array, mask: Array | None) -> bool:
+def _count_many(state: State, pred: Array, target: Array, mask: Array | None) -> Steps | None:
     """Cell indices in the narrowest type that holds them, which is the quickest to work on."""
     options, (tallies, cells) = state.layout.options, state.arrays()
     classes, matrix = options.num_classes, isinstance(state.layout, MatrixLayout)
@@ -167,7 +170,7 @@ def _count_many(state: State, pred: Array, target: Array, mask: Array | None) ->
         t = index[0, part]
         p = scratch[: len(t)] if matrix else index[1, part]
         if not (_narrow(target_part, classes, live, t) and _narrow(pred_part, classes, live, p)):
-            return False
+            return None
         if matrix:
             _to_matrix_cells(t, p, live, classes)
         else:
@@ -175,11 +178,12 @@ def _count_many(state: State, pred: Array, target: Array, mask: Array | None) ->
         counted += t.size if live is None else int(np.count_nonzero(live))
         ignored += dropped
 
-    cpu_histogram.add(cells, index.reshape(-1))
-    cells[0] -= index.size - counted - false_positives  # those multiplied by 0
-    tallies[COUNTED] += counted
-    tallies[IGNORED] += ignored
-    return True
+    dropped = index.size - counted - false_positives  # those multiplied by 0
+    return [
+        cpu_histogram.adder(cells, index.reshape(-1)),
+        partial(np.subtract.at, cells, 0, dropped),
+        *_tally(tallies, counted, ignored),
+    ]
 
 
 def _to_matrix_cells(target: Array, pred: Array, live: Array | None, classes: int) -> None:
@@ -206,7 +210,7 @@ def _to_margin_cells(target: Array, pred: Array, live: Array | None, classes: in
     return int(np.count_nonzero(wrong))
 
 
-def _count_multilabel(state: State, pred: Array, target: Array, mask: Array | None) -> bool:
+def _count_multilabel(state: State, pred: Array, target: Array, mask: Array | None) -> Steps | None:
     """Column sums of bytes in place of a scatter."""
     options, (tallies, cells) = state.layout.options, state.arrays()
     labels = options.num_classes
@@ -217,7 +221,7 @@ def _count_multilabel(state: State, pred: Array, target: Array, mask: Array | No
         live, dropped = _live(target_part, mask_part, options.ignore_index)
         t, p = np.empty_like(target_part, np.int8), np.empty_like(pred_part, np.int8)
         if not (_narrow(target_part, 2, live, t) and _narrow(pred_part, 2, live, p)):
-            return False
+            return None
         if labels < FEW_LABELS:
             t, p = np.asfortranarray(t), np.asfortranarray(p)
             live = None if live is None else np.asfortranarray(live)
@@ -231,7 +235,5 @@ def _count_multilabel(state: State, pred: Array, target: Array, mask: Array | No
         ignored += dropped
     seen, true, predicted, tp = sums
     tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
-    cells += np.append(tables, (wrong_rows, rows - wrong_rows))
-    tallies[COUNTED] += rows
-    tallies[IGNORED] += ignored
-    return True
+    found = np.append(tables, (wrong_rows, rows - wrong_rows))
+    return [partial(np.add, cells, found, cells), *_tally(tallies, rows, ignored)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,18 @@ def index_type(cells: int) -> type[np.integer[Any]]:
     return np.uint8 if cells <= 2**8 else np.int16 if cells <= 2**15 else np.int32
 
 
-def add(counts: Array, index: Array) -> None:
-    """Add 1 to `counts` at each index. `index` is flat, of `index_type`, and is overwritten."""
+def adder(counts: Array, index: Array) -> partial[Any]:
+    """The call that adds 1 at each index. `index` is flat, of `index_type`, and is overwritten."""
     cells = len(counts)
     if cells <= FEW_CELLS:
-        counts += [np.count_nonzero(index == i) for i in range(cells)]
+        found = np.array([np.count_nonzero(index == i) for i in range(cells)])
     elif width := _pair_width(cells, index):
-        _add_pairs(counts, index, width)
+        found = _count_pairs(cells, index, width)
     elif cells <= 4 * len(index):
-        counts += torch.from_numpy(index).bincount(minlength=cells).numpy()
+        found = torch.from_numpy(index).bincount(minlength=cells).numpy()
     else:  # O(batch), however many cells there are
-        np.add.at(counts, index, 1)
+        return partial(np.add.at, counts, index, 1)
+    return partial(np.add, counts, found, counts)
 
 
 def _pair_width(cells: int, index: Array) -> int:
@@ -38,12 +40,12 @@ def _pair_width(cells: int, index: Array) -> int:
     return width if cells * width <= min(PAIR_BLOCK, len(index) // 16) else 0
 
 
-def _add_pairs(counts: Array, index: Array, width: int) -> None:
+def _count_pairs(cells: int, index: Array, width: int) -> Array:
     """Read two neighbours as one number, which halves the steps of `bincount`'s scalar loop.
 
     It gains most where one cell dominates, since each step there waits for the one before.
     """
-    cells, even = len(counts), len(index) // 2 * 2
+    even = len(index) // 2 * 2
     pairs = torch.from_numpy(index[:even].view(f"i{2 * index.itemsize}"))
     if index.itemsize > 1:
         for block in torch.split(
@@ -51,5 +53,6 @@ def _add_pairs(counts: Array, index: Array, width: int) -> None:
         ):  # upper * 2**16 + lower to upper * width + lower
             block.sub_(block >> 16, alpha=2**16 - width)
     table = pairs.bincount(minlength=cells * width).numpy().reshape(cells, width)[:, :cells]
-    counts += table.sum(0) + table.sum(1)
-    counts[index[even:]] += 1
+    found: Array = table.sum(0) + table.sum(1)
+    found[index[even:]] += 1
+    return found

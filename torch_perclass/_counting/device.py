@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from .._schema.faults import Fault, InvalidInputError, describe
+from .._schema.faults import Example, Fault, InvalidInputError, describe
 from .._schema.layout import COUNTED, TALLIES, Layout, MarginsLayout, MatrixLayout, MultilabelLayout
 from .._schema.options import Options
 from .decisions import Verdict
 from .inputs import Batch
+from .state import Steps
 
 
-def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
+def count(counts: Tensor, layout: Layout, verdict: Verdict) -> Steps:
     """Add each sample to its cell, or else to the tally of its outcome, in O(batch)."""
     outcome, _, target, weight, group, present, no_group = verdict
     counted = outcome == COUNTED
+    state: list[tuple[Tensor, Tensor]] = []
     block = target.new_zeros(()) if group is None else group * layout.width
     cell, samples = _CELLS[type(layout)](state, layout, verdict, counted, block)
 
@@ -28,8 +32,11 @@ def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
     slot = cell_if_counted.add_(tally)
     if no_group is not None:
         slot += block.masked_fill(no_group, layout.size - TALLIES)
-    amount = state.new_ones(()).expand(slot.shape) if present is None else present
+    amount = counts.new_ones(()).expand(slot.shape) if present is None else present
     _add(state, slot, amount if weight is None else torch.where(counted, weight, amount))
+    return [
+        partial(counts.index_add_, 0, slots, amounts.to(counts.dtype)) for slots, amounts in state
+    ]
 
 
 # A function for each kind of layout. It returns each sample's cell and what counts towards
@@ -37,11 +44,15 @@ def count(state: Tensor, layout: Layout, verdict: Verdict) -> None:
 Cells = tuple[Tensor, Tensor]
 
 
-def _matrix(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: Tensor) -> Cells:
+def _matrix(
+    state: list[tuple[Tensor, Tensor]], layout: Layout, v: Verdict, counted: Tensor, block: Tensor
+) -> Cells:
     return torch.add(v.pred, v.target, alpha=layout.options.num_classes), counted
 
 
-def _margins(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: Tensor) -> Cells:
+def _margins(
+    state: list[tuple[Tensor, Tensor]], layout: Layout, v: Verdict, counted: Tensor, block: Tensor
+) -> Cells:
     """A sample is its target's TP or FN, and if it is wrong also its prediction's FP."""
     wrong = counted & (v.pred != v.target)
     _add(state, block + layout.offsets["fp"] + v.pred, _weigh(wrong, v.weight))
@@ -52,13 +63,15 @@ def _margins(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: 
     return torch.add(v.target, wrong.int(), alpha=layout.options.num_classes), counted
 
 
-def _multilabel(state: Tensor, layout: Layout, v: Verdict, counted: Tensor, block: Tensor) -> Cells:
+def _multilabel(
+    state: list[tuple[Tensor, Tensor]], layout: Layout, v: Verdict, counted: Tensor, block: Tensor
+) -> Cells:
     """An entry lies in its label's 2 x 2 table, and its row is wrong or right as a whole."""
     rows = counted.any(-1, keepdim=True)
     right = ~(counted & (v.pred != v.target)).any(-1, keepdim=True)
     _add(state, block + layout.offsets["wrong_and_right_rows"] + right, _weigh(rows, v.weight))
     tables = torch.arange(
-        0, 4 * layout.options.num_classes, 4, dtype=torch.int32, device=state.device
+        0, 4 * layout.options.num_classes, 4, dtype=torch.int32, device=v.pred.device
     )
     return torch.add(v.pred, v.target, alpha=2).add_(tables), rows
 
@@ -70,8 +83,8 @@ def _weigh(flags: Tensor, weight: Tensor | None) -> Tensor:
     return flags if weight is None else flags * weight
 
 
-def _add(state: Tensor, slots: Tensor, amounts: Tensor) -> None:
-    state.index_add_(0, slots.reshape(-1), amounts.to(state.dtype).reshape(-1))
+def _add(state: list[tuple[Tensor, Tensor]], slots: Tensor, amounts: Tensor) -> None:
+    state.append((slots.reshape(-1), amounts.reshape(-1)))
 
 
 def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
@@ -85,8 +98,8 @@ def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
     for fault in counts:
         first = tuple((verdict.outcome == fault).nonzero()[0].tolist())
         given = getattr(batch, fault.argument)
-        examples[fault] = f"first at {list(first)}"
-        if given.ndim == len(first):  # one value per sample, not a row of them
-            examples[fault] += f": {given.expand(verdict.outcome.shape)[first].item()}"
+        single = given.ndim == len(first)  # one value per sample, not a row of them
+        value = given.expand(verdict.outcome.shape)[first].item() if single else None
+        examples[fault] = Example(list(first), value)
     message = describe(counts, options, examples)
     raise InvalidInputError(f"{message} Nothing of this batch was counted.")

@@ -1,8 +1,9 @@
 """The one place that picks how a batch is counted."""
+# ruff: noqa: SLF001  (torch has no public way to ask what is tracing)
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -20,8 +21,10 @@ def count(state: State, batch: Batch) -> None:
         return
     # Only here can a value be read back without a wait or a graph break.
     eager_cpu = state.counts.is_cpu and not torch.compiler.is_compiling() and forced != "device"
-    if eager_cpu and cpu.try_count(state, batch):
-        return
+    if eager_cpu:
+        batch = batch.without_negative_bit()
+        if (steps := cpu.count(state, batch)) is not None:
+            return state.commit(steps)
     if forced == "cpu":
         raise RuntimeError("The CPU path was forced, but it declined this batch.")
     options = state.layout.options
@@ -29,4 +32,24 @@ def count(state: State, batch: Batch) -> None:
     verdict = decisions.decide(batch, options, state.cutoffs, best)
     if eager_cpu and options.on_invalid == "raise":
         device.refuse_invalid(batch, verdict, options)
-    device.count(state.writable(), state.layout, verdict)
+    state.commit(device.count(state.writable(), state.layout, verdict))
+
+
+def refuse_tracing() -> None:
+    """A tracer would record none of the counting, and a transform cannot change the counts."""
+    internals: Any = torch._C
+    if internals._is_tracing():
+        inside = "torch.jit.trace"
+    elif internals._are_functorch_transforms_active():
+        inside = "a torch.func transform"
+    elif internals._len_torch_dispatch_stack() and (
+        internals._get_dispatch_mode(internals._TorchDispatchModeKey.PROXY)
+        or internals._get_dispatch_mode(internals._TorchDispatchModeKey.FAKE)
+    ):
+        inside = "make_fx or a fake tensor mode"
+    else:
+        return
+    raise RuntimeError(
+        f"A metric cannot count inside {inside}. Return the predictions and update it outside, "
+        "or use torch.compile."
+    )

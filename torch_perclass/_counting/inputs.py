@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from .._schema.ambiguity import warn
 from .._schema.options import Options
+from .tensors import as_tensor
 
 Shape = tuple[int, ...]
-
-_UNSIGNED = (torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
-_SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_DTYPES = frozenset(_UNSIGNED + _SIGNED + _FLOATS)
 
 
 class Batch(NamedTuple):
@@ -37,54 +32,20 @@ class Batch(NamedTuple):
         moved: list[Any] = [_send(x, device) if isinstance(x, Tensor) else x for x in self]
         return Batch(*moved)
 
+    def without_negative_bit(self) -> Batch:
+        """torch may negate a tensor lazily, as in `x.conj().imag`, and NumPy cannot read that."""
+        preds, target, _, mask, _, _ = self
+        if not (preds.is_neg() or target.is_neg() or (mask is not None and mask.is_neg())):
+            return self
+        resolved: list[Any] = [x.resolve_neg() if isinstance(x, Tensor) else x for x in self]
+        return Batch(*resolved)
+
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:
     # A blocking copy of, say, a padding mask would wait for all the GPU's queued work. CUDA takes
     # pageable memory at once; pinned memory it reads later, when the caller may have changed it.
     to_gpu = tensor.is_cpu and device.type == "cuda" and not torch.compiler.is_compiling()
     return tensor.to(device, non_blocking=to_gpu and not tensor.is_pinned())
-
-
-def as_tensor(name: str, given: Any) -> Tensor:
-    """A dense tensor of real numbers, outside any autograd graph."""
-    tensor = given if type(given) is Tensor else _convert(name, given)
-    if tensor.dtype not in _DTYPES:
-        raise TypeError(
-            f"{name} has dtype {tensor.dtype}; expected bool, integers or floats of 16 bits "
-            "or more. Convert it first, as with .float()."
-        )
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise TypeError(f"{name} is sparse or nested; expected a dense tensor. Densify or pad it.")
-    return tensor.detach() if tensor.requires_grad else tensor
-
-
-def _convert(name: str, given: Any) -> Tensor:
-    if isinstance(given, Tensor):
-        if hasattr(given, "full_tensor"):
-            raise TypeError(f"{name} is a DTensor; pass its .full_tensor() or .to_local().")
-        return given
-    if isinstance(given, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array; pass its .data, and mask=~{name}.mask.")
-    try:
-        if isinstance(given, list | tuple) and given and all(isinstance(x, Tensor) for x in given):
-            return torch.stack(given)
-        array = np.asarray(given)
-    except (ValueError, RuntimeError) as error:
-        raise ValueError(
-            f"{name} does not form an array ({error}). Pad its rows to one length, "
-            "or pass them one by one."
-        ) from None
-    if array.dtype.kind not in "biuf" or array.itemsize > 8:
-        raise TypeError(
-            f"{name} is {type(given).__name__} of {array.dtype}; expected a tensor, array or list "
-            "of numbers. Map names to indices, and take the logits out of a model's output."
-        )
-    # torch shares only memory that is writeable, in native byte order and strides forward.
-    dtype = np.dtype(f"{array.dtype.kind}{array.itemsize}")
-    shared = array.flags.writeable and all(
-        s >= 0 and s % dtype.itemsize == 0 for s in array.strides
-    )
-    return torch.from_numpy(array.astype(dtype, order="K", copy=not shared).view(dtype))
 
 
 def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
@@ -102,8 +63,10 @@ def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, grou
         raise ValueError("sample_weight is given, so build the metric with use_weights=True.")
 
     if options.task.multilabel:
-        axis, rows = _class_axis(options, target), batch.target.shape[:-1]
-        mask = None if mask is None else _fit("mask", mask, target.shape).movedim(axis, -1)
+        whole, rows = (preds if preds.ndim > target.ndim else target), batch.target.shape[:-1]
+        if mask is not None:
+            mask = _fit("mask", mask, whole.shape, target.shape)
+            mask = mask.movedim(_class_axis(options, whole), -1)
         weight = None if weight is None else _fit("sample_weight", weight, rows)[..., None]
         group = None if group is None else _fit("group", group, rows)[..., None]
     else:
@@ -132,7 +95,8 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
     if floats and size == classes:
         samples = _without(shape, axis)
         soft = len(shape) > 1 and target.shape == shape
-        if soft or target.shape in (samples, (*shape[:axis], 1, *shape[axis + 1 :])):
+        with_axis = (*shape[:axis], 1, *shape[axis + 1 :])
+        if soft or target.shape in (samples, with_axis) or _lost_batch_axis(target.shape, samples):
             if soft or target.shape == shape[:-1]:
                 _warn_if_ambiguous(options, shape)
             return Batch(preds, target if soft else _reshape(target, samples), axis)
@@ -144,10 +108,11 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
                 f"but preds are labels: {_show(preds)}. Pass the model's scores."
             )
         if len(shape) > 1 and size == classes:
-            _warn(
+            warn(
                 f"preds are {_show(preds)}, so each value is read as a label, though axis {axis} "
-                "has the size of a class axis. If they are one-hot, pass preds.float() or "
-                f".argmax({axis}). If they are labels, flatten preds and target."
+                "has the size of a class axis. If they are one-hot, pass preds.float(). If a "
+                "sample can have several classes, use task='multilabel'. If they are labels, "
+                "flatten preds and target."
             )
         return _pair(preds, target)
 
@@ -156,7 +121,10 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
     elif not floats and size == classes:
         fix = "Integer preds are always labels; if they are scores or one-hot, pass preds.float()."
     elif floats and len(shape) > 1 and _alike(shape, target.shape):
-        fix = "If preds are labels, pass preds.long(); if they are scores, check num_classes."
+        fix = (
+            "If each value is the probability or logit of one class, use task='binary'. If they "
+            "are whole numbers, pass preds.long(). Otherwise check num_classes."
+        )
     else:
         fix = "Check num_classes, class_dim and the order of the arguments; nothing is broadcast."
     raise ValueError(
@@ -167,15 +135,25 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
 
 
 def _read_binary(options: Options, preds: Tensor, target: Tensor) -> Batch:
-    if not _alike(preds.shape, target.shape):
+    if not _alike(preds.shape, target.shape) and not preds.numel() == target.numel() == 1:
         raise ValueError(
             f"preds are {_show(preds)} and target is {_show(target)}. task='binary' expects one "
             "score or label for each target. For two scores per sample, use task='multiclass'."
+        )
+    if preds.ndim > 1 and preds.shape == target.shape and 2 in (preds.shape[1], preds.shape[-1]):
+        warn(
+            f"preds are {_show(preds)}, and task='binary' reads each value as a sample of its own. "
+            "If the axis of size 2 holds the two classes, use task='multiclass'. If each value is "
+            "a sample, flatten preds and target."
         )
     return _pair(preds, target)
 
 
 def _read_multilabel(options: Options, preds: Tensor, target: Tensor) -> Batch:
+    if _lost_batch_axis(target.shape, preds.shape):
+        target = target[None]
+    elif _lost_batch_axis(preds.shape, target.shape):
+        preds = preds[None]
     shape, labels = preds.shape, options.num_classes
     axis = _class_axis(options, preds)
     if shape == (0,) == target.shape:
@@ -236,6 +214,11 @@ def _alike(a: Shape, b: Shape) -> bool:
     return a == b or any(n == 1 and _without(long, i) == short for i, n in enumerate(long))
 
 
+def _lost_batch_axis(squeezed: Shape, shape: Shape) -> bool:
+    """Whether `squeeze()` took the first axis from a last batch of one."""
+    return (1, *squeezed) == tuple(shape)
+
+
 def _without(shape: Shape, axis: int) -> Shape:
     return (*shape[:axis], *shape[axis + 1 :])
 
@@ -250,12 +233,7 @@ def _show(tensor: Tensor) -> str:
 
 def _warn_if_ambiguous(options: Options, shape: Shape) -> None:
     if options.class_dim is None and len(shape) > 2 and shape[-1] == options.num_classes:
-        _warn(
+        warn(
             "Both axis 1 and the last axis of preds could be the class axis; taking axis 1. "
             "Pass class_dim=1 or class_dim=-1 to say which it is."
         )
-
-
-def _warn(message: str) -> None:
-    if not torch.compiler.is_compiling():  # a warning would break the graph
-        warnings.warn(message, stacklevel=2)

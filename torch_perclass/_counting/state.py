@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import threading
+from collections import deque
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -11,12 +16,16 @@ from .cpu_argmax import Array
 from .decisions import make_cutoffs
 from .inputs import Batch
 
+Steps = list[partial[Any]]  # calls into NumPy or torch that together add one batch
+
 
 class State:
     """Never a buffer: DDP would overwrite it with rank 0's, and SWA and EMA would average it."""
 
     def __init__(self, layout: Layout, device: torch.device) -> None:
         self.layout = layout
+        # Compiled code cannot take a lock. A signal handler may re-enter this one.
+        self.lock: Any = None if torch.compiler.is_compiling() else threading.RLock()
         self.counts = torch.empty(layout.size, dtype=layout.dtype, device="meta")
         self.move(device)
 
@@ -31,7 +40,8 @@ class State:
         if torch.compiler.is_compiling():
             self._allocate(device)
         else:
-            with torch.inference_mode(False):  # or they could not be updated outside that mode
+            # Made in inference mode, the counts could not be updated outside it.
+            with self.lock, torch.inference_mode(False):
                 self._allocate(device)
 
     def _allocate(self, device: torch.device) -> None:
@@ -71,9 +81,19 @@ class State:
             self._arrays = tallies.numpy()[0], cells.numpy()[0]
         return self._arrays
 
-    def read(self) -> Tensor:
-        """The counts, not copied. On the meta device they are zeros."""
-        return torch.zeros_like(self.counts, device="cpu") if self.counts.is_meta else self.counts
+    def commit(self, steps: Steps) -> None:
+        if torch.compiler.is_compiling():
+            for step in steps:
+                step()
+        else:  # no Python code runs between the steps, so Ctrl-C cannot split them
+            deque(map(partial.__call__, steps), maxlen=0)
+
+    def read(self, for_result: bool = False) -> Tensor:
+        """A copy of the counts. On the meta device they are zeros."""
+        with self.lock, torch.inference_mode(False):
+            if self.counts.is_meta:
+                return torch.zeros_like(self.counts, device="cpu")
+            return self.layout.copy_for_result(self.counts) if for_result else self.counts.clone()
 
     def add(self, counts: Tensor) -> None:
         if not counts.is_meta:

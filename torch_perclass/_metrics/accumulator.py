@@ -22,6 +22,7 @@ from .._schema.options import Options
 from .._schema.snapshot import Snapshot
 from .._storage import checkpoints, pickles
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Result[Any])
 A = TypeVar("A", bound="Accumulator[Any]")
 
@@ -51,11 +52,19 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         """Where the counts are."""
         return self._state.device
 
-    def _update(self, given: Batch) -> None:
+    def _write(self, change: Callable[..., T], *arguments: Any) -> T:
+        """Change the counts, one thread at a time."""
+        if torch.compiler.is_compiling():
+            return change(*arguments)
+        dispatch.refuse_tracing()
+        with self._state.lock:
+            return change(*arguments)
+
+    def _count(self, given: Batch) -> None:
         if (batch := self._to_common_device(given)) is not None:
             dispatch.count(self._state, batch)
 
-    def _update_and_score(self, given: Batch) -> R:
+    def _count_and_score(self, given: Batch) -> R:
         batch = self._to_common_device(given)
         own = State(self._state.layout, torch.device("meta") if batch is None else self.device)
         if batch is not None:
@@ -81,14 +90,11 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         Raises:
             InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
         """
-        layout = self._state.layout
-        with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
-            counts = local = self._state.read()
-            if self.sync_on_compute if sync is None else check_flag("sync", sync):
-                counts = ranks.sum_over_ranks(local, self._options, self.process_group)
-            snapshot = Snapshot(
-                layout, layout.copy_for_result(local) if counts is local else counts
-            )
+        wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
+        if wanted and ranks.is_needed(self.process_group):
+            snapshot = ranks.sum_over_ranks(self._snapshot(), self.process_group)
+        else:
+            snapshot = Snapshot(self._state.layout, self._state.read(for_result=True))
         result = self._result(snapshot)
         if self._options.on_invalid != "skip":
             tallies = snapshot.tallies.tolist()
@@ -99,7 +105,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
 
     def reset(self) -> None:
         """Set the counts to zero, in place, so compiled code and CUDA graphs stay valid."""
-        self._state.reset()
+        self._write(self._state.reset)
 
     def clone(self: A) -> A:
         """An independent copy with the same options, counts and process group."""
@@ -117,7 +123,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             raise ValueError("Cannot merge a selection of classes. Merge first, then select.")
         if differences := self._options.counting_differences(snapshot.options):
             raise ValueError(f"Cannot merge counts made with other options: {differences}.")
-        self._state.add(snapshot.counts)
+        self._write(self._state.add, snapshot.counts)
         return self
 
     def persistent(self: A, mode: bool = True) -> A:
@@ -126,8 +132,8 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         return self
 
     def _snapshot(self) -> Snapshot:
-        """This rank's counts, to be used at once: they are not copied."""
-        return Snapshot(self._state.layout, self._state.counts)
+        """A copy of this rank's counts."""
+        return Snapshot(self._state.layout, self._state.read())
 
     def _apply(self: A, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> A:
         # Only the device is taken from `fn`: a cast would round the counts.
@@ -145,8 +151,9 @@ class Accumulator(nn.Module, ABC, Generic[R]):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._persistent:
-            snapshot = Snapshot(self._state.layout, self._state.read())
-            destination[prefix + "_state"] = checkpoints.pack(snapshot, ranks.rank_and_world())
+            destination[prefix + "_state"] = checkpoints.pack(
+                self._snapshot(), ranks.rank_and_world()
+            )
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         # torch hands each module a dict of its own, so this does not touch the caller's.
@@ -162,30 +169,39 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             return
         self.reset()
         if counts is not None:
-            self._state.add(counts)
+            self._write(self._state.add, counts)
+
+    def _attributes(self) -> dict[str, Any]:
+        """What a copy or a pickle takes as it is."""
+        own = ("_options", "_state", "_compiled_call_impl", "process_group")
+        return {name: value for name, value in vars(self).items() if name not in own}
+
+    def _restore(
+        self, attributes: dict[str, Any], snapshot: Snapshot, device: torch.device
+    ) -> None:
+        super().__setstate__(attributes)  # type: ignore[no-untyped-call]
+        # A new state is outside inference mode, and shares no memory with the sender.
+        self._options, self._state = snapshot.options, State(snapshot.layout, device)
+        if device.type != "meta":
+            self._state.add(snapshot.counts)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            k: v for k, v in vars(self).items() if k not in ("_options", "_compiled_call_impl")
-        }
-        if self.process_group is not None:
-            state["process_group"] = ranks.LOST_GROUP
-        return state | {"_state": pickles.pack(self._snapshot())}
+        # It holds a copy, since torch's queues move the tensors that they send to shared memory.
+        packed = pickles.pack(self._snapshot().to(self.device))
+        group = None if self.process_group is None else ranks.LOST_GROUP
+        return self._attributes() | {"_state": packed, "process_group": group}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         packed = state["_state"]
         if isinstance(packed, Tensor):
             packed = pickles.from_release_0_1(state["_options"], packed)
         snapshot = pickles.unpack(packed)
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        # A new state is outside inference mode, and shares no memory with the sender.
-        self._options, self._state = snapshot.options, State(snapshot.layout, snapshot.device)
-        self._state.add(snapshot.counts)
+        self._restore(state, snapshot, snapshot.device)
 
     def __deepcopy__(self: A, memo: dict[int, Any]) -> A:
         twin = memo[id(self)] = type(self).__new__(type(self))
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        twin.process_group = self.process_group
+        attributes = copy.deepcopy(self._attributes(), memo) | {"process_group": self.process_group}
+        Accumulator._restore(twin, attributes, self._snapshot(), self.device)
         return twin
 
     def __copy__(self: A) -> A:

@@ -101,7 +101,7 @@ class PerClassMetrics(Accumulator[Scores]):
         Raises:
             InvalidInputError: For invalid values, as `on_invalid` says. Nothing is counted then.
         """
-        self._update(read(self._options, preds, target, mask, sample_weight, group))
+        self._write(self._count, read(self._options, preds, target, mask, sample_weight, group))
 
     def forward(
         self,
@@ -113,6 +113,6 @@ class PerClassMetrics(Accumulator[Scores]):
         group: Data | None = None,
     ) -> Scores:
         """As `update`, and return the scores of this batch alone, on this rank alone."""
-        return self._update_and_score(
-            read(self._options, preds, target, mask, sample_weight, group)
+        return self._write(
+            self._count_and_score, read(self._options, preds, target, mask, sample_weight, group)
         )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -14,6 +15,8 @@ from .._stats.formulas import to_float
 from .._stats.view import View
 
 _MAX_KEY = 160  # characters from a class name; MLflow takes 250 in all
+# Each epoch has the same keys, and they cost more than the scores. They go when their metric goes.
+_KEYS: WeakKeyDictionary[object, Callable[..., tuple[str, ...]]] = WeakKeyDictionary()
 
 
 def to_dict(
@@ -21,6 +24,8 @@ def to_dict(
 ) -> dict[str, float]:
     keys: list[str] = []
     values, classes = [], view.classes
+    if (keys_of := _KEYS.get(view.origin)) is None:
+        keys_of = _KEYS[view.origin] = lru_cache(16)(partial(_keys, classes.all_names))
     single = []  # the names of scores that are one number
     for name in names:
         if view.catalogue.is_single(name):
@@ -29,7 +34,7 @@ def to_dict(
         if view.catalogue.per_class(name).kind != "count":
             single.append(f"macro/{name}")
         if per_class:
-            keys += _keys(f"{prefix}{name}{sep}", classes.all_names, classes.indices)
+            keys += keys_of(f"{prefix}{name}{sep}", classes.indices)
             values.append(to_float(view[name]))
     for name in dict.fromkeys([*single, "accuracy"]):
         keys.append(prefix + name.replace("/", sep))
@@ -38,8 +43,7 @@ def to_dict(
     return dict(zip(keys, torch.hstack(values).tolist(), strict=True))
 
 
-@lru_cache(maxsize=16)  # each epoch has the same keys, and they cost more than the scores
-def _keys(start: str, names: tuple[str, ...] | None, classes: Sequence[int]) -> tuple[str, ...]:
+def _keys(names: tuple[str, ...] | None, start: str, classes: Sequence[int]) -> tuple[str, ...]:
     # Made safe among all classes, so a selection does not change a key.
     safe = None if names is None else _safe_keys(names)
     return tuple(f"{start}{index if safe is None else safe[index]}" for index in classes)

@@ -33,7 +33,7 @@ def as_text(page: Page) -> str:
 
     lines = [line(row) for row in [page.header, *page.classes]]
     lines += [page.omitted] if page.omitted else []
-    lines += ["", *map(line, page.averages)]
+    lines += ["", *map(line, page.averages)] if page.averages else []
     lines += [""] if page.notes else []
     for title, items in page.notes:
         lines.append(f"{title}:")

@@ -26,24 +26,28 @@ class Request(NamedTuple):
     digits: int
     level: float | None
     resample: str
-    baseline: View | None
+    baseline: ScoresView | None
 
 
 def report(view: ScoresView, request: Request, format: str) -> str:
     check_choice("format", format, FORMATS)
     check_choice("resample", request.resample, ("samples", "groups"))
     check_int("digits", request.digits, 0, 17)
-    view = view.to("cpu")
     if request.baseline is not None:
         request = request._replace(baseline=_comparable(view, request.baseline))
     positions, omitted = _choose_rows(view, request)
     ratios = [name for name in request.columns if view.catalogue.per_class(name).kind != "count"]
-    kinds = ["macro", "weighted", *["micro"] * view.per_label]
+    kinds = view.averages
 
     # Only the classes that are shown are formatted, or bootstrapped.
     narrowed = request._replace(baseline=request.baseline and request.baseline.at(positions))
-    per_class = _entries(view.at(positions), request.columns, narrowed)
+    narrow = view.at(positions)
+    per_class = _entries(narrow, request.columns, narrowed)
     notes = _notes(view, format == "text")
+    if request.baseline is not None and (unlike := view.unlike(request.baseline)):
+        notes.append(("The baseline was counted differently", [unlike]))
+    if request.level and view.has_groups:
+        notes.append(("Intervals", [resampled(view, request.resample)]))
     single = _entries(view, ["accuracy"], request)
     means = [f"{kind}/{name}" for kind in kinds for name in ratios]
     if request.level and not all(view.has_interval(name, request.resample) for name in means):
@@ -55,24 +59,31 @@ def report(view: ScoresView, request: Request, format: str) -> str:
         [f"{kind} avg", *(single.get(f"{kind}/{name}", [""])[0] for name in request.columns)]
         for kind in (kinds if ratios else [])
     ]
-    size = "" if view.num_samples is None else f" on {int(view.num_samples):,} samples"
-    notes.insert(
-        0, ("Exact match" if view.per_label else "Accuracy", [single["accuracy"][0] + size])
-    )
+    covers = "" if view.num_samples is None else f" on {int(view.num_samples):,} samples"
+    if len(view.classes.indices) < view.options.num_classes:
+        covers += f", over all {view.options.num_classes:,} classes"
+    title = f"{view.remark} {'exact match' if view.per_label else 'accuracy'}".strip().capitalize()
+    notes.insert(0, (title, [single["accuracy"][0] + covers]))
 
-    header = ["class", *request.columns]
+    header = [f"class ({view.remark})" if view.remark else "class", *request.columns]
     rows = [list(row) for row in zip(*per_class.values(), strict=True)]
     room = None
     if format == "text":  # names get what the numbers leave of a line
         numbers = zip(request.columns, *rows, *(row[1:] for row in averages), strict=True)
         room = max(16, LINE - sum(2 + max(map(len, column)) for column in numbers))
     classes = [
-        [name, *row] for name, row in zip(labels(view.classes, positions, room), rows, strict=True)
+        [name, *row]
+        for name, row in zip(labels(view.classes, narrow.classes.indices, room), rows, strict=True)
     ]
     return FORMATS[format](Page(header, classes, omitted, averages, notes))
 
 
-def _comparable(view: View, baseline: View) -> View:
+def resampled(view: View, resample: str) -> str:
+    """What the intervals take to be independent."""
+    return f"resampling {resample}" + ", not groups" * (view.has_groups and resample != "groups")
+
+
+def _comparable(view: View, baseline: ScoresView) -> ScoresView:
     """The baseline's view of the same classes."""
     if view.selection is not None:
         baseline = type(baseline)(baseline.snapshot, baseline.classes.find(view.selection))
@@ -81,7 +92,7 @@ def _comparable(view: View, baseline: View) -> View:
             f"baseline has the classes {baseline.classes.names!r:.60}; "
             f"expected the same as here, {view.classes.names!r:.60}."
         )
-    return baseline.to("cpu")
+    return baseline
 
 
 def _choose_rows(view: View, request: Request) -> tuple[list[int], str]:
@@ -123,7 +134,7 @@ def _entries(view: View, names: list[str], request: Request) -> dict[str, list[s
             pairs = zip(*map(show, bounds[name]), strict=True)
             parts.append(["" if low == "-" else f"[{low}, {high}]" for low, high in pairs])
         if request.baseline is not None:
-            changes = show(values - request.baseline[name], "+")
+            changes = show(values.cpu() - request.baseline[name].cpu(), "+")
             parts.append(["" if change == "-" else change for change in changes])
         # Each part keeps its width where it is missing, so the parts below it stay aligned.
         padded = [[text.rjust(max(map(len, part))) for text in part] for part in parts if any(part)]
@@ -136,16 +147,16 @@ def _notes(view: ScoresView, short: bool) -> list[tuple[str, list[str]]]:
     notes = []
     if view.has_pairs:
         pairs = ranking.most_confused(view, _LISTED)
-        names = iter(labels(classes, [position for pair in pairs for position in pair[:2]], room))
+        names = iter(labels(classes, [index for pair in pairs for index in pair[:2]], room))
         items = [f"{next(names)} as {next(names)} ({amount(count)})" for _, _, count in pairs]
         notes.append(("Most confused", items))
 
     totals = {"Never seen": view["support"], "Never predicted": view["tp"] + view["fp"]}
     for title, counts in totals.items():
-        positions = (counts == 0).nonzero()[:, 0].tolist()
-        positions = [p for p in positions if classes.indices[p] != classes.ignored]
-        more = [f"and {len(positions) - _LISTED:,} more"] if len(positions) > _LISTED else []
-        notes.append((title, labels(classes, positions[:_LISTED], room) + more))
+        indices = [classes.indices[p] for p in (counts == 0).nonzero()[:, 0].tolist()]
+        indices = [index for index in indices if index != classes.ignored]
+        more = [f"and {len(indices) - _LISTED:,} more"] if len(indices) > _LISTED else []
+        notes.append((title, labels(classes, indices[:_LISTED], room) + more))
 
     tallies = {"ignored": int(view.num_ignored), "invalid": int(view.num_invalid)}
     notes.append(("Left out", [f"{n:,} {kind}" for kind, n in tallies.items() if n]))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from .._schema.classes import Classes
 
 _JOINER, _NON_JOINER, _AS_EMOJI = "\u200d", "\u200c", "\ufe0f"
+_INVISIBLE = str.maketrans("", "", _JOINER + _NON_JOINER + _AS_EMOJI)
 _SKIN_TONES = range(0x1F3FB, 0x1F400)
 _HANGUL_TAILS = range(0x1160, 0x1200)  # vowels and finals that join the syllable before them
 
@@ -56,23 +57,30 @@ def shorten(text: str, room: int) -> str:
     return kept.rstrip() + "..."
 
 
-def labels(classes: Classes, positions: Sequence[int], room: int | None) -> list[str]:
+def labels(classes: Classes, indices: Sequence[int], room: int | None) -> list[str]:
     """The names of some classes, with the index behind those that would look alike."""
-    names, indices = classes.all_names, [classes.indices[p] for p in positions]
-    if names is None:
+    names = classes.all_names
+    if names is None or not indices:
         return [str(index) for index in indices]
 
     def fit(index: int, suffix: str = "") -> str:
         text = printable(names[index])
         return (text if room is None else shorten(text, room - len(suffix))) + suffix
 
-    repeats, looks = Counter(names), Counter(fit(index) for index in set(indices))
+    whole, cut = Counter(map(_look, names)), Counter(_look(fit(index)) for index in set(indices))
     return [
         fit(i, f" #{i}")
-        if repeats[names[i]] > 1 or looks[fit(i)] > 1 or not names[i].strip()
+        if whole[_look(names[i])] > 1 or cut[_look(fit(i))] > 1 or not _look(names[i])
         else fit(i)
         for i in indices
     ]
+
+
+def _look(name: str) -> str:
+    """Equal for names that differ only in spaces, invisible marks or how accents are encoded."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", name).translate(_INVISIBLE)
+    return " ".join(name.split())
 
 
 def amount(count: float) -> str:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils import data
 
+from .._schema.ambiguity import warn
 from .._schema.checks import check_int
 from .sync import rank_and_world
 
@@ -21,7 +22,8 @@ _UNSHARDED = (
     range,
 )
 # Frameworks' samplers that keep the order of DistributedSampler, or do not shard at all.
-_FRAMEWORKS = ("lightning", "lightning_fabric", "pytorch_lightning", "accelerate")
+_FRAMEWORKS = ("lightning", "lightning_fabric", "pytorch_lightning", "accelerate", "torchdata")
+_BATCHERS = ("torchdata",)  # whose batch samplers cut batches as torch's does
 
 
 def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
@@ -45,10 +47,29 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
     Raises:
         ValueError: If the loader's padding cannot be known.
     """
+    mask = real_rows(loader, batch_index)
+    if batch_index == 0 and _named(inner := wrapped_sampler(loader), "RandomSampler"):
+        warn(
+            f"Each rank draws its own order from this {type(inner).__name__} and takes a share of "
+            "it. Unless all draw alike, samples repeat and go missing. Evaluate with a sampler "
+            "that is not random, as over a Subset."
+        )
+    return mask
+
+
+def wrapped_sampler(loader: Any) -> Any:
+    """The sampler inside Lightning's `DistributedSamplerWrapper`, if that shares it among ranks."""
+    sampler = getattr(getattr(loader, "batch_sampler", None) or loader, "sampler", None)
+    if _named(sampler, "DistributedSamplerWrapper") and getattr(sampler, "num_replicas", 1) > 1:
+        return getattr(getattr(sampler, "dataset", None), "_sampler", None)
+    return None
+
+
+def real_rows(loader: Any, batch_index: int) -> Tensor:
     if not hasattr(loader, "batch_sampler"):  # not isinstance: Fabric wraps its loaders
         raise TypeError(f"loader is {type(loader).__name__}; expected a DataLoader.")
     index = check_int("batch_index", batch_index, 0)
-    real = _real_rows(loader, index)
+    real = _known_rows(loader, index)
     if real is not None:
         return real
     parts = (loader.sampler, loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None))
@@ -56,13 +77,13 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
         return torch.tensor(True, device="cpu")
     kinds = ", ".join(type(x).__name__ for x in (loader, loader.dataset, *parts) if x is not None)
     raise ValueError(
-        f"Cannot know the padding of this loader ({kinds}). Expected torch's own samplers over a "
-        "data set with a length, in order, or Accelerate's shards of them. Have the data set "
-        "return an index or a flag, and build the mask from that."
+        f"Cannot know the padding of this loader ({kinds}). Expected torch's or torchdata's "
+        "samplers over a data set with a length, in order, or Accelerate's shards of them. Have "
+        "the data set return an index or a flag, and build the mask from that."
     )
 
 
-def _real_rows(loader: Any, index: int) -> Tensor | None:
+def _known_rows(loader: Any, index: int) -> Tensor | None:
     """The mask, or None if the loader is of an unknown kind."""
     if isinstance(loader.dataset, data.IterableDataset) or getattr(loader, "skip_batches", False):
         return None
@@ -77,9 +98,10 @@ def _real_rows(loader: Any, index: int) -> Tensor | None:
         return None
     sampler, size = (batches.sampler, batches.batch_size) if batched else (batches, 1)
     distributed = _iterates_as(sampler, data.DistributedSampler)
-    if (shard is not None and distributed) or not _iterates_as(
-        sampler, data.DistributedSampler, *_UNSHARDED
-    ):
+    unsharded = (
+        _iterates_as(sampler, *_UNSHARDED) or _from(type(sampler)) == "torchdata.RandomSampler"
+    )
+    if (shard is not None and distributed) or not (distributed or unsharded):
         return None
     check_int("batch_index", index, 0, len(loader) - 1)
 
@@ -101,16 +123,25 @@ def _real_rows(loader: Any, index: int) -> Tensor | None:
 
 
 def _named(thing: object, name: str) -> bool:
-    """`isinstance` for a class of Accelerate, without importing it."""
-    return type(thing).__name__ == name
+    """`isinstance` for a framework's class, by the end of its name and without importing it."""
+    return any(kind.__name__.endswith(name) for kind in type(thing).__mro__)
+
+
+def _from(thing: object) -> str:
+    """The package and the name of a class or a function."""
+    package = getattr(thing, "__module__", "").partition(".")[0]
+    return f"{package}.{getattr(thing, '__qualname__', '')}"
 
 
 def _iterates_as(thing: object, *kinds: Any) -> bool:
     """Whether it is of one of the kinds, and no subclass has changed the order of its items."""
     iterate = getattr(type(thing), "__iter__", None)
-    package = getattr(iterate, "__module__", "").partition(".")[0]
+    package = _from(iterate).partition(".")[0]
     return any(
         isinstance(thing, kind)
-        and (iterate is kind.__iter__ or (package in _FRAMEWORKS and kind is not data.BatchSampler))
+        and (
+            iterate is kind.__iter__
+            or package in (_BATCHERS if kind is data.BatchSampler else _FRAMEWORKS)
+        )
         for kind in kinds
     )

@@ -7,47 +7,55 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
 from .._schema.options import Options
+from .._schema.snapshot import Snapshot
+from . import twins
 
 LOST_GROUP = "lost in pickling"  # pickles hold this text in place of a process group
 _FIELD = 64  # bytes for each option in the check
 
 
-def _is_running() -> bool:
+def is_running() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
 def rank_and_world() -> tuple[int, int]:
-    return (dist.get_rank(), dist.get_world_size()) if _is_running() else (0, 1)
+    return (dist.get_rank(), dist.get_world_size()) if is_running() else (0, 1)
 
 
-def sum_over_ranks(counts: Tensor, options: Options, group: Any) -> Tensor:
-    """The sum of every rank's `counts` as a new tensor; outside a world, `counts` itself."""
+def is_needed(group: Any) -> bool:
+    """Whether there are ranks to sum over."""
+    alone = "or call compute(sync=False) for this rank's counts alone."
     if group == LOST_GROUP:
         raise RuntimeError(
             "This metric was pickled, and its process_group could not be. Set "
-            "metric.process_group again (None is all ranks), or call compute(sync=False)."
+            f"metric.process_group again (None is all ranks), {alone}"
         )
-    if group is None and not _is_running():
-        return counts
+    if group is None and not is_running():
+        return False
     if dist.get_rank(group) < 0:
         raise RuntimeError(
             f"Rank {dist.get_rank()} is not in the metric's process_group. Pass the group that "
-            "holds this rank, or call compute(sync=False)."
+            f"holds this rank, {alone}"
         )
-    device = _device_for(dist.get_backend_config(group), counts.device)
-    total = counts.to(device, copy=True)
+    return True
+
+
+def sum_over_ranks(own: Snapshot, group: Any) -> Snapshot:
+    device = _device_for(dist.get_backend_config(group), own.device)
     try:
-        _check_alike(options, group, device)
-        dist.all_reduce(total, group=group)
+        with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
+            total = own.counts.to(device, copy=True)
+            fingerprints = _check_alike(own.options, twins.fingerprint(total), group, device)
+            dist.all_reduce(total, group=group)
     except RuntimeError as error:
         raise RuntimeError(
             f"The sum over ranks failed: {error}\nA rank may have died or never called "
             "compute(). This rank's counts are intact: compute(sync=False) reads them."
         ) from error
-    return total.to(counts.device)
+    twins.warn_of_twins(own, fingerprints)
+    return Snapshot(own.layout, total.to(own.device))
 
 
 def _device_for(backends: str, own: torch.device) -> torch.device:
@@ -59,10 +67,10 @@ def _device_for(backends: str, own: torch.device) -> torch.device:
     return own if own.type == kind else torch.device(kind)
 
 
-def _check_alike(options: Options, group: Any, device: torch.device) -> None:
-    """Raise the same error on every rank if any two differ in an option."""
+def _check_alike(options: Options, note: str, group: Any, device: torch.device) -> list[str]:
+    """Gather a note from each rank. All raise the same error if any two differ in an option."""
     values = options.plain()
-    fields = [list(_field(value)) for value in values.values()]
+    fields = [list(_field(ascii(value))) for value in values.values()] + [list(_field(note))]
     mine = torch.tensor(fields, dtype=torch.uint8, device=device)
     gathered = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
     dist.all_gather(gathered, mine, group=group)
@@ -70,7 +78,7 @@ def _check_alike(options: Options, group: Any, device: torch.device) -> None:
     table = torch.stack(gathered).cpu().numpy()
     ranks = dist.get_process_group_ranks(group or dist.group.WORLD)
     differences = []
-    for name, column in zip(values, table.swapaxes(0, 1), strict=True):
+    for name, column in zip(values, table.swapaxes(0, 1), strict=False):
         if other := int((column != column[0]).any(1).argmax()):
             sides = [
                 f"{column[i].tobytes().decode().strip()} on rank {ranks[i]}" for i in (0, other)
@@ -81,11 +89,11 @@ def _check_alike(options: Options, group: Any, device: torch.device) -> None:
             f"The ranks' metrics differ: {'; '.join(differences)}. Build the metric alike on "
             "every rank, and compute several metrics in the same order."
         )
+    return [row[-1].tobytes().decode().strip() for row in table]
 
 
-def _field(value: object) -> bytes:
+def _field(text: str) -> bytes:
     """A value in a fixed size: readable if it is short, else its start and a hash."""
-    text = ascii(value)
     if len(text) > _FIELD:
         text = f"{text[:36]}... (hash {hashlib.sha256(text.encode()).hexdigest()[:16]})"
     return text.ljust(_FIELD).encode()

@@ -50,7 +50,9 @@ class Result(ABC, Generic[V]):
     def num_samples(self) -> Tensor:
         """How many samples were counted, unweighted. For multilabel, rows."""
         if (count := self._view.num_samples) is None:
-            raise ValueError("num_samples is unknown for a weighted matrix. Use support.sum().")
+            raise ValueError(
+                "num_samples is unknown for a weighted matrix. support.sum() is its weight."
+            )
         return count
 
     @property

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, final, overload
 
 from torch import Tensor
 
-from .._counting.inputs import as_tensor
+from .._counting.tensors import as_tensor
 from .._present import export, report
-from .._schema.checks import check_choice, check_int, level_of, listed
+from .._schema.checks import check_choice, check_flag, check_int, level_of, listed
 from .._stats import ranking
 from .._stats.formulas import Score, weighted_kappa
 from .._stats.scores_view import ScoresView
@@ -161,15 +161,28 @@ class Scores(Result[ScoresView], Accessors):
     ) -> Scores:
         """The scores of a square matrix with true classes in rows. Fractions are weights.
 
+        A DataFrame, as from `pandas.crosstab`, is aligned by its axes, which name the classes.
+
         >>> Scores.from_matrix([[3, 1], [0, 4]]).accuracy.item()
         0.875
         """
+        if hasattr(matrix, "columns") and hasattr(matrix, "reindex"):
+            matrix, names = matrices.align(matrix)
+            class_names = names if class_names is None else class_names
         options = {"class_names": class_names, "zero_division": zero_division}
         return Scores(ScoresView(matrices.load(as_tensor("matrix", matrix), options)))
 
-    def to_json(self) -> str:
-        """The whole result as strict, versioned JSON, which `from_json` reads back exactly."""
-        return json_text.dump(self._view.snapshot, self._view.selection)
+    def to_json(self, *, compact: bool = False) -> str:
+        """The whole result as strict, versioned JSON, which `from_json` reads back exactly.
+
+        >>> len(PerClassMetrics(4096)([1], [2]).to_json(compact=True)) < 1000
+        True
+
+        Args:
+            compact: Write only the cells that are not zero.
+        """
+        view = self._view
+        return json_text.dump(view.snapshot, view.selection, check_flag("compact", compact))
 
     @staticmethod
     def from_json(text: str | bytes) -> Scores:
@@ -233,8 +246,11 @@ class Scores(Result[ScoresView], Accessors):
         >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).most_confused()
         [('cat', 'dog', 1)]
         """
-        names, pairs = self.class_names, ranking.most_confused(self._view, check_int("k", k, 0))
-        return [(names[true], names[predicted], count) for true, predicted, count in pairs]
+        name, pairs = (
+            self._view.classes.name,
+            ranking.most_confused(self._view, check_int("k", k, 0)),
+        )
+        return [(name(true), name(predicted), count) for true, predicted, count in pairs]
 
     def interval(
         self,
@@ -281,9 +297,9 @@ class Scores(Result[ScoresView], Accessors):
         """A table of the classes and averages, the most confused pairs, and what to beware of.
 
         >>> print(Scores.from_matrix([[3, 1], [0, 4]]).report("recall", digits=2))
-        class         recall
-        0               0.75
-        1               1.00
+        class  recall
+        0        0.75
+        1        1.00
         ...
 
         Args:
@@ -325,10 +341,11 @@ class Scores(Result[ScoresView], Accessors):
             intervals: False, True or a confidence level. None is 95% where there can be any.
             resample: As in `interval`.
             ax: The axes to draw on. With None, a new figure that pyplot does not hold on to.
+                Results drawn on the same axes share their classes, and are numbered.
         """
-        from .._present import plots
+        from .._present.plot_scores import plot
 
-        return plots.plot(self._view, listed(names), max_classes, intervals, resample, ax)
+        return plot(self._view, listed(names), max_classes, intervals, resample, ax)
 
     def plot_matrix(self, *, max_classes: int | None = 20, ax: Axes | None = None) -> Figure:
         """Draw the matrix, coloured by share of the true class, and return the figure.
@@ -339,12 +356,13 @@ class Scores(Result[ScoresView], Accessors):
             max_classes: Of more classes than this, the most confused are drawn. None draws all.
             ax: As in `plot`.
         """
-        from .._present import plots
+        from .._present.plot_matrix import plot_matrix
 
-        return plots.plot_matrix(self._view, max_classes, ax)
+        return plot_matrix(self._view, max_classes, ax)
 
     def __repr__(self) -> str:
-        accuracy = "" if self.accuracy.is_meta else f", accuracy {self.accuracy:.4f}"
+        title = f"{self._view.remark} accuracy".strip()
+        accuracy = "" if self.accuracy.is_meta else f", {title} {self.accuracy:.4f}"
         return f"<Scores of {len(self._view.classes.indices):,} classes{accuracy}>"
 
 

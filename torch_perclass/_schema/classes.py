@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, IntEnum
+from numbers import Real
 from typing import Any, NamedTuple
 
+from .ambiguity import warn
 from .checks import check_int, unwrap
 
 
@@ -18,14 +21,43 @@ def check_names(given: Any) -> tuple[str, ...]:
                 f"class_names has the keys {list(given)!r:.80}; expected the indices 0 to "
                 f"{len(given) - 1}. If it maps names to indices, invert it."
             )
-        given = [by_index[str(i)] for i in range(len(given))]
+        return tuple(_as_text(by_index[str(i)]) for i in range(len(given)))
     if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
         raise TypeError(
             f"class_names is {given!r:.80}; expected a list of names in class order, "
             "or a mapping from index to name."
         )
+    names = (
+        sorted(given) if isinstance(given, type) and issubclass(given, IntEnum) else unwrap(given)
+    )
+    names = [unwrap(name) for name in names]
+    if hasattr(given, "iloc") and _are_other_numbers(index := list(getattr(given, "index", []))):
+        warn(
+            f"class_names is a Series with the index {index!r:.60}, and is taken by "
+            "position. Pass its .to_dict() to go by the index, or its .tolist() to go by position."
+        )
+    elif _are_other_numbers(values := [n.value if isinstance(n, Enum) else n for n in names]):
+        warn(
+            f"class_names has the values {values!r:.60}, but only names the classes 0, 1, ... in "
+            "that order. If these are the values in target, map them to 0, 1, ... first. If they "
+            "are only names, pass them as strings."
+        )
+    return tuple(map(_as_text, names))
+
+
+def _are_other_numbers(values: Iterable[object]) -> bool:
+    """Whether they look like label values, and are not simply 0, 1, ... in order."""
+    numbers = all(isinstance(value, Real) for value in values)
+    return numbers and any(value != index for index, value in enumerate(values))
+
+
+def _as_text(name: object) -> str:
     # Joining turns a subclass of str into a plain one, which is safe to store.
-    return tuple("".join(n if isinstance(n, str) else str(n)) for n in unwrap(given))
+    return (
+        name.name
+        if isinstance(name, IntEnum)
+        else "".join(name if isinstance(name, str) else str(name))
+    )
 
 
 class Classes(NamedTuple):
@@ -40,7 +72,10 @@ class Classes(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(str(i) if self.all_names is None else self.all_names[i] for i in self.indices)
+        return tuple(map(self.name, self.indices))
+
+    def name(self, index: int) -> str:
+        return str(index) if self.all_names is None else self.all_names[index]
 
     def find(self, wanted: Any) -> tuple[int, ...]:
         """The indices of one or several classes, given by index or name."""

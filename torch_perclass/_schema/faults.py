@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from .options import Options
+
+MISSING = -(2**63)  # stands for a missing value among integer labels
 
 
 class InvalidInputError(ValueError):
@@ -42,58 +44,94 @@ class Fault(IntEnum):
         return self.name.partition("_")[0].lower()
 
 
-def _explain(fault: Fault, options: Options) -> tuple[str, str]:
+class Example(NamedTuple):
+    """The first sample with a fault. Only an error from `update` can have one."""
+
+    position: list[int]
+    value: float | None  # None where the sample is a row of values
+
+    def __str__(self) -> str:
+        missing = self.value == MISSING or self.value != self.value
+        value = "" if self.value is None else f": {'missing' if missing else self.value}"
+        return f"first at {self.position}{value}"
+
+
+def _recoding(options: Options, argument: str, value: float | None) -> str:
+    """How to pass classes that are coded with other values than 0, 1, ..."""
+    if value == options.num_labels:
+        return "If your labels start at 1, subtract 1 from the target and from predicted labels."
+    if options.num_labels > 2:
+        return "If the classes have other values, map them to 0, 1, ...; else check num_classes."
+    positive = "the positive value" if value is None else 1 if value < 0 else value
+    return f"If the two classes have other values, pass {argument} == {positive}."
+
+
+def _explain(fault: Fault, options: Options, value: float | None) -> tuple[str, str]:
     """What is wrong, and the likely fix."""
     labels = f"0 to {options.num_labels - 1}"
     return {
         Fault.TARGET_RANGE: (
             f"a target outside {labels}",
-            "If your labels start at 1, subtract 1. If the value marks unlabelled samples, "
-            "pass it as ignore_index.",
+            f"{_recoding(options, 'target', value)} Only if the value marks unlabelled samples, "
+            "pass it as ignore_index: that drops all these samples from every score.",
         ),
         Fault.TARGET_FRACTION: (
-            "a target that is not a whole number",
-            "For soft targets, pass target > 0.5."
-            if options.task.thresholded
-            else "Soft targets need a class axis, like the scores.",
+            "a target that is missing or not a whole number",
+            "Leave missing targets out with a mask. "
+            + (
+                "For soft targets pass target.round(), which unlike target > 0.5 keeps missing "
+                "and ignored values."
+                if options.task.thresholded
+                else "Soft targets need a class axis, like the scores."
+            ),
         ),
         Fault.TARGET_ROW: (
-            "a one-hot or soft target that is negative or does not sum to 1",
+            "a one-hot or soft target that is missing, is negative or does not sum to 1",
             "For several labels per sample, use task='multilabel'; for none, pass a mask.",
         ),
         Fault.PREDS_RANGE: (
-            f"a predicted label outside {labels}",
-            "Check num_classes. If the model abstains, map that to a spare class and select() "
-            "the real ones: skipping those samples would flatter it.",
+            f"a predicted label outside {labels}, or missing",
+            f"{_recoding(options, 'preds', value)} If the model abstains, map that to a spare "
+            "class and select() the real ones: skipping those samples would flatter it.",
         ),
         Fault.PREDS_FRACTION: (
-            "a predicted label that is not a whole number",
-            'For one probability or logit per sample, use task="binary".',
+            "a predicted label that is missing or not a whole number",
+            'For one probability per sample use task="binary", and for one logit also '
+            "from_logits=True.",
         ),
-        Fault.PREDS_NAN: ("a NaN score", "Check the model for divergence or overflow."),
+        Fault.PREDS_NAN: (
+            "a NaN score, or a missing one",
+            "Check the model for divergence or overflow.",
+        ),
         Fault.PREDS_PROBABILITY: (
             "a probability outside 0 to 1",
-            "If the scores are logits, pass from_logits=True.",
+            "If the scores are logits, pass from_logits=True. If they are log-probabilities, "
+            "pass preds.exp().",
         ),
         Fault.WEIGHT_VALUE: (
-            "a sample_weight that is negative or not finite",
+            "a sample_weight that is missing, negative or infinite",
             "To leave a sample out, pass a mask.",
         ),
         Fault.GROUP_VALUE: (
-            f"a group that is not one of 0 to {(options.num_groups or 1) - 1}",
+            f"a group that is missing or not one of 0 to {(options.num_groups or 1) - 1}",
             "Number the groups from 0, or raise num_groups.",
         ),
-        Fault.MASK_VALUE: ("a mask that is neither 0 nor 1", "Pass a bool mask, True to count."),
+        Fault.MASK_VALUE: (
+            "a mask that is missing or neither 0 nor 1",
+            "Pass a bool mask, True to count. For an additive attention mask, that is mask == 0.",
+        ),
     }[fault]
 
 
-def describe(counts: Mapping[Fault, int], options: Options, examples: Mapping[Fault, str]) -> str:
+def describe(
+    counts: Mapping[Fault, int], options: Options, examples: Mapping[Fault, Example]
+) -> str:
     """A line for each kind of fault: how many, an example where there is one, and the fix."""
     total = sum(counts.values())
     lines = [f"Found {total:,} invalid sample{'' if total == 1 else 's'}:"]
     for fault, count in counts.items():
-        problem, fix = _explain(fault, options)
-        example = f" ({examples[fault]})" if fault in examples else ""
-        lines.append(f"- {count:,} with {problem}{example}. {fix}")
-    lines.append("To leave invalid samples out and go on, pass on_invalid='skip'.")
+        example = examples.get(fault)
+        problem, fix = _explain(fault, options, example and example.value)
+        lines.append(f"- {count:,} with {problem}{f' ({example})' if example else ''}. {fix}")
+    lines.append("With on_invalid='skip' they are left out, and the scores describe only the rest.")
     return "\n".join(lines)

@@ -13,7 +13,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import final
+from collections.abc import Iterator
+from typing import Any, NamedTuple, final
 
 import torch
 from torch import Tensor
@@ -27,7 +28,32 @@ TALLY_NAMES = ("samples", "ignored", *(f"invalid_{fault.name.lower()}" for fault
 TALLIES = len(TALLY_NAMES)
 STATE_LIMIT = 8 * 2**30  # bytes; it also keeps every slot within int32
 
+_ROW_BLOCK = 2**20  # cells of a matrix that are copied at a time
+
 Cells = dict[str, Tensor]
+
+
+class Sparse(NamedTuple):
+    """Counts as amounts to add at slots. A slot may occur more than once."""
+
+    slots: Tensor
+    amounts: Tensor
+
+
+class Entries(NamedTuple):
+    """The filled cells of one part, each with its group and its flat index in that part."""
+
+    group: Tensor
+    index_in_part: Tensor
+    amount: Tensor
+
+
+class Pairs(NamedTuple):
+    """Cells of a confusion matrix."""
+
+    true: Tensor
+    predicted: Tensor
+    amount: Tensor
 
 
 class Layout(ABC):
@@ -35,7 +61,7 @@ class Layout(ABC):
 
     def __init__(self, options: Options, shapes: dict[str, tuple[int, ...]]) -> None:
         self.options, self.shapes = options, shapes
-        self.offsets: dict[str, int] = {}  # of each part, from the start of its block
+        self.offsets = {"tallies": 0}  # of each part, from the start of its block
         self.width = TALLIES
         for name, shape in shapes.items():
             self.offsets[name] = self.width
@@ -67,6 +93,18 @@ class Layout(ABC):
         """The tallies of all groups together."""
         return counts.unfold(0, TALLIES, self.width).sum(0)  # a window at each block's start
 
+    def slot(self, part: str, group: Any, index: Any) -> Any:
+        """Where a flat index into a part lies. The tallies without a group follow the last one."""
+        return group * self.width + self.offsets[part] + index
+
+    def by_part(self, filled: Sparse) -> dict[str, Entries]:
+        group, place = filled.slots // self.width, filled.slots % self.width
+        ends, found = [*self.offsets.values(), self.width][1:], {}
+        for (name, start), end in zip(self.offsets.items(), ends, strict=True):
+            inside = (place >= start) & (place < end)
+            found[name] = Entries(group[inside], place[inside] - start, filled.amounts[inside])
+        return found
+
     def one_group(self, counts: Tensor, group: int) -> Tensor:
         """A group's counts in the layout that these options have without groups."""
         block = counts[group * self.width : (group + 1) * self.width]
@@ -79,9 +117,9 @@ class Layout(ABC):
     def class_counts(self, cells: Cells) -> Counts:
         """TP, FP, FN and TN of each class. Leading axes stay."""
 
-    def row_counts(self, cells: Cells) -> Counts | None:
-        """Where the classes do not tell how many samples are right: those as TP, the rest as FN."""
-        return None
+    def outcomes(self, cells: Cells) -> Tensor:
+        """On the last axis, how the samples of one true class were split up."""
+        return cells["matrix"]
 
 
 @final
@@ -103,13 +141,44 @@ class MatrixLayout(Layout):
         tp = matrix.diagonal(0, -2, -1)
         if self.options.use_weights:
             # Subtracting the diagonal from a sum of floats would lose small mistakes beside it.
-            off = matrix.diagonal_scatter(torch.zeros_like(tp), 0, -2, -1)
-            mistakes = off.count_nonzero(-2) + off.count_nonzero(-1)
-            return with_true_negatives(tp, off.sum(-2), off.sum(-1), mistakes)
+            fp, fn, mistakes = (torch.zeros_like(tp) for _ in range(3))
+            for start, rows in self.row_blocks(matrix):
+                off, own = rows.clone(), slice(start, start + rows.shape[-2])
+                off.diagonal(start, -2, -1).zero_()
+                fp += off.sum(-2)
+                fn[..., own] = off.sum(-1)
+                mistakes += off.count_nonzero(-2)
+                mistakes[..., own] += off.count_nonzero(-1)
+            return with_true_negatives(tp, fp, fn, mistakes)
         # Without a dtype, torch would first widen the whole of an int32 matrix.
         predicted, true = (matrix.sum(axis, dtype=matrix.dtype) for axis in (-2, -1))
         tp = tp.long()
         return with_true_negatives(tp, predicted - tp, true - tp)
+
+    def row_blocks(self, matrix: Tensor) -> Iterator[tuple[int, Tensor]]:
+        """Views of a few rows at a time, each with the index of its first row."""
+        step = max(1, _ROW_BLOCK // matrix[..., 0].numel())
+        return ((i, matrix[..., i : i + step, :]) for i in range(0, matrix.shape[-1], step))
+
+    def sparse_pairs(self, sparse: Sparse) -> Pairs:
+        """Tallies become pairs with an amount of 0, since picking them out would wait for a GPU."""
+        cell, classes = sparse.slots % self.width - TALLIES, self.options.num_classes
+        amount, cell = sparse.amounts * (cell >= 0), cell.clamp(min=0)
+        return Pairs(cell // classes, cell % classes, amount)
+
+    def sparse_class_counts(self, sparse: Sparse) -> Counts:
+        true, predicted, amount = self.sparse_pairs(sparse)
+        wrong = amount * (true != predicted)
+
+        def total(index: Tensor, values: Tensor) -> Tensor:
+            return values.new_zeros(self.options.num_classes).scatter_add_(0, index, values)
+
+        counts = total(true, amount - wrong), total(predicted, wrong), total(true, wrong)
+        if not self.options.use_weights:
+            return with_true_negatives(*counts)
+        return with_true_negatives(
+            *counts, total(true, wrong.sign()) + total(predicted, wrong.sign())
+        )
 
 
 @final
@@ -122,6 +191,9 @@ class MarginsLayout(Layout):
 
     def class_counts(self, cells: Cells) -> Counts:
         return with_true_negatives(cells["tp"], cells["fp"], cells["fn"], cells.get("mistakes"))
+
+    def outcomes(self, cells: Cells) -> Tensor:
+        return torch.stack([cells["tp"], cells["fn"]], -1)
 
 
 @final
@@ -136,7 +208,9 @@ class MultilabelLayout(Layout):
         tn, fp, fn, tp = cells["matrix"].flatten(-2).unbind(-1)
         return Counts(tp, fp, fn, tn)
 
-    def row_counts(self, cells: Cells) -> Counts:
+    @staticmethod
+    def row_counts(cells: Cells) -> Counts:
+        """The rows that are right in every label as the TP of one class, and the rest as its FN."""
         wrong, right = cells["wrong_and_right_rows"].chunk(2, -1)
         return Counts(right, torch.zeros_like(right), wrong, torch.zeros_like(right))
 

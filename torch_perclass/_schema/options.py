@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from types import SimpleNamespace
@@ -42,11 +42,21 @@ def _num_classes(name: str, given: Any, above: Any) -> int:
         raise ValueError(f"num_classes is {classes}; task='binary' has 2. Leave it out.")
     if task is MULTICLASS and classes == 1:
         raise ValueError(
-            "num_classes is 1; expected at least 2. For one score per sample, pass task='binary'."
+            "num_classes is 1; expected at least 2. For one score per sample, pass task='binary' "
+            "in its place."
         )
     if names is not None and len(names) != classes:
         raise ValueError(f"class_names has {len(names)} names; expected {classes}, one per class.")
     return classes
+
+
+def _ignore_index(name: str, given: Any, _: Any) -> int | None:
+    if isinstance(unwrap(given), list | tuple | set | range):
+        raise TypeError(
+            f"ignore_index is {given!r:.60}; expected an integer. To leave out several values, "
+            "pass mask=~torch.isin(target, torch.tensor(values)) to update."
+        )
+    return None if given is None else check_int(name, given, -(2**63), 2**64 - 1)
 
 
 def _threshold(_: str, given: Any, above: Any) -> float | tuple[float, ...]:
@@ -99,7 +109,7 @@ class Options:
         None, lambda _, x, __: None if x is None else check_names(x)
     )
     num_classes: int = option(None, _num_classes)
-    ignore_index: int | None = option(None, _optional_int(-(2**63), 2**64 - 1))
+    ignore_index: int | None = option(None, _ignore_index)
     class_dim: int | None = option(None, _optional_int(), affects_counts=False)
     top_k: int = option(1, lambda name, x, above: check_int(name, x, 1, above.num_classes))
     threshold: float | tuple[float, ...] = option(0.5, _threshold)
@@ -156,8 +166,12 @@ class Options:
 
     def counting_differences(self, other: Options) -> str:
         """Why counts made under the two cannot be added, or "" if they can."""
+        return self.differences(
+            other, [f.name for f in fields(self) if f.metadata["affects_counts"]]
+        )
+
+    def differences(self, other: Options, names: Iterable[str]) -> str:
         mine, theirs = self.plain(), other.plain()
-        names = [each.name for each in fields(self) if each.metadata["affects_counts"]]
         return "; ".join(_difference(n, mine[n], theirs[n]) for n in names if mine[n] != theirs[n])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -100,7 +100,7 @@ def _sizes(total: int, cost: int) -> Iterator[int]:
     return (min(step, total - start) for start in range(0, total, step))
 
 
-def _multinomial(rng: np.random.Generator, total: int, odds: Tensor, draws: int) -> Tensor:
+def _multinomial(rng: np.random.Generator, total: Any, odds: Tensor, draws: int) -> Tensor:
     """How `total` samples fall into the cells on the last axis, with the draws as a first axis."""
     shares = (odds / odds.sum(-1, keepdim=True)).numpy()
     return torch.from_numpy(rng.multinomial(total, shares, size=(draws, *odds.shape[:-1])))
@@ -120,9 +120,10 @@ def _draw_groups(groups: Counts, draws: int, rng: np.random.Generator) -> Iterat
 
 
 def _draw_cells(counts: Counts, draws: int, rng: np.random.Generator) -> Iterator[Counts]:
+    """Each class at its own size, since a label may be known for only some of the rows."""
     cells = torch.stack(counts, -1)
     odds = cells.double() + 0.5  # half a sample more in each, or an empty cell could never fill
-    yield Counts(*_multinomial(rng, int(cells.sum(-1).max()), odds, draws).unbind(-1))
+    yield Counts(*_multinomial(rng, cells.sum(-1).numpy(), odds, draws).unbind(-1))
 
 
 def _draw_samples(tables: Tables, matrix: Tensor, request: Request) -> Iterator[Tables]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -33,14 +35,22 @@ def worst(view: View, name: str) -> list[int]:
 
 
 def most_confused(view: ScoresView, k: int) -> list[tuple[int, int, float]]:
-    """The largest cells off the diagonal, as (row, column, count). Ties keep their order."""
-    if view.per_label:
-        raise ValueError(
-            "With task='multilabel' no label is mistaken for another. "
-            "Use worst(by='fp') or worst(by='fn')."
+    """The most frequent mistakes that involve a class shown, as (true, predicted, count).
+
+    The classes are given by index. Ties keep the order of the classes shown.
+    """
+    total, device = view.options.num_classes, view.snapshot.device
+    position = torch.arange(total, device=device)
+    if view.selection is not None:
+        position += total
+        position[list(view.selection)] = torch.arange(len(view.selection), device=device)
+    found: list[tuple[Any, ...]] = []
+    for true, predicted, count in view.pairs():
+        rows, columns = position[true], position[predicted]
+        kept = ((rows != columns) & (rows.minimum(columns) < total)).nonzero()[:, 0]
+        kept = kept[(rows[kept] * 2 * total + columns[kept]).argsort()]
+        kept = kept[count[kept].argsort(descending=True, stable=True)[:k]]
+        found += zip(
+            *(x[kept].tolist() for x in (-count, rows, columns, true, predicted)), strict=True
         )
-    matrix = view.matrix().cpu().fill_diagonal_(0)
-    rows, columns = matrix.nonzero(as_tuple=True)
-    counts, order = matrix[rows, columns].sort(descending=True, stable=True)
-    top = order[:k]
-    return list(zip(rows[top].tolist(), columns[top].tolist(), counts[:k].tolist(), strict=True))
+    return [(true, predicted, -minus) for minus, _, _, true, predicted in sorted(found)[:k]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import final
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from .._schema.checks import check_choice, check_int, check_level
 from .._schema.counts import Counts
-from .._schema.layout import Cells, layout_for
+from .._schema.layout import Cells, MultilabelLayout, Pairs, layout_for
 from .._schema.snapshot import Snapshot
 from . import intervals
 from .formulas import Score, divide, to_float
@@ -26,10 +27,11 @@ class ScoresView(View):
 
     @cached_property
     def tables(self) -> Tables:
-        return self._tabulate(self.snapshot.class_counts, self.snapshot.cells)
+        cells = self.snapshot.cells if self.per_label else {}
+        return self._tabulate(self.snapshot.class_counts, cells)
 
     def _tabulate(self, counts: Counts, cells: Cells) -> Tables:
-        options, rows = self.options, self.snapshot.layout.row_counts(cells)
+        options, rows = self.options, MultilabelLayout.row_counts(cells) if self.per_label else None
         absent = self.selection is not None or self.per_label
         rules = options.zero_division, options.ignored_class, absent
         return Tables(counts, rows, self.selection, *rules)
@@ -39,6 +41,18 @@ class ScoresView(View):
 
     def unfilled(self, score: Score) -> Tensor:
         return to_float(score.formula(self.tables.selected))
+
+    @property
+    def remark(self) -> str:
+        return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
+
+    def unlike(self, other: ScoresView) -> str:
+        """The options in which the two differ that make their scores mean different things."""
+        names = ("ignore_index", "threshold", "use_weights", "zero_division")
+        ranks = [f"top-{view.options.top_k}" for view in (self, other)]
+        found = [f"it is {ranks[1]}, and these scores are {ranks[0]}"] * (ranks[0] != ranks[1])
+        found += ["only one is multilabel"] * (self.per_label != other.per_label)
+        return "; ".join(filter(None, [*found, self.options.differences(other.options, names)]))
 
     # The matrix
 
@@ -52,14 +66,26 @@ class ScoresView(View):
         """Whether it is known which class was mistaken for which."""
         return self.options.keep_matrix and not self.per_label
 
-    def whole_matrix(self) -> Tensor:
-        """The matrix of all classes as it is held: not copied, and perhaps in int32."""
+    def _need_matrix(self) -> None:
         if not self.options.keep_matrix:
             raise ValueError(
                 "This needs the confusion matrix, but only three counts per class were kept. "
                 "Build the metric with keep_matrix=True."
             )
+
+    def whole_matrix(self) -> Tensor:
+        """The matrix of all classes as it is held: not copied, and perhaps in int32."""
+        self._need_matrix()
         return self.snapshot.cells["matrix"]
+
+    def pairs(self) -> Iterator[Pairs]:
+        if self.per_label:
+            raise ValueError(
+                "With task='multilabel' no label is mistaken for another. "
+                "Use worst(by='fp') or worst(by='fn')."
+            )
+        self._need_matrix()
+        return self.snapshot.pairs()
 
     def matrix(self) -> Tensor:
         matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
@@ -67,6 +93,13 @@ class ScoresView(View):
             return matrix.to(dtype, copy=True)
         rows = matrix[list(self.selection)].to(dtype)
         return rows if self.per_label else rows[:, list(self.selection)]
+
+    def mistaken_for_others(self) -> Tensor:
+        """How many samples of each class shown were predicted as a class that is not shown."""
+        shown = list(self.classes.indices)
+        rows = self.whole_matrix()[shown]
+        rows[:, shown] = 0
+        return rows.sum(1)
 
     def normalized(self, over: str) -> Tensor:
         axes = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
@@ -111,8 +144,7 @@ class ScoresView(View):
         elif self.options.use_weights:
             raise ValueError(
                 "Sums of weights do not tell how many samples lie behind them, so they give no "
-                "valid interval. Count without weights, or with num_groups and pass "
-                "resample='groups'."
+                "valid interval. Spread the samples over num_groups and pass resample='groups'."
             )
         else:
             matrix = view.pair_counts() if any(map(intervals.is_joint, names)) else None

@@ -34,6 +34,30 @@ class View(ABC):
         indices = range(self.options.num_classes) if self.selection is None else self.selection
         return Classes(indices, self.options.class_names, self.options.ignored_class)
 
+    @property
+    def remark(self) -> str:
+        """A few words without which the scores would be misread, for titles."""
+        return ""
+
+    @property
+    def has_groups(self) -> bool:
+        return self.options.num_groups is not None
+
+    @property
+    def averages(self) -> list[str]:
+        """The averages that add something to the classes' own values."""
+        if self.options.task.multilabel:
+            return ["macro", "weighted", "micro"] * (len(self.classes.indices) > 1)
+        # Two classes mirror each other: the recall of one is the specificity of the other.
+        return ["macro", "weighted"] * (
+            len(self.classes.indices) > 1 and self.options.num_classes > 2
+        )
+
+    @property
+    def origin(self) -> object:
+        """Shared by a metric and its results, and freed with them: a key for caches."""
+        return self.snapshot.layout
+
     def at(self: V, positions: Sequence[int]) -> V:
         """The view of some of the classes shown."""
         indices = self.classes.indices

@@ -9,6 +9,7 @@ one rank's counts with another's header:
 from __future__ import annotations
 
 import json
+import weakref
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from .._schema.snapshot import Snapshot
 from . import formats
 
 _HEADER = 4
+_WRITTEN_HERE: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
 
 def pack(snapshot: Snapshot, rank_and_world: tuple[int, int]) -> Tensor:
@@ -27,7 +29,9 @@ def pack(snapshot: Snapshot, rank_and_world: tuple[int, int]) -> Tensor:
     words = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
     header = np.array([format.version, *rank_and_world, len(words)], np.int64)
     bits = snapshot.counts.cpu().numpy().view(np.int64)
-    return torch.from_numpy(np.concatenate([header, words, bits]))
+    entry = torch.from_numpy(np.concatenate([header, words, bits]))
+    _WRITTEN_HERE[id(entry)] = entry
+    return entry
 
 
 def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) -> Tensor | None:
@@ -40,18 +44,24 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
         raise damaged
     if len(stored) < _HEADER:
         raise damaged
-    stored = stored.cpu().contiguous()
+    refilled, stored = _WRITTEN_HERE.get(id(stored)) is stored, stored.cpu().contiguous()
     version, rank, world, length = stored[:_HEADER].tolist()
     format = formats.find(version)
     words, bits = stored[_HEADER : _HEADER + length], stored[_HEADER + length :]
     try:
         layout = formats.read_layout(format, json.loads(words.numpy().astype("<i8").tobytes()))
         saved = formats.upgrade(format, layout, bits.view(layout.dtype))
-    except (ValueError, TypeError, KeyError):
-        raise damaged from None
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{damaged} {error}") from None
+    if refilled and world > 1 and (rank, world) != rank_and_world:
+        raise ValueError(
+            f"The entry was overwritten with that of rank {rank}, so this rank's counts are lost. "
+            "torch.distributed.checkpoint keeps one rank's entry per key. Save the metric under a "
+            "key that has the rank in it, or delete the entry and count the epoch again."
+        )
     if not bits.any():
         return None
-    fix = "or delete the entry to start from zero."
+    fix = "or delete the entry and count the epoch again."
     if differences := options.counting_differences(saved.options):
         raise ValueError(
             f"Its counts were made with other options: {differences}. Use the same ones, {fix}"

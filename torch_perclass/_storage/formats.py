@@ -10,9 +10,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
+from .._schema import consistency
 from .._schema.layout import TALLY_NAMES, Layout, layout_for
 from .._schema.options import Options
 from .._schema.snapshot import Snapshot
@@ -32,7 +32,8 @@ VERSION_1 = Format(
     invalid_preds_range invalid_preds_fraction invalid_preds_nan invalid_preds_probability
     invalid_weight_value invalid_group_value invalid_mask_value""".split(),
 )
-FORMATS = [VERSION_1]
+VERSION_2 = VERSION_1._replace(version=2)  # adds compact JSON
+FORMATS = [VERSION_1, VERSION_2]
 
 
 def find(version: object) -> Format:
@@ -45,10 +46,22 @@ def find(version: object) -> Format:
     )
 
 
-def describe(options: Options) -> tuple[Format, dict[str, Any]]:
-    """The format to write, and the options as it holds them."""
-    format, plain = FORMATS[-1], options.plain()
+def describe(options: Options, at_least: int = 1) -> tuple[Format, dict[str, Any]]:
+    """The oldest format that holds these counts, so older releases read them, and its options."""
+    plain, defaults = options.plain(), options.defaults()
+    format = next(
+        format
+        for format in FORMATS
+        if format.version >= at_least
+        and tuple(format.tallies) == TALLY_NAMES
+        and all(plain[name] == defaults[name] for name in plain if name not in format.options)
+    )
     return format, {name: plain[name] for name in format.options}
+
+
+def tally_slots(format: Format) -> list[int]:
+    """Where each of the format's tallies lies today."""
+    return [TALLY_NAMES.index(name) for name in format.tallies]
 
 
 def read_layout(format: Format, stored: Mapping[str, Any]) -> Layout:
@@ -60,20 +73,15 @@ def read_layout(format: Format, stored: Mapping[str, Any]) -> Layout:
 
 
 def upgrade(format: Format, layout: Layout, stored: Tensor) -> Snapshot:
-    """Stored counts in today's layout. Each tally finds its slot by name."""
+    """Stored counts, checked and in today's layout. Each tally finds its slot by name."""
     tallies, cells = len(format.tallies), layout.width - len(TALLY_NAMES)
     if len(stored) != layout.groups * (tallies + cells) + tallies:
         raise ValueError(f"There are {len(stored):,} counts, which does not fit the options.")
-    if tuple(format.tallies) == TALLY_NAMES:
-        return Snapshot(layout, stored)
-    counts, slots = stored.new_zeros(layout.size), [TALLY_NAMES.index(n) for n in format.tallies]
-    new_tallies, new_cells, without_group = layout.split(counts)
-    old_tallies, old_cells = torch.split(
-        stored[:-tallies].view(layout.groups, -1), [tallies, cells], 1
-    )
-    new_tallies[:, slots], new_cells[:], without_group[slots] = (
-        old_tallies,
-        old_cells,
-        stored[-tallies:],
-    )
-    return Snapshot(layout, counts)
+    counts, slots = stored, tally_slots(format)
+    if tuple(format.tallies) != TALLY_NAMES:
+        counts, blocks = stored.new_zeros(layout.size), stored[:-tallies].view(layout.groups, -1)
+        new_tallies, new_cells, without_group = layout.split(counts)
+        new_tallies[:, slots], new_cells[:] = blocks[:, :tallies], blocks[:, tallies:]
+        without_group[slots] = stored[-tallies:]
+    snapshot = Snapshot(layout, counts)
+    return snapshot if counts.is_meta else consistency.check(snapshot)

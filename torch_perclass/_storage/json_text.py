@@ -1,56 +1,80 @@
-"""A result as JSON. docs/reading.md describes the format."""
+"""A result as JSON. docs/storing.md describes the format."""
 
 from __future__ import annotations
 
 import json
 import math
 import re
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .._schema import consistency
 from .._schema.checks import check_int
-from .._schema.layout import TALLY_NAMES
-from .._schema.options import Options
+from .._schema.layout import COUNTED, TALLY_NAMES, Layout, Sparse
 from .._schema.snapshot import Snapshot
 from . import formats
 from .formats import Format
 
 FORMAT = "torch_perclass.Scores"
-MAX_TOTAL = 2**62  # of all counts, so that sums of them stay within int64
 _EXACT = 2**53  # JavaScript's tools round larger integers, so those are written as text
 
+Selection = tuple[int, ...] | None
 
-def dump(snapshot: Snapshot, selection: tuple[int, ...] | None) -> str:
-    layout, counts = snapshot.layout, snapshot.counts.cpu()
-    format, options = formats.describe(snapshot.options)
-    (tallies, _, without_group), cells = layout.split(counts), layout.cells(counts)
-    groups = [
-        {"tallies": _write_tallies(tallies[group])}
-        | {name: _write_cells(part[group]) for name, part in cells.items()}
-        for group in range(layout.groups)
-    ]
+
+def dump(snapshot: Snapshot, selection: Selection, compact: bool) -> str:
+    format, options = formats.describe(snapshot.options, at_least=2 if compact else 1)
+    *groups, last = _filled_groups(snapshot) if compact else _whole_groups(snapshot)
     document = {
         "format": FORMAT,
         "version": format.version,
+        **({"compact": True} if compact else {}),
         "options": options | {"ignore_index": _quote_large(options["ignore_index"])},
         "selection": selection,
         "groups": groups,
-        "without_group": _write_tallies(without_group),
+        "without_group": last.get("tallies", {}),
     }
     return json.dumps(document, allow_nan=False, separators=(",", ":"))
 
 
-def _write_tallies(tallies: Tensor) -> dict[str, Any]:
-    return {
-        name: None if math.isnan(count) else _quote_large(int(count))
-        for name, count in zip(TALLY_NAMES, tallies.tolist(), strict=True)
-    }
+def _whole_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """An object for each group, and one for the tallies without a group."""
+    counts = snapshot.counts.cpu()
+    tallies, _, without_group = snapshot.layout.split(counts)
+    groups = [
+        {"tallies": dict(zip(TALLY_NAMES, map(_write_tally, row), strict=True))}
+        for row in [*tallies.tolist(), without_group.tolist()]
+    ]
+    for name, part in snapshot.layout.cells(counts).items():
+        for group, cells in zip(groups, _write_cells(part), strict=False):
+            group[name] = cells
+    return groups
+
+
+def _filled_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """As `_whole_groups`, without what is zero."""
+    groups: list[dict[str, Any]] = [{} for _ in range(snapshot.layout.groups + 1)]
+    for name, (which, indices, amounts) in snapshot.layout.by_part(snapshot.filled()).items():
+        counts = amounts.tolist() if name == "tallies" else _write_cells(amounts)
+        for group, index, count in zip(which.tolist(), indices.tolist(), counts, strict=True):
+            if name == "tallies":
+                groups[group].setdefault(name, {})[TALLY_NAMES[index]] = _write_tally(count)
+            else:
+                part = groups[group].setdefault(name, {"index": [], "count": []})
+                part["index"].append(index)
+                part["count"].append(count)
+    return groups
+
+
+def _write_tally(count: float) -> Any:
+    return None if math.isnan(count) else _quote_large(int(count))
 
 
 def _write_cells(cells: Tensor) -> Any:
-    return _quote_large(cells.tolist()) if cells.max() > _EXACT else cells.tolist()
+    return _quote_large(cells.tolist()) if (cells > _EXACT).any() else cells.tolist()
 
 
 def _quote_large(value: Any) -> Any:
@@ -59,7 +83,7 @@ def _quote_large(value: Any) -> Any:
     return str(value) if isinstance(value, int) and abs(value) > _EXACT else value
 
 
-def load(text: str | bytes) -> tuple[Snapshot, tuple[int, ...] | None]:
+def load(text: str | bytes) -> tuple[Snapshot, Selection]:
     if not isinstance(text, str | bytes):
         raise TypeError(
             f"Got {type(text).__name__}; expected JSON text, as from path.read_bytes()."
@@ -78,9 +102,9 @@ def load(text: str | bytes) -> tuple[Snapshot, tuple[int, ...] | None]:
     format = formats.find(document.get("version"))
     try:
         return _read(document, format)
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         problem = f"{error} is missing." if isinstance(error, KeyError) else error
-        raise ValueError(f"These scores are damaged; write the file again. {problem}") from None
+        raise ValueError(f"This result is damaged; write the file again. {problem}") from None
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -89,48 +113,63 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, tuple[int, ...] | None]:
-    stored = document["options"]
+def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection]:
+    """Memory and time follow the numbers that are in the file, never the sizes that it claims."""
+    stored, compact = document["options"], document.get("compact") is True
     layout = formats.read_layout(
         format, stored | {"ignore_index": _unquote(stored["ignore_index"])}
     )
-    options = layout.options
-
-    # The state is built from the numbers that are in the file, never from the sizes it claims.
-    counts: list[Any] = []
-    for group in _items(document["groups"], layout.groups, "groups"):
-        tallies = _read_tallies(group["tallies"], format, options)
-        cells = {
-            name: _read_cells(group[name], shape, name, options.use_weights)
-            for name, shape in layout.shapes.items()
-        }
-        if not options.use_weights:
-            _check_sums(cells, tallies[format.tallies.index("samples")])
-        counts += tallies
-        for values in cells.values():
-            counts += values
-    counts += _read_tallies(document["without_group"], format, options)
-    if not options.use_weights and sum(counts) >= 2 * MAX_TOTAL:
-        raise ValueError("The counts are too large to add up in int64.")
+    groups = _items(document["groups"], layout.groups, "groups")
+    tallies = [group.get("tallies", {}) for group in groups] + [document["without_group"]]
+    parts = [_read_tallies(tallies, format, layout, compact)]
+    parts += [(_read_filled if compact else _read_whole)(groups, layout, n) for n in layout.shapes]
+    slots, amounts = (torch.from_numpy(np.concatenate(side)) for side in zip(*parts, strict=True))
 
     selection = document["selection"]
     if selection is not None:
-        selection = tuple(check_int("selection", i, 0, options.num_classes - 1) for i in selection)
+        last = layout.options.num_classes - 1
+        selection = tuple(check_int("selection", i, 0, last) for i in selection)
         if not selection or len(set(selection)) < len(selection):
             raise ValueError("selection is empty or has a class twice.")
-    return formats.upgrade(
-        format, layout, torch.tensor(counts, dtype=layout.dtype, device="cpu")
-    ), selection
+    snapshot = consistency.check(Snapshot(layout, Sparse(slots, amounts.to(layout.dtype))))
+    return snapshot if compact else Snapshot(layout, snapshot.counts), selection
 
 
-def _check_sums(cells: dict[str, list[int]], samples: int) -> None:
-    sums = {name: sum(values) for name, values in cells.items()}
-    if "tp" in sums:
-        totals = {sums["tp"] + sums["fn"], sums["tp"] + sums["fp"]}
-    else:
-        totals = {sums.get("wrong_and_right_rows", sums["matrix"])}
-    if totals != {samples}:
-        raise ValueError(f"The cells do not add up to the {samples} samples.")
+def _read_tallies(tallies: list[Any], format: Format, layout: Layout, compact: bool) -> Any:
+    slots, counts = [], []
+    places = dict(zip(format.tallies, formats.tally_slots(format), strict=True))
+    for group, named in enumerate(tallies):
+        for name in named if compact else places:
+            if (value := named[name]) == 0:
+                continue
+            unknown = value is None and places[name] == COUNTED and layout.options.use_weights
+            slots.append(layout.slot("tallies", group, places[name]))
+            counts.append(math.nan if unknown else _count(value, name))
+    return np.array(slots, np.int64), np.array(counts, _dtype(layout))
+
+
+def _read_whole(groups: list[Any], layout: Layout, name: str) -> Any:
+    shape, rows = layout.shapes[name], [group[name] for group in groups]
+    for length in shape[:-1]:
+        rows = [row for outer in rows for row in _items(outer, length, name)]
+    # Counting zeros is far quicker than converting them, and a large matrix is mostly zeros.
+    used = [i for i, row in enumerate(rows) if _items(row, shape[-1], name).count(0) < len(row)]
+    counts = _numbers(list(chain.from_iterable(rows[i] for i in used)), layout, name)
+    row, column = np.divmod(filled := np.flatnonzero(counts), shape[-1])
+    group, index = np.divmod(np.array(used, np.int64)[row] * shape[-1] + column, math.prod(shape))
+    return layout.slot(name, group, index), counts[filled]
+
+
+def _read_filled(groups: list[Any], layout: Layout, name: str) -> Any:
+    slots, counts, last = [], [], math.prod(layout.shapes[name]) - 1
+    for number, group in enumerate(groups):
+        if name in group:
+            indices = group[name]["index"]
+            slots += [layout.slot(name, number, check_int(name, i, 0, last)) for i in indices]
+            counts += _items(group[name]["count"], len(indices), name)
+    if len(set(slots)) < len(slots):
+        raise ValueError(f"{name} has a cell twice.")
+    return np.array(slots, np.int64), _numbers(counts, layout, name)
 
 
 def _items(value: Any, length: int, name: str) -> list[Any]:
@@ -139,19 +178,19 @@ def _items(value: Any, length: int, name: str) -> list[Any]:
     return value
 
 
-def _read_tallies(tallies: dict[str, Any], format: Format, options: Options) -> list[Any]:
-    unknown = options.use_weights and tallies["samples"] is None  # from a matrix of weights
-    return [
-        math.nan if unknown and name == "samples" else _count(tallies[name], name)
-        for name in format.tallies
-    ]
+def _dtype(layout: Layout) -> Any:
+    return np.float64 if layout.options.use_weights else np.int64
 
 
-def _read_cells(value: Any, shape: tuple[int, ...], name: str, weighted: bool) -> list[Any]:
-    cells = [value]
-    for length in shape:
-        cells = [item for row in cells for item in _items(row, length, name)]
-    return [_weight(cell, name) if weighted else _count(cell, name) for cell in cells]
+def _numbers(values: list[Any], layout: Layout, name: str) -> Any:
+    kinds = set(map(type, values))
+    if layout.options.use_weights:
+        if not kinds <= {int, float}:
+            odd = next(value for value in values if type(value) not in (int, float))
+            raise ValueError(f"{name} has {odd!r:.40}; expected a number.")
+    elif kinds != {int} or not 0 <= min(values) <= max(values) < consistency.MAX_TOTAL:
+        values = [_count(value, name) for value in values]
+    return np.fromiter(values, _dtype(layout), len(values))
 
 
 def _unquote(value: Any) -> Any:
@@ -161,12 +200,6 @@ def _unquote(value: Any) -> Any:
 def _count(value: Any, name: str) -> int:
     if type(value) is float and value.is_integer() and value <= _EXACT:
         value = int(value)
-    if type(value := _unquote(value)) is not int or not 0 <= value < MAX_TOTAL:
+    if type(value := _unquote(value)) is not int or not 0 <= value < consistency.MAX_TOTAL:
         raise ValueError(f"{name} has {value!r:.40}; expected a whole number from 0 to 2**62.")
     return value
-
-
-def _weight(value: Any, name: str) -> float:
-    if type(value) not in (int, float) or not 0 <= value < math.inf:
-        raise ValueError(f"{name} has {value!r:.40}; expected a finite number of at least 0.")
-    return float(value)

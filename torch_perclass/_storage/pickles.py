@@ -22,7 +22,7 @@ OLD_PATHS = {
     "_metric.PerClassMetrics": "PerClassMetrics",
     "_options.Options": "_storage.pickles.OldRecord",
     "_padding.padding_mask": "padding_mask",
-    "_plots._Figure": "_present.plots.NotebookFigure",
+    "_plots._Figure": "_present.figures.NotebookFigure",
     "_scores.Scores": "Scores",
     "_tables.Tables": "_storage.pickles.OldRecord",
 }
@@ -89,5 +89,7 @@ def from_old_average(tables: Any) -> dict[str, Any]:
     tallies = cells.new_zeros(len(formats.VERSION_1.tallies))
     changes = {"task": "multilabel", "num_classes": len(cells), "class_names": None, "top_k": 1}
     changes |= {"threshold": 0.5, "num_groups": None, "keep_matrix": True}
-    counts = torch.cat([tallies, cells.flatten(), cells.new_zeros(2), tallies])
+    wrong = cells[:, 1:3].sum(1).max()
+    rows = torch.stack([wrong, (cells.sum(1).max() - wrong).clamp(min=0)])  # any that are possible
+    counts = torch.cat([rows.sum()[None], tallies[1:], cells.flatten(), rows, tallies])
     return {"version": 1, "options": vars(options) | changes, "counts": counts}

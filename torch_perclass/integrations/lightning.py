@@ -1,19 +1,22 @@
 """Per-class scores for Lightning, imported as `lightning` or as `pytorch_lightning`."""
+# ruff: noqa: SLF001  (Lightning has no public way to read its loops)
 
 from __future__ import annotations
 
 import importlib.util
-import warnings
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from torch.utils._pytree import tree_leaves
+import torch
+from torch import Tensor
 
-from .._counting.inputs import as_tensor
+from .._counting.tensors import as_tensor
 from .._metrics.per_class_metrics import PerClassMetrics
-from .._ranks.padding import padding_mask
+from .._ranks import padding, sync
 from .._results.scores import USUAL, Scores
-from .._schema.checks import listed
+from .._schema.ambiguity import warn
+from .._schema.checks import listed, unwrap
 
 __all__ = ["PerClassCallback"]
 
@@ -58,7 +61,8 @@ class PerClassCallback(_Callback):
 
     Attributes:
         scores: The last result of each stage: `scores["val"]`, `scores["test"]`, and with
-            several dataloaders `scores["val/dataloader_idx_0"]`.
+            several dataloaders `scores["val/dataloader_idx_0"]`. Under a strategy that forks or
+            spawns, only the ranks have it; the parent process has `trainer.callback_metrics`.
     """
 
     def __init__(
@@ -76,7 +80,7 @@ class PerClassCallback(_Callback):
         self._template = metric
         self._names, self._per_class, self._prefix = listed(names), per_class, prefix
         self._log_matrix, self._mask_padding = log_matrix, mask_padding
-        self._running: list[tuple[Any, PerClassMetrics]] = []  # a dataloader and its counts
+        self._running: list[tuple[list[Any], PerClassMetrics]] = []  # loaders and their counts
         self.scores: dict[str, Scores] = {}
         # What cannot be logged fails now, not after an epoch of training.
         empty = self._new_metric().compute(sync=False)
@@ -84,13 +88,32 @@ class PerClassCallback(_Callback):
         if log_matrix:
             empty.plot_matrix(max_classes=2)
 
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        """Refuse a set-up in which the logged values would be wrong."""
+        prefixes = [c._prefix for c in trainer.callbacks if isinstance(c, PerClassCallback)]
+        if prefixes.count(self._prefix) > 1:
+            raise ValueError(
+                f"Two PerClassCallbacks have prefix={self._prefix!r}, so they would log under the "
+                "same keys. Give each a prefix of its own, such as 'top1/' and 'top5/'."
+            )
+        if trainer.world_size > 1 and self._template.sync_on_compute and not sync.is_running():
+            raise RuntimeError(
+                f"The Trainer has {trainer.world_size} ranks, but torch.distributed is not "
+                "running, as on TPUs. Each rank would log its own share as the whole. Evaluate on "
+                "one device."
+            )
+
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         """Start from zero."""
-        loaders = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
-        # A CombinedLoader may instead zip its loaders into one batch, which gives one result.
-        in_turn = getattr(trainer._evaluation_loop, "_is_sequential", True)  # noqa: SLF001
-        loaders = tree_leaves(loaders) if in_turn else [loaders]
-        self._running = [(loader, self._new_metric()) for loader in loaders]
+        loop = trainer._evaluation_loop
+        loaders = loop._combined_loader.flattened
+        # A CombinedLoader may zip its loaders into one batch, which gives one result.
+        sources = [[loader] for loader in loaders] if loop._is_sequential else [loaders]
+        self._running = [(source, self._new_metric()) for source in sources]
+        mesh = getattr(trainer.strategy, "device_mesh", None)
+        if "data_parallel" in (getattr(mesh, "mesh_dim_names", None) or ()):
+            for _, metric in self._running:  # tensor-parallel ranks see the same samples
+                metric.process_group = metric.process_group or mesh.get_group("data_parallel")  # type: ignore[union-attr]
 
     def on_validation_batch_end(
         self,
@@ -102,17 +125,18 @@ class PerClassCallback(_Callback):
         dataloader_idx: int = 0,
     ) -> None:
         """Count what the step returned."""
-        loader, metric = self._running[dataloader_idx]
+        loaders, metric = self._running[dataloader_idx]
         arguments = _arguments(outputs)
         if self._mask_padding and trainer.world_size > 1:
-            arguments = _without_padding(arguments, loader, batch_idx)
+            arguments = _without_padding(arguments, loaders, batch_idx)
         metric.update(**arguments)
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         """Sum over the ranks, once, and log."""
         running, self._running = self._running, []
         stage = "test" if trainer.testing else "val"
-        for index, (_, metric) in enumerate(running):
+        for index, (loaders, metric) in enumerate(running):
+            _check_one_order(trainer, loaders)
             scores = metric.compute()
             if trainer.sanity_checking:  # it has shown that counting works, and is no result
                 continue
@@ -148,28 +172,58 @@ def _arguments(outputs: Any) -> dict[str, Any]:
     )
 
 
-def _without_padding(arguments: dict[str, Any], loader: Any, batch_index: int) -> dict[str, Any]:
+def _without_padding(arguments: dict[str, Any], loaders: list[Any], index: int) -> dict[str, Any]:
     """Padding comes last in a batch, so cutting it off needs no mask on the device."""
-    real = padding_mask(loader, batch_index)
-    if real.all():
+    otherwise = "pass mask_padding=False and return a mask."
+    try:  # zipped loaders may start over, where they differ in length
+        masks = [
+            padding.real_rows(x, index % len(x) if len(loaders) > 1 else index) for x in loaders
+        ]
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"{error} With PerClassCallback, {otherwise}") from None
+    if all(mask.all() for mask in masks):
         return arguments
-    if real.ndim == 0:  # the loader does not batch, so the whole item is padding
-        return arguments | {"mask": real}
+    if all(mask.ndim == 0 and not mask for mask in masks):  # unbatched, so all of it is padding
+        return arguments | {"mask": masks[0]}
     tensors = {name: as_tensor(name, value) for name, value in arguments.items()}
-    for name in ("preds", "target"):
-        if tensors[name].shape[:1] != real.shape:
-            raise ValueError(
-                f"The step returned {name} of shape {tuple(tensors[name].shape)} for a batch of "
-                f"{len(real)} rows, some of them padding. Keep the batch as the first axis, "
-                "unflattened; or pass mask_padding=False and return a mask."
+    preds, target = tensors["preds"].shape, tensors["target"].shape
+    real = {int(mask.sum()) for mask in masks if mask.shape == preds[:1] == target[:1]}
+    if len(real) != 1:
+        raise ValueError(
+            f"The step returned preds shaped {tuple(preds)} and a target shaped {tuple(target)} "
+            f"for a batch of {' and '.join(str(mask.numel()) for mask in masks)} rows, and it is "
+            "not clear which are padding. Keep one batch as the first axis, unflattened; or "
+            + otherwise
+        )
+    return {name: x[: min(real)] if x.ndim else x for name, x in tensors.items()}
+
+
+def _check_one_order(trainer: Any, loaders: list[Any]) -> None:
+    """Lightning shares out a custom sampler's order, which each rank draws for itself."""
+    for loader in loaders:
+        if (inner := padding.wrapped_sampler(loader)) is not None:
+            order = (loader.batch_sampler or loader).sampler.dataset._sampler_list
+            digest = zlib.crc32(repr([unwrap(index) for index in order or ()]).encode())
+            digests = trainer.strategy.all_gather(
+                torch.tensor(digest, device=trainer.strategy.root_device)
             )
-    return {name: x[: int(real.sum())] if x.ndim else x for name, x in tensors.items()}
+            if (digests != digest).any():
+                warn(
+                    f"The ranks drew different orders from their {type(inner).__name__}, so "
+                    "samples were repeated and missed. Use a Subset in its place, or seed it alike "
+                    "on all ranks. If it already shares the samples among the ranks, "
+                    "pass use_distributed_sampler=False to the Trainer."
+                )
 
 
 def _log(trainer: Any, module: Any, values: dict[str, float]) -> None:
-    # The values are the same on all ranks, so Lightning's advice to sync them is wrong here. It
-    # gives that advice when a logged value is first read, so that is done here, quietly.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"It is recommended to use `self\.log\('(val|test)/")
-        module.log_dict(values, add_dataloader_idx=False)
-        _ = trainer.callback_metrics
+    """Put the values where `self.log` would: for monitors, loggers and the result of `validate`.
+
+    `self.log` builds a metric object for each key, which takes seconds with 1,000 classes.
+    """
+    dtype = torch.promote_types(torch.get_default_dtype(), torch.float32)
+    row = torch.tensor(list(values.values()), dtype=dtype, device=module.device)
+    tensors: dict[str, Tensor] = dict(zip(values, row.unbind(), strict=True))
+    trainer.callback_metrics.update(tensors)
+    for outputs in trainer._evaluation_loop._logged_outputs:
+        outputs.update(tensors)

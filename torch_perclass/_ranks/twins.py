@@ -1,0 +1,54 @@
+"""Telling when ranks counted the same samples, so that their sum is a multiple of the truth."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections import Counter
+
+from torch import Tensor
+
+from .._schema.ambiguity import warn
+from .._schema.snapshot import Snapshot
+
+CHANCE = 0.008  # two ranks with different samples may agree at most this often
+
+
+def fingerprint(counts: Tensor) -> str:
+    """Equal for equal counts, and "" for none."""
+    if not counts.any():
+        return ""
+    # Sums of the same weights may differ in their last digits on a GPU.
+    rounded = counts.float() if counts.is_floating_point() else counts
+    return hashlib.sha256(rounded.cpu().numpy().data).hexdigest()[:32]
+
+
+def warn_of_twins(own: Snapshot, fingerprints: list[str]) -> None:
+    """Warn if every rank with samples has a twin, and chance cannot explain that."""
+    copies = Counter(filter(None, fingerprints))
+    if not copies or min(copies.values()) < 2:
+        return
+    # Among many ranks, each has many chances to find a twin.
+    if _log_chance_of_a_twin(own) < math.log(min(CHANCE, 0.5 / len(fingerprints))):
+        warn(
+            f"Every rank has the same counts as another, so each sample was probably counted "
+            f"{min(copies.values())} times. If the loader is not sharded, or the inputs were "
+            "gathered, pass sync_on_compute=False. Under tensor parallelism, pass the "
+            "data-parallel process_group. If the ranks did see different samples, filter "
+            "AmbiguousInputWarning around this call."
+        )
+
+
+def _log_chance_of_a_twin(own: Snapshot) -> float:
+    """By the normal approximation to the multinomial distribution of each class's outcomes.
+
+    The classes' sizes are no evidence, since a sampler may deal them out evenly.
+    """
+    outcomes = own.layout.outcomes(own.cells).cpu().double()
+    if own.options.use_weights:
+        outcomes = outcomes * (float(own.tallies[0]) / outcomes.sum())
+
+    def log_spread(counts: Tensor) -> float:
+        return float((4 * math.pi * counts[counts >= 1]).log().sum()) / 2
+
+    return log_spread(outcomes.sum(-1)) - log_spread(outcomes)
