@@ -1,11 +1,11 @@
-# Each target builds the virtual environment that it needs. ARGS goes to the program.
+# Each target but check-gpu builds the virtual environment that it needs. ARGS goes to the program.
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(foreach word,$(TORCH),'$(word)')
 
-.PHONY: mnist distributed test lint bench interval-coverage twin-ranks check-package
+.PHONY: mnist distributed test lint bench check-gpu interval-coverage twin-ranks check-package
 
 mnist: $(VENV)/.examples
 	$(BIN)/python examples/mnist.py $(ARGS)
@@ -24,6 +24,10 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+# It builds no environment: PYTHON needs torch and NumPy, and nothing else.
+check-gpu:
+	PYTHONPATH=.:tests $(PYTHON) benchmarks/check_gpu.py $(ARGS)
 
 interval-coverage: $(VENV)/.bench
 	$(BIN)/python benchmarks/interval_coverage.py $(ARGS)

@@ -19,16 +19,25 @@ class Contender(NamedTuple):
 
 def ours(work, device):
     metric = PerClassMetrics(work.num_classes, device=device, **work.options)
-    preds, target, mask = work.preds, work.target, work.mask
+    preds, target, keywords = work.preds, work.target, work.keywords | {"mask": work.mask}
 
     def counts():
         scores = metric.compute()
-        names = ["tp", "fp", "fn", "support", *["matrix"] * work.options.get("keep_matrix", True)]
+        names = [
+            "tp",
+            "fp",
+            "fn",
+            "support",
+            "accuracy",
+            *["matrix"] * work.options.get("keep_matrix", True),
+        ]
         return {name: getattr(scores, name) for name in names}
 
     return Contender(
         "torch_perclass",
-        lambda: metric.update(preds, target, mask=mask),
+        (lambda: metric(preds, target).accuracy)
+        if work.call
+        else lambda: metric.update(preds, target, **keywords),
         counts,
         False,
         lambda: metric.compute().to_dict(("precision", "recall", "specificity")),
@@ -52,7 +61,9 @@ def feeder(work, ignore, *, flat=False):
         if last or (flat and preds.ndim > 2):
             preds, target = preds.movedim(-1 if last else 1, -1).flatten(0, -2), target.flatten()
         if flat and (work.mask is not None or void is not None):
-            keep = target != void if work.mask is None else work.mask.flatten()
+            keep = work.mask.flatten() if void is None else target != void
+            if void is not None and work.mask is not None:
+                keep &= work.mask.flatten()
             return preds[keep], target[keep]
         return preds, target if work.mask is None else target.masked_fill(~work.mask, ignore)
 
@@ -77,6 +88,15 @@ def torchmetrics(work, device):
     size = {"multiclass": "num_classes", "multilabel": "num_labels"}.get(task)
     shared = {"task": task, "ignore_index": ignore} | ({size: work.num_classes} if size else {})
     feed, glued = feeder(work, ignore)
+
+    if work.call or "top_k" in work.options:
+        top_k = work.options.get("top_k", 1)
+        accuracy = tm.Accuracy(**shared, top_k=top_k, validate_args=False).to(device)
+        step = accuracy if work.call else accuracy.update
+        yield Contender(
+            "torchmetrics accuracy", lambda: step(*feed()), lambda: {"accuracy": accuracy.compute()}
+        )
+        return
 
     matrix = tm.ConfusionMatrix(**shared, validate_args=False).to(device)
     yield Contender(
@@ -108,7 +128,15 @@ def torcheval(work, device):
     from torcheval import metrics
 
     task, (feed, glued) = work.options.get("task", "multiclass"), feeder(work, None, flat=True)
-    if task == "multilabel":  # it has nothing that counts by label
+    if task == "multilabel" or work.call:  # it has no counts by label, and no call form
+        return
+    if "top_k" in work.options:
+        accuracy = metrics.MulticlassAccuracy(k=work.options["top_k"], device=device)
+        yield Contender(
+            "torcheval accuracy",
+            lambda: accuracy.update(*feed()),
+            lambda: {"accuracy": accuracy.compute()},
+        )
         return
     if task == "binary":
         matrix = metrics.BinaryConfusionMatrix(device=device)
@@ -133,6 +161,8 @@ def ignite(work, device):
     from ignite import metrics
 
     task, (feed, glued) = work.options.get("task", "multiclass"), feeder(work, -1)
+    if work.call or "top_k" in work.options:  # it has no call form, and its top k sorts all
+        return
     if task == "multilabel":
         matrix = metrics.MultiLabelConfusionMatrix(work.num_classes, device=device)
         yield Contender(
@@ -164,7 +194,12 @@ def line_up(work, device):
     expected = contenders[0].counts()
     for contender in contenders[1:]:
         for name, counts in contender.counts().items():
-            # Of a binary task, a peer may count the positive class alone.
-            if not torch.equal(counts.long(), expected[name][-len(counts) :]):
+            if name == "accuracy":
+                agree = abs(float(counts) - float(expected[name])) < 1e-6
+            else:  # of a binary task, a peer may count the positive class alone
+                agree = torch.equal(
+                    counts.long().cpu(), expected[name][-len(counts) :].long().cpu()
+                )
+            if not agree:
                 raise SystemExit(f"{contender.name} and torch_perclass disagree on {name}.")
     return contenders

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import contenders
 import numpy as np
+import operations
 import torch
 from measure import peak_bytes, seconds
 from workloads import WORKLOADS, build
@@ -58,10 +59,21 @@ def plot(results, title, path):
     ax = figure.add_subplot(title=title, xscale="log", xlabel="times as fast as the fastest peer")
     bars = ax.barh([r.workload for r in results], [r.lead - 1 for r in results], left=1)
     ax.bar_label(bars, [f"{r.lead:.1f}x" for r in results], padding=3)
-    ax.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
+    ax.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5", "1", "2", "5", "10", "20", "50"])
     ax.margins(x=0.1, y=0.02)
     ax.invert_yaxis()
     figure.savefig(path)
+
+
+def introduce(device):
+    """Print what is measured on and against. Returns the short form."""
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else str(device).upper()
+    title = f"{hardware}, {torch.get_num_threads()} thread(s), torch {torch.__version__}"
+    print(f"{title}, NumPy {np.__version__}, Python {platform.python_version()}")
+    for name in contenders.PEERS:
+        found = name in contenders.installed()
+        print(name, __import__(name).__version__ if found else "is not installed, and left out")
+    return title
 
 
 def main():
@@ -74,14 +86,7 @@ def main():
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
 
-    cuda = args.device.type == "cuda"
-    hardware = torch.cuda.get_device_name(args.device) if cuda else str(args.device).upper()
-    title = f"{hardware}, {args.threads} thread(s), torch {torch.__version__}"
-    print(f"{title}, NumPy {np.__version__}, Python {platform.python_version()}")
-    for name in contenders.PEERS:
-        found = name in contenders.installed()
-        print(name, __import__(name).__version__ if found else "is not installed, and left out")
-
+    title = introduce(args.device)
     print(f"\n| {' | '.join(HEADER)} |\n| :-- | --: | --: | :-- |{' --: |' * 4}")
     results = []
     for name in args.only:
@@ -89,6 +94,7 @@ def main():
         print(f"| {' | '.join(results[-1].cells)} |", flush=True)
     if args.plot:
         plot(results, title, args.plot)
+    operations.print_table([name for name in operations.ROWS if name in args.only])
 
 
 if __name__ == "__main__":

@@ -15,11 +15,14 @@ class Workload:
     num_classes: int
     options: dict = field(default_factory=dict)  # for PerClassMetrics
     mask: torch.Tensor | None = None
+    keywords: dict = field(default_factory=dict)  # for our update; no peer takes them
     compute: bool = False  # time compute() and the export, not update()
+    call: bool = False  # time metric(preds, target).accuracy
 
     def to(self, device):
         self.preds, self.target = self.preds.to(device), self.target.to(device)
         self.mask = None if self.mask is None else self.mask.to(device)
+        self.keywords = {name: value.to(device) for name, value in self.keywords.items()}
         return self
 
 
@@ -62,6 +65,24 @@ def skewed(work):
     return work
 
 
+def grouped(work, groups=500):
+    work.options["num_groups"] = groups
+    work.keywords["group"] = torch.arange(len(work.target))
+    return work
+
+
+def weighted(work):
+    """Weights of 1, so that the peers, which take none, count the same."""
+    work.options["use_weights"] = True
+    work.keywords["sample_weight"] = torch.ones(work.target.shape)
+    return work
+
+
+def called(work):
+    work.call = True
+    return work
+
+
 def computed(work):
     work.compute = True
     return work
@@ -85,6 +106,15 @@ WORKLOADS = {
     "Mask": lambda: masked(scores(*IMAGES)),
     "Mask, small": lambda: masked(scores(256, 10)),
     "Deferred errors": lambda: voids(scores(*IMAGES, on_invalid="defer")),
+    "Mask and voids": lambda: masked(voids(scores(*IMAGES))),
+    "Top 5": lambda: scores(256, 1000, top_k=5),
+    "Groups": lambda: grouped(voids(scores(*IMAGES))),
+    "Skewed groups": lambda: grouped(skewed(scores(*IMAGES))),
+    "Weights": lambda: weighted(voids(scores(*IMAGES))),
+    "Weights, small": lambda: weighted(scores(256, 10)),
+    "Call, 10": lambda: called(scores(256, 10)),
+    "Call, 1,000": lambda: called(scores(256, 1000)),
+    "Call, 4,000": lambda: called(scores(256, 4000)),
     "Compute, 10": lambda: computed(labels(10_000, 10)),
     "Compute, 1,000": lambda: computed(labels(50_000, 1000)),
     "Compute, 1,000, no matrix": lambda: computed(labels(50_000, 1000, keep_matrix=False)),

@@ -46,7 +46,7 @@ def counts_of(result):
 @contextlib.contextmanager
 def on_path(forced=None):
     """Force the dispatch, or leave it free. Yields the list of the paths that then counted."""
-    paths = {cpu.count.__code__: "cpu", device.count.__code__: "device"}
+    paths = {cpu.count.__code__: "cpu", device.additions.__code__: "device"}
     ran = []
 
     def watch(frame, event, returned):
@@ -60,7 +60,7 @@ def on_path(forced=None):
     finally:
         sys.setprofile(None)
         dispatch.forced = None
-    assert forced is None or set(ran) == {forced}
+    assert forced is None or set(ran) == {"cpu" if forced == "cpu" else "device"}
 
 
 def counted_on(path, metric, *arguments, **keywords):

@@ -1,12 +1,12 @@
 """Valid problems with all options mixed: from Hypothesis, or from a seed where ranks must agree."""
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, array, pick
-from hypothesis import strategies as st
 
 from torch_perclass import PerClassMetrics, reference
 
@@ -45,23 +45,29 @@ class Problem:
         return len(self.arguments["target"])
 
 
-@st.composite
-def problems(draw, rows=None, *, extras=True, faults=False):
-    def choose(choices):
-        return draw(st.sampled_from(choices))
+def problems(rows=None, *, extras=True, faults=False):
+    from hypothesis import strategies as st  # `make check-gpu` must run without it
 
-    def fill(values, shape):
-        if (size := math.prod(shape)) > 40:  # too many to shrink one by one
-            return np.random.default_rng(draw(st.integers(0, 999))).choice(values, shape)
-        return np.reshape([choose(values) for _ in range(size)], shape)
+    @st.composite
+    def problem(draw):
+        def choose(choices):
+            return draw(st.sampled_from(choices))
 
-    problem = build(choose, fill, rows, extras)
-    return spoil(problem, choose) if faults else problem
+        def fill(values, shape):
+            if (size := math.prod(shape)) > 40:  # too many to shrink one by one
+                return np.random.default_rng(draw(st.integers(0, 999))).choice(values, shape)
+            return np.reshape([choose(values) for _ in range(size)], shape)
+
+        built = build(choose, fill, rows, extras)
+        return spoil(built, choose) if faults else built
+
+    return problem()
 
 
-def seeded(seed, rows=None, *, extras=True):
-    rng = np.random.default_rng(seed)
-    return build(lambda choices: pick(rng, choices), rng.choice, rows, extras)
+def seeded(seed, rows=None, *, extras=True, faults=False):
+    choose = functools.partial(pick, rng := np.random.default_rng(seed))
+    built = build(choose, rng.choice, rows, extras)
+    return spoil(built, choose) if faults else built
 
 
 def build(choose, fill, rows, extras):

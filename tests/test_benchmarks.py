@@ -1,13 +1,29 @@
 """The benchmarks run and check what they claim to. No test looks at a time."""
 
+import os
+import subprocess
+import sys
+
+import check_gpu
 import contenders
 import pytest
 import speed
 import workloads
+from helpers import ROOT
 
 
 @pytest.mark.parametrize(
-    "name", ["Mask, small", "Tokens", "Multilabel", "Binary, small", "Compute, 10"]
+    "name",
+    [
+        "Mask, small",
+        "Tokens",
+        "Multilabel",
+        "Binary, small",
+        "Compute, 10",
+        "Top 5",
+        "Call, 10",
+        "Weights, small",
+    ],
 )
 def test_a_row_of_the_table(device, name):
     result = speed.run(name, device, rounds=1)
@@ -17,7 +33,7 @@ def test_a_row_of_the_table(device, name):
 
 def test_contenders_that_count_differently_stop_it(device):
     work = workloads.build("Small batch", device)
-    work.options["top_k"] = 2  # the peers are not told
+    work.options["use_weights"], work.keywords["sample_weight"] = True, 2  # the peers are not told
     with pytest.raises(SystemExit, match="disagree"):
         contenders.line_up(work, device)
 
@@ -32,3 +48,18 @@ def test_a_missing_peer_is_named(monkeypatch, capsys, tmp_path):
     assert "no_such_peer is not installed" in printed
     assert "| Small batch |" in printed
     assert (tmp_path / "a.png").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs make, and a GPU that can be hidden")
+def test_check_gpu_fails_without_an_accelerator():
+    command = ["make", "check-gpu", f"PYTHON={sys.executable}"]
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, cwd=ROOT, env=hidden, capture_output=True, text=True)
+    assert done.returncode
+    assert "no accelerator" in done.stderr
+
+
+def test_a_row_of_the_gpu_table(device):
+    cells = check_gpu.row("Binary, small", device, rounds=1, compile=False)
+    assert len(cells) == len(check_gpu.HEADER)
+    assert (cells[3] != "-") == (device.type == "cuda")

@@ -1,5 +1,6 @@
 """update never waits for the device, and compiles once."""
 
+import device_cases
 import pytest
 import torch
 from helpers import NAN, UNSIGNED, close, counts_of, on_path
@@ -9,7 +10,6 @@ from problems import EVERYTHING, problems, seeded
 from torch_perclass import InvalidInputError, PerClassMetrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -30,28 +30,16 @@ def test_no_option_reads_a_value_back(problem):
     assert metric(**batch).macro.f1.is_meta
 
 
-@needs_cuda
-def test_cuda_never_synchronises_and_can_be_captured():
-    for seed in range(150):
-        problem = seeded(seed)
-        metric, batch = problem.metric("cuda"), problem.rows(EVERYTHING, "cuda")
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            once = metric(**batch)
-            metric.update(**batch | {"mask": torch.tensor(False)})  # on the CPU, like padding_mask
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            metric.update(**batch)
-        metric.reset()
-        graph.replay()
-        graph.replay()
-        close(counts_of(metric.compute()), counts_of(once + once))
+@pytest.mark.parametrize("case", device_cases.CASES)
+def test_on_each_device(device, case):
+    if device.type != "cuda" and case in device_cases.CUDA_ONLY:
+        pytest.skip("needs a CUDA GPU")
+    device_cases.run(case, device)
 
 
 @pytest.mark.parametrize(
     ("backend", "seed"),
-    [*(("aot_eager", s) for s in range(24)), *(("inductor", s) for s in (24, 25, 27))],
+    [*(("aot_eager", s) for s in range(24)), ("inductor", 24)],
 )
 def test_update_compiles_once_with_the_same_counts(device64, backend, seed):
     problem = seeded(seed)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, counted_on, on_path, pick
+from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, close, counted_on, counts_of, on_path, pick
 from hypothesis import given, settings
 from measure import peak_bytes
 from problems import problems, relaid
@@ -53,24 +53,39 @@ def both_paths(problem):
     """The dispatch takes the CPU path for just the valid batches, and both count alike."""
     metric = problem.metric(CPU, on_invalid="skip")
     expected = counted_on("device", metric, **problem.arguments)
+    by_rules = counted_on("rules", metric, **problem.arguments)
     with on_path() as ran:
         metric.update(**problem.arguments)
-    assert metric.compute() == expected
+    for result in (by_rules, metric.compute()):  # sums of weights depend on their order
+        close(counts_of(result), counts_of(expected), 1e-7)
     soft = problem.arguments["target"].shape == problem.arguments["preds"].shape
     soft &= problem.options["task"] == "multiclass" and "class_dim" in problem.options
-    assert ran == ["device" if soft or expected.num_invalid else "cpu"]
+    if "use_weights" not in problem.options and "num_groups" not in problem.options:
+        assert ran == ["device" if soft or expected.num_invalid else "cpu"]
 
 
-@settings(max_examples=200)
-@given(problems(extras=False, faults=True))
+@settings(max_examples=400)
+@given(problems(faults=True))
 def test_small_batches_with_bad_values_too(problem):
     both_paths(problem)
 
 
 @settings(max_examples=120)
-@given(problems(9001, extras=False, faults=True) | problems(50_000, extras=False, faults=True))
+@given(problems(9001, faults=True) | problems(50_000, extras=False, faults=True))
 def test_large_batches_with_bad_values_too(problem):
     both_paths(problem)
+
+
+@pytest.mark.parametrize("group", [[2, 0, 1], [1, 0, 1], 2, [[0, 1], [1, 2], [0, 0]]], ids=str)
+@pytest.mark.parametrize("options", [{}, {"keep_matrix": False}, {"top_k": 2}], ids=str)
+def test_groups_of_whole_images_stay_on_the_cpu_path(group, options):
+    rng = np.random.default_rng(0)
+    preds, target = rng.integers(3, size=(3, 4, 2, 9001)) * 1.0, rng.integers(5, size=(3, 2, 9001))
+    metric = PerClassMetrics(4, num_groups=3, ignore_index=4, on_invalid="skip", **options)
+    batch = {"preds": preds, "target": target, "mask": rng.random(target.shape) < 0.9}
+    results = [counted_on(path, metric, **batch, group=group) for path in ("cpu", "device")]
+    assert results[0] == results[1]
+    assert metric(**batch, group=[0, 3, -1]).num_invalid == (batch["mask"] & (target < 4))[1:].sum()
 
 
 def test_a_forced_path_that_declines_raises():

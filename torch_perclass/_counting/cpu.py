@@ -1,4 +1,4 @@
-"""The CPU path: eager batches without weights, groups or an invalid sample.
+"""The CPU path: eager batches without weights, small groups or an invalid sample.
 
 Each function returns the steps that count the whole batch, or None.
 The device path then takes over, so faults are named and tallied in one place only.
@@ -8,55 +8,89 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._schema.layout import COUNTED, IGNORED, MarginsLayout, MatrixLayout, MultilabelLayout
+from .._schema.faults import OVERSHOOT
+from .._schema.layout import COUNTED, IGNORED, Layout, MatrixLayout, MultilabelLayout
 from . import cpu_histogram
-from .cpu_argmax import Array, argmax
-from .decisions import OVERSHOOT, widen
+from .cpu_argmax import argmax, top_k
 from .inputs import Batch
 from .state import State, Steps
-from .tuning import FEW_LABELS, FEW_SAMPLES, SAMPLE_BLOCK, THREADED_SAMPLES
+from .tensors import Array, as_array
+from .tuning import (
+    FEW_LABELS,
+    FEW_SAMPLES,
+    GROUP_SAMPLES,
+    SAMPLE_BLOCK,
+    THREADED_SAMPLES,
+)
 
 
 def count(state: State, batch: Batch) -> Steps | None:
     preds, labels, axis, keep, _, group = batch
-    options = state.layout.options
-    if group is not None or options.use_weights or options.top_k > 1:
+    layout, kind, options = state.layout, type(state.layout), state.layout.options
+    if options.use_weights:
         return None
-    if abs(options.ignore_index or 0) >= 2**24:  # NumPy might round it to compare it
+    groups = None if group is None else _large_groups(group, labels.numel(), layout.groups)
+    if group is not None and groups is None:
         return None
-    target = _array(labels)
+    if options.ignore_index and abs(options.ignore_index) >= 2**24:  # NumPy might round it
+        return None
+    target = as_array(labels)
     if axis is not None:
         if target.ndim == preds.ndim:  # soft targets
             return None
-        pred = argmax(preds, axis)  # NaN gives -1, so the range check finds it
+        # NaN gives -1, so the range check finds it.
+        k = options.top_k
+        pred = argmax(preds, axis) if k == 1 else top_k(preds, axis, target, k)
     elif options.task.thresholded and preds.is_floating_point():
-        pred = _threshold(_array(preds), state.cutoffs.numpy(), options.from_logits)
+        pred = _threshold(as_array(preds), state.constants.cutoffs.numpy(), options.from_logits)
     else:
-        pred = _array(preds)
+        pred = as_array(preds)
 
     mask = None
     if keep is not None:
-        given = _array(keep)
+        given = as_array(keep)
         mask = given.astype(bool, copy=False)
         if given is not mask and (given != mask).any():
             return None
         mask = mask if mask.shape == target.shape else np.broadcast_to(mask, target.shape)
 
-    kind = type(state.layout)
-    if kind is MultilabelLayout:
-        return _count_multilabel(state, pred, target, mask)
-    if kind is MarginsLayout or target.size > FEW_SAMPLES:
-        return _count_many(state, pred, target, mask)
-    return _count_few(state, pred, target, mask)
+    counter = _count_multilabel if kind is MultilabelLayout else _count_many
+    if kind is MatrixLayout and target.size <= FEW_SAMPLES:
+        counter = _count_few
+    if groups is None:
+        tallies, cells = state.arrays(0)
+        return counter(layout, tallies, cells, pred, target, mask)
+    steps = []
+    for index, at in groups.items():
+        (tallies, cells), kept = state.arrays(index), None if mask is None else mask[at]
+        found = counter(layout, tallies, cells, pred[at], target[at], kept)
+        if found is None:
+            return None
+        steps += found
+    return steps
 
 
-def _array(tensor: Tensor) -> Array:
-    return widen(tensor).numpy()
+def _large_groups(group: Tensor, samples: int, limit: int) -> dict[int, Any] | None:
+    """The index that picks each group's samples, if groups are valid and span whole images."""
+    if group.numel() * GROUP_SAMPLES > samples and group.numel() > 1:
+        return None
+    given = as_array(group)
+    while given.ndim and given.shape[-1] == 1:
+        given = given[..., 0]
+    groups: dict[int, Any] = {}
+    for value in np.unique(given).tolist():
+        if not 0 <= value < limit or value % 1:
+            return None
+        where = given == value
+        # A single image is picked as a view, and only several are copied.
+        groups[int(value)] = (*np.argwhere(where)[0], ...) if where.sum() == 1 else where
+    return groups
 
 
 def _threshold(scores: Array, cutoffs: Array, from_logits: bool) -> Array:
@@ -110,22 +144,26 @@ def _threaded(labels: Array) -> bool:
     return labels.size > THREADED_SAMPLES and torch.get_num_threads() > 1
 
 
-def _count_few(state: State, pred: Array, target: Array, mask: Array | None) -> Steps | None:
+def _count_few(
+    layout: Layout, tallies: Array, cells: Array, pred: Array, target: Array, mask: Array | None
+) -> Steps | None:
     """A small batch into the matrix, in as few calls as can be."""
-    options, (tallies, cells) = state.layout.options, state.arrays()
+    options = layout.options
     classes, ignored = options.num_classes, 0
     if mask is not None or options.ignore_index is not None:
         live, ignored = _live(target, mask, options.ignore_index)
         pred, target = pred[live], target[live]
+    if target.dtype.kind == "f" or pred.dtype.kind == "f":
+        target, pred = _whole(target), _whole(pred)
     try:  # one call that checks the range of both, widens them and finds the cells
-        index = np.ravel_multi_index((_whole(target), _whole(pred)), (classes, classes))
+        index = np.ravel_multi_index((target, pred), (classes, classes))
     except (ValueError, TypeError):
         return None
-    return [partial(np.add.at, cells, index, 1), *_tally(tallies, target.size, ignored)]
+    return _with_tallies(partial(np.add.at, cells, index, 1), tallies, target.size, ignored)
 
 
-def _tally(tallies: Array, counted: int, ignored: int) -> Steps:
-    steps = [partial(tallies.__setitem__, COUNTED, tallies.item(COUNTED) + counted)]
+def _with_tallies(step: partial[Any], tallies: Array, counted: int, ignored: int) -> Steps:
+    steps = [step, partial(tallies.__setitem__, COUNTED, tallies.item(COUNTED) + counted)]
     if ignored:
         steps.append(partial(tallies.__setitem__, IGNORED, tallies.item(IGNORED) + ignored))
     return steps
@@ -152,10 +190,12 @@ def _blocks(
         yield part, pred[part], target[part], None if mask is None else mask[part]
 
 
-def _count_many(state: State, pred: Array, target: Array, mask: Array | None) -> Steps | None:
+def _count_many(
+    layout: Layout, tallies: Array, cells: Array, pred: Array, target: Array, mask: Array | None
+) -> Steps | None:
     """Cell indices in the narrowest type that holds them, which is the quickest to work on."""
-    options, (tallies, cells) = state.layout.options, state.arrays()
-    classes, matrix = options.num_classes, isinstance(state.layout, MatrixLayout)
+    options = layout.options
+    classes, matrix = options.num_classes, isinstance(layout, MatrixLayout)
     dtype = cpu_histogram.index_type(len(cells))
     # Nothing is added until all is checked, so the indices wait here. One that must not count is
     # multiplied by 0, which unlike a selection has no branch to mispredict.
@@ -179,11 +219,8 @@ def _count_many(state: State, pred: Array, target: Array, mask: Array | None) ->
         ignored += dropped
 
     dropped = index.size - counted - false_positives  # those multiplied by 0
-    return [
-        cpu_histogram.adder(cells, index.reshape(-1)),
-        partial(np.subtract.at, cells, 0, dropped),
-        *_tally(tallies, counted, ignored),
-    ]
+    steps = _with_tallies(cpu_histogram.adder(cells, index.reshape(-1)), tallies, counted, ignored)
+    return [*steps, partial(np.subtract.at, cells, 0, dropped)] if dropped else steps
 
 
 def _to_matrix_cells(target: Array, pred: Array, live: Array | None, classes: int) -> None:
@@ -210,9 +247,11 @@ def _to_margin_cells(target: Array, pred: Array, live: Array | None, classes: in
     return int(np.count_nonzero(wrong))
 
 
-def _count_multilabel(state: State, pred: Array, target: Array, mask: Array | None) -> Steps | None:
+def _count_multilabel(
+    layout: Layout, tallies: Array, cells: Array, pred: Array, target: Array, mask: Array | None
+) -> Steps | None:
     """Column sums of bytes in place of a scatter."""
-    options, (tallies, cells) = state.layout.options, state.arrays()
+    options = layout.options
     labels = options.num_classes
     sums = np.zeros((4, labels), np.int64)
     rows = wrong_rows = ignored = 0
@@ -236,4 +275,4 @@ def _count_multilabel(state: State, pred: Array, target: Array, mask: Array | No
     seen, true, predicted, tp = sums
     tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
     found = np.append(tables, (wrong_rows, rows - wrong_rows))
-    return [partial(np.add, cells, found, cells), *_tally(tallies, rows, ignored)]
+    return _with_tallies(partial(np.add, cells, found, cells), tallies, rows, ignored)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from .decisions import widen
-from .tuning import ARGMAX_BLOCK, FEW_SCORES, LONG_ROW, POOLED_CLASSES
-
-Array = NDArray[Any]
+from .tensors import Array, as_array
+from .tuning import ARGMAX_BLOCK, FEW_SCORES, LONG_ROW, POOLED_CLASSES, RANK_BLOCK
 
 
 def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -24,14 +21,41 @@ def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 def argmax(scores: Tensor, axis: int) -> Array:
     """The first index of the highest score, or -1 where a score is NaN."""
-    if scores.numel() > FEW_SCORES:
+    size = scores.numel()
+    if size > FEW_SCORES:
+        if size <= ARGMAX_BLOCK and axis == 1 and scores.ndim == 2:  # the usual batch is one block
+            return _mark_nan(*_by_rows(scores))
         rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
         index = np.empty(rows.shape[:-1], np.int16 if rows.shape[-1] < 2**15 else np.int32)
         _fill(index, rows)
         return index
-    array = widen(scores).numpy()
-    best = np.asarray(array.argmax(axis))
+    array = as_array(scores)
+    best: Array = np.asarray(array.argmax(axis))
     return np.where(np.isnan(array).any(axis), -1, best) if _has_nan(array) else best
+
+
+def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
+    """As `argmax`, but the target where it is among the `k` best. Any target is safe to pass."""
+    best, classes = argmax(scores, axis)[None], scores.shape[axis]
+    narrow = np.int16 if classes < 2**15 else np.int32
+    with np.errstate(invalid="ignore"):
+        own = np.minimum(target[None].astype(np.uint32), classes - 1).astype(narrow)
+    planes = scores.movedim(axis, 0)
+    own_score = as_array(planes.gather(0, torch.from_numpy(own).long()))
+    step = max(1, RANK_BLOCK // best.size)
+
+    def blocks() -> Iterator[tuple[int, Array]]:
+        return ((i, as_array(planes[i : i + step])) for i in range(0, classes, step))
+
+    rank = np.zeros(best.shape, narrow)
+    for _, part in blocks():
+        rank += (part > own_score).view(np.uint8).sum(0, dtype=narrow)
+    # Equal scores of a lower index are ahead too. That matters only for these few samples.
+    near = (rank < k) & (best != own)
+    for start, part in blocks() if near.any() else ():
+        lower = np.arange(start, start + len(part))[:, None] < own[near]
+        rank[near] += ((part[:, near[0]] == own_score[near]) & lower).sum(0, dtype=narrow)
+    return np.asarray(np.where((rank < k) & (best >= 0), own, best)[0])
 
 
 def _has_nan(array: Array) -> bool:
@@ -53,16 +77,20 @@ def _fill(index: Array, rows: Tensor) -> None:
             _fill(index[start : start + step], rows[start : start + step])
         return
 
-    best, highest = _pool(rows.movedim(-1, 1).flatten(2)) if planar else _by_rows(rows)
+    found = _pool(rows.movedim(-1, 1).flatten(2)) if planar else _by_rows(rows)
+    index[...] = _mark_nan(*found).reshape(index.shape)
+
+
+def _mark_nan(best: Array, highest: Array) -> Array:
     if _has_nan(highest):
         best[np.isnan(highest)] = -1
-    index[...] = best.reshape(index.shape)
+    return best
 
 
 def _by_rows(rows: Tensor) -> tuple[Array, Array]:
     """The argmax and the maximum over the last axis, flattened."""
     classes = rows.shape[-1]
-    array = widen(rows).numpy().reshape(-1, classes)
+    array = as_array(rows).reshape(-1, classes)
     if classes >= LONG_ROW and array.strides[1] == array.itemsize:
         best = array.argmax(1)
         return best, array[np.arange(len(array)), best]
@@ -83,4 +111,4 @@ def _pool(scores: Tensor) -> tuple[Array, Array]:
     images, classes, size = scores.shape
     image = scores.as_strided((images, size, classes, 1), (classes * size, 1, size, size))
     highest, best = torch.nn.functional.max_pool2d_with_indices(image, (classes, 1))
-    return best.numpy(), widen(highest).numpy()
+    return best.numpy(), as_array(highest)

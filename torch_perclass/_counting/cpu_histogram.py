@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .cpu_argmax import Array
+from .tensors import Array
 from .tuning import FEW_CELLS, PAIR_BLOCK
 
 

@@ -1,4 +1,4 @@
-"""A batch to a verdict on each sample: its two labels, or why it is not counted.
+"""A batch to a verdict on each sample: the cell that it counts in, or why it is not counted.
 
 Nothing here reads a value back, so it runs on every device and compiles.
 """
@@ -12,32 +12,30 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._schema.counts import widest_float
-from .._schema.faults import Fault
-from .._schema.layout import IGNORED
+from .._schema.faults import OVERSHOOT, Example, Fault, InvalidInputError, describe
+from .._schema.layout import IGNORED, TALLIES, Layout
 from .._schema.options import Options
+from .constants import Constants
 from .inputs import Batch
+from .tensors import widen
 from .tuning import RANK_BLOCK
 
-OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
-MASKED = 255  # the outcome of a sample that enters no tally
-_HALVES = (torch.float16, torch.bfloat16)
 
-Faults = list[tuple[Fault, Tensor]]
+Reasons = list[tuple[int, Tensor]]  # a tally's slot, and the samples that go there
 BestClass = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 
 class Verdict(NamedTuple):
-    """Labels and groups are int32 and in range, and weights finite, whatever the outcome."""
-
-    outcome: Tensor  # uint8: the slot of the sample's tally, or MASKED
-    pred: Tensor
-    target: Tensor
-    weight: Tensor | None
-    group: Tensor | None
+    place: Tensor  # in a group's block: a tally if below TALLIES, and else a cell
+    pred: Tensor | None  # in range whatever the place, for layouts that need it besides
     present: Tensor | None  # where the mask leaves a sample in
-    no_group: Tensor | None  # where the group given was not valid
+    weight: Tensor | None  # finite whatever the place
+    group: Tensor | None  # num_groups in place of an invalid one
+
+    def counted(self) -> Tensor:
+        in_cell = self.place >= TALLIES
+        return in_cell if self.present is None else in_cell.logical_and_(self.present)
 
 
 def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -46,85 +44,105 @@ def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return index, highest.isnan()
 
 
-def make_cutoffs(options: Options, device: torch.device) -> Tensor:
-    """The threshold on the scale of the scores: one value, or one per label."""
-    values = options.threshold if isinstance(options.threshold, tuple) else (options.threshold,)
-    if options.from_logits:
-        values = tuple(_logit(value) for value in values)
-    cutoffs = torch.tensor(values, dtype=widest_float(device), device=device)
-    return cutoffs.squeeze(0)
-
-
-def _logit(p: float) -> float:
-    return -math.inf if p == 0 else math.inf if p == 1 else math.log(p / (1 - p))
-
-
-def widen(values: Tensor) -> Tensor:
-    """Half precision to float32, which holds each of its values exactly. The rest stays."""
-    return values.float() if values.dtype in _HALVES else values
-
-
-def decide(batch: Batch, options: Options, cutoffs: Tensor, best: BestClass) -> Verdict:
-    """Judge each sample. A mask outranks `ignore_index`, and both outrank any fault."""
-    limit = options.num_labels
-    faults: Faults = []  # a sample with several is tallied under the first
-    if batch.axis is not None and batch.target.ndim == batch.preds.ndim:
-        target, ignored = _soft_target(batch.target, batch.axis, options, best, faults)
-    else:
-        ignored = _equals(batch.target, options.ignore_index)
-        target = _labels(batch.target, limit, Fault.TARGET_FRACTION, Fault.TARGET_RANGE, faults)
-
+def by_rules(
+    batch: Batch, layout: Layout, constants: Constants, best: BestClass
+) -> tuple[Tensor, Tensor]:
+    """Each sample's place as its target and prediction decide it, and the predicted class."""
+    options = layout.options
+    reasons: Reasons = []
+    target = true_class(batch, options, best, reasons)
     if batch.axis is not None:
-        pred = _ranked(batch.preds, batch.axis, target, options.top_k, best, faults)
+        pred = _ranked(batch.preds, batch.axis, target, options.top_k, best, reasons)
     elif options.task.thresholded and batch.preds.is_floating_point():
-        pred = _thresholded(batch.preds, cutoffs, options.from_logits, faults)
+        # Compared in half precision, the threshold would be rounded, perhaps past a score.
+        scores = widen(batch.preds)
+        reasons += score_faults(scores, scores, not options.from_logits)
+        pred = (scores > constants.cutoffs.to(scores.dtype)).int()
     else:
-        pred = _labels(batch.preds, limit, Fault.PREDS_FRACTION, Fault.PREDS_RANGE, faults)
+        faults = Fault.PREDS_FRACTION, Fault.PREDS_RANGE
+        pred = _labels(batch.preds, options.num_labels, *faults, reasons)
+    return place_of(layout.cell(target, pred), reasons), pred
 
-    weight = group = present = no_group = None
+
+def place_of(cell: Tensor, reasons: Reasons) -> Tensor:
+    """A sample with several reasons not to count is tallied under the first."""
+    place = cell + TALLIES
+    for slot, where in reversed(reasons):
+        place.masked_fill_(where, int(slot))
+    return place
+
+
+def finish(batch: Batch, layout: Layout, place: Tensor, pred: Tensor | None) -> Verdict:
+    """Apply the keywords. A bad weight or group yields to other reasons; a mask outranks all."""
+    present = weight = group = None
     if batch.weight is not None:
         weight = batch.weight.double()
-        bad_weight = ~((weight >= 0) & (weight < math.inf))
-        faults.append((Fault.WEIGHT_VALUE, bad_weight))
-        weight = weight.masked_fill(bad_weight, 0)
+        bad = ~((weight >= 0) & (weight < math.inf))
+        place.masked_fill_(bad & (place >= TALLIES), int(Fault.WEIGHT_VALUE))
+        weight = weight.masked_fill(bad, 0)
     if batch.group is not None:
-        group = _labels(batch.group, options.num_groups or 1, None, Fault.GROUP_VALUE, faults)
-        no_group = faults[-1][1]
-
-    outcome = torch.zeros(target.shape, dtype=torch.uint8, device=target.device)
-    for fault, where in reversed(faults):
-        outcome.masked_fill_(where, int(fault))
-    if ignored is not None:
-        outcome.masked_fill_(ignored, IGNORED)
-    if batch.mask is not None:
-        if batch.mask.dtype != torch.bool:
-            outcome.masked_fill_(batch.mask != 1, int(Fault.MASK_VALUE))
-        outcome.masked_fill_(batch.mask == 0, MASKED)
-        present = outcome != MASKED
-    return Verdict(outcome, pred, target, weight, group, present, no_group)
+        group = _groups(batch.group, layout.groups)
+        # The room left after a group's start is a whole block, or for an invalid group the
+        # tallies up to its fault. This takes half the operations of a fill.
+        room = torch.rsub(
+            group, layout.groups * layout.width + Fault.GROUP_VALUE.value, alpha=layout.width
+        )
+        place = place.minimum(room)
+    if (present := batch.mask) is not None and present.dtype != torch.bool:
+        place.masked_fill_(present != 1, int(Fault.MASK_VALUE))
+        present = present != 0
+    return Verdict(place, pred, present, weight, group)
 
 
-def _labels(
-    given: Tensor, limit: int, fraction: Fault | None, outside: Fault, faults: Faults
-) -> Tensor:
-    """Whole numbers below `limit`. Without a fault of their own, fractions count as outside."""
+def true_class(batch: Batch, options: Options, best: BestClass, reasons: Reasons) -> Tensor:
+    """The target as int32, in range whatever it was. `ignore_index` outranks any fault."""
+    if batch.axis is None or batch.target.ndim < batch.preds.ndim:
+        if (ignored := equals(batch.target, options.ignore_index)) is not None:
+            reasons.append((IGNORED, ignored))
+        faults = Fault.TARGET_FRACTION, Fault.TARGET_RANGE
+        return _labels(batch.target, options.num_labels, *faults, reasons)
+    rows, axis = batch.target, batch.axis  # one-hot or soft, so the likeliest class counts
+    rows = widen(rows) if rows.is_floating_point() else rows.float()
+    sound = ((rows.sum(axis) - 1).abs() <= ROW_TOLERANCE) & (rows.amin(axis) >= -OVERSHOOT)
+    reasons.append((Fault.TARGET_ROW, ~sound))
+    target = best(rows, axis)[0].int()
+    if options.ignored_class is not None:
+        reasons.append((IGNORED, target == options.ignored_class))
+    return target
+
+
+def score_faults(lowest: Tensor, highest: Tensor, probabilities: bool) -> Reasons:
+    reasons: Reasons = [(Fault.PREDS_NAN, highest.isnan())]
+    if probabilities:
+        reasons.append((Fault.PREDS_PROBABILITY, (lowest < -OVERSHOOT) | (highest > 1 + OVERSHOOT)))
+    return reasons
+
+
+def _labels(given: Tensor, limit: int, fraction: Fault, outside: Fault, reasons: Reasons) -> Tensor:
+    """Whole numbers below `limit`."""
     if given.dtype == torch.bool and limit >= 2:
         return given.int()
     if given.is_floating_point():
         wide = widen(given) if limit <= 2**24 else given.double()
         # Not nan_to_num, whose strides torch 2.4's compiler gets wrong on transposed input.
         labels = wide.clamp(0, limit - 1).masked_fill_(wide.isnan(), 0).int()
-        if fraction is not None:
-            faults.append((fraction, wide != wide.floor()))
-        faults.append((outside, labels != wide))
+        reasons += [(fraction, wide != wide.floor()), (outside, labels != wide)]
         return labels
     wide = given.long()  # a uint64 past 2**63 turns negative, and so stays out of range
     clamped = wide.clamp(0, limit - 1)
-    faults.append((outside, clamped != wide))
+    reasons.append((outside, clamped != wide))
     return clamped.int()
 
 
-def _equals(labels: Tensor, value: int | None) -> Tensor | None:
+def _groups(given: Tensor, groups: int) -> Tensor:
+    if not given.is_floating_point():
+        return given.long().clamp(-1, groups).remainder_(groups + 1)
+    reasons: Reasons = []
+    group = _labels(given, groups, Fault.GROUP_VALUE, Fault.GROUP_VALUE, reasons)
+    return group.masked_fill_(reasons[-1][1], groups)
+
+
+def equals(labels: Tensor, value: int | None) -> Tensor | None:
     """Where the labels are exactly `value`, which their dtype may be unable to hold."""
     if value is None:
         return None
@@ -136,25 +154,13 @@ def _equals(labels: Tensor, value: int | None) -> Tensor | None:
     return labels.long() == value if value < 2**63 else None
 
 
-def _soft_target(
-    rows: Tensor, axis: int, options: Options, best: BestClass, faults: Faults
-) -> tuple[Tensor, Tensor | None]:
-    """The likeliest class of one-hot or soft rows, and where it is the ignored class."""
-    rows = widen(rows) if rows.is_floating_point() else rows.float()
-    sound = ((rows.sum(axis) - 1).abs() <= ROW_TOLERANCE) & (rows.amin(axis) >= -OVERSHOOT)
-    faults.append((Fault.TARGET_ROW, ~sound))
-    target = best(rows, axis)[0].int()
-    ignored = options.ignored_class
-    return target, None if ignored is None else sound & (target == ignored)
-
-
 def _ranked(
-    scores: Tensor, axis: int, target: Tensor, top_k: int, best: BestClass, faults: Faults
+    scores: Tensor, axis: int, target: Tensor, top_k: int, best: BestClass, reasons: Reasons
 ) -> Tensor:
     """The target where it is among the `top_k` best classes, else the best."""
     hit = None if top_k == 1 else _rank(scores, axis, target) < top_k
     index, nan = best(scores, axis)
-    faults.append((Fault.PREDS_NAN, nan))
+    reasons.append((Fault.PREDS_NAN, nan))
     return index.int() if hit is None else torch.where(hit, target, index.int())
 
 
@@ -173,10 +179,21 @@ def _rank(scores: Tensor, axis: int, target: Tensor) -> Tensor:
     return rank
 
 
-def _thresholded(scores: Tensor, cutoffs: Tensor, from_logits: bool, faults: Faults) -> Tensor:
-    # Compared in half precision, the threshold would be rounded, perhaps past a score.
-    scores = widen(scores)
-    faults.append((Fault.PREDS_NAN, scores.isnan()))
-    if not from_logits:
-        faults.append((Fault.PREDS_PROBABILITY, (scores < -OVERSHOOT) | (scores > 1 + OVERSHOOT)))
-    return (scores > cutoffs.to(scores.dtype)).int()
+def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
+    """Raise if any sample is invalid. This reads values back."""
+    place = verdict.place.clamp(max=TALLIES)
+    if verdict.present is not None:
+        place.masked_fill_(~verdict.present, TALLIES)
+    tally = place.reshape(-1).bincount(minlength=TALLIES).tolist()
+    counts = {fault: tally[fault] for fault in Fault if tally[fault]}
+    if not counts:
+        return
+    examples = {}
+    for fault in counts:
+        first = tuple((place == fault).nonzero()[0].tolist())
+        given = getattr(batch, fault.argument)
+        single = given.ndim == len(first)  # one value per sample, not a row of them
+        value = given.expand(place.shape)[first].item() if single else None
+        examples[fault] = Example(list(first), value)
+    message = describe(counts, options, examples)
+    raise InvalidInputError(f"{message} Nothing of this batch was counted.")

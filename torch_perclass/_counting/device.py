@@ -1,105 +1,87 @@
-"""Verdicts to cells: the device path, which is right on every device and for every option."""
+"""Verdicts to additions: the device path, which is right on every device and for every option.
+
+Each sample adds to its cell, or else to its tally, so the work is in proportion to the batch.
+"""
 
 from __future__ import annotations
-
-from functools import partial
 
 import torch
 from torch import Tensor
 
-from .._schema.faults import Example, Fault, InvalidInputError, describe
-from .._schema.layout import COUNTED, TALLIES, Layout, MarginsLayout, MatrixLayout, MultilabelLayout
-from .._schema.options import Options
+from .._schema.layout import COUNTED, TALLIES, MarginsLayout, MultilabelLayout, Sparse
+from . import lanes
 from .decisions import Verdict
-from .inputs import Batch
-from .state import Steps
+from .state import State
+from .tuning import LANES
+
+Additions = list[Sparse]
 
 
-def count(counts: Tensor, layout: Layout, verdict: Verdict) -> Steps:
-    """Add each sample to its cell, or else to the tally of its outcome, in O(batch)."""
-    outcome, _, target, weight, group, present, no_group = verdict
-    counted = outcome == COUNTED
-    state: list[tuple[Tensor, Tensor]] = []
-    block = target.new_zeros(()) if group is None else group * layout.width
-    cell, samples = _CELLS[type(layout)](state, layout, verdict, counted, block)
-
-    # Summed first: sent to one slot one by one, the samples would queue up on a GPU.
-    _add(state, block + COUNTED, samples.sum_to_size(block.shape))
-
-    # One scatter serves cells and tallies. A masked sample adds 0 to a tally.
-    tally = outcome if present is None else outcome * present
-    cell_if_counted = cell.add_(TALLIES).mul_(counted)
-    slot = cell_if_counted.add_(tally)
-    if no_group is not None:
-        slot += block.masked_fill(no_group, layout.size - TALLIES)
-    amount = counts.new_ones(()).expand(slot.shape) if present is None else present
-    _add(state, slot, amount if weight is None else torch.where(counted, weight, amount))
-    return [
-        partial(counts.index_add_, 0, slots, amounts.to(counts.dtype)) for slots, amounts in state
-    ]
+def additions(state: State, verdict: Verdict, tally_samples: bool) -> Additions:
+    """What the batch adds. Without `tally_samples`, the reader derives that from the cells."""
+    layout, (place, _, present, weight, group) = state.layout, verdict
+    others = _OTHER_CELLS.get(type(layout))
+    found: Additions = []
+    if others or tally_samples or weight is not None:
+        samples = counted = verdict.counted()
+        if others:
+            samples = others(state, verdict, counted, found)
+        if tally_samples:  # summed first, or the samples would queue up at one address
+            total = samples.sum_to_size(() if group is None else group.shape)
+            found.append(Sparse(torch.full_like(total, COUNTED, dtype=torch.int32), total))
+    amount = state.constants.one if present is None else present  # a masked sample adds 0
+    found.append(Sparse(place, amount if weight is None else torch.where(counted, weight, amount)))
+    return [_in_group(state, slots, amounts.to(layout.dtype), group) for slots, amounts in found]
 
 
-# A function for each kind of layout. It returns each sample's cell and what counts towards
-# num_samples, and adds whatever else its layout holds to the blocks that start at `block`.
-Cells = tuple[Tensor, Tensor]
+def _in_group(state: State, places: Tensor, amounts: Tensor, group: Tensor | None) -> Sparse:
+    """Places in a block as flat slots. The places may be overwritten."""
+    layout, amounts = state.layout, amounts.expand(places.shape)
+    if group is None:
+        return Sparse(places.reshape(-1), amounts.reshape(-1))
+    images = group.numel()
+    if state.lean and state.lanes < LANES and places.numel() // images >= 2 * layout.width:
+        # Many groups leave no room for lanes, so each image gets lanes of its own for a moment.
+        amounts = lanes.count_rows(
+            places.reshape(images, -1), amounts.reshape(images, -1), layout.width, state.constants
+        )
+        places = state.constants.arange(layout.width).expand(amounts.shape)
+        # The tallies without a group have no cells behind them, and add only zeros there.
+        slots = places.add(group.reshape(-1, 1, 1), alpha=layout.width).clamp_(max=layout.size - 1)
+    else:
+        slots = places.add_(group, alpha=layout.width)
+        if type(layout) in _OTHER_CELLS:
+            slots.clamp_(max=layout.size - 1)
+    return Sparse(slots.reshape(-1), amounts.reshape(-1))
 
 
-def _matrix(
-    state: list[tuple[Tensor, Tensor]], layout: Layout, v: Verdict, counted: Tensor, block: Tensor
-) -> Cells:
-    return torch.add(v.pred, v.target, alpha=layout.options.num_classes), counted
+# What a layout counts beside each sample's place. These return what counts as a sample.
 
 
-def _margins(
-    state: list[tuple[Tensor, Tensor]], layout: Layout, v: Verdict, counted: Tensor, block: Tensor
-) -> Cells:
-    """A sample is its target's TP or FN, and if it is wrong also its prediction's FP."""
-    wrong = counted & (v.pred != v.target)
-    _add(state, block + layout.offsets["fp"] + v.pred, _weigh(wrong, v.weight))
-    if "mistakes" in layout.offsets:
-        has_weight = wrong if v.weight is None else wrong & (v.weight > 0)
-        _add(state, block + layout.offsets["mistakes"] + v.pred, has_weight)
-        _add(state, block + layout.offsets["mistakes"] + v.target, has_weight)
-    return torch.add(v.target, wrong.int(), alpha=layout.options.num_classes), counted
+def _margins(state: State, verdict: Verdict, counted: Tensor, found: Additions) -> Tensor:
+    """A sample's place is its target's TP or FN. If it is wrong, it is also an FP."""
+    offsets, (place, pred, _, weight, _) = state.layout.offsets, verdict
+    assert pred is not None
+    wrong = counted & (place >= offsets["fn"])
+    found.append(Sparse(pred + offsets["fp"], wrong if weight is None else wrong * weight))
+    if "mistakes" in offsets:
+        has_weight = wrong if weight is None else wrong & (weight > 0)
+        found.append(Sparse(pred + offsets["mistakes"], has_weight))
+        found.append(Sparse(place + (offsets["mistakes"] - offsets["fn"]), has_weight))
+    return counted
 
 
-def _multilabel(
-    state: list[tuple[Tensor, Tensor]], layout: Layout, v: Verdict, counted: Tensor, block: Tensor
-) -> Cells:
-    """An entry lies in its label's 2 x 2 table, and its row is wrong or right as a whole."""
-    rows = counted.any(-1, keepdim=True)
-    right = ~(counted & (v.pred != v.target)).any(-1, keepdim=True)
-    _add(state, block + layout.offsets["wrong_and_right_rows"] + right, _weigh(rows, v.weight))
-    tables = torch.arange(
-        0, 4 * layout.options.num_classes, 4, dtype=torch.int32, device=v.pred.device
-    )
-    return torch.add(v.pred, v.target, alpha=2).add_(tables), rows
+def _multilabel(state: State, verdict: Verdict, counted: Tensor, found: Additions) -> Tensor:
+    """An entry moves to its label's 2 x 2 table, and its row is wrong or right as a whole."""
+    layout, place, weight = state.layout, verdict.place, verdict.weight
+    wrong = (place == TALLIES + 1).logical_or_(place == TALLIES + 2)
+    if verdict.present is not None:
+        wrong &= counted
+    rows, wrong_rows = counted.any(-1, keepdim=True), wrong.any(-1, keepdim=True)
+    slots = wrong_rows.logical_not_() + layout.offsets["wrong_and_right_rows"]
+    found.append(Sparse(slots, rows if weight is None else rows * weight))
+    place.add_(counted * state.constants.arange(layout.options.num_classes), alpha=4)
+    return rows
 
 
-_CELLS = {MatrixLayout: _matrix, MarginsLayout: _margins, MultilabelLayout: _multilabel}
-
-
-def _weigh(flags: Tensor, weight: Tensor | None) -> Tensor:
-    return flags if weight is None else flags * weight
-
-
-def _add(state: list[tuple[Tensor, Tensor]], slots: Tensor, amounts: Tensor) -> None:
-    state.append((slots.reshape(-1), amounts.reshape(-1)))
-
-
-def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
-    """Raise if any sample is invalid. This reads values back."""
-    outcomes = verdict.outcome.reshape(-1)
-    tally = outcomes.bincount(minlength=TALLIES).tolist()
-    counts = {fault: tally[fault] for fault in Fault if tally[fault]}
-    if not counts:
-        return
-    examples = {}
-    for fault in counts:
-        first = tuple((verdict.outcome == fault).nonzero()[0].tolist())
-        given = getattr(batch, fault.argument)
-        single = given.ndim == len(first)  # one value per sample, not a row of them
-        value = given.expand(verdict.outcome.shape)[first].item() if single else None
-        examples[fault] = Example(list(first), value)
-    message = describe(counts, options, examples)
-    raise InvalidInputError(f"{message} Nothing of this batch was counted.")
+_OTHER_CELLS = {MarginsLayout: _margins, MultilabelLayout: _multilabel}

@@ -6,33 +6,73 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import torch
+from torch import Tensor
 
+from .._schema.layout import MatrixLayout, Sparse
 from . import cpu, cpu_argmax, decisions, device
+from .decisions import Verdict
 from .inputs import Batch
-from .state import State
+from .state import State, commit
+from .tuning import SPARSE_CELLS
 
-# Tests set this. "device" runs just what an accelerator runs, and "cpu" must take the batch.
-forced: Literal["cpu", "device"] | None = None
+# Tests set this. "cpu" must take the batch, "device" runs just what an accelerator runs, and
+# "rules" is that without the lookup table, as in compiled code.
+forced: Literal["cpu", "device", "rules"] | None = None
 
 
 def count(state: State, batch: Batch) -> None:
-    """Add a batch that is on the state's device."""
+    """Add a batch that `State.to_common_device` has returned."""
     if batch.target.numel() == 0:
         return
-    # Only here can a value be read back without a wait or a graph break.
-    eager_cpu = state.counts.is_cpu and not torch.compiler.is_compiling() and forced != "device"
-    if eager_cpu:
-        batch = batch.without_negative_bit()
+    if _can_read_back(state):
         if (steps := cpu.count(state, batch)) is not None:
-            return state.commit(steps)
+            return commit(steps)
+    elif batch.target.device != state.device:
+        count_and_keep(state, batch)
+        return
+    verdict = _decide(state, batch)
+    state.add_all(device.additions(state, verdict, not state.derives_samples))
+
+
+def count_and_keep(state: State, batch: Batch) -> Tensor | Sparse:
+    """As `count`, and return the counts of this batch alone."""
+    layout, samples = state.layout, batch.target.numel()
+    at_home = batch.target.device == state.device
+    kept: Tensor | Sparse
+    if at_home and isinstance(layout, MatrixLayout) and 0 < samples < layout.size - SPARSE_CELLS:
+        # A large matrix would take longer to clear, add and sum than the batch takes to count.
+        found = device.additions(state, _decide(state, batch), True)
+        slots, amounts = zip(*found, strict=True)
+        kept = Sparse(torch.cat(slots).long(), torch.cat(amounts))
+    else:
+        own = State(layout, batch.target.device, like=state if at_home else None)
+        count(own, batch)
+        kept = own.release()
+    state.add(kept)
+    return kept
+
+
+def _can_read_back(state: State) -> bool:
+    """Only eager code on the CPU can, without a wait or a graph break."""
+    if forced in ("device", "rules") and not state.lean:
+        state.move(state.device, lean=True)
+    return not (state.lean or torch.compiler.is_compiling())
+
+
+def _decide(state: State, batch: Batch) -> Verdict:
     if forced == "cpu":
         raise RuntimeError("The CPU path was forced, but it declined this batch.")
-    options = state.layout.options
-    best = cpu_argmax.best_class if eager_cpu else decisions.best_class
-    verdict = decisions.decide(batch, options, state.cutoffs, best)
-    if eager_cpu and options.on_invalid == "raise":
-        device.refuse_invalid(batch, verdict, options)
-    state.commit(device.count(state.writable(), state.layout, verdict))
+    eager_cpu, layout, constants = _can_read_back(state), state.layout, state.constants
+    place = pred = None
+    if not torch.compiler.is_compiling() and forced != "rules" and constants.lookup:
+        place = constants.lookup.places(batch)
+    if place is None:
+        best = cpu_argmax.best_class if eager_cpu else decisions.best_class
+        place, pred = decisions.by_rules(batch, layout, constants, best)
+    verdict = decisions.finish(batch, layout, place, pred)
+    if eager_cpu and layout.options.on_invalid == "raise":
+        decisions.refuse_invalid(batch, verdict, layout.options)
+    return verdict
 
 
 def refuse_tracing() -> None:

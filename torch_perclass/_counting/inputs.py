@@ -32,14 +32,6 @@ class Batch(NamedTuple):
         moved: list[Any] = [_send(x, device) if isinstance(x, Tensor) else x for x in self]
         return Batch(*moved)
 
-    def without_negative_bit(self) -> Batch:
-        """torch may negate a tensor lazily, as in `x.conj().imag`, and NumPy cannot read that."""
-        preds, target, _, mask, _, _ = self
-        if not (preds.is_neg() or target.is_neg() or (mask is not None and mask.is_neg())):
-            return self
-        resolved: list[Any] = [x.resolve_neg() if isinstance(x, Tensor) else x for x in self]
-        return Batch(*resolved)
-
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:
     # A blocking copy of, say, a padding mask would wait for all the GPU's queued work. CUDA takes

@@ -6,15 +6,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
 from .._schema.faults import MISSING
 
+Array = NDArray[Any]
+
 _UNSIGNED = (torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 _SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_HALVES = (torch.float16, torch.bfloat16)
+_FLOATS = (*_HALVES, torch.float32, torch.float64)
 _DTYPES = frozenset(_UNSIGNED + _SIGNED + _FLOATS)
+
+
+def widen(values: Tensor) -> Tensor:
+    """Half precision to float32, which holds each of its values exactly. The rest stays."""
+    return values.float() if values.dtype in _HALVES else values
+
+
+def as_array(values: Tensor) -> Array:
+    """A CPU tensor for NumPy. It is copied only if it is in half precision, or negated lazily."""
+    return (values.float() if values.dtype in _HALVES else values).numpy(force=True)
 
 
 def as_tensor(name: str, given: Any) -> Tensor:

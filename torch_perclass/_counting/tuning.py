@@ -4,6 +4,7 @@
 FEW_SAMPLES = 2**13  # below this, the number of calls is the cost
 SAMPLE_BLOCK = 2**18  # samples that fit the cache
 THREADED_SAMPLES = 2**16  # above this, a second thread pays
+GROUP_SAMPLES = 2**12  # per group, from which counting group by group pays
 FEW_LABELS = 32  # below this, a multilabel row is too short for a vector loop
 
 # Its argmax
@@ -18,3 +19,11 @@ PAIR_BLOCK = 2**18  # pairs of samples, or counts of them, that fit the cache
 
 # The device path
 RANK_BLOCK = 2**19  # scores that top_k compares at a time
+TABLE_CLASSES = 1024  # up to this, the lookup table takes at most about 4 MiB
+KEPT_RANGE = 2**15  # whole numbers that are kept on the device, to spare an arange
+LANES = 32  # one for each thread of a warp
+LANE_BYTES = 4 * 2**20  # what all lanes together may take
+LANE_SAMPLES = 2**12  # below this, a queue costs less than the operation that spreads it
+
+# The call form
+SPARSE_CELLS = 2**16  # by how many the cells must outnumber the samples for a sparse result

@@ -26,6 +26,11 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Result[Any])
 A = TypeVar("A", bound="Accumulator[Any]")
 
+_REPLICA = (
+    "This metric is a replica made by nn.DataParallel, whose counts would be lost. "
+    "Update it outside the wrapped module, or use DistributedDataParallel."
+)
+
 
 class Accumulator(nn.Module, ABC, Generic[R]):
     """A module that adds batches to counts of a fixed size, and gives a result of type `R`."""
@@ -52,33 +57,27 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         """Where the counts are."""
         return self._state.device
 
-    def _write(self, change: Callable[..., T], *arguments: Any) -> T:
+    def _write(self, change: Callable[[Any], T], argument: Any) -> T:
         """Change the counts, one thread at a time."""
         if torch.compiler.is_compiling():
-            return change(*arguments)
+            return change(argument)
         dispatch.refuse_tracing()
         with self._state.lock:
-            return change(*arguments)
+            return change(argument)
 
     def _count(self, given: Batch) -> None:
-        if (batch := self._to_common_device(given)) is not None:
+        if self._is_replica:
+            raise RuntimeError(_REPLICA)
+        if (batch := self._state.to_common_device(given)) is not None:
             dispatch.count(self._state, batch)
 
     def _count_and_score(self, given: Batch) -> R:
-        batch = self._to_common_device(given)
-        own = State(self._state.layout, torch.device("meta") if batch is None else self.device)
-        if batch is not None:
-            dispatch.count(own, batch)
-            self._state.add(own.counts)
-        return self._result(Snapshot(own.layout, own.counts))
-
-    def _to_common_device(self, batch: Batch) -> Batch | None:
         if self._is_replica:
-            raise RuntimeError(
-                "This metric is a replica made by nn.DataParallel, whose counts would be lost. "
-                "Update it outside the wrapped module, or use DistributedDataParallel."
-            )
-        return self._state.to_common_device(batch)
+            raise RuntimeError(_REPLICA)
+        layout = self._state.layout
+        if (batch := self._state.to_common_device(given)) is None:
+            return self._result(Snapshot(layout, State(layout, torch.device("meta")).release()))
+        return self._result(Snapshot(layout, dispatch.count_and_keep(self._state, batch)))
 
     def compute(self, *, sync: bool | None = None) -> R:
         """The result of all batches since the last `reset`. The metric does not change.
@@ -105,7 +104,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
 
     def reset(self) -> None:
         """Set the counts to zero, in place, so compiled code and CUDA graphs stay valid."""
-        self._write(self._state.reset)
+        self._write(State.reset, self._state)
 
     def clone(self: A) -> A:
         """An independent copy with the same options, counts and process group."""

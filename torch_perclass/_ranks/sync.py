@@ -43,7 +43,8 @@ def is_needed(group: Any) -> bool:
 
 
 def sum_over_ranks(own: Snapshot, group: Any) -> Snapshot:
-    device = _device_for(dist.get_backend_config(group), own.device)
+    bound = getattr(group, "bound_device_id", None) or dist.group.WORLD.bound_device_id  # type: ignore[union-attr]
+    device = _device_for(dist.get_backend_config(group), bound or own.device)
     try:
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
             total = own.counts.to(device, copy=True)
@@ -59,7 +60,7 @@ def sum_over_ranks(own: Snapshot, group: Any) -> Snapshot:
 
 
 def _device_for(backends: str, own: torch.device) -> torch.device:
-    """A device that backends such as "cpu:gloo,cuda:nccl" take."""
+    """A device that backends such as "cpu:gloo,cuda:nccl" take: this rank's own, if it can be."""
     # Its kind may not depend on `own`: a rank without data still has its counts on the CPU,
     # and ranks that chose different backends would wait for each other for ever.
     kinds = [pair.partition(":")[0] for pair in backends.split(",")]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .options import Options
 
 MISSING = -(2**63)  # stands for a missing value among integer labels
+OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
 
 
 class InvalidInputError(ValueError):

@@ -14,9 +14,10 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, final
+from typing import Any, ClassVar, NamedTuple, TypeVar, final
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .counts import Counts, with_true_negatives
@@ -31,6 +32,7 @@ STATE_LIMIT = 8 * 2**30  # bytes; it also keeps every slot within int32
 _ROW_BLOCK = 2**20  # cells of a matrix that are copied at a time
 
 Cells = dict[str, Tensor]
+Flat = TypeVar("Flat", Tensor, NDArray[Any])
 
 
 class Sparse(NamedTuple):
@@ -59,6 +61,8 @@ class Pairs(NamedTuple):
 class Layout(ABC):
     """The shape of the counts for one set of options. `layout_for` picks the kind."""
 
+    _SAMPLE_PARTS: ClassVar[tuple[str, ...]]  # each counted sample is in one cell of these
+
     def __init__(self, options: Options, shapes: dict[str, tuple[int, ...]]) -> None:
         self.options, self.shapes = options, shapes
         self.offsets = {"tallies": 0}  # of each part, from the start of its block
@@ -76,9 +80,9 @@ class Layout(ABC):
                 "or use fewer groups."
             )
 
-    def split(self, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def split(self, counts: Flat) -> tuple[Flat, Flat, Flat]:
         """Views of each group's tallies and flat cells, and of the tallies without a group."""
-        blocks = counts[:-TALLIES].view(self.groups, self.width)
+        blocks = counts[:-TALLIES].reshape(self.groups, self.width)
         return blocks[:, :TALLIES], blocks[:, TALLIES:], counts[-TALLIES:]
 
     def cells(self, counts: Tensor) -> Cells:
@@ -92,6 +96,21 @@ class Layout(ABC):
     def tallies(self, counts: Tensor) -> Tensor:
         """The tallies of all groups together."""
         return counts.unfold(0, TALLIES, self.width).sum(0)  # a window at each block's start
+
+    @property
+    def parts_with_samples(self) -> tuple[str, ...]:
+        """The parts that add up to the number of samples. Sums of weights do not."""
+        return () if self.options.use_weights else self._SAMPLE_PARTS
+
+    def count_samples(self, counts: Tensor) -> None:
+        """Set each group's tally of samples from its cells."""
+        cells = self.cells(counts)
+        totals = [cells[name].flatten(1).sum(1) for name in self.parts_with_samples]
+        self.split(counts)[0][:, COUNTED] = sum(totals[1:], totals[0])
+
+    def cell(self, target: Tensor, pred: Tensor) -> Tensor:
+        """Where a pair of labels counts, from the first cell. Multilabel: of the first label."""
+        return torch.add(pred, target, alpha=self.options.num_labels)
 
     def slot(self, part: str, group: Any, index: Any) -> Any:
         """Where a flat index into a part lies. The tallies without a group follow the last one."""
@@ -125,6 +144,8 @@ class Layout(ABC):
 @final
 class MatrixLayout(Layout):
     """True classes in rows, predicted classes in columns."""
+
+    _SAMPLE_PARTS = ("matrix",)
 
     def __init__(self, options: Options) -> None:
         super().__init__(options, {"matrix": (options.num_classes, options.num_classes)})
@@ -171,7 +192,7 @@ class MatrixLayout(Layout):
         wrong = amount * (true != predicted)
 
         def total(index: Tensor, values: Tensor) -> Tensor:
-            return values.new_zeros(self.options.num_classes).scatter_add_(0, index, values)
+            return values.new_zeros(self.options.num_classes).index_add_(0, index, values)
 
         counts = total(true, amount - wrong), total(predicted, wrong), total(true, wrong)
         if not self.options.use_weights:
@@ -185,9 +206,14 @@ class MatrixLayout(Layout):
 class MarginsLayout(Layout):
     """Three counts per class, and with weights the `mistakes` of `with_true_negatives`."""
 
+    _SAMPLE_PARTS = ("tp", "fn")
+
     def __init__(self, options: Options) -> None:
         parts = ["tp", "fn", "fp", *["mistakes"] * options.use_weights]
         super().__init__(options, dict.fromkeys(parts, (options.num_classes,)))
+
+    def cell(self, target: Tensor, pred: Tensor) -> Tensor:
+        return torch.add(target, pred != target, alpha=self.options.num_classes)
 
     def class_counts(self, cells: Cells) -> Counts:
         return with_true_negatives(cells["tp"], cells["fp"], cells["fn"], cells.get("mistakes"))
@@ -199,6 +225,8 @@ class MarginsLayout(Layout):
 @final
 class MultilabelLayout(Layout):
     """A 2 x 2 matrix per label, and how many rows are wrong and right as a whole."""
+
+    _SAMPLE_PARTS = ("wrong_and_right_rows",)
 
     def __init__(self, options: Options) -> None:
         shapes = {"matrix": (options.num_classes, 2, 2), "wrong_and_right_rows": (2,)}

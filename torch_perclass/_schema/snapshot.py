@@ -30,7 +30,7 @@ class Snapshot:
     def _dense(self) -> Tensor:
         if not isinstance(held := self._held, Sparse):
             return held
-        return held.amounts.new_zeros(self.layout.size).scatter_add_(0, *held)
+        return held.amounts.new_zeros(self.layout.size).index_add_(0, *held)
 
     @property
     def counts(self) -> Tensor:
@@ -41,7 +41,7 @@ class Snapshot:
         """The slots that are not zero, each once and in order."""
         if isinstance(held := self._held, Sparse):
             slots, which = held.slots.unique(return_inverse=True)  # type: ignore[no-untyped-call]
-            amounts = held.amounts.new_zeros(len(slots)).scatter_add_(0, which, held.amounts)
+            amounts = held.amounts.new_zeros(len(slots)).index_add_(0, which, held.amounts)
             return Sparse(slots[amounts != 0], amounts[amounts != 0])
         slots = held.nonzero()[:, 0]
         return Sparse(slots, held[slots].to(self.layout.dtype))
@@ -51,7 +51,7 @@ class Snapshot:
         if not isinstance(held := self._held, Sparse):
             return self.layout.tallies(held)
         place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # all cells share a spare one
-        return held.amounts.new_zeros(TALLIES + 1).scatter_add_(0, place, held.amounts)[:TALLIES]
+        return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[:TALLIES]
 
     @cached_property
     def cells(self) -> Cells:

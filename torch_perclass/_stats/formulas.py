@@ -10,7 +10,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .._schema.counts import Counts, widest_float
+from .._schema.counts import Counts
 
 Formula = Callable[[Counts], Tensor]
 Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the misses
@@ -33,7 +33,7 @@ class Score:
 
 
 def to_float(counts: Tensor) -> Tensor:
-    return counts.to(widest_float(counts.device))
+    return counts.float() if counts.is_mps else counts.double()
 
 
 def divide(part: Tensor, whole: Tensor) -> Tensor:

@@ -1,0 +1,82 @@
+"""Test and time the package on this machine's accelerator, with torch and NumPy alone."""
+
+import argparse
+import time
+import traceback
+
+import contenders
+import device_cases
+import torch
+from measure import seconds
+from speed import introduce, show_time
+from workloads import WORKLOADS, build
+
+HEADER = ["Workload", "Eager", "Compiled", "CUDA graph", "Reads", "Fastest peer", "Lead"]
+COMPILE_UNTIL = 8 * 60  # seconds from the start, so that all ends within ten minutes
+ROWS = [name for name in WORKLOADS if not name.startswith(("Call", "Compute", "Deferred"))]
+
+
+def captured(update):
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        update()
+    return graph.replay
+
+
+def row(name, device, rounds, compile):
+    work = build(name, device)
+    ours, *peers = contenders.line_up(work, device)
+    calls = {"read": lambda: (work.preds.amax(), work.target.amax()), "Eager": ours.update}
+    if compile:
+        torch.compiler.reset()
+        calls["Compiled"] = torch.compile(ours.update, fullgraph=True)
+    if ours.counts()["tp"].is_cuda:
+        calls["CUDA graph"] = captured(ours.update)
+    calls |= {peer.name: peer.update for peer in peers}
+    times = dict(zip(calls, seconds(list(calls.values()), device, rounds), strict=True))
+    best = min((peer.name for peer in peers), key=times.get, default=None)
+    return [
+        name,
+        *(show_time(times[mode]) if mode in times else "-" for mode in HEADER[1:4]),
+        f"{times['Eager'] / times['read']:.1f}",
+        f"{best}, {show_time(times[best])}" if best else "-",
+        f"{times[best] / times['Eager']:.1f}x" if best else "-",
+    ]
+
+
+def attempt(name, failures, call, *arguments):
+    """One failure must not hide the rest."""
+    try:
+        return call(*arguments)
+    except (Exception, SystemExit):
+        failures.append(name)
+        traceback.print_exc()
+
+
+def main():
+    found = "cuda" if torch.cuda.is_available() else "mps" * torch.backends.mps.is_available()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default=found, help="cpu rehearses the whole run")
+    parser.add_argument("--rounds", type=int, default=7)
+    args, start, failures = parser.parse_args(), time.monotonic(), []
+    if not args.device:
+        raise SystemExit("There is no accelerator: torch finds neither CUDA nor MPS.")
+    device = torch.empty(0, device=args.device).device
+
+    for case in device_cases.CASES:
+        if device.type == "cuda" or case not in device_cases.CUDA_ONLY:
+            attempt(case.__name__, failures, device_cases.run, case, device)
+            print("FAILED" if case.__name__ in failures else "passed", case.__name__, flush=True)
+
+    rows = []
+    for name in ROWS:
+        compile = device.type != "mps" and time.monotonic() - start < COMPILE_UNTIL
+        rows.append(attempt(name, failures, row, name, device, args.rounds, compile))
+    introduce(device)
+    print(f"\n| {' | '.join(HEADER)} |\n| :-- |{' --: |' * 4} :-- | --: |")
+    print("\n".join(f"| {' | '.join(cells)} |" for cells in rows if cells))
+    if failures:
+        raise SystemExit(f"Failed: {', '.join(failures)}")
+
+
+if __name__ == "__main__":
+    main()

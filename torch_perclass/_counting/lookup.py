@@ -1,0 +1,102 @@
+"""The place of every pair of a target and a prediction, worked out once as a table.
+
+It gives what `decisions.by_rules` gives, in three to five operations where that takes a dozen.
+On a GPU each one is a kernel launch. Compiled code fuses the rules, and has no use for it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._schema.counts import widest_float
+from .._schema.faults import OVERSHOOT, Fault
+from .._schema.layout import IGNORED, TALLIES
+from .._schema.options import Options
+from .inputs import Batch
+from .tensors import widen
+from .tuning import TABLE_CLASSES
+
+
+class Lookup:
+    """`bucketize` gives each value a row or a column, which checks its range at the same time."""
+
+    @staticmethod
+    def serves(options: Options) -> bool:
+        return (
+            options.keep_matrix
+            and options.num_labels <= TABLE_CLASSES
+            and options.top_k == 1
+            and not isinstance(options.threshold, tuple)
+            and abs(options.ignore_index or 0) < 2**24  # float32 holds it and its successor
+        )
+
+    def __init__(self, options: Options, cutoff: float, device: torch.device) -> None:
+        labels, ignore = options.num_labels, options.ignore_index
+        special = {*range(labels), *([] if ignore is None else [ignore])}
+        edges = np.array(sorted(special | {value + 1 for value in special}))
+        values = np.append(edges[0] - 1, edges)  # one from each bucket
+        valid = (values >= 0) & (values < labels)
+
+        rows = np.where(valid, TALLIES + values * labels, Fault.TARGET_RANGE)
+        rows = np.append(np.where(values == ignore, IGNORED, rows), Fault.TARGET_FRACTION)[:, None]
+
+        def table(*columns: int) -> Tensor:
+            """A column is a predicted class, or minus a fault. The target's fault outranks it."""
+            preds = np.array(columns)
+            places = np.where(rows < TALLIES, rows, np.where(preds < 0, -preds, rows + preds))
+            return torch.from_numpy(places.astype(np.int32)).to(device)
+
+        # In each table, the last column is for NaN or a fraction.
+        by_label = np.where(valid, values, -Fault.PREDS_RANGE)
+        if options.task.thresholded:
+            beyond = [] if options.from_logits else [-Fault.PREDS_PROBABILITY]
+            self._by_label = table(*by_label, -Fault.PREDS_FRACTION)
+            self._by_score = table(*beyond, 0, 1, *beyond, -Fault.PREDS_NAN)
+        else:  # these two are large, so they share their memory
+            whole = table(*by_label, -Fault.PREDS_FRACTION, -Fault.PREDS_NAN)
+            self._by_label, self._by_score = whole[:, :-1], whole[:, int(valid.argmax()) :]
+
+        floats = {torch.float32, widest_float(device)}
+        self._label_edges = {
+            dtype: torch.tensor(edges.tolist(), dtype=dtype, device=device)
+            for dtype in (torch.int64, *floats)
+        }
+        self._score_edges = {
+            dtype: _score_edges(cutoff, options.from_logits, dtype).to(device) for dtype in floats
+        }
+        self._thresholded = options.task.thresholded
+
+    def places(self, batch: Batch) -> Tensor | None:
+        """None for what has no row or column: soft targets, and uint64 past the range of int64."""
+        preds, target, axis = batch[:3]
+        soft = axis is not None and target.ndim == preds.ndim
+        if soft or torch.uint64 in (preds.dtype, target.dtype):
+            return None
+        # All is flattened, since torch would read a 0-d index back.
+        if axis is None and not (self._thresholded and preds.is_floating_point()):
+            table, column = self._by_label, self._bucket(preds, self._by_label.shape[1] - 1)
+        else:
+            if axis is None:
+                scores = widen(preds).flatten().contiguous()
+                column = torch.bucketize(scores, self._score_edges[scores.dtype])
+            else:
+                scores, column = (found.flatten() for found in preds.max(axis))
+            table = self._by_score
+            column.masked_fill_(scores.isnan(), table.shape[1] - 1)
+            del scores
+        return table[self._bucket(target, len(table) - 1), column].view(target.shape)
+
+    def _bucket(self, labels: Tensor, fraction: int) -> Tensor:
+        floats = labels.is_floating_point()
+        labels = (widen(labels) if floats else labels.long()).flatten().contiguous()
+        bucket = torch.bucketize(labels, self._label_edges[labels.dtype], right=True)
+        return bucket.masked_fill_(labels != labels.floor(), fraction) if floats else bucket
+
+
+def _score_edges(cutoff: float, from_logits: bool, dtype: torch.dtype) -> Tensor:
+    """Each bucket holds its upper edge, so the lowest edge lies just below the lowest score."""
+    edges = torch.tensor([-OVERSHOOT, cutoff, 1 + OVERSHOOT], dtype=dtype, device="cpu")
+    edges[0] = edges[0].nextafter(edges[0] - 1)
+    return edges[1:2].clone() if from_logits else edges
