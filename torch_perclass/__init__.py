@@ -1,20 +1,30 @@
 """Exact per-class classification metrics for PyTorch."""
 
+from ._metrics.per_class_curves import PerClassCurves
 from ._metrics.per_class_metrics import PerClassMetrics
+from ._metrics.whole_arrays import evaluate
 from ._ranks.padding import padding_mask
+from ._results.comparison import Comparison
+from ._results.curves import Curves
+from ._results.history import plot_history
 from ._results.scores import Scores
 from ._schema.ambiguity import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
 from ._storage import pickles as _pickles
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AmbiguousInputWarning",
+    "Comparison",
+    "Curves",
     "InvalidInputError",
+    "PerClassCurves",
     "PerClassMetrics",
     "Scores",
     "__version__",
+    "evaluate",
     "padding_mask",
+    "plot_history",
 ]
 
 _pickles.name_public_paths(globals()[name] for name in __all__ if name != "__version__")

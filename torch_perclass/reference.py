@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["confusion_matrix", "exact_match", "scores"]
+__all__ = ["auroc", "average_precision", "confusion_matrix", "exact_match", "scores"]
 
 _Array = NDArray[Any]
 
@@ -94,6 +94,49 @@ def exact_match(
             if not matrix[:, 0, 1].any() and not matrix[:, 1, 0].any():
                 right += _value(sample_weight, row, 1)
     return _divide(right, total)
+
+
+def auroc(preds: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
+    """The chance that a positive sample outscores a negative one, where a tie counts half.
+
+    It takes one class's raw scores, and a target that is 1 for its samples and else 0.
+
+    >>> auroc([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
+    0.75
+    """
+    score, positive, negative = _weights(preds, target, sample_weight)
+    won = sum(
+        positive[i] * (negative[score < score[i]].sum() + negative[score == score[i]].sum() / 2)
+        for i in np.flatnonzero(positive)
+    )
+    return _divide(won, positive.sum() * negative.sum())
+
+
+def average_precision(
+    preds: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """The mean, over the positive samples, of the precision among those that score as high.
+
+    It takes what `auroc` takes.
+
+    >>> round(average_precision([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]), 3)
+    0.833
+    """
+    score, positive, negative = _weights(preds, target, sample_weight)
+    total = 0.0
+    for i in np.flatnonzero(positive):
+        hits, misses = positive[score >= score[i]].sum(), negative[score >= score[i]].sum()
+        total += positive[i] * hits / (hits + misses)
+    return _divide(total, positive.sum())
+
+
+def _weights(preds: ArrayLike, target: ArrayLike, weight: ArrayLike | None) -> tuple[_Array, ...]:
+    """The flat scores, and each sample's weight as a positive and as a negative."""
+    score, true = np.asarray(preds), np.asarray(target)
+    if score.shape != true.shape or np.isnan(score).any() or not np.isin(true, (0, 1)).all():
+        raise ValueError("Expected scores without NaN, and a target of 0 and 1 in the same shape.")
+    weights = np.ones(true.shape) if weight is None else np.asarray(weight, float)
+    return score.ravel(), (weights * (true == 1)).ravel(), (weights * (true == 0)).ravel()
 
 
 def _value(values: ArrayLike | None, at: tuple[int, ...], default: Any) -> Any:
@@ -189,6 +232,8 @@ def _ratios(table: _Array, beta: float) -> dict[str, float]:
     f1, iou = _divide(2 * tp, 2 * tp + fp + fn), _divide(tp, tp + fp + fn)
     return {
         "precision": _divide(tp, tp + fp),
+        "ppv": _divide(tp, tp + fp),
+        "binary_accuracy": _divide(tp + tn, tp + fp + fn + tn),
         "recall": recall,
         "sensitivity": recall,
         "specificity": specificity,

@@ -28,17 +28,25 @@ def refusal(says, *arguments, **keywords):
 @pytest.mark.parametrize("values", [(0, 255), (-1, 1)])
 def test_two_classes_with_other_values(values, options):
     target, finds_nothing = T(values)[[0, 0, 1]], T([0, 0, 0])
-    message = refusal("pass target == .*ignore_index: that drops", finds_nothing, target, **options)
-    assert "subtract" not in message
-    mapped = eval(re.search(r"target == \d+", message)[0])
-    close(scores(finds_nothing, mapped, **options).iou, [2 / 3, 0])
+    message = refusal("as in labels=.*ignore_index: that drops", finds_nothing, target, **options)
+    assert "start at 1" not in message
+    options = options | {"labels": (labels := eval(re.search(r"labels=(\[.*?\])", message)[1]))}
+    close(scores(T(labels)[finds_nothing], target, **options).iou, [2 / 3, 0])
+    if values[0]:
+        refusal(r"torch.tensor\(labels\)\[preds\]", finds_nothing, target, **options)
+
+
+def test_multilabel_with_other_values():
+    target = T([[0, 255], [255, 255]])
+    refusal("pass target == 255", [[0, 0], [1, 0]], target, 2, task="multilabel")
+    close(scores([[0, 0], [1, 0]], target == 255, 2, task="multilabel").recall, [1, 0])
 
 
 def test_labels_that_start_at_1():
     preds, target = T([1, 2, 2]), T([1, 2, 3])
-    refusal("subtract 1 from the target and from predicted labels", preds, target, 3)
-    close(scores(preds - 1, target - 1, 3).matrix, sk.confusion_matrix(target, preds))
-    assert "subtract" not in refusal("ignore_index", preds, T([1, 2, 255]), 3)
+    refusal(r"labels=range\(1, 4\)", preds, target, 3)
+    close(scores(preds, target, 3, labels=range(1, 4)).matrix, sk.confusion_matrix(target, preds))
+    assert "start at 1" not in refusal("ignore_index", preds, T([1, 2, 255]), 3)
     assert scores(preds, [1, 2, 255], 3, ignore_index=255).accuracy == 1
 
 
@@ -110,9 +118,9 @@ def test_rows_of_unequal_length():
 
 
 def test_string_groups():
-    refusal("number the groups from 0", [0, 1], [0, 0], 2, group=["a", "b"], num_groups=2)
-    by_group = scores([0, 1], [0, 0], 2, group=[0, 1], num_groups=2).by_group("accuracy")
-    assert by_group.tolist() == [1, 0]
+    refusal("group_names=", [0, 1], [0, 0], 2, group=["a", "b"], num_groups=2)
+    by_group = scores([0, 1], [0, 0], 2, group=["a", "b"], group_names=["a", "b"])
+    assert by_group.by_group("accuracy").tolist() == [1, 0]
 
 
 def test_several_ignored_values():

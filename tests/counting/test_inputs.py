@@ -291,7 +291,7 @@ Z, L = torch.zeros, lambda *shape: torch.zeros(shape, dtype=torch.long)
         (Z(4, 3), L(4), MULTILABEL, "multi-hot"),
         (Z(4, 3), L(4, 3), MULTILABEL | {"weight": Z(4, 3)}, r"expected \(4,\)"),
         ([[0, 1], [0]], L(2), {}, "does not form an array"),
-        (["cat"], L(1), {}, "Map names to indices"),
+        (["cat"], L(1), {}, "labels="),
         ({"logits": Z(1, 3)}, L(1), {}, "take the logits out"),
         (None, L(1), {}, "NoneType"),
         (np.ma.array([0]), L(1), {}, "masked array"),

@@ -167,7 +167,7 @@ def test_top_k_and_an_unlike_baseline_are_named(device):
     assert "Top-2 accuracy: 1.000" in str(top2)
     assert "top-2" in repr(top2)
     assert "it is top-1, and these scores are top-2" in top2.report(baseline=top1)
-    assert "baseline" not in top2.report(baseline=top2)
+    assert "differently" not in top2.report(baseline=top2)
     assert "accuracy" in top2.to_dict()
     low, high = (count(device, [0.4], [1], task="binary", threshold=t) for t in (0.3, 0.5))
     assert "threshold is 0.3 here and 0.5 there" in low.report(baseline=high)

@@ -19,7 +19,7 @@ from torch_perclass import PerClassMetrics
         ({"num_classes": True}, "expected an integer"),
         ({"class_names": ["a", "b"]}, "2 names; expected 3"),
         ({"class_names": "abc"}, "list of names"),
-        ({"class_names": {"a", "b", "c"}}, "class order"),
+        ({"class_names": {"a", "b", "c"}}, "in order"),
         ({"class_names": {"a": 0, "b": 1, "c": 2}}, "invert"),
         ({"class_names": {1: "a", 2: "b", 3: "c"}}, "indices 0 to 2"),
         ({"task": "segmentation"}, "expected one of"),

@@ -17,8 +17,8 @@ from torch import Tensor
 from .._schema.faults import OVERSHOOT
 from .._schema.layout import COUNTED, IGNORED, Layout, MatrixLayout, MultilabelLayout
 from . import cpu_histogram
+from .batch import Batch
 from .cpu_argmax import argmax, top_k
-from .inputs import Batch
 from .state import State, Steps
 from .tensors import Array, as_array
 from .tuning import (
@@ -31,14 +31,14 @@ from .tuning import (
 
 
 def count(state: State, batch: Batch) -> Steps | None:
-    preds, labels, axis, keep, _, group = batch
+    preds, labels, axis, keep, _, group, _ = batch
     layout, kind, options = state.layout, type(state.layout), state.layout.options
-    if options.use_weights:
+    if options.use_weights or options.curves:
         return None
     groups = None if group is None else _large_groups(group, labels.numel(), layout.groups)
     if group is not None and groups is None:
         return None
-    if options.ignore_index and abs(options.ignore_index) >= 2**24:  # NumPy might round it
+    if options.ignored_code and abs(options.ignored_code) >= 2**24:  # NumPy might round it
         return None
     target = as_array(labels)
     if axis is not None:
@@ -150,8 +150,8 @@ def _count_few(
     """A small batch into the matrix, in as few calls as can be."""
     options = layout.options
     classes, ignored = options.num_classes, 0
-    if mask is not None or options.ignore_index is not None:
-        live, ignored = _live(target, mask, options.ignore_index)
+    if mask is not None or options.ignored_code is not None:
+        live, ignored = _live(target, mask, options.ignored_code)
         pred, target = pred[live], target[live]
     if target.dtype.kind == "f" or pred.dtype.kind == "f":
         target, pred = _whole(target), _whole(pred)
@@ -201,12 +201,12 @@ def _count_many(
     # multiplied by 0, which unlike a selection has no branch to mispredict.
     index = np.empty((1 if matrix else 2, target.size), dtype)
     # Where torch's threads share a block, each brings a cache of its own.
-    shared = matrix and mask is None and options.ignore_index is None
+    shared = matrix and mask is None and options.ignored_code is None
     step = SAMPLE_BLOCK * (torch.get_num_threads() if shared else 1)
     scratch = np.empty(min(target.size, step), dtype)
     counted = ignored = false_positives = 0
     for part, pred_part, target_part, mask_part in _blocks(pred, target, mask, (step,)):
-        live, dropped = _live(target_part, mask_part, options.ignore_index)
+        live, dropped = _live(target_part, mask_part, options.ignored_code)
         t = index[0, part]
         p = scratch[: len(t)] if matrix else index[1, part]
         if not (_narrow(target_part, classes, live, t) and _narrow(pred_part, classes, live, p)):
@@ -257,7 +257,7 @@ def _count_multilabel(
     rows = wrong_rows = ignored = 0
     shape = max(1, SAMPLE_BLOCK // labels), labels
     for _, pred_part, target_part, mask_part in _blocks(pred, target, mask, shape):
-        live, dropped = _live(target_part, mask_part, options.ignore_index)
+        live, dropped = _live(target_part, mask_part, options.ignored_code)
         t, p = np.empty_like(target_part, np.int8), np.empty_like(pred_part, np.int8)
         if not (_narrow(target_part, 2, live, t) and _narrow(pred_part, 2, live, p)):
             return None

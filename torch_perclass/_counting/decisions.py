@@ -12,12 +12,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._schema.faults import OVERSHOOT, Example, Fault, InvalidInputError, describe
+from .._schema.faults import MISSING, OVERSHOOT, Example, Fault, InvalidInputError, describe
 from .._schema.layout import IGNORED, TALLIES, Layout
 from .._schema.options import Options
+from .batch import Batch
 from .constants import Constants
-from .inputs import Batch
-from .tensors import widen
+from .tensors import equals, widen
 from .tuning import RANK_BLOCK
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
@@ -28,7 +28,7 @@ BestClass = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
 class Verdict(NamedTuple):
     place: Tensor  # in a group's block: a tally if below TALLIES, and else a cell
-    pred: Tensor | None  # in range whatever the place, for layouts that need it besides
+    pred: Tensor | None  # the predicted class, or for curves each score's slot; always in range
     present: Tensor | None  # where the mask leaves a sample in
     weight: Tensor | None  # finite whatever the place
     group: Tensor | None  # num_groups in place of an invalid one
@@ -96,12 +96,12 @@ def finish(batch: Batch, layout: Layout, place: Tensor, pred: Tensor | None) -> 
 
 def true_class(batch: Batch, options: Options, best: BestClass, reasons: Reasons) -> Tensor:
     """The target as int32, in range whatever it was. `ignore_index` outranks any fault."""
-    if batch.axis is None or batch.target.ndim < batch.preds.ndim:
-        if (ignored := equals(batch.target, options.ignore_index)) is not None:
+    if not batch.soft:
+        if (ignored := equals(batch.target, options.ignored_code)) is not None:
             reasons.append((IGNORED, ignored))
         faults = Fault.TARGET_FRACTION, Fault.TARGET_RANGE
         return _labels(batch.target, options.num_labels, *faults, reasons)
-    rows, axis = batch.target, batch.axis  # one-hot or soft, so the likeliest class counts
+    rows, axis = batch.target, batch.axis or 0  # the likeliest class counts
     rows = widen(rows) if rows.is_floating_point() else rows.float()
     sound = ((rows.sum(axis) - 1).abs() <= ROW_TOLERANCE) & (rows.amin(axis) >= -OVERSHOOT)
     reasons.append((Fault.TARGET_ROW, ~sound))
@@ -142,18 +142,6 @@ def _groups(given: Tensor, groups: int) -> Tensor:
     return group.masked_fill_(reasons[-1][1], groups)
 
 
-def equals(labels: Tensor, value: int | None) -> Tensor | None:
-    """Where the labels are exactly `value`, which their dtype may be unable to hold."""
-    if value is None:
-        return None
-    if labels.is_floating_point():
-        wide = widen(labels) if abs(value) <= 2**24 else labels.double()
-        return wide == float(value) if float(value) == value else None
-    if labels.dtype == torch.uint64:
-        return labels.long() == (value + 2**63) % 2**64 - 2**63 if value >= 0 else None
-    return labels.long() == value if value < 2**63 else None
-
-
 def _ranked(
     scores: Tensor, axis: int, target: Tensor, top_k: int, best: BestClass, reasons: Reasons
 ) -> Tensor:
@@ -179,21 +167,32 @@ def _rank(scores: Tensor, axis: int, target: Tensor) -> Tensor:
     return rank
 
 
-def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
-    """Raise if any sample is invalid. This reads values back."""
+def tally_faults(verdict: Verdict) -> dict[Fault, int]:
+    """How many samples have each fault. This reads values back."""
+    if verdict.place.min() >= TALLIES:
+        return {}
+    tally = _tally_slots(verdict).reshape(-1).bincount(minlength=TALLIES).tolist()
+    return {fault: tally[fault] for fault in Fault if tally[fault]}
+
+
+def _tally_slots(verdict: Verdict) -> Tensor:
     place = verdict.place.clamp(max=TALLIES)
-    if verdict.present is not None:
-        place.masked_fill_(~verdict.present, TALLIES)
-    tally = place.reshape(-1).bincount(minlength=TALLIES).tolist()
-    counts = {fault: tally[fault] for fault in Fault if tally[fault]}
-    if not counts:
+    return place if verdict.present is None else place.masked_fill_(~verdict.present, TALLIES)
+
+
+def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
+    """Raise if any sample is invalid, and show the first with each fault."""
+    if not (counts := tally_faults(verdict)):
         return
+    place = _tally_slots(verdict)
     examples = {}
     for fault in counts:
         first = tuple((place == fault).nonzero()[0].tolist())
         given = getattr(batch, fault.argument)
         single = given.ndim == len(first)  # one value per sample, not a row of them
         value = given.expand(place.shape)[first].item() if single else None
+        if isinstance(value, int) and 0 < value - MISSING <= len(batch.unknown):
+            value = batch.unknown[value - MISSING - 1]
         examples[fault] = Example(list(first), value)
     message = describe(counts, options, examples)
     raise InvalidInputError(f"{message} Nothing of this batch was counted.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .._schema.layout import COUNTED, TALLIES, MarginsLayout, MultilabelLayout, Sparse
+from .._schema.layout import COUNTED, TALLIES, CurvesLayout, MarginsLayout, MultilabelLayout, Sparse
 from . import lanes
 from .decisions import Verdict
 from .state import State
@@ -84,4 +84,12 @@ def _multilabel(state: State, verdict: Verdict, counted: Tensor, found: Addition
     return rows
 
 
-_OTHER_CELLS = {MarginsLayout: _margins, MultilabelLayout: _multilabel}
+def _curves(state: State, verdict: Verdict, counted: Tensor, found: Additions) -> Tensor:
+    """A multiclass sample is also in one of the two histograms of every class."""
+    if verdict.pred is not None:
+        amount = counted if verdict.weight is None else counted * verdict.weight
+        found.append(Sparse(verdict.pred, amount[..., None]))
+    return counted.any(-1, keepdim=True) if state.layout.options.task.multilabel else counted
+
+
+_OTHER_CELLS = {CurvesLayout: _curves, MarginsLayout: _margins, MultilabelLayout: _multilabel}

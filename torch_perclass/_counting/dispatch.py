@@ -8,12 +8,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .._schema.layout import MatrixLayout, Sparse
-from . import cpu, cpu_argmax, decisions, device
+from .._schema.layout import CurvesLayout, MatrixLayout, Sparse
+from . import binning, cpu, cpu_argmax, decisions, device
+from .batch import Batch
 from .decisions import Verdict
-from .inputs import Batch
 from .state import State, commit
-from .tuning import SPARSE_CELLS
+from .tuning import CPU_SCORE_BLOCK, SCORE_BLOCK, SPARSE_CELLS
 
 # Tests set this. "cpu" must take the batch, "device" runs just what an accelerator runs, and
 # "rules" is that without the lookup table, as in compiled code.
@@ -24,14 +24,38 @@ def count(state: State, batch: Batch) -> None:
     """Add a batch that `State.to_common_device` has returned."""
     if batch.target.numel() == 0:
         return
-    if _can_read_back(state):
-        if (steps := cpu.count(state, batch)) is not None:
-            return commit(steps)
-    elif batch.target.device != state.device:
+    eager_cpu = _can_read_back(state)
+    if not eager_cpu and batch.target.device != state.device:
         count_and_keep(state, batch)
-        return
-    verdict = _decide(state, batch)
-    state.add_all(device.additions(state, verdict, not state.derives_samples))
+    elif state.layout.options.curves:
+        _count_in_blocks(state, batch, eager_cpu)
+    elif eager_cpu and (steps := cpu.count(state, _indices(state, batch))) is not None:
+        commit(steps)
+    else:
+        state.add_all(device.additions(state, _decide(state, batch), not state.derives_samples))
+
+
+def _count_in_blocks(state: State, batch: Batch, eager_cpu: bool) -> None:
+    """Every score is an addition of its own, so a whole batch would take many times its memory."""
+    options, blocks = state.layout.options, [batch]
+    limit = CPU_SCORE_BLOCK if state.counts.is_cpu else SCORE_BLOCK
+    if not torch.compiler.is_compiling() and batch.preds.numel() > limit:
+        blocks = list(batch.blocks(limit, options.task.multilabel))
+    if len(blocks) > 1 and eager_cpu and options.on_invalid == "raise":  # before any is counted
+        if any(decisions.tally_faults(_judge(state, block)) for block in blocks):
+            decisions.refuse_invalid(batch, _judge(state, batch), options)
+    for block in blocks:
+        state.add_all(device.additions(state, _decide(state, block, len(blocks) == 1), True))
+
+
+def _judge(state: State, batch: Batch) -> Verdict:
+    """A verdict on curves that leaves out the bins."""
+    place = decisions.place_of(*binning.judge(_indices(state, batch), state.layout.options))
+    return decisions.finish(batch, state.layout, place, None)
+
+
+def _indices(state: State, batch: Batch) -> Batch:
+    return batch if (labels := state.constants.labels) is None else labels.to_indices(batch)
 
 
 def count_and_keep(state: State, batch: Batch) -> Tensor | Sparse:
@@ -59,19 +83,21 @@ def _can_read_back(state: State) -> bool:
     return not (state.lean or torch.compiler.is_compiling())
 
 
-def _decide(state: State, batch: Batch) -> Verdict:
+def _decide(state: State, given: Batch, check: bool = True) -> Verdict:
     if forced == "cpu":
         raise RuntimeError("The CPU path was forced, but it declined this batch.")
     eager_cpu, layout, constants = _can_read_back(state), state.layout, state.constants
-    place = pred = None
-    if not torch.compiler.is_compiling() and forced != "rules" and constants.lookup:
+    batch, place, pred = _indices(state, given), None, None
+    if isinstance(layout, CurvesLayout):
+        place, pred = binning.by_bins(batch, layout, constants, eager_cpu)
+    elif not torch.compiler.is_compiling() and forced != "rules" and constants.lookup:
         place = constants.lookup.places(batch)
     if place is None:
         best = cpu_argmax.best_class if eager_cpu else decisions.best_class
         place, pred = decisions.by_rules(batch, layout, constants, best)
     verdict = decisions.finish(batch, layout, place, pred)
-    if eager_cpu and layout.options.on_invalid == "raise":
-        decisions.refuse_invalid(batch, verdict, layout.options)
+    if check and eager_cpu and layout.options.on_invalid == "raise":
+        decisions.refuse_invalid(given, verdict, layout.options)
     return verdict
 
 

@@ -2,72 +2,68 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
 from torch import Tensor
 
 from .._schema.ambiguity import warn
 from .._schema.options import Options
+from .batch import Batch
+from .labels import Text
 from .tensors import as_tensor
 
 Shape = tuple[int, ...]
-
-
-class Batch(NamedTuple):
-    """Tensors shaped like the samples, or broadcastable to that shape.
-
-    Multiclass scores and soft targets have the class axis `axis` as well. For multilabel a
-    sample is an entry, and the last axis holds the labels.
-    """
-
-    preds: Tensor
-    target: Tensor
-    axis: int | None = None
-    mask: Tensor | None = None
-    weight: Tensor | None = None
-    group: Tensor | None = None
-
-    def to(self, device: torch.device) -> Batch:
-        moved: list[Any] = [_send(x, device) if isinstance(x, Tensor) else x for x in self]
-        return Batch(*moved)
-
-
-def _send(tensor: Tensor, device: torch.device) -> Tensor:
-    # A blocking copy of, say, a padding mask would wait for all the GPU's queued work. CUDA takes
-    # pageable memory at once; pinned memory it reads later, when the caller may have changed it.
-    to_gpu = tensor.is_cpu and device.type == "cuda" and not torch.compiler.is_compiling()
-    return tensor.to(device, non_blocking=to_gpu and not tensor.is_pinned())
+_NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or threshold."
 
 
 def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
     """Work out what the arguments are, or refuse them."""
-    preds, target = as_tensor("preds", preds), as_tensor("target", target)
+    text = Text(options) if options.class_names or options.group_names else None
+    preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
+    if options.curves and not preds.is_floating_point():
+        raise TypeError(f"preds are {_show(preds)}, which are labels. {_NEEDS_SCORES}")
     batch = _READERS[options.task.name](options, preds, target)
+    if options.curves and batch.axis is None and not options.task.thresholded and preds.numel():
+        raise ValueError(
+            f"preds are {_show(preds)}, with no class axis of size {options.num_classes}. "
+            f"{_NEEDS_SCORES} For one score per sample, use task='binary'."
+        )
     if (group is None) != (options.num_groups is None):
         raise ValueError(
             f"group is {'missing' if group is None else 'given'}, but the metric has "
             f"num_groups={options.num_groups}. Pass both or neither."
         )
-    if mask is None and weight is None and group is None:
-        return batch
+    if not (mask is None and weight is None and group is None):
+        group = None if group is None else as_tensor("group", group, text)
+        batch = _with_keywords(options, batch, preds, target, mask, weight, group)
+    return batch if text is None else text.finish(batch)
+
+
+def _with_keywords(
+    options: Options,
+    batch: Batch,
+    preds: Tensor,
+    target: Tensor,
+    mask: Any,
+    weight: Any,
+    group: Any,
+) -> Batch:
     if weight is not None and not options.use_weights:
         raise ValueError("sample_weight is given, so build the metric with use_weights=True.")
-
     if options.task.multilabel:
         whole, rows = (preds if preds.ndim > target.ndim else target), batch.target.shape[:-1]
         if mask is not None:
-            mask = _fit("mask", mask, whole.shape, target.shape)
+            mask = fit("mask", mask, whole.shape, target.shape)
             mask = mask.movedim(_class_axis(options, whole), -1)
-        weight = None if weight is None else _fit("sample_weight", weight, rows)[..., None]
-        group = None if group is None else _fit("group", group, rows)[..., None]
+        weight = None if weight is None else fit("sample_weight", weight, rows)[..., None]
+        group = None if group is None else fit("group", group, rows)[..., None]
     else:
         samples: Shape = batch.target.shape
-        if batch.axis is not None and len(samples) == preds.ndim:  # soft targets
+        if batch.axis is not None and batch.soft:
             samples = _without(samples, batch.axis)
-        mask = None if mask is None else _fit("mask", mask, samples, target.shape)
-        weight = None if weight is None else _fit("sample_weight", weight, samples, target.shape)
-        group = None if group is None else _fit("group", group, samples, target.shape)
+        mask = None if mask is None else fit("mask", mask, samples, target.shape)
+        weight = None if weight is None else fit("sample_weight", weight, samples, target.shape)
+        group = None if group is None else fit("group", group, samples, target.shape)
     return Batch(batch.preds, batch.target, batch.axis, mask, weight, group)
 
 
@@ -176,7 +172,7 @@ def _class_axis(options: Options, preds: Tensor) -> int:
     return options.class_dim % preds.ndim
 
 
-def _fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
+def fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
     """A keyword argument shaped like `shape` or its leading axes, made broadcastable to it."""
     tensor = as_tensor(name, given)
     own: Shape = tensor.shape
@@ -187,7 +183,7 @@ def _fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
     if own == shape[: len(own)]:
         return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
     if own == target[: len(own)] and _alike(target, shape):  # it has the target's axis of size 1
-        return _fit(name, tensor, target).expand(target).reshape(shape)
+        return fit(name, tensor, target).expand(target).reshape(shape)
     raise ValueError(
         f"{name} has shape {tuple(own)}; expected {tuple(shape)} or its leading axes. "
         "Nothing else is broadcast: expand it first."

@@ -14,7 +14,7 @@ from .._schema.counts import widest_float
 from .._schema.faults import OVERSHOOT, Fault
 from .._schema.layout import IGNORED, TALLIES
 from .._schema.options import Options
-from .inputs import Batch
+from .batch import Batch
 from .tensors import widen
 from .tuning import TABLE_CLASSES
 
@@ -29,11 +29,11 @@ class Lookup:
             and options.num_labels <= TABLE_CLASSES
             and options.top_k == 1
             and not isinstance(options.threshold, tuple)
-            and abs(options.ignore_index or 0) < 2**24  # float32 holds it and its successor
+            and abs(options.ignored_code or 0) < 2**24  # float32 holds it and its successor
         )
 
     def __init__(self, options: Options, cutoff: float, device: torch.device) -> None:
-        labels, ignore = options.num_labels, options.ignore_index
+        labels, ignore = options.num_labels, options.ignored_code
         special = {*range(labels), *([] if ignore is None else [ignore])}
         edges = np.array(sorted(special | {value + 1 for value in special}))
         values = np.append(edges[0] - 1, edges)  # one from each bucket
@@ -71,8 +71,7 @@ class Lookup:
     def places(self, batch: Batch) -> Tensor | None:
         """None for what has no row or column: soft targets, and uint64 past the range of int64."""
         preds, target, axis = batch[:3]
-        soft = axis is not None and target.ndim == preds.ndim
-        if soft or torch.uint64 in (preds.dtype, target.dtype):
+        if batch.soft or torch.uint64 in (preds.dtype, target.dtype):
             return None
         # All is flattened, since torch would read a 0-d index back.
         if axis is None and not (self._thresholded and preds.is_floating_point()):

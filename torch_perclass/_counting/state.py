@@ -13,8 +13,8 @@ from torch import Tensor
 
 from .._schema.layout import Layout, Sparse
 from . import lanes
+from .batch import Batch
 from .constants import Constants
-from .inputs import Batch
 from .tensors import Array
 from .tuning import LANE_BYTES, LANES
 
@@ -96,7 +96,7 @@ class State:
 
         A batch that the device cannot take, such as float64 for MPS, goes to the CPU.
         """
-        counts, (preds, target, _, mask, weight, group) = self.counts, batch
+        counts, (preds, target, _, mask, weight, group, _) = self.counts, batch
         if counts.is_cpu and preds.is_cpu and target.is_cpu and weight is group is None:
             if mask is None or mask.is_cpu:  # spares small CPU batches the search below
                 return batch

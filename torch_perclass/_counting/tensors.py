@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch._subclasses.fake_tensor import is_fake
 from .._schema.faults import MISSING
 
 Array = NDArray[Any]
+FromText = Callable[[str, Array], Array | None]
 
 _UNSIGNED = (torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 _SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
@@ -26,14 +28,26 @@ def widen(values: Tensor) -> Tensor:
     return values.float() if values.dtype in _HALVES else values
 
 
+def equals(labels: Tensor, value: int | None) -> Tensor | None:
+    """Where the labels are exactly `value`, which their dtype may be unable to hold."""
+    if value is None:
+        return None
+    if labels.is_floating_point():
+        wide = widen(labels) if abs(value) <= 2**24 else labels.double()
+        return wide == float(value) if float(value) == value else None
+    if labels.dtype == torch.uint64:
+        return labels.long() == (value + 2**63) % 2**64 - 2**63 if value >= 0 else None
+    return labels.long() == value if value < 2**63 else None
+
+
 def as_array(values: Tensor) -> Array:
     """A CPU tensor for NumPy. It is copied only if it is in half precision, or negated lazily."""
     return (values.float() if values.dtype in _HALVES else values).numpy(force=True)
 
 
-def as_tensor(name: str, given: Any) -> Tensor:
+def as_tensor(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
     """A dense tensor of real numbers, outside any autograd graph."""
-    tensor = given if type(given) is Tensor else _convert(name, given)
+    tensor = given if type(given) is Tensor else _convert(name, given, from_text)
     if tensor.dtype not in _DTYPES:
         raise TypeError(
             f"{name} has dtype {tensor.dtype}; expected bool, integers or floats of 16 bits "
@@ -46,7 +60,7 @@ def as_tensor(name: str, given: Any) -> Tensor:
     return tensor.detach() if tensor.requires_grad else tensor
 
 
-def _convert(name: str, given: Any) -> Tensor:
+def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
     if isinstance(given, Tensor):
         if hasattr(given, "full_tensor"):
             raise TypeError(
@@ -70,6 +84,8 @@ def _convert(name: str, given: Any) -> Tensor:
             f"{name} does not form an array ({error}). If its rows differ in length, pass them one "
             "by one, or pad them and mask the padding."
         ) from None
+    if from_text and is_text(array) and (numbers := from_text(name, array)) is not None:
+        array = numbers
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(
             f"{name} is {type(given).__name__} of {array.dtype}; expected a tensor, array or list "
@@ -81,6 +97,12 @@ def _convert(name: str, given: Any) -> Tensor:
         s >= 0 and s % dtype.itemsize == 0 for s in array.strides
     )
     return torch.from_numpy(array.astype(dtype, order="K", copy=not shared).view(dtype))
+
+
+def is_text(array: Array) -> bool:
+    if array.dtype.kind == "O":
+        return not array.size or any(isinstance(item, str | bytes) for item in array.flat)
+    return array.dtype.kind in "UST"
 
 
 def _holds_only_tensors(given: Any) -> bool:
@@ -104,10 +126,10 @@ def _from_pandas(name: str, given: Any) -> Any:
 
 
 def _advice(name: str, array: Any) -> str:
-    first = array.flat[0] if array.size else None
-    if isinstance(first, str | bytes):
-        kind = "groups" if name == "group" else "classes"
-        return f"Map names to indices: number the {kind} from 0, alike in every batch."
+    if is_text(array) and name in ("preds", "target"):
+        return "To look strings up, build the metric with labels=[...] or unique class_names."
+    if is_text(array) and name == "group":
+        return "To look strings up, build the metric with group_names=[...]."
     if array.ndim == 0:
         return "If it is a model's output, take the logits out."
     return "If some values are None, put NaN in their place and mask them."

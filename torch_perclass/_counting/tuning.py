@@ -27,3 +27,7 @@ LANE_SAMPLES = 2**12  # below this, a queue costs less than the operation that s
 
 # The call form
 SPARSE_CELLS = 2**16  # by how many the cells must outnumber the samples for a sparse result
+
+# Curves
+CPU_SCORE_BLOCK = 2**17  # scores that fit the cache with their bins
+SCORE_BLOCK = 2**22  # scores that keep a GPU busy

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from .._counting import dispatch
-from .._counting.inputs import Batch
+from .._counting.batch import Batch
 from .._counting.state import State
 from .._ranks import sync as ranks
 from .._results.result import Result, view_of
@@ -21,6 +21,11 @@ from .._schema.layout import layout_for
 from .._schema.options import Options
 from .._schema.snapshot import Snapshot
 from .._storage import checkpoints, pickles
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    Data = Tensor | ArrayLike
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result[Any])

@@ -16,10 +16,9 @@ from .._stats.scores_view import ScoresView
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
     from torch.distributed import ProcessGroup
 
-    Data = Tensor | ArrayLike
+    from .accumulator import Data
 
 
 class PerClassMetrics(Accumulator[Scores]):
@@ -32,8 +31,11 @@ class PerClassMetrics(Accumulator[Scores]):
 
     Args:
         num_classes: The number of classes, or of labels for multilabel. It may be left out
-            with `class_names` and for the binary task.
+            with `class_names` or `labels`, and for the binary task.
         class_names: Names in class order, or a mapping from index to name. They may repeat.
+            If they do not, strings in the input are looked up in them.
+        labels: The values that stand for the classes in the input, in class order: integers such
+            as [-1, 1], or strings. Binary: (negative, positive). Any other value is invalid.
         task: "multiclass" (segmentation and token tagging too), "binary" or "multilabel".
         ignore_index: Samples with this target are dropped. It may be a class, or lie outside.
         class_dim: The class axis of the scores. None is axis 1, as in `cross_entropy`.
@@ -46,6 +48,7 @@ class PerClassMetrics(Accumulator[Scores]):
             compiled. "defer" always raises in `compute`. "skip" tallies and leaves them out.
         use_weights: Keep float64 sums, and let `update` take `sample_weight`.
         num_groups: Keep counts for each of so many groups; `update` then needs `group`.
+        group_names: A name for each group. It gives `num_groups`.
         keep_matrix: False keeps three counts per class in place of the matrix. None keeps the
             matrix while it fits 128 MiB.
         sync_on_compute: Whether `compute` sums over the ranks by default.
@@ -58,8 +61,9 @@ class PerClassMetrics(Accumulator[Scores]):
         num_classes: int | None = None,
         *,
         class_names: Iterable[object] | Mapping[Any, object] | None = None,
+        labels: Iterable[int] | Iterable[str] | None = None,
         task: Literal["multiclass", "binary", "multilabel"] = "multiclass",
-        ignore_index: int | None = None,
+        ignore_index: int | str | None = None,
         class_dim: int | None = None,
         top_k: int = 1,
         threshold: float | Sequence[float] | Tensor = 0.5,
@@ -68,6 +72,7 @@ class PerClassMetrics(Accumulator[Scores]):
         on_invalid: Literal["raise", "defer", "skip"] = "raise",
         use_weights: bool = False,
         num_groups: int | None = None,
+        group_names: Iterable[object] | None = None,
         keep_matrix: bool | None = None,
         sync_on_compute: bool = True,
         process_group: ProcessGroup | None = None,
@@ -90,11 +95,11 @@ class PerClassMetrics(Accumulator[Scores]):
         """Add a batch. On an accelerator this never waits for the device.
 
         Args:
-            preds: Float scores or integer labels, as a tensor, an array or a list.
+            preds: Float scores or labels, as a tensor, an array, a list or a pandas column.
             target: Labels; or, against multiclass scores, one-hot or soft rows.
             mask: Where it is False or 0, a sample is as if never given.
             sample_weight: How much each sample counts. Needs `use_weights`.
-            group: The index of each sample's group. Needs `num_groups`.
+            group: The index or name of each sample's group. Needs `num_groups` or `group_names`.
 
         The three keywords are shaped like the target or like its leading axes.
 

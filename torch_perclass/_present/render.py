@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .text import width
 
 LINE = 80  # terminal columns
+Note = tuple[str, list[str]]  # a title and its items; one without items is not shown
 
 
 class Page(NamedTuple):
@@ -17,13 +18,20 @@ class Page(NamedTuple):
 
     header: list[str]
     classes: list[list[str]]
-    omitted: str  # what the table leaves out, or ""
+    omitted: str  # which classes the table leaves out, or ""
     averages: list[list[str]]
-    notes: list[tuple[str, list[str]]]  # a title and its items
+    notes: list[Note]
+    groups: Sequence[list[str]] = ()
+    groups_omitted: str = ""
+    lead: Sequence[str] = ()  # sentences above the table
+
+
+def render(page: Page, format: str) -> str:
+    return FORMATS[format](page._replace(notes=[note for note in page.notes if note[1]]))
 
 
 def as_text(page: Page) -> str:
-    rows = [page.header, *page.classes, *page.averages]
+    rows = [page.header, *page.classes, *page.averages, *page.groups]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
 
     def line(row: list[str]) -> str:
@@ -31,9 +39,12 @@ def as_text(page: Page) -> str:
         rest = (entry.rjust(size) for entry, size in zip(row[1:], widths[1:], strict=True))
         return "  ".join([first, *rest]).rstrip()
 
-    lines = [line(row) for row in [page.header, *page.classes]]
+    lines = [*page.lead, ""] if page.lead else []
+    lines += [line(row) for row in [page.header, *page.classes]]
     lines += [page.omitted] if page.omitted else []
-    lines += ["", *map(line, page.averages)] if page.averages else []
+    lines += [""] * bool(page.classes and page.averages) + [line(row) for row in page.averages]
+    lines += ["", *map(line, page.groups)] if page.groups else []
+    lines += [page.groups_omitted] if page.groups_omitted else []
     lines += [""] if page.notes else []
     for title, items in page.notes:
         lines.append(f"{title}:")
@@ -53,7 +64,9 @@ def as_markdown(page: Page) -> str:
     rows = [page.header, [":--", *["--:"] * (len(page.header) - 1)]]
     rows += [[escape(row[0]), *row[1:]] for row in page.classes]
     rows += [[f"**{row[0]}**", *row[1:]] for row in page.averages]
-    parts = ["\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in rows), page.omitted]
+    rows += [[escape(row[0]), *row[1:]] for row in page.groups]
+    table = "\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in rows)
+    parts = [" ".join(page.lead), table, page.omitted, page.groups_omitted]
     parts += [f"**{title}:** {', '.join(map(escape, items))}" for title, items in page.notes]
     return "\n\n".join(filter(None, parts))
 
@@ -70,19 +83,22 @@ def as_html(page: Page) -> str:
         rest = (f'<{tag} style="{style}right;white-space:nowrap">{c}</{tag}>' for c in entries[1:])
         return f"<tr>{first}{''.join(rest)}</tr>"
 
+    def body(rows: Sequence[list[str]], omitted: str = "", style: str = "") -> list[str]:
+        span = f'colspan="{len(page.header)}" style="padding:.15em .7em;text-align:left"'
+        found = [row(entries, "td", style) for entries in rows]
+        found += [f"<tr><td {span}><i>{omitted}</i></td></tr>"] * bool(omitted)
+        return ['<tbody style="border-top:1px solid">', *found, "</tbody>"] * bool(found)
+
     lines = [
         '<div class="tex2jax_ignore mathjax_ignore">',
+        *[f"<p><b>{' '.join(page.lead)}</b></p>"] * bool(page.lead),
         '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">',
-        f'<thead style="border-bottom:1px solid">{row(page.header, "th")}</thead>',
-        "<tbody>",
-        *(row(entries, "td") for entries in page.classes),
+        f"<thead>{row(page.header, 'th')}</thead>",
+        *body(page.classes, page.omitted),
+        *body(page.averages, style="font-weight:bold;"),
+        *body(page.groups, page.groups_omitted),
+        "</table>",
     ]
-    if page.omitted:
-        span = f'colspan="{len(page.header)}" style="padding:.15em .7em;text-align:left"'
-        lines.append(f"<tr><td {span}><i>{page.omitted}</i></td></tr>")
-    lines += ["</tbody>", '<tfoot style="border-top:1px solid">']
-    lines += [row(entries, "td", "font-weight:bold;") for entries in page.averages]
-    lines += ["</tfoot>", "</table>"]
     lines += [
         f"<p><b>{title}:</b> {', '.join(map(escape, items))}</p>" for title, items in page.notes
     ]

@@ -1,81 +1,141 @@
-"""What a report says: which classes, which numbers, which warnings."""
+"""What the reports of `Scores`, `Curves` and operating points say beside their table."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from torch import Tensor
 
-from .._schema.checks import check_choice, check_int
+from .._schema.options import USUAL_BINS
 from .._stats import ranking
+from .._stats.curves_view import CurvesView
+from .._stats.points import PointView
 from .._stats.scores_view import ScoresView
 from .._stats.view import View
-from .render import FORMATS, LINE, Page
+from . import table
+from .render import Note, Page, render
+from .table import Request
 from .text import amount, labels
 
 _LISTED = 5  # classes or pairs in a note
+_WIDE_BOUNDS = 0.01  # of an AUROC, from which the report warns
 
 
-class Request(NamedTuple):
-    """The arguments of `Scores.report`."""
-
-    columns: list[str]
-    sort_by: str | None
-    max_rows: int | None
-    digits: int
-    level: float | None
-    resample: str
-    baseline: ScoresView | None
-
-
-def report(view: ScoresView, request: Request, format: str) -> str:
-    check_choice("format", format, FORMATS)
-    check_choice("resample", request.resample, ("samples", "groups"))
-    check_int("digits", request.digits, 0, 17)
-    if request.baseline is not None:
-        request = request._replace(baseline=_comparable(view, request.baseline))
-    positions, omitted = _choose_rows(view, request)
-    ratios = [name for name in request.columns if view.catalogue.per_class(name).kind != "count"]
-    kinds = view.averages
-
-    # Only the classes that are shown are formatted, or bootstrapped.
-    narrowed = request._replace(baseline=request.baseline and request.baseline.at(positions))
-    narrow = view.at(positions)
-    per_class = _entries(narrow, request.columns, narrowed)
-    notes = _notes(view, format == "text")
-    if request.baseline is not None and (unlike := view.unlike(request.baseline)):
-        notes.append(("The baseline was counted differently", [unlike]))
-    if request.level and view.has_groups:
-        notes.append(("Intervals", [resampled(view, request.resample)]))
-    single = _entries(view, ["accuracy"], request)
-    means = [f"{kind}/{name}" for kind in kinds for name in ratios]
-    if request.level and not all(view.has_interval(name, request.resample) for name in means):
-        request = request._replace(level=None)
-        notes.append(("Averages have no intervals", ["scores.interval('macro/f1') says why"]))
-    single |= _entries(view, means, request)
-
-    averages = [
-        [f"{kind} avg", *(single.get(f"{kind}/{name}", [""])[0] for name in request.columns)]
-        for kind in (kinds if ratios else [])
-    ]
-    covers = "" if view.num_samples is None else f" on {int(view.num_samples):,} samples"
+def of_scores(
+    view: ScoresView, request: Request, baseline: ScoresView | None, by_group: bool
+) -> str:
+    baseline = baseline and view.same_classes(baseline)
+    page = table.page(view, request := request._replace(baseline=baseline))
+    covers = _samples(view, " on ")
     if len(view.classes.indices) < view.options.num_classes:
         covers += f", over all {view.options.num_classes:,} classes"
     title = f"{view.remark} {'exact match' if view.per_label else 'accuracy'}".strip().capitalize()
-    notes.insert(0, (title, [single["accuracy"][0] + covers]))
+    notes = [(title, [table.entries(view, ["accuracy"], request)["accuracy"][0] + covers])]
+    if view.has_pairs:
+        pairs = ranking.most_confused(view, _LISTED)
+        names = iter(labels(view.classes, [i for pair in pairs for i in pair[:2]], _room(request)))
+        items = [f"{next(names)} as {next(names)} ({amount(count)})" for _, _, count in pairs]
+        notes.append(("Most confused", items))
+    notes.append(_listing("Never seen", view, view["support"] == 0, request))
+    notes.append(_listing("Never predicted", view, view["tp"] + view["fp"] == 0, request))
+    notes.append(_left_out(view))
+    if baseline is not None:
+        notes.append(unlike(view, baseline))
+        overlap = ["which overlapping intervals cannot"] * bool(request.level)
+        notes.append(("Changes", ["scores.compare(baseline) tests them", *overlap]))
+    if request.level and view.has_groups:
+        notes.append(("Intervals", [resampled(view, request.resample)]))
+    if by_group:
+        page = _with_groups(page, view, request, baseline)
+    return render(page._replace(notes=notes + page.notes), request.format)
 
-    header = [f"class ({view.remark})" if view.remark else "class", *request.columns]
-    rows = [list(row) for row in zip(*per_class.values(), strict=True)]
-    room = None
-    if format == "text":  # names get what the numbers leave of a line
-        numbers = zip(request.columns, *rows, *(row[1:] for row in averages), strict=True)
-        room = max(16, LINE - sum(2 + max(map(len, column)) for column in numbers))
-    classes = [
-        [name, *row]
-        for name, row in zip(labels(view.classes, narrow.classes.indices, room), rows, strict=True)
+
+def _with_groups(
+    page: Page, view: ScoresView, request: Request, baseline: ScoresView | None
+) -> Page:
+    """A row for each group and class if that is short, or if the classes have no useful average."""
+    by = view.headline if request.sort_by in (None, "class") else str(request.sort_by)
+    order = ranking.worst_groups(view, by)
+    total, classes = len(order), len(view.classes.indices)
+    each_class = not view.averages or total * classes <= request.limit(total * classes)
+    limit = max(1, request.limit(total * classes) // (classes if each_class else 1))
+    shown = (
+        sorted(order) if total <= limit and request.sort_by in (None, "class") else order[:limit]
+    )
+    paired = baseline is not None and baseline.has_groups and baseline.groups == view.groups
+
+    rows = []
+    room = _room(request) and 16
+    class_names = labels(view.classes, view.classes.indices, room) if each_class else ["macro avg"]
+    for index, name in zip(shown, labels(view.groups, shown, room), strict=True):
+        group = view.group(index)
+        within = request._replace(
+            baseline=baseline.group(index) if baseline and paired else None,
+            level=request.level if request.resample == "samples" else None,
+        )
+        numbers = table.class_rows(group, within) if each_class else [_summary(group, within)]
+        rows += [[f"{name}: {of}", *row] for of, row in zip(class_names, numbers, strict=True)]
+    omitted = f"... {total - limit:,} more of {total:,} groups; these are the {limit} worst by {by}"
+    return page._replace(groups=rows, groups_omitted=omitted if total > limit else "")
+
+
+def _summary(group: ScoresView, request: Request) -> list[str]:
+    """The macro average of each score, and the sum of each count."""
+    means = table.average_row(group, "macro", request) or [""] * len(request.columns)
+    return [
+        mean or amount(group[name].sum().item())
+        for name, mean in zip(request.columns, means, strict=True)
     ]
-    return FORMATS[format](Page(header, classes, omitted, averages, notes))
+
+
+def of_curves(view: CurvesView, request: Request) -> str:
+    page = table.page(view, request._replace(sort_by=request.sort_by or view.headline))
+    notes = [("Counted", [_samples(view)])]
+    if not view.layout.bins.even:
+        title = "Calibration error" + " of the top class" * (not view.options.task.thresholded)
+        notes.append((title, table.decimals(view["calibration_error"], request.digits)))
+    notes += [_listing("Never seen", view, view["support"] == 0, request), _left_out(view)]
+    if (bins := view.options.bins or 0) < USUAL_BINS:
+        notes.append(("Bins", [f"{bins:,} per class", f"fewer than the usual {USUAL_BINS:,}"]))
+
+    low, high = view.bounds("auroc")
+    width = (high - low).nan_to_num(0).cpu()
+    if wide := width.argsort(descending=True, stable=True)[
+        : int((width > _WIDE_BOUNDS).sum())
+    ].tolist():
+        crowded, listed = view.at(wide), wide[:_LISTED]
+        names = labels(view.classes, crowded.classes.indices[:_LISTED], _room(request))
+        spans = table.brackets((low[listed], high[listed]), request.digits)
+        items = [f"{name} {span}" for name, span in zip(names, spans, strict=True)]
+        notes.append(("Many scores share a bin; the AUROC lies in", items + _more(wide)))
+        notes.append(("Unless those scores are equal", [_finer_bins(crowded)]))
+    return render(page._replace(notes=notes + page.notes), request.format)
+
+
+def _finer_bins(crowded: CurvesView) -> str:
+    options, (low, high) = crowded.options, crowded.crowded_range()
+    if options.score_range is not None and math.inf in (-low, high):
+        return "widen score_range to hold them"
+    if options.from_logits and not options.task.thresholded:
+        return "pass more bins"  # the scores that are ranked are not the logits that were given
+    if options.score_range is None and not options.from_logits and high == 1 and low > 0.999:
+        return "pass logits with from_logits=True, which do not saturate"
+    if math.inf in (-low, high):
+        return (
+            "pass score_range=(lowest, highest)" + " in place of from_logits" * options.from_logits
+        )
+    digits = max(3, math.ceil(math.log10(max(-low, high, 1e-300) / max(high - low, 1e-300))) + 3)
+    advice = f"pass score_range=({low:.{digits}g}, {high:.{digits}g})"
+    return advice + " in place of from_logits" * options.from_logits
+
+
+def of_point(view: PointView, request: Request) -> str:
+    page = table.page(view, request)
+    notes = [_listing("No such point", view, view["tp"].isnan(), request)]
+    if "threshold" in request.columns and len(view.settings) > 1:
+        beyond = view["threshold"].isnan() & ~view["cutoff"].isnan()
+        notes.append(_listing("No probability is this extreme; use cutoff", view, beyond, request))
+    return render(page._replace(notes=notes), request.format)
 
 
 def resampled(view: View, resample: str) -> str:
@@ -83,81 +143,29 @@ def resampled(view: View, resample: str) -> str:
     return f"resampling {resample}" + ", not groups" * (view.has_groups and resample != "groups")
 
 
-def _comparable(view: View, baseline: ScoresView) -> ScoresView:
-    """The baseline's view of the same classes."""
-    if view.selection is not None:
-        baseline = type(baseline)(baseline.snapshot, baseline.classes.find(view.selection))
-    if baseline.classes.names != view.classes.names:
-        raise ValueError(
-            f"baseline has the classes {baseline.classes.names!r:.60}; "
-            f"expected the same as here, {view.classes.names!r:.60}."
-        )
-    return baseline
+def unlike(view: ScoresView, baseline: ScoresView) -> Note:
+    return "The baseline was counted differently", list(filter(None, [view.unlike(baseline)]))
 
 
-def _choose_rows(view: View, request: Request) -> tuple[list[int], str]:
-    """The positions of the classes to show, and a line on those left out."""
-    total = len(view.classes.indices)
-    limit = total if request.max_rows is None else check_int("max_rows", request.max_rows, 1)
-    by = request.sort_by or ("class" if total <= limit else view.headline)
-    if by == "class":
-        order, rule = list(range(min(limit, total))), f"the first {limit}"
-    else:
-        qualities, rule = ranking.quality(view, by), f"the {limit} worst by {by}"
-        if request.baseline is not None:
-            qualities, rule = qualities - ranking.quality(request.baseline, by), f"{rule} change"
-        order = ranking.worst_first(qualities)[:limit]
-    omitted = f"... {total - limit:,} more of {total:,} classes; these are {rule}"
-    return order, omitted if total > limit else ""
+def _room(request: Request) -> int | None:
+    return 32 if request.format == "text" else None
 
 
-def _entries(view: View, names: list[str], request: Request) -> dict[str, list[str]]:
-    """The text of each name's values: the score, its interval and its change."""
-    ratios = [name for name in names if view.catalogue.parse(name)[1].kind != "count"]
-    bounds = {}
-    if request.level is not None:
-        found = view.intervals(ratios, request.level, request.resample)
-        bounds = dict(zip(ratios, found, strict=True))
-
-    def show(values: Tensor, sign: str = "") -> list[str]:
-        flat = values.reshape(-1).tolist()
-        return ["-" if math.isnan(v) else f"{v:{sign}.{request.digits}f}" for v in flat]
-
-    entries = {}
-    for name in names:
-        values = view[name]
-        if name not in ratios:
-            entries[name] = [amount(count) for count in values.tolist()]
-            continue
-        parts = [show(values)]
-        if name in bounds:
-            pairs = zip(*map(show, bounds[name]), strict=True)
-            parts.append(["" if low == "-" else f"[{low}, {high}]" for low, high in pairs])
-        if request.baseline is not None:
-            changes = show(values.cpu() - request.baseline[name].cpu(), "+")
-            parts.append(["" if change == "-" else change for change in changes])
-        # Each part keeps its width where it is missing, so the parts below it stay aligned.
-        padded = [[text.rjust(max(map(len, part))) for text in part] for part in parts if any(part)]
-        entries[name] = [" ".join(texts) for texts in zip(*padded, strict=True)]
-    return entries
+def _samples(view: View, start: str = "") -> str:
+    return "" if view.num_samples is None else f"{start}{int(view.num_samples):,} samples"
 
 
-def _notes(view: ScoresView, short: bool) -> list[tuple[str, list[str]]]:
-    classes, room = view.classes, 32 if short else None
-    notes = []
-    if view.has_pairs:
-        pairs = ranking.most_confused(view, _LISTED)
-        names = iter(labels(classes, [index for pair in pairs for index in pair[:2]], room))
-        items = [f"{next(names)} as {next(names)} ({amount(count)})" for _, _, count in pairs]
-        notes.append(("Most confused", items))
+def _listing(title: str, view: View, flags: Tensor, request: Request) -> Note:
+    classes = view.classes
+    indices = [classes.indices[position] for position in flags.nonzero()[:, 0].tolist()]
+    indices = [index for index in indices if index != classes.ignored]
+    return title, labels(classes, indices[:_LISTED], _room(request)) + _more(indices)
 
-    totals = {"Never seen": view["support"], "Never predicted": view["tp"] + view["fp"]}
-    for title, counts in totals.items():
-        indices = [classes.indices[p] for p in (counts == 0).nonzero()[:, 0].tolist()]
-        indices = [index for index in indices if index != classes.ignored]
-        more = [f"and {len(indices) - _LISTED:,} more"] if len(indices) > _LISTED else []
-        notes.append((title, labels(classes, indices[:_LISTED], room) + more))
 
+def _more(items: list[int]) -> list[str]:
+    return [f"and {len(items) - _LISTED:,} more"] * (len(items) > _LISTED)
+
+
+def _left_out(view: View) -> Note:
     tallies = {"ignored": int(view.num_ignored), "invalid": int(view.num_invalid)}
-    notes.append(("Left out", [f"{n:,} {kind}" for kind, n in tallies.items() if n]))
-    return [note for note in notes if note[1]]
+    return "Left out", [f"{count:,} {kind}" for kind, count in tallies.items() if count]

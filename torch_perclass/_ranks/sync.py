@@ -48,7 +48,7 @@ def sum_over_ranks(own: Snapshot, group: Any) -> Snapshot:
     try:
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
             total = own.counts.to(device, copy=True)
-            fingerprints = _check_alike(own.options, twins.fingerprint(total), group, device)
+            fingerprints = _check_alike(own.options, twins.fingerprint(own), group, device)
             dist.all_reduce(total, group=group)
     except RuntimeError as error:
         raise RuntimeError(

@@ -14,8 +14,9 @@ from .._schema.snapshot import Snapshot
 CHANCE = 0.008  # two ranks with different samples may agree at most this often
 
 
-def fingerprint(counts: Tensor) -> str:
+def fingerprint(own: Snapshot) -> str:
     """Equal for equal counts, and "" for none."""
+    counts = own.layout.outcomes(own.cells).contiguous()
     if not counts.any():
         return ""
     # Sums of the same weights may differ in their last digits on a GPU.

@@ -1,14 +1,15 @@
-"""The per-class scores as attributes, shared by a result and its averages."""
+"""The per-class scores as attributes, shared by a result, its averages and operating points."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import partial
 
 from torch import Tensor
 
-from .._stats.formulas import Score, fbeta
+from .._stats.formulas import Score, at_prevalence, fbeta
 
 
 class Accessors(ABC):
@@ -25,6 +26,11 @@ class Accessors(ABC):
     def precision(self) -> Tensor:
         """TP / (TP + FP): how often a prediction of the class is right."""
         return self["precision"]
+
+    @property
+    def ppv(self) -> Tensor:
+        """Another name for `precision`: the positive predictive value."""
+        return self["ppv"]
 
     @property
     def recall(self) -> Tensor:
@@ -77,6 +83,11 @@ class Accessors(ABC):
         return self["jaccard"]
 
     @property
+    def binary_accuracy(self) -> Tensor:
+        """(TP + TN) / all. For multilabel, its macro average is 1 minus the Hamming loss."""
+        return self["binary_accuracy"]
+
+    @property
     def informedness(self) -> Tensor:
         """Recall + specificity - 1: Youden's J."""
         return self["informedness"]
@@ -104,4 +115,54 @@ class Accessors(ABC):
         """
         if not 0 <= beta < math.inf:
             raise ValueError(f"beta is {beta}; expected a finite number of at least 0.")
-        return self._evaluate(Score("fbeta", partial(fbeta, beta=float(beta))))
+        return self._evaluate(Score("fbeta", formula=partial(fbeta, beta=float(beta))))
+
+    def ppv_at_prevalence(self, p: float | Sequence[float] | Tensor) -> Tensor:
+        """The precision where the class makes up the share `p`: one number, or one per class.
+
+        It follows from recall and specificity by Bayes' rule.
+
+        >>> round(Scores.from_matrix([[95, 5], [10, 90]]).ppv_at_prevalence(0.01)[1].item(), 4)
+        0.1538
+        """
+        return self._evaluate(Score("ppv", formula=partial(at_prevalence, name="ppv", given=p)))
+
+    def npv_at_prevalence(self, p: float | Sequence[float] | Tensor) -> Tensor:
+        """The NPV where the class makes up the share `p`, as `ppv_at_prevalence`.
+
+        >>> round(Scores.from_matrix([[95, 5], [10, 90]]).npv_at_prevalence(0.01)[1].item(), 4)
+        0.9989
+        """
+        return self._evaluate(Score("npv", formula=partial(at_prevalence, name="npv", given=p)))
+
+
+class CountAccessors(ABC):
+    """Each class's counts against the rest."""
+
+    @abstractmethod
+    def __getitem__(self, name: str) -> Tensor: ...
+
+    @property
+    def tp(self) -> Tensor:
+        """True positives: samples of the class that were predicted as it."""
+        return self["tp"]
+
+    @property
+    def fp(self) -> Tensor:
+        """False positives: other samples that were predicted as the class."""
+        return self["fp"]
+
+    @property
+    def fn(self) -> Tensor:
+        """False negatives: samples of the class that were predicted as another."""
+        return self["fn"]
+
+    @property
+    def tn(self) -> Tensor:
+        """True negatives: other samples that were not predicted as the class."""
+        return self["tn"]
+
+    @property
+    def support(self) -> Tensor:
+        """TP + FN: the samples of each class, or their weight."""
+        return self["support"]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._schema.checks import check_int
+from .._schema.classes import Selection
 from .._schema.snapshot import Snapshot
 from .._stats import ranking
 from .._stats.view import View
@@ -19,8 +20,25 @@ V = TypeVar("V", bound=View)
 R = TypeVar("R", bound="Result[Any]")
 
 
-class Result(ABC, Generic[V]):
-    """A thin front for a view, which does the work."""
+class Printable(ABC):
+    """An immutable value whose report is what `print` and notebooks show."""
+
+    @abstractmethod
+    def report(self, *, format: Any = "text") -> str:
+        """The result as a table."""
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def _repr_html_(self) -> str:
+        return self.report(format="html")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"Cannot set {name!r}: {type(self).__name__} is immutable.")
+
+
+class Result(Printable, Generic[V]):
+    """Counts behind a view, which does the work."""
 
     _view_type: ClassVar[type[View]]
     _view: V
@@ -31,14 +49,11 @@ class Result(ABC, Generic[V]):
         else:
             object.__setattr__(self, "_view", _view)
 
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"Cannot set {name!r}: {type(self).__name__} is immutable.")
-
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(self._view.snapshot) | {"selection": self._view.selection}
+        return pickles.pack(self._view.snapshot, self._view.selection)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        view = self._view_type(pickles.unpack(state), state.get("selection"))
+        view = self._view_type(pickles.unpack(state), pickles.unpack_selection(state))
         object.__setattr__(self, "_view", view)
 
     @property
@@ -66,16 +81,35 @@ class Result(ABC, Generic[V]):
         return self._view.num_invalid
 
     def select(self: R, classes: Iterable[int | str] | int | str) -> R:
-        """Narrow the per-class values, averages and matrix to some classes, by index or name.
+        """Narrow the per-class values, averages and matrix to some classes.
 
-        As with scikit-learn's `labels=`, mistakes with the other classes still count. Overall
-        scores stay as they are, and an index always means the metric's own class.
+        They are given by index or name, or as one bool per class. As with scikit-learn's
+        `labels=`, mistakes with the other classes still count, and every selected class enters the
+        averages. Overall scores stay as they are. An index always means the metric's own class.
 
         >>> scores = Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
         >>> scores.select("cat").recall.tolist()
         [0.75]
         """
-        return type(self)(self._view_type(self._view.snapshot, self._view.classes.find(classes)))
+        return type(self)(self._view.showing(Selection(self._view.classes.find(classes))))
+
+    def exclude(self: R, classes: Iterable[int | str] | int | str) -> R:
+        """Drop classes, such as a background, from the per-class values and the averages.
+
+        Their samples still count. Unlike with `select`, the averages still cover only the classes
+        that occur.
+
+        >>> scores = Scores.from_matrix([[9, 1, 0], [0, 4, 0], [0, 0, 0]]).exclude(0)
+        >>> scores.class_names, scores.macro.precision.item()
+        (('1', '2'), 0.8)
+        """
+        view = self._view
+        if not (dropped := set(view.classes.find(classes, allow_none=True))):
+            return self
+        if not (kept := tuple(index for index in view.classes.indices if index not in dropped)):
+            raise ValueError("That excludes every class; expected at least one to remain.")
+        by_exclusion = view.selection is None or view.selection.by_exclusion
+        return type(self)(view.showing(Selection(kept, by_exclusion)))
 
     def _worst(self, k: int, by: str) -> list[tuple[str, float]]:
         names, values = self.class_names, self._view[by].tolist()
@@ -120,16 +154,6 @@ class Result(ABC, Generic[V]):
             and torch.equal(mine, theirs)
         )
 
-    @abstractmethod
-    def report(self, *, format: Any = "text") -> str:
-        """The result as a table."""
-
-    def __str__(self) -> str:
-        return self.report()
-
-    def _repr_html_(self) -> str:
-        return self.report(format="html")
-
 
 def view_of(result: Result[V]) -> V:
     """The view behind a result, for the code in this layer and above."""
@@ -140,4 +164,5 @@ def _presentation(view: View) -> tuple[object, ...]:
     """What decides the values shown, beside the counts and the names."""
     options, shapes = view.options, view.snapshot.layout.shapes
     rules = options.ignored_class, repr(options.zero_division)
-    return shapes, options.num_groups, view.selection, rules
+    scale = (options.from_logits, options.score_range) if options.curves else None
+    return shapes, options.num_groups, options.group_names, view.selection, rules, scale

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Literal, final, overload
 
 from torch import Tensor
 
 from .._counting.tensors import as_tensor
 from .._present import export, report
+from .._present.table import Request
 from .._schema.checks import check_choice, check_flag, check_int, level_of, listed
-from .._stats import ranking
+from .._stats import intervals, merging, ranking
 from .._stats.formulas import Score, weighted_kappa
+from .._stats.paired import Paired
 from .._stats.scores_view import ScoresView
 from .._storage import json_text, matrices, pickles
-from .accessors import Accessors
+from .accessors import Accessors, CountAccessors
+from .comparison import Comparison
 from .result import Result, view_of
 
 if TYPE_CHECKING:
@@ -26,7 +30,7 @@ USUAL = ("precision", "recall", "specificity", "f1")
 
 
 @final
-class Scores(Result[ScoresView], Accessors):
+class Scores(Result[ScoresView], Accessors, CountAccessors):
     """An immutable result, from `PerClassMetrics`, `from_matrix` or `from_json`.
 
     Values are tensors on the metric's device, derived when asked for. Ratios are float64, or
@@ -60,31 +64,6 @@ class Scores(Result[ScoresView], Accessors):
         [[0.75, 0.25], [0.0, 1.0]]
         """
         return self._view.normalized(over)
-
-    @property
-    def tp(self) -> Tensor:
-        """True positives: samples of the class that were predicted as it."""
-        return self["tp"]
-
-    @property
-    def fp(self) -> Tensor:
-        """False positives: other samples that were predicted as the class."""
-        return self["fp"]
-
-    @property
-    def fn(self) -> Tensor:
-        """False negatives: samples of the class that were predicted as another."""
-        return self["fn"]
-
-    @property
-    def tn(self) -> Tensor:
-        """True negatives: other samples that were not predicted as the class."""
-        return self["tn"]
-
-    @property
-    def support(self) -> Tensor:
-        """TP + FN: the samples of each class, or their weight."""
-        return self["support"]
 
     # Averages and overall scores
 
@@ -134,12 +113,29 @@ class Scores(Result[ScoresView], Accessors):
             raise ValueError("weighted_kappa is not defined for task='multilabel'.")
         return weighted_kappa(self._view.whole_matrix(), 1 if weights == "linear" else 2)
 
-    # Groups
+    # Parts
+
+    def merge_classes(self, classes: Mapping[str, Iterable[int | str] | int | str]) -> Scores:
+        """The result as if some classes had been one. Those come first, then the unlisted ones.
+
+        It needs the matrix, and is refused for multilabel and `top_k`.
+
+        >>> matrix, names = [[3, 1, 0], [2, 2, 0], [0, 1, 3]], ["cat", "dog", "car"]
+        >>> scores = Scores.from_matrix(matrix, class_names=names)
+        >>> scores.merge_classes({"pet": ["cat", "dog"]}).matrix.tolist()
+        [[8, 0], [1, 3]]
+        """
+        return Scores(merging.merge(self._view, classes))
 
     @property
-    def groups(self) -> Sequence[Scores]:
-        """The result of each group: `scores.groups[g]`."""
+    def groups(self) -> Groups:
+        """The result of each group, by index or name: `scores.groups[g]`."""
         return Groups(self)
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """The name of each group; without names, its index as text."""
+        return self._view.groups.names
 
     def by_group(self, name: str) -> Tensor:
         """A score in each group: (groups, classes), or (groups,) for one such as "macro/f1".
@@ -192,7 +188,7 @@ class Scores(Result[ScoresView], Accessors):
         >>> Scores.from_json(scores.to_json()) == scores
         True
         """
-        return Scores(ScoresView(*json_text.load(text)))
+        return Scores(ScoresView(*json_text.load(text, curves=False)))
 
     # Reading
 
@@ -203,6 +199,7 @@ class Scores(Result[ScoresView], Accessors):
         prefix: str = "",
         sep: str = "/",
         per_class: bool = True,
+        by_group: bool = False,
     ) -> dict[str, float]:
         """Flat values for a logger, under keys such as `recall/cat`, `macro/recall`, `accuracy`.
 
@@ -215,11 +212,18 @@ class Scores(Result[ScoresView], Accessors):
             prefix: Put before each key, such as "val/".
             sep: Put between the parts of a key.
             per_class: False leaves out the values of single classes.
+            by_group: Add each group's values, as in `group/night/macro/recall`.
         """
-        return export.to_dict(self._view, listed(names), prefix, sep, per_class)
+        return export.to_dict(self._view, listed(names), prefix, sep, per_class, by_group)
 
     def to_rows(
-        self, names: Iterable[str] | str = (*USUAL, "support"), *, escape_formulas: bool = False
+        self,
+        names: Iterable[str] | str = (*USUAL, "support"),
+        *,
+        escape_formulas: bool = False,
+        intervals: bool | float = False,
+        resample: Literal["samples", "groups"] = "samples",
+        by_group: bool = False,
     ) -> list[dict[str, Any]]:
         """A dict of plain values for each class, ready for pandas or `csv.DictWriter`.
 
@@ -229,8 +233,12 @@ class Scores(Result[ScoresView], Accessors):
         Args:
             names: The per-class scores and counts that follow "index" and "class".
             escape_formulas: Put `'` before a name that a spreadsheet would run as a formula.
+            intervals: True or a confidence level adds columns such as `recall_low`, `recall_high`.
+            resample: As in `interval`.
+            by_group: Add each group's rows, and a column "group" that is None for the whole.
         """
-        return export.to_rows(self._view, listed(names), escape_formulas)
+        build = export.to_rows_by_group if by_group else export.to_rows
+        return build(self._view, listed(names), escape_formulas, level_of(intervals), resample)
 
     def worst(self, k: int = 5, by: str = "recall") -> list[tuple[str, float]]:
         """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
@@ -240,17 +248,26 @@ class Scores(Result[ScoresView], Accessors):
         """
         return self._worst(k, by)
 
-    def most_confused(self, k: int = 5) -> list[tuple[str, str, float]]:
+    def most_confused(
+        self,
+        k: int = 5,
+        *,
+        true: Iterable[int | str] | int | str | None = None,
+        predicted: Iterable[int | str] | int | str | None = None,
+    ) -> list[tuple[str, str, float]]:
         """Up to `k` triples (true class, predicted class, count), the most frequent first.
 
         >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).most_confused()
         [('cat', 'dog', 1)]
+
+        Args:
+            k: How many.
+            true: Only what this class is mistaken for, or these classes.
+            predicted: Only what is mistaken for this class, or for these.
         """
-        name, pairs = (
-            self._view.classes.name,
-            ranking.most_confused(self._view, check_int("k", k, 0)),
-        )
-        return [(name(true), name(predicted), count) for true, predicted, count in pairs]
+        pairs = ranking.most_confused(self._view, check_int("k", k, 0), (true, predicted))
+        name = self._view.classes.name
+        return [(name(row), name(column), count) for row, column, count in pairs]
 
     def interval(
         self,
@@ -282,6 +299,32 @@ class Scores(Result[ScoresView], Accessors):
         """
         return self._view.intervals([name], level, resample, draws, seed)[0]
 
+    def compare(
+        self, baseline: Scores, *, level: float = 0.95, draws: int = 2000, seed: int = 0
+    ) -> Comparison:
+        """Test how these scores differ from those of another model on the same samples.
+
+        Both need the same groups, such as `group=index % 256`, or one for each image or patient.
+
+        >>> target, group = [0, 1] * 20, range(40)
+        >>> old = evaluate(preds=[0, 0] * 10 + [0, 1] * 10, target=target, group=group)
+        >>> print(evaluate(preds=target, target=target, group=group).compare(old))
+        The new model is better by macro/f1.
+        ...
+
+        Args:
+            baseline: The old model's scores.
+            level: The confidence of intervals. A p-value of at most 1 - level is significant.
+            draws: The size of the bootstrap, and of the permutation test.
+            seed: Seeds both. No global generator is touched.
+
+        Raises:
+            ValueError: If the two do not have the same support in the same groups.
+        """
+        request = intervals.request(level, draws, seed)
+        paired = Paired(self._view, _baseline_view(baseline), request)
+        return Comparison(paired, (methodcaller("compare", baseline, **request._asdict()), (self,)))
+
     def report(
         self,
         columns: Iterable[str] | str = (*USUAL, "support"),
@@ -293,6 +336,7 @@ class Scores(Result[ScoresView], Accessors):
         resample: Literal["samples", "groups"] = "samples",
         format: Literal["text", "markdown", "html"] = "text",
         baseline: Scores | None = None,
+        by_group: bool = False,
     ) -> str:
         """A table of the classes and averages, the most confused pairs, and what to beware of.
 
@@ -312,15 +356,13 @@ class Scores(Result[ScoresView], Accessors):
             resample: As in `interval`.
             format: "text", "markdown" or "html".
             baseline: Earlier scores of the same classes. Each score gains its change, and
-                sorting goes by the change.
+                sorting goes by the change. `compare` tells whether a change is beyond chance.
+            by_group: Add each group's rows; of many groups, the worst.
         """
-        if baseline is not None and not isinstance(baseline, Scores):
-            raise TypeError(f"baseline is {type(baseline).__name__}; expected Scores.")
-        earlier = None if baseline is None else view_of(baseline)
-        request = report.Request(
-            listed(columns), sort_by, max_rows, digits, level_of(intervals), resample, earlier
-        )
-        return report.report(self._view, request, format)
+        earlier = None if baseline is None else _baseline_view(baseline)
+        level = level_of(intervals)
+        request = Request(listed(columns), sort_by, max_rows, digits, level, format, resample)
+        return report.of_scores(self._view, request, earlier, by_group)
 
     def plot(
         self,
@@ -366,6 +408,12 @@ class Scores(Result[ScoresView], Accessors):
         return f"<Scores of {len(self._view.classes.indices):,} classes{accuracy}>"
 
 
+def _baseline_view(baseline: object) -> ScoresView:
+    if not isinstance(baseline, Scores):
+        raise TypeError(f"baseline is {type(baseline).__name__}; expected Scores.")
+    return view_of(baseline)
+
+
 @final
 class Average(Accessors):
     """The per-class scores averaged in one way: `scores.macro`, `.micro` or `.weighted`."""
@@ -398,21 +446,27 @@ class Groups(Sequence[Scores]):
     """Builds a group's result when it is asked for, since there may be very many groups."""
 
     def __init__(self, scores: Scores) -> None:
-        self._scores, self._indices = scores, range(view_of(scores).num_groups)
+        self._scores, self._indices = scores, view_of(scores).groups.indices
 
     def __len__(self) -> int:
         return len(self._indices)
 
+    def __iter__(self) -> Iterator[Scores]:
+        return (Scores(view_of(self._scores).group(index)) for index in self._indices)
+
     @overload
-    def __getitem__(self, index: int) -> Scores: ...
+    def __getitem__(self, index: int | str) -> Scores: ...
     @overload
     def __getitem__(self, index: slice) -> list[Scores]: ...
-    def __getitem__(self, index: int | slice) -> Scores | list[Scores]:
+    def __getitem__(self, index: int | str | slice) -> Scores | list[Scores]:
+        view = view_of(self._scores)
         if isinstance(index, slice):
-            return [self[i] for i in self._indices[index]]
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
-        return Scores(view_of(self._scores).group(self._indices[index]))
+            return [Scores(view.group(i)) for i in self._indices[index]]
+        if not isinstance(index, str):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
+            index = self._indices[index]
+        return Scores(view.group(view.groups.find_one(index)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._scores, "groups")

@@ -1,4 +1,4 @@
-"""Checks of single arguments. Each returns a plain Python value or raises."""
+"""Checks of single arguments. Each returns the value in one plain form, or raises."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ import operator
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
+
+import torch
+from torch import Tensor
 
 
 def unwrap(value: Any) -> Any:
@@ -52,3 +55,23 @@ def listed(names: Iterable[str] | str) -> list[str]:
     if not unique:
         raise ValueError("Got no names of scores; expected at least one, such as 'recall'.")
     return unique
+
+
+def check_per_class(
+    name: str, given: Any, classes: int, low: float = 0, high: float = 1, nan: bool = False
+) -> Tensor:
+    """One number or one per class, as a float64 value for each class."""
+    plain = (
+        [unwrap(x) for x in given]
+        if isinstance(given := unwrap(given), list | tuple)
+        else [given] * classes
+    )
+    if len(plain) != classes:
+        raise ValueError(
+            f"{name} has {len(plain)} values; expected one, or {classes}: one per class."
+        )
+    for value in plain:
+        number = isinstance(value, Real) and not isinstance(value, bool)
+        if not number or not (low <= value <= high or (nan and math.isnan(value))):
+            raise ValueError(f"{name} is {value!r:.40}; expected a number from {low} to {high}.")
+    return torch.tensor(plain, dtype=torch.float64, device="cpu")

@@ -1,9 +1,9 @@
-"""Classes and their names: how users give them, and how they are looked up."""
+"""Classes and groups: how users name them, and how they are looked up."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,19 +12,42 @@ from .ambiguity import warn
 from .checks import check_int, unwrap
 
 
-def check_names(given: Any) -> tuple[str, ...]:
+def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
+    if isinstance(given, str | bytes | set | frozenset | Mapping) or not isinstance(
+        given, Iterable
+    ):
+        raise TypeError(f"labels is {given!r:.80}; expected a list of values in class order.")
+    values = [unwrap(value.value if isinstance(value, Enum) else value) for value in unwrap(given)]
+    labels: tuple[int, ...] | tuple[str, ...]
+    if all(isinstance(value, str | bytes) for value in values):
+        labels = tuple(map(_as_text, values))
+    elif all(
+        isinstance(value, int | float) and abs(value) < 2**53 and not value % 1 for value in values
+    ):
+        labels = tuple(map(int, values))
+    else:
+        raise TypeError(
+            f"labels is {values!r:.80}; expected only strings, or only whole numbers below 2**53."
+        )
+    if not labels or len(set(labels)) < len(labels):
+        raise ValueError(f"labels is {values!r:.80}; expected at least one value, and none twice.")
+    return labels
+
+
+def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, ...]:
+    """`are_values` says whether numbers as names could be meant as the values in the input."""
     if isinstance(given, Mapping):
         # Keys are compared as text, since a mapping that went through JSON has "0" for 0.
         by_index = {str(key): name for key, name in given.items()}
         if by_index.keys() != {str(i) for i in range(len(given))}:
             raise ValueError(
-                f"class_names has the keys {list(given)!r:.80}; expected the indices 0 to "
+                f"{option} has the keys {list(given)!r:.80}; expected the indices 0 to "
                 f"{len(given) - 1}. If it maps names to indices, invert it."
             )
         return tuple(_as_text(by_index[str(i)]) for i in range(len(given)))
     if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
         raise TypeError(
-            f"class_names is {given!r:.80}; expected a list of names in class order, "
+            f"{option} is {given!r:.80}; expected a list of names in order, "
             "or a mapping from index to name."
         )
     names = (
@@ -33,14 +56,17 @@ def check_names(given: Any) -> tuple[str, ...]:
     names = [unwrap(name) for name in names]
     if hasattr(given, "iloc") and _are_other_numbers(index := list(getattr(given, "index", []))):
         warn(
-            f"class_names is a Series with the index {index!r:.60}, and is taken by "
+            f"{option} is a Series with the index {index!r:.60}, and is taken by "
             "position. Pass its .to_dict() to go by the index, or its .tolist() to go by position."
         )
-    elif _are_other_numbers(values := [n.value if isinstance(n, Enum) else n for n in names]):
+    elif are_values and _are_other_numbers(
+        values := [n.value if isinstance(n, Enum) else n for n in names]
+    ):
+        fix = "pass them as labels=" if option == "class_names" else "map them to 0, 1, ..."
         warn(
-            f"class_names has the values {values!r:.60}, but only names the classes 0, 1, ... in "
-            "that order. If these are the values in target, map them to 0, 1, ... first. If they "
-            "are only names, pass them as strings."
+            f"{option} has the values {values!r:.60}, but only names 0, 1, ... in that order. If "
+            f"these are the values in your data, {fix}. If they are only names, pass them as "
+            "strings."
         )
     return tuple(map(_as_text, names))
 
@@ -52,16 +78,29 @@ def _are_other_numbers(values: Iterable[object]) -> bool:
 
 
 def _as_text(name: object) -> str:
+    if isinstance(name, IntEnum | bytes):
+        return name.decode() if isinstance(name, bytes) else name.name
     # Joining turns a subclass of str into a plain one, which is safe to store.
-    return (
-        name.name
-        if isinstance(name, IntEnum)
-        else "".join(name if isinstance(name, str) else str(name))
-    )
+    return "".join(name if isinstance(name, str) else str(name))
+
+
+def codes(
+    names: Sequence[str] | None, values: Sequence[int] | None = None
+) -> dict[Any, int] | None:
+    """The number for each name: its index, or else its value. None unless the names are unique."""
+    found = dict(zip(names or (), values or range(len(names or ())), strict=True))
+    return found if names and len(found) == len(names) else None
+
+
+class Selection(NamedTuple):
+    """Some of a metric's classes. Those that `select` picked enter averages even if absent."""
+
+    indices: tuple[int, ...]
+    by_exclusion: bool = False
 
 
 class Classes(NamedTuple):
-    """The classes that a result shows.
+    """The classes, or the groups, that a result shows.
 
     An *index* is a class's number in the metric, and a *position* is its place among those shown.
     """
@@ -69,6 +108,8 @@ class Classes(NamedTuple):
     indices: Sequence[int]
     all_names: tuple[str, ...] | None  # by index
     ignored: int | None = None  # the index that `ignore_index` names
+    labels: Sequence[int | str] | None = None  # by index
+    noun: str = "class"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -77,36 +118,62 @@ class Classes(NamedTuple):
     def name(self, index: int) -> str:
         return str(index) if self.all_names is None else self.all_names[index]
 
-    def find(self, wanted: Any) -> tuple[int, ...]:
-        """The indices of one or several classes, given by index or name."""
+    def find(self, wanted: Any, allow_none: bool = False) -> tuple[int, ...]:
+        """The indices of one or several classes, given by index or name, or as one bool each."""
         wanted = unwrap(wanted)
         several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-        items = list(wanted) if several else [wanted]
-        by_name = defaultdict(list)
-        if any(isinstance(item, str) for item in items):
-            for index, name in zip(self.indices, self.names, strict=True):
-                by_name[name].append(index)
-        shown = self.indices if isinstance(self.indices, range) else set(self.indices)
-        found = []
-        for item in items:
-            matches = by_name[item] if isinstance(item, str) else [_as_index(item)]
-            if len(matches) > 1:
-                raise ValueError(f"The classes {matches} are all named {item!r}. Select by index.")
-            if not matches or matches[0] not in shown:
+        items = [unwrap(item) for item in wanted] if several else [wanted]
+        if several and items and all(isinstance(item, bool) for item in items):
+            if len(items) != len(self.indices):
                 raise ValueError(
-                    f"There is no class {item!r} among these {len(shown):,}. Expected an index "
-                    f"from 0, or a name from {self.names!r:.80}."
+                    f"Got {len(items)} bools; expected {len(self.indices)}, one per {self.noun}."
                 )
-            found += matches
-        if not found or len(set(found)) < len(found):
+            found = [index for index, keep in zip(self.indices, items, strict=True) if keep]
+        else:
+            by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
+            shown = self.indices if isinstance(self.indices, range) else set(self.indices)
+            found = [self._find_one(item, by_name, shown) for item in items]
+        if not (found or allow_none) or len(set(found)) < len(found):
             raise ValueError(
-                f"Got the classes {found!r:.80}; expected at least one, and none twice."
+                f"Got {found!r:.80}; expected at least one {self.noun}, and none twice."
             )
         return tuple(found)
 
+    def find_one(self, wanted: Any) -> int:
+        by_name = self._by_name() if isinstance(wanted := unwrap(wanted), str) else {}
+        return self._find_one(wanted, by_name, self.indices)
 
-def _as_index(item: object) -> int:
-    try:
-        return check_int("index", item)
-    except TypeError:
-        raise TypeError(f"Classes are given by index or name; got {item!r}.") from None
+    def _by_name(self) -> dict[str, list[int]]:
+        named = defaultdict(list)
+        for index in self.indices:
+            named[self.name(index)].append(index)
+        labelled = {str(self.labels[i]): [i] for i in self.indices} if self.labels else {}
+        return labelled | named
+
+    def _find_one(self, item: Any, by_name: dict[str, list[int]], shown: Container[int]) -> int:
+        matches = by_name.get(item, []) if isinstance(item, str) else [self._as_index(item)]
+        if len(matches) > 1:
+            raise ValueError(f"The indices {matches} are all named {item!r}. Select by index.")
+        if not matches or matches[0] not in shown:
+            raise ValueError(
+                f"There is no {self.noun} {item!r} among these {len(self.indices):,}. Expected an "
+                f"index from 0, or a name from {self.names!r:.80}."
+            )
+        if (
+            self.labels
+            and not isinstance(item, str)
+            and str(label := self.labels[item]) != str(item)
+        ):
+            if item in self.labels or str(item) in self.labels:
+                warn(
+                    f"{item} is taken as an index, which is the {self.noun} {label!r}. To say "
+                    f"which you mean, pass its name as a string: '{item}' or '{label}'."
+                )
+        return matches[0]
+
+    def _as_index(self, item: object) -> int:
+        try:
+            return check_int("index", item)
+        except TypeError:
+            plural = "Classes" if self.noun == "class" else "Groups"
+            raise TypeError(f"{plural} are given by index or name; got {item!r}.") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .layout import COUNTED, MarginsLayout, MultilabelLayout
+from .layout import COUNTED, CurvesLayout, MarginsLayout, MultilabelLayout
 from .snapshot import Snapshot
 
 MAX_TOTAL = 2**62  # of the samples, so that sums of counts stay within int64
@@ -62,6 +62,19 @@ def check(snapshot: Snapshot) -> Snapshot:
         each_class_at_most(
             group, index // 4, amount * np.isin(index % 4, (1, 2)), wrong_rows, problem
         )
+    elif isinstance(layout, CurvesLayout):
+        (_, index, amount), bins = parts["histograms"], len(layout.bins)
+        sums = np.zeros(2 * layout.shapes["histograms"][0], amount.dtype)
+        np.add.at(sums, index // bins, amount)
+        each = sums[::2] + sums[1::2]
+        if layout.options.task.multilabel:
+            totals = by_group("tallies", lambda index: index == COUNTED)
+            at_most(each * (not weighted), totals[0], "A label has more entries than rows.")
+        else:
+            totals = by_group("top" if "top" in parts else "histograms")
+            each = np.append(each, sums[1::2].sum()) if "top" in parts else each
+            for smaller, larger in ((each, totals[0]), (totals[0], each)):
+                at_most(smaller, larger, "The histograms do not all hold the same samples.")
     else:
         totals = by_group("matrix")
     if not weighted and (totals != (samples := by_group("tallies", lambda i: i == COUNTED))).any():

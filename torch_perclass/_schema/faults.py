@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -49,27 +49,43 @@ class Example(NamedTuple):
     """The first sample with a fault. Only an error from `update` can have one."""
 
     position: list[int]
-    value: float | None  # None where the sample is a row of values
+    value: float | str | None  # None where the sample is a row of values
 
     def __str__(self) -> str:
         missing = self.value == MISSING or self.value != self.value
-        value = "" if self.value is None else f": {'missing' if missing else self.value}"
+        value = "" if self.value is None else f": {'missing' if missing else repr(self.value)}"
         return f"first at {self.position}{value}"
 
 
-def _recoding(options: Options, argument: str, value: float | None) -> str:
-    """How to pass classes that are coded with other values than 0, 1, ..."""
-    if value == options.num_labels:
-        return "If your labels start at 1, subtract 1 from the target and from predicted labels."
-    if options.num_labels > 2:
-        return "If the classes have other values, map them to 0, 1, ...; else check num_classes."
-    positive = "the positive value" if value is None else 1 if value < 0 else value
-    return f"If the two classes have other values, pass {argument} == {positive}."
+def _recoding(options: Options, argument: str, value: float | str | None) -> str:
+    """How to pass classes that are coded with other values than the metric expects."""
+    if options.labels and argument == "preds" and not isinstance(value, str):
+        return "If preds are class indices, pass the scores, or torch.tensor(labels)[preds]."
+    if options.labels or isinstance(value, str):
+        option = "labels" if options.labels else "class_names"
+        return f"If it stands for a class, add it to {option}."
+    classes = options.num_labels
+    if options.task.multilabel:
+        positive = "the positive value" if value is None else 1 if value < 0 else value
+        return f"If yes and no have other values, pass {argument} == {positive}."
+    if value == classes:
+        fix = f"pass labels=range(1, {classes + 1}), which applies to predicted labels too"
+        return f"If your labels start at 1, {fix}."
+    if classes == 2 and value is not None and value != MISSING and abs(value) < 2**53:
+        pair = [int(value), 1] if value < 0 else [0, int(value)]
+        return f"If the two classes have other values, name them, as in labels={pair}."
+    return "If the classes have other values, pass them as labels=[...]; else check num_classes."
 
 
-def _explain(fault: Fault, options: Options, value: float | None) -> tuple[str, str]:
+def _known(names: Sequence[object]) -> str:
+    return ", ".join(map(repr, names[:12])) + f" and {len(names) - 12:,} more" * (len(names) > 12)
+
+
+def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple[str, str]:
     """What is wrong, and the likely fix."""
-    labels = f"0 to {options.num_labels - 1}"
+    known = options.labels or (options.class_names if isinstance(value, str) else None)
+    labels = f"the labels {_known(known)}" if known else f"0 to {options.num_labels - 1}"
+    groups = f"0 to {(options.num_groups or 1) - 1}"
     return {
         Fault.TARGET_RANGE: (
             f"a target outside {labels}",
@@ -107,15 +123,19 @@ def _explain(fault: Fault, options: Options, value: float | None) -> tuple[str, 
         Fault.PREDS_PROBABILITY: (
             "a probability outside 0 to 1",
             "If the scores are logits, pass from_logits=True. If they are log-probabilities, "
-            "pass preds.exp().",
+            "pass preds.exp()."
+            + " For other scores, such as distances, pass score_range."
+            * options.curves,
         ),
         Fault.WEIGHT_VALUE: (
             "a sample_weight that is missing, negative or infinite",
             "To leave a sample out, pass a mask.",
         ),
         Fault.GROUP_VALUE: (
-            f"a group that is missing or not one of 0 to {(options.num_groups or 1) - 1}",
-            "Number the groups from 0, or raise num_groups.",
+            f"a group that is missing or not one of {_known(options.group_names or ()) or groups}",
+            "Add it to group_names."
+            if options.group_names
+            else "Number the groups from 0, or raise num_groups.",
         ),
         Fault.MASK_VALUE: (
             "a mask that is missing or neither 0 nor 1",

@@ -20,6 +20,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .bins import Bins, logit
 from .counts import Counts, with_true_negatives
 from .faults import Fault
 from .options import Options
@@ -74,11 +75,18 @@ class Layout(ABC):
         self.size = self.groups * self.width + TALLIES
         self.dtype = torch.float64 if options.use_weights else torch.int64
         if 8 * self.size > STATE_LIMIT:
+            fix = (
+                "Use fewer bins."
+                if options.curves
+                else "Pass keep_matrix=False, or use fewer groups."
+            )
             raise ValueError(
                 f"{options.num_classes:,} classes in {self.groups:,} group(s) need "
-                f"{self.size >> 17:,} MiB of counts; the limit is 8 GiB. Pass keep_matrix=False, "
-                "or use fewer groups."
+                f"{self.size >> 17:,} MiB of counts; the limit is 8 GiB. {fix}"
             )
+        # The threshold on the scale of the scores: one value, or one per label.
+        given = options.threshold if isinstance(options.threshold, tuple) else (options.threshold,)
+        self.cutoffs = [logit(value) if options.from_logits else value for value in given]
 
     def split(self, counts: Flat) -> tuple[Flat, Flat, Flat]:
         """Views of each group's tallies and flat cells, and of the tallies without a group."""
@@ -243,7 +251,39 @@ class MultilabelLayout(Layout):
         return Counts(right, torch.zeros_like(right), wrong, torch.zeros_like(right))
 
 
+@final
+class CurvesLayout(Layout):
+    """Two histograms of each class's score: of the other samples, and of its own.
+
+    The binary task has them for the positive class alone. The multiclass task also has two of
+    the top class's score, for calibration: where that class is wrong, and where it is right.
+    """
+
+    _SAMPLE_PARTS = ()
+
+    def __init__(self, options: Options) -> None:
+        self.bins, task = Bins(options), options.task
+        self.first_class = int(task.thresholded and not task.multilabel)
+        top = {} if task.thresholded else {"top": (2, len(self.bins))}
+        classes = options.num_classes - self.first_class
+        super().__init__(options, top | {"histograms": (classes, 2, len(self.bins))})
+
+    def class_counts(self, cells: Cells) -> Counts:
+        """The counts at the edge of each bin, which is a further last axis."""
+        histograms = cells["histograms"]
+        # Summed from both ends, since a difference of sums of weights is not exactly 0.
+        above = histograms.flip(-1).cumsum(-1).flip(-1).roll(-1, -1)
+        above[..., -1] = 0
+        (fp, tp), (tn, fn) = above.unbind(-2), histograms.cumsum(-1).unbind(-2)
+        return Counts(tp, fp, fn, tn)
+
+    def outcomes(self, cells: Cells) -> Tensor:
+        return cells.get("top", cells["histograms"])
+
+
 def layout_for(options: Options) -> Layout:
+    if options.curves:
+        return CurvesLayout(options)
     if options.task.multilabel:
         return MultilabelLayout(options)
     return MatrixLayout(options) if options.keep_matrix else MarginsLayout(options)

@@ -15,5 +15,5 @@ class Task:
 
 MULTICLASS = Task("multiclass", False, False, ("threshold", "from_logits"))
 BINARY = Task("binary", True, False, ("class_dim", "top_k"))
-MULTILABEL = Task("multilabel", True, True, ("top_k",))
+MULTILABEL = Task("multilabel", True, True, ("top_k", "labels"))
 TASKS = {task.name: task for task in (MULTICLASS, BINARY, MULTILABEL)}

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from .._schema.checks import check_per_class
 from .._schema.counts import Counts
 
 Formula = Callable[[Counts], Tensor]
@@ -17,15 +18,22 @@ Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the
 
 
 @dataclass(frozen=True)
-class Score:
-    """All that the package knows of a score."""
+class Quantity:
+    """What readers know of a value that a result has under a name."""
 
     name: str
-    formula: Formula
-    kind: Literal["per_class", "count", "overall"] = "per_class"
+    kind: Literal["per_class", "count", "overall", "setting"] = "per_class"
     aliases: tuple[str, ...] = ()
     lower_is_better: bool = False
     range: tuple[float, float] = (0, 1)
+    has_interval: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Quantity):
+    """One that follows from the four counts."""
+
+    formula: Formula
     complement: bool = False  # it is 1 minus another score, also where that is undefined
     # A score that rises with a proportion gets Wilson's interval, and any other a bootstrap.
     proportion: Proportion | None = None
@@ -45,12 +53,23 @@ def _share(name: str, proportion: Proportion, **traits: Any) -> Score:
         hits, misses = proportion(counts)
         return divide(hits, hits + misses)
 
-    return Score(name, formula, proportion=proportion, **traits)
+    return Score(name, formula=formula, proportion=proportion, **traits)
 
 
 def fbeta(c: Counts, beta: float) -> Tensor:
     hits = (1 + beta**2) * to_float(c.tp)
     return hits / (hits + beta**2 * to_float(c.fn) + c.fp)
+
+
+def at_prevalence(c: Counts, name: str, given: Any) -> Tensor:
+    """The PPV or NPV where the class has another share of the samples, by Bayes' rule."""
+    hits = recall(c)
+    p = check_per_class("prevalence", given, hits.shape[-1]).to(hits.dtype).to(hits.device)
+    if name == "ppv":
+        right, wrong = hits * p, fpr(c) * (1 - p)
+    else:
+        right, wrong = specificity(c) * (1 - p), fnr(c) * p
+    return right / (right + wrong)
 
 
 def _covariance(c: Counts) -> tuple[Counts, Tensor]:
@@ -87,35 +106,43 @@ _SPECIFICITY = _share("specificity", lambda c: (c.tn, c.fp))
 _FPR = _share("fpr", lambda c: (c.fp, c.tn), lower_is_better=True, complement=True)
 _FNR = _share("fnr", lambda c: (c.fn, c.tp), lower_is_better=True, complement=True)
 _IOU = _share("iou", lambda c: (c.tp, c.fp + c.fn), aliases=("jaccard",))
-recall, specificity, fpr, fnr = (s.formula for s in (_RECALL, _SPECIFICITY, _FPR, _FNR))
+_PRECISION = _share("precision", lambda c: (c.tp, c.fp), aliases=("ppv",))
+precision, recall, specificity = _PRECISION.formula, _RECALL.formula, _SPECIFICITY.formula
+fpr, fnr = _FPR.formula, _FNR.formula
 
 ACCURACY = _share("accuracy", lambda c: (c.tp.sum(-1), c.fn.sum(-1)), kind="overall")
 SCORES = (
-    _share("precision", lambda c: (c.tp, c.fp)),
+    _PRECISION,
     _RECALL,
     _SPECIFICITY,
     _share("npv", lambda c: (c.tn, c.fn)),
     _FPR,
     _FNR,
     _IOU,
+    _share("binary_accuracy", lambda c: (c.tp + c.tn, c.fp + c.fn)),
     Score(
         "f1",
-        lambda c: fbeta(c, 1),
+        formula=lambda c: fbeta(c, 1),
         aliases=("dice",),
         proportion=_IOU.proportion,
         from_proportion=lambda iou: 2 * iou / (1 + iou),
     ),
-    Score("informedness", lambda c: recall(c) - fpr(c), range=_SIGNED),
-    Score("gmean", lambda c: (recall(c) * specificity(c)).sqrt()),
-    Score("lr_positive", lambda c: recall(c) / fpr(c), range=_UNBOUNDED),
-    Score("lr_negative", lambda c: fnr(c) / specificity(c), range=_UNBOUNDED, lower_is_better=True),
-    Score("tp", lambda c: c.tp.clone(), "count"),
-    Score("fp", lambda c: c.fp.clone(), "count", lower_is_better=True),
-    Score("fn", lambda c: c.fn.clone(), "count", lower_is_better=True),
-    Score("tn", lambda c: c.tn.clone(), "count"),
-    Score("support", lambda c: c.tp + c.fn, "count"),
+    Score("informedness", formula=lambda c: recall(c) - fpr(c), range=_SIGNED),
+    Score("gmean", formula=lambda c: (recall(c) * specificity(c)).sqrt()),
+    Score("lr_positive", formula=lambda c: recall(c) / fpr(c), range=_UNBOUNDED),
+    Score(
+        "lr_negative",
+        formula=lambda c: fnr(c) / specificity(c),
+        range=_UNBOUNDED,
+        lower_is_better=True,
+    ),
+    Score("tp", "count", formula=lambda c: c.tp.clone()),
+    Score("fp", "count", formula=lambda c: c.fp.clone(), lower_is_better=True),
+    Score("fn", "count", formula=lambda c: c.fn.clone(), lower_is_better=True),
+    Score("tn", "count", formula=lambda c: c.tn.clone()),
+    Score("support", "count", formula=lambda c: c.tp + c.fn),
     ACCURACY,
-    Score("balanced_accuracy", lambda c: recall(c).nanmean(-1), "overall"),
-    Score("mcc", _mcc, "overall", range=_SIGNED),
-    Score("kappa", _kappa, "overall", range=_SIGNED),
+    Score("balanced_accuracy", "overall", formula=lambda c: recall(c).nanmean(-1)),
+    Score("mcc", "overall", formula=_mcc, range=_SIGNED),
+    Score("kappa", "overall", formula=_kappa, range=_SIGNED),
 )

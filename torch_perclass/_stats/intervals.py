@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._schema.checks import check_int, check_level
 from .._schema.counts import Counts, with_true_negatives
 from .formulas import Score
 from .names import CATALOGUE
@@ -16,12 +17,26 @@ from .tables import Tables
 from .view import Bounds
 
 _CHUNK = 2**21  # numbers drawn at a time, which bounds the memory
+NOT_FROM_WEIGHTS = (
+    "Sums of weights do not tell how many samples lie behind them, so they give no valid interval."
+)
 
 
 class Request(NamedTuple):
     level: float
     draws: int
     seed: int
+
+
+def request(level: float, draws: int, seed: int) -> Request:
+    return Request(check_level(level), check_int("draws", draws, 100), check_int("seed", seed, 0))
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    return -float(
+        torch.special.ndtri(torch.tensor((1 - level) / 2, dtype=torch.float64, device="cpu"))
+    )
 
 
 def is_joint(name: str) -> bool:
@@ -72,12 +87,12 @@ def _scores(names: list[str], found: dict[str, Bounds]) -> Iterator[tuple[str, S
 
 def _wilson(hits: Tensor, misses: Tensor, level: float) -> Bounds:
     hits, misses = hits.double(), misses.double()
-    z: Tensor = -torch.special.ndtri(hits.new_tensor((1 - level) / 2))
+    z = normal_quantile(level)
     spread = z * (hits * misses / (hits + misses) + z**2 / 4).sqrt()
 
     def lower(k: Tensor) -> Tensor:
         # The usual (k + z²/2 - spread) / (n + z²), in a form that is exactly 0 at k = 0.
-        return k.square() / ((hits + misses) * (k + z.square() / 2 + spread))
+        return k.square() / ((hits + misses) * (k + z**2 / 2 + spread))
 
     return lower(hits), 1 - lower(misses)
 
@@ -94,10 +109,15 @@ def _with_samples(groups: Tables) -> Tables:
     return groups.with_counts(groups.counts.map(pick), groups.rows and groups.rows.map(pick))
 
 
-def _sizes(total: int, cost: int) -> Iterator[int]:
+def chunks(total: int, cost: int) -> Iterator[int]:
     """`total` items in chunks, where each item takes `cost` numbers."""
     step = max(1, _CHUNK // cost)
     return (min(step, total - start) for start in range(0, total, step))
+
+
+def class_chunks(indices: Sequence[int], draws: int) -> Iterator[list[int]]:
+    step = max(1, _CHUNK // draws)
+    return (list(indices[start : start + step]) for start in range(0, len(indices), step))
 
 
 def _multinomial(rng: np.random.Generator, total: Any, odds: Tensor, draws: int) -> Tensor:
@@ -111,7 +131,7 @@ def _group_draws(
 ) -> Iterator[Callable[[Tensor], Tensor]]:
     """For each chunk of draws, a function from each group's counts to each draw's."""
     count, classes = groups.tp.shape
-    for size in _sizes(draws, max(count, classes)):
+    for size in chunks(draws, max(count, classes)):
         yield _multinomial(rng, count, groups.tp.new_ones(count), size).double().matmul
 
 
@@ -121,7 +141,7 @@ def _draw_groups(groups: Counts, draws: int, rng: np.random.Generator) -> Iterat
 
 def _draw_cells(counts: Counts, draws: int, rng: np.random.Generator) -> Iterator[Counts]:
     """Each class at its own size, since a label may be known for only some of the rows."""
-    cells = torch.stack(counts, -1)
+    cells = torch.stack(counts, -1).nan_to_num(0).long()
     odds = cells.double() + 0.5  # half a sample more in each, or an empty cell could never fill
     yield Counts(*_multinomial(rng, cells.sum(-1).numpy(), odds, draws).unbind(-1))
 
@@ -136,7 +156,7 @@ def _draw_samples(tables: Tables, matrix: Tensor, request: Request) -> Iterator[
     odds[seen, seen] += 1 / len(seen)
     odds[seen, seen.roll(1)] += 1 / len(seen)
     true, predicted = odds.nonzero(as_tuple=True)
-    for size in _sizes(request.draws, max(len(true), len(matrix))):
+    for size in chunks(request.draws, max(len(true), len(matrix))):
         cells = _multinomial(rng, total, odds[true, predicted], size)
         zeros, wrong = cells.new_zeros(size, len(matrix)), cells * (true != predicted)
         tp = zeros.index_add(1, true, cells - wrong)
@@ -152,11 +172,11 @@ def _bootstrap_classes(
     request: Request,
 ) -> Bounds:
     """Percentiles of a per-class score. A class needs only its own four counts."""
-    rng, step = np.random.default_rng(request.seed), max(1, _CHUNK // request.draws)
-    bounds = []
-    for part in zip(*(torch.split(count, step, -1) for count in counts), strict=True):
-        values = [score.formula(drawn) for drawn in draw(Counts(*part), request.draws, rng)]
-        bounds.append(_percentiles(torch.cat(values), request.level))
+    rng, bounds = np.random.default_rng(request.seed), []
+    for at in class_chunks(range(counts.tp.shape[-1]), request.draws):
+        part = Counts(*(count[..., at] for count in counts))
+        values = [score.formula(drawn) for drawn in draw(part, request.draws, rng)]
+        bounds.append(percentiles(torch.cat(values), request.level))
     low, high = torch.cat(bounds, 1)
     estimate = score.formula(tables.selected)  # NaN where it is undefined, and so are its bounds
     return low.minimum(estimate), high.maximum(estimate)
@@ -174,7 +194,7 @@ def _bootstrap_jointly(
     drawn = torch.cat([torch.stack([each[name] for name in names], 1) for each in draws])
     found = {}
     for name, estimate, values in zip(names, estimates, drawn.T, strict=True):
-        low, high = _percentiles(values, request.level)
+        low, high = percentiles(values, request.level)
         bias = (values.nanmean() - estimate).nan_to_num(0, 0, 0)
         low, high = low - 2 * bias.clamp(min=0), high - 2 * bias.clamp(max=0)
         limits = CATALOGUE.parse(name)[1].range
@@ -182,7 +202,7 @@ def _bootstrap_jointly(
     return found
 
 
-def _percentiles(values: Tensor, level: float) -> Tensor:
+def percentiles(values: Tensor, level: float) -> Tensor:
     """The central `level` of the first axis, as (2, ...). Undefined draws are left out."""
     # Not interpolated: between two infinite ratios that would give NaN.
     low = values.nanquantile((1 - level) / 2, 0, interpolation="lower")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .formulas import to_float
 from .scores_view import ScoresView
 from .view import View
 
@@ -17,7 +18,7 @@ def quality(view: View, name: str) -> Tensor:
     It is NaN where the score is undefined, and for the class that `ignore_index` names.
     """
     score, classes = view.catalogue.per_class(name), view.classes
-    values = view.unfilled(score).cpu() * (-1 if score.lower_is_better else 1)
+    values = view.unfilled(name).cpu() * (-1 if score.lower_is_better else 1)
     if classes.ignored is not None and classes.ignored in classes.indices:
         values[classes.indices.index(classes.ignored)] = torch.nan
     return values
@@ -34,20 +35,38 @@ def worst(view: View, name: str) -> list[int]:
     return worst_first(qualities)[: int((~qualities.isnan()).sum())]
 
 
-def most_confused(view: ScoresView, k: int) -> list[tuple[int, int, float]]:
+def worst_groups(view: ScoresView, name: str) -> list[int]:
+    """The groups with samples, by the macro average of a score or the sum of a count."""
+    score, tables = view.catalogue.per_class(name), view.group_tables()
+    values = to_float(tables[name].sum(-1)) if score.kind == "count" else tables[f"macro/{name}"]
+    filled = torch.stack([count.any(-1) for count in tables.counts]).any(0).tolist()
+    order = worst_first(values.cpu() * (-1 if score.lower_is_better else 1))
+    return [group for group in order if filled[group]]
+
+
+def most_confused(
+    view: ScoresView, k: int, only: tuple[Any, Any] = (None, None)
+) -> list[tuple[int, int, float]]:
     """The most frequent mistakes that involve a class shown, as (true, predicted, count).
 
-    The classes are given by index. Ties keep the order of the classes shown.
+    The classes are given by index. Ties keep the order of the classes shown. `only` may name
+    the true and the predicted classes to look at.
     """
     total, device = view.options.num_classes, view.snapshot.device
     position = torch.arange(total, device=device)
     if view.selection is not None:
         position += total
-        position[list(view.selection)] = torch.arange(len(view.selection), device=device)
+        shown = list(view.selection.indices)
+        position[shown] = torch.arange(len(shown), device=device)
+    every = view.showing(None).classes
+    wanted = [None if x is None else torch.tensor(every.find(x), device=device) for x in only]
     found: list[tuple[Any, ...]] = []
     for true, predicted, count in view.pairs():
         rows, columns = position[true], position[predicted]
-        kept = ((rows != columns) & (rows.minimum(columns) < total)).nonzero()[:, 0]
+        kept = (rows != columns) & (rows.minimum(columns) < total) & (count > 0)
+        for side, indices in zip((true, predicted), wanted, strict=True):
+            kept = kept if indices is None else kept & torch.isin(side, indices)
+        kept = kept.nonzero()[:, 0]
         kept = kept[(rows[kept] * 2 * total + columns[kept]).argsort()]
         kept = kept[count[kept].argsort(descending=True, stable=True)[:k]]
         found += zip(

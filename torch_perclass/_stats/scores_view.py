@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import final
 
-import torch
 from torch import Tensor
 
-from .._schema.checks import check_choice, check_int, check_level
+from .._schema.checks import check_choice
+from .._schema.classes import Classes
 from .._schema.counts import Counts
 from .._schema.layout import Cells, MultilabelLayout, Pairs, layout_for
 from .._schema.snapshot import Snapshot
 from . import intervals
-from .formulas import Score, divide, to_float
+from .formulas import divide, to_float
 from .names import CATALOGUE
 from .tables import Tables
 from .view import Bounds, View
@@ -23,7 +23,15 @@ from .view import Bounds, View
 
 @final
 class ScoresView(View):
-    catalogue, headline = CATALOGUE, "f1"
+    catalogue, headline, always_logged = CATALOGUE, "f1", ("accuracy",)
+
+    @property
+    def averages(self) -> list[str]:
+        several = len(self.classes.indices) > 1
+        if self.per_label:
+            return ["macro", "weighted", "micro"] * several
+        # Two classes mirror each other: the recall of one is the specificity of the other.
+        return ["macro", "weighted"] * (several and self.options.num_classes > 2)
 
     @cached_property
     def tables(self) -> Tables:
@@ -32,15 +40,16 @@ class ScoresView(View):
 
     def _tabulate(self, counts: Counts, cells: Cells) -> Tables:
         options, rows = self.options, MultilabelLayout.row_counts(cells) if self.per_label else None
-        absent = self.selection is not None or self.per_label
+        indices, by_exclusion = self.selection or (None, True)
+        absent = self.per_label or not by_exclusion
         rules = options.zero_division, options.ignored_class, absent
-        return Tables(counts, rows, self.selection, *rules)
+        return Tables(counts, rows, indices, *rules)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.tables[name]
 
-    def unfilled(self, score: Score) -> Tensor:
-        return to_float(score.formula(self.tables.selected))
+    def unfilled(self, name: str) -> Tensor:
+        return to_float(CATALOGUE.per_class(name).formula(self.tables.selected))
 
     @property
     def remark(self) -> str:
@@ -54,6 +63,18 @@ class ScoresView(View):
         found += ["only one is multilabel"] * (self.per_label != other.per_label)
         return "; ".join(filter(None, [*found, self.options.differences(other.options, names)]))
 
+    def same_classes(self, baseline: ScoresView) -> ScoresView:
+        """A baseline's view of the classes that this one shows."""
+        shown = set(baseline.classes.indices).issuperset(self.classes.indices)
+        if self.selection is not None and shown:
+            baseline = baseline.showing(self.selection)
+        if baseline.classes.names != self.classes.names:
+            raise ValueError(
+                f"baseline has the classes {baseline.classes.names!r:.60}; expected the same as "
+                f"here, {self.classes.names!r:.60}. Give both the same labels or class_names."
+            )
+        return baseline
+
     # The matrix
 
     @property
@@ -66,7 +87,7 @@ class ScoresView(View):
         """Whether it is known which class was mistaken for which."""
         return self.options.keep_matrix and not self.per_label
 
-    def _need_matrix(self) -> None:
+    def need_matrix(self) -> None:
         if not self.options.keep_matrix:
             raise ValueError(
                 "This needs the confusion matrix, but only three counts per class were kept. "
@@ -75,7 +96,7 @@ class ScoresView(View):
 
     def whole_matrix(self) -> Tensor:
         """The matrix of all classes as it is held: not copied, and perhaps in int32."""
-        self._need_matrix()
+        self.need_matrix()
         return self.snapshot.cells["matrix"]
 
     def pairs(self) -> Iterator[Pairs]:
@@ -84,15 +105,15 @@ class ScoresView(View):
                 "With task='multilabel' no label is mistaken for another. "
                 "Use worst(by='fp') or worst(by='fn')."
             )
-        self._need_matrix()
+        self.need_matrix()
         return self.snapshot.pairs()
 
     def matrix(self) -> Tensor:
         matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
         if self.selection is None:
             return matrix.to(dtype, copy=True)
-        rows = matrix[list(self.selection)].to(dtype)
-        return rows if self.per_label else rows[:, list(self.selection)]
+        rows = matrix[shown := list(self.selection.indices)].to(dtype)
+        return rows if self.per_label else rows[:, shown]
 
     def mistaken_for_others(self) -> Tensor:
         """How many samples of each class shown were predicted as a class that is not shown."""
@@ -110,19 +131,20 @@ class ScoresView(View):
     # Groups
 
     @property
-    def num_groups(self) -> int:
-        if self.options.num_groups is None:
+    def groups(self) -> Classes:
+        count, names = self.options.num_groups, self.options.group_names
+        if count is None:
             raise ValueError("These scores have no groups. Build the metric with num_groups.")
-        return self.options.num_groups
+        return Classes(range(count), names, None, names, "group")
 
     def group(self, index: int) -> ScoresView:
         counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
-        layout = layout_for(replace(self.options, num_groups=None))
+        layout = layout_for(replace(self.options, num_groups=None, group_names=None))
         return ScoresView(Snapshot(layout, counts), self.selection)
 
     def group_tables(self) -> Tables:
         """The tables with the groups on the first axis."""
-        layout, _ = self.snapshot.layout, self.num_groups
+        layout, _ = self.snapshot.layout, self.groups
         cells = layout.cells(self.snapshot.counts)
         return self._tabulate(layout.class_counts(cells), cells)
 
@@ -137,20 +159,18 @@ class ScoresView(View):
         self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
     ) -> list[Bounds]:
         check_choice("resample", resample, ("samples", "groups"))
-        draws, seed = check_int("draws", draws, 100), check_int("seed", seed, 0)
-        request, view = intervals.Request(check_level(level), draws, seed), self.to("cpu")
+        request, view = intervals.request(level, draws, seed), self.to("cpu")
         if resample == "groups":
             found = intervals.over_groups(view.tables, view.group_tables(), names, request)
         elif self.options.use_weights:
             raise ValueError(
-                "Sums of weights do not tell how many samples lie behind them, so they give no "
-                "valid interval. Spread the samples over num_groups and pass resample='groups'."
+                f"{intervals.NOT_FROM_WEIGHTS} Spread the samples over num_groups and pass "
+                "resample='groups'."
             )
         else:
             matrix = view.pair_counts() if any(map(intervals.is_joint, names)) else None
             found = intervals.over_samples(view.tables, matrix, names, request)
-        like = to_float(torch.empty(0, device=self.snapshot.device))
-        return [(low.to(like), high.to(like)) for low, high in found]
+        return [(self.deliver(low), self.deliver(high)) for low, high in found]
 
     def pair_counts(self) -> Tensor:
         if self.per_label:

@@ -5,34 +5,49 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from .._schema.classes import Classes
+from .._schema.classes import Classes, Selection
+from .._schema.counts import widest_float
 from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED
+from .._schema.options import Options
 from .._schema.snapshot import Snapshot
-from .formulas import Score
+from .formulas import Quantity, to_float
 from .names import Catalogue
 
 Bounds = tuple[Tensor, Tensor]
 V = TypeVar("V", bound="View")
 
 
+@dataclass(eq=False)
 class View(ABC):
     """Names, values by name, and what this result can do. Readers ask; they catch no errors."""
 
-    catalogue: ClassVar[Catalogue]
+    catalogue: ClassVar[Catalogue[Quantity]]
     headline: ClassVar[str]  # the per-class score that ranks the classes unless another is named
+    always_logged: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, snapshot: Snapshot, selection: tuple[int, ...] | None = None) -> None:
-        self.snapshot, self.selection, self.options = snapshot, selection, snapshot.options
+    snapshot: Snapshot
+    selection: Selection | None = None
+
+    @property
+    def options(self) -> Options:
+        return self.snapshot.options
 
     @property
     def classes(self) -> Classes:
-        indices = range(self.options.num_classes) if self.selection is None else self.selection
-        return Classes(indices, self.options.class_names, self.options.ignored_class)
+        options = self.options
+        indices = range(options.num_classes) if self.selection is None else self.selection.indices
+        return Classes(indices, options.class_names, options.ignored_class, options.labels)
+
+    @property
+    def scalar(self) -> bool:
+        """Whether there is only the positive class, whose values users get as 0-d tensors."""
+        return False
 
     @property
     def remark(self) -> str:
@@ -46,33 +61,45 @@ class View(ABC):
     @property
     def averages(self) -> list[str]:
         """The averages that add something to the classes' own values."""
-        if self.options.task.multilabel:
-            return ["macro", "weighted", "micro"] * (len(self.classes.indices) > 1)
-        # Two classes mirror each other: the recall of one is the specificity of the other.
-        return ["macro", "weighted"] * (
-            len(self.classes.indices) > 1 and self.options.num_classes > 2
-        )
+        return []
 
     @property
     def origin(self) -> object:
         """Shared by a metric and its results, and freed with them: a key for caches."""
         return self.snapshot.layout
 
+    def showing(self: V, selection: Selection | None) -> V:
+        return replace(self, selection=selection)
+
     def at(self: V, positions: Sequence[int]) -> V:
         """The view of some of the classes shown."""
         indices = self.classes.indices
-        return type(self)(self.snapshot, tuple(indices[position] for position in positions))
+        return self.showing(Selection(tuple(indices[position] for position in positions)))
 
     def to(self: V, device: torch.device | str | int) -> V:
-        return type(self)(self.snapshot.to(torch.device(device)), self.selection)
+        moved = self.snapshot.to(torch.device(device))
+        return self if moved is self.snapshot else replace(self, snapshot=moved)
+
+    def deliver(self, values: Tensor) -> Tensor:
+        """Values that were worked out elsewhere, on the result's device and in its widest float."""
+        return values.to(widest_float(self.snapshot.device)).to(self.snapshot.device)
+
+    def deliver_exactly(self, values: Tensor) -> Tensor:
+        """As `deliver`, but they stay on the CPU if the device would round them."""
+        return (
+            self.deliver(values) if widest_float(self.snapshot.device) == values.dtype else values
+        )
+
+    def squeeze(self, values: Tensor) -> Tensor:
+        return values.reshape(()) if self.scalar else values
 
     @abstractmethod
     def __getitem__(self, name: str) -> Tensor:
         """A score by name: one value per class shown, or a single one."""
 
-    @abstractmethod
-    def unfilled(self, score: Score) -> Tensor:
+    def unfilled(self, name: str) -> Tensor:
         """A per-class score with NaN where it is undefined, whatever `zero_division` says."""
+        return to_float(self[name])
 
     @abstractmethod
     def has_interval(self, name: str, resample: str) -> bool: ...
@@ -80,6 +107,16 @@ class View(ABC):
     @abstractmethod
     def intervals(self, names: list[str], level: float, resample: str) -> list[Bounds]:
         """The interval of each named score, or an error that says why there is none."""
+
+    def intervals_of(self, names: list[str], level: float, resample: str) -> dict[str, Bounds]:
+        """As `intervals`, without the names whose kind of value never has one, such as counts."""
+        scores = [self.catalogue.parse(name)[1] for name in names]
+        names = [
+            n
+            for n, s in zip(names, scores, strict=True)
+            if s.has_interval and s.kind in ("per_class", "overall")
+        ]
+        return dict(zip(names, self.intervals(names, level, resample), strict=True))
 
     @property
     def num_samples(self) -> Tensor | None:

@@ -32,7 +32,11 @@ VERSION_1 = Format(
     invalid_preds_range invalid_preds_fraction invalid_preds_nan invalid_preds_probability
     invalid_weight_value invalid_group_value invalid_mask_value""".split(),
 )
-VERSION_2 = VERSION_1._replace(version=2)  # adds compact JSON
+VERSION_2 = Format(  # it also adds compact JSON, and results with excluded classes
+    2,
+    [*VERSION_1.options, *"curves labels group_names score_range bins".split()],
+    VERSION_1.tallies,
+)
 FORMATS = [VERSION_1, VERSION_2]
 
 

@@ -14,26 +14,27 @@ from torch import Tensor
 
 from .._schema import consistency
 from .._schema.checks import check_int
-from .._schema.layout import COUNTED, TALLY_NAMES, Layout, Sparse
+from .._schema.classes import Selection
+from .._schema.layout import COUNTED, TALLY_NAMES, CurvesLayout, Layout, Sparse
 from .._schema.snapshot import Snapshot
 from . import formats
 from .formats import Format
 
-FORMAT = "torch_perclass.Scores"
+_NAMES = {False: "torch_perclass.Scores", True: "torch_perclass.Curves"}  # by `Options.curves`
 _EXACT = 2**53  # JavaScript's tools round larger integers, so those are written as text
 
-Selection = tuple[int, ...] | None
 
-
-def dump(snapshot: Snapshot, selection: Selection, compact: bool) -> str:
-    format, options = formats.describe(snapshot.options, at_least=2 if compact else 1)
+def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
+    excluding = selection is not None and selection.by_exclusion
+    format, options = formats.describe(snapshot.options, 2 if compact or excluding else 1)
     *groups, last = _filled_groups(snapshot) if compact else _whole_groups(snapshot)
     document = {
-        "format": FORMAT,
+        "format": _NAMES[snapshot.options.curves],
         "version": format.version,
         **({"compact": True} if compact else {}),
         "options": options | {"ignore_index": _quote_large(options["ignore_index"])},
-        "selection": selection,
+        "selection": selection and selection.indices,
+        **({"by_exclusion": True} if excluding else {}),
         "groups": groups,
         "without_group": last.get("tallies", {}),
     }
@@ -57,15 +58,23 @@ def _whole_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
 def _filled_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
     """As `_whole_groups`, without what is zero."""
     groups: list[dict[str, Any]] = [{} for _ in range(snapshot.layout.groups + 1)]
-    for name, (which, indices, amounts) in snapshot.layout.by_part(snapshot.filled()).items():
-        counts = amounts.tolist() if name == "tallies" else _write_cells(amounts)
-        for group, index, count in zip(which.tolist(), indices.tolist(), counts, strict=True):
-            if name == "tallies":
-                groups[group].setdefault(name, {})[TALLY_NAMES[index]] = _write_tally(count)
-            else:
-                part = groups[group].setdefault(name, {"index": [], "count": []})
-                part["index"].append(index)
-                part["count"].append(count)
+    for name, (which, places, amounts) in snapshot.layout.by_part(snapshot.filled()).items():
+        numbers, sizes = (x.tolist() for x in which.unique_consecutive(return_counts=True))  # type: ignore[no-untyped-call]
+        indices, start = places.tolist(), 0
+        counts = (
+            list(map(_write_tally, amounts.tolist()))
+            if name == "tallies"
+            else _write_cells(amounts)
+        )
+        for group, size in zip(numbers, sizes, strict=True):
+            index, count = indices[start : start + size], counts[start : start + size]
+            named = (
+                dict(zip((TALLY_NAMES[i] for i in index), count, strict=True))
+                if name == "tallies"
+                else None
+            )
+            groups[group][name] = named or {"index": index, "count": count}
+            start += size
     return groups
 
 
@@ -83,7 +92,7 @@ def _quote_large(value: Any) -> Any:
     return str(value) if isinstance(value, int) and abs(value) > _EXACT else value
 
 
-def load(text: str | bytes) -> tuple[Snapshot, Selection]:
+def load(text: str | bytes, curves: bool) -> tuple[Snapshot, Selection | None]:
     if not isinstance(text, str | bytes):
         raise TypeError(
             f"Got {type(text).__name__}; expected JSON text, as from path.read_bytes()."
@@ -97,8 +106,13 @@ def load(text: str | bytes) -> tuple[Snapshot, Selection]:
             f"This is not valid JSON ({error}). The file may be cut short; "
             "or, if this is a path, pass the file's contents."
         ) from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f'This JSON lacks "format": "{FORMAT}"; expected what to_json() writes.')
+    found = document.get("format") if isinstance(document, dict) else None
+    if found == _NAMES[not curves]:
+        raise ValueError(f"This JSON holds another kind of result. Read it with {found}.from_json.")
+    if found != _NAMES[curves]:
+        raise ValueError(
+            f'This JSON lacks "format": "{_NAMES[curves]}"; expected what to_json() writes.'
+        )
     format = formats.find(document.get("version"))
     try:
         return _read(document, format)
@@ -113,12 +127,14 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection]:
+def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection | None]:
     """Memory and time follow the numbers that are in the file, never the sizes that it claims."""
     stored, compact = document["options"], document.get("compact") is True
-    layout = formats.read_layout(
-        format, stored | {"ignore_index": _unquote(stored["ignore_index"])}
-    )
+    if not any(isinstance(label, str) for label in stored.get("labels") or ()):
+        stored = stored | {"ignore_index": _unquote(stored["ignore_index"])}
+    layout = formats.read_layout(format, stored)
+    if _NAMES[layout.options.curves] != document["format"]:
+        raise ValueError("Its options are those of another kind of result.")
     groups = _items(document["groups"], layout.groups, "groups")
     tallies = [group.get("tallies", {}) for group in groups] + [document["without_group"]]
     parts = [_read_tallies(tallies, format, layout, compact)]
@@ -127,10 +143,12 @@ def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection
 
     selection = document["selection"]
     if selection is not None:
+        first = layout.first_class if isinstance(layout, CurvesLayout) else 0
         last = layout.options.num_classes - 1
-        selection = tuple(check_int("selection", i, 0, last) for i in selection)
-        if not selection or len(set(selection)) < len(selection):
+        indices = tuple(check_int("selection", i, first, last) for i in selection)
+        if not indices or len(set(indices)) < len(indices):
             raise ValueError("selection is empty or has a class twice.")
+        selection = Selection(indices, document.get("by_exclusion") is True)
     snapshot = consistency.check(Snapshot(layout, Sparse(slots, amounts.to(layout.dtype))))
     return snapshot if compact else Snapshot(layout, snapshot.counts), selection
 
@@ -161,15 +179,19 @@ def _read_whole(groups: list[Any], layout: Layout, name: str) -> Any:
 
 
 def _read_filled(groups: list[Any], layout: Layout, name: str) -> Any:
-    slots, counts, last = [], [], math.prod(layout.shapes[name]) - 1
+    numbers, indices, counts = [], [], []
     for number, group in enumerate(groups):
         if name in group:
-            indices = group[name]["index"]
-            slots += [layout.slot(name, number, check_int(name, i, 0, last)) for i in indices]
-            counts += _items(group[name]["count"], len(indices), name)
-    if len(set(slots)) < len(slots):
+            indices += (index := group[name]["index"])
+            counts += _items(group[name]["count"], len(index), name)
+            numbers += [number] * len(index)
+    last = math.prod(layout.shapes[name]) - 1
+    if set(map(type, indices)) != {int} or not 0 <= min(indices) <= max(indices) <= last:
+        indices = [check_int(name, index, 0, last) for index in indices]
+    slots = layout.slot(name, np.array(numbers, np.int64), np.array(indices, np.int64))
+    if not np.diff(np.sort(slots)).all():
         raise ValueError(f"{name} has a cell twice.")
-    return np.array(slots, np.int64), _numbers(counts, layout, name)
+    return slots, _numbers(counts, layout, name)
 
 
 def _items(value: Any, length: int, name: str) -> list[Any]:

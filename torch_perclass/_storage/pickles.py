@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._schema.classes import Selection
 from .._schema.snapshot import Snapshot
 from . import formats
 
@@ -57,9 +58,16 @@ def serve_old_paths() -> None:
         sys.modules[name] = _OldModule(name)
 
 
-def pack(snapshot: Snapshot) -> dict[str, Any]:
-    format, options = formats.describe(snapshot.options)
-    return {"version": format.version, "options": options, "counts": snapshot.counts}
+def pack(snapshot: Snapshot, selection: Selection | None = None) -> dict[str, Any]:
+    indices, by_exclusion = selection or (None, False)
+    format, options = formats.describe(snapshot.options, 2 if by_exclusion else 1)
+    packed = {"version": format.version, "options": options, "counts": snapshot.counts}
+    return packed | {"selection": indices, "by_exclusion": by_exclusion}
+
+
+def unpack_selection(packed: Mapping[str, Any]) -> Selection | None:
+    indices = packed.get("selection")
+    return indices and Selection(indices, packed.get("by_exclusion", False))
 
 
 def unpack(packed: Mapping[str, Any]) -> Snapshot:

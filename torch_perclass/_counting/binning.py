@@ -1,0 +1,79 @@
+"""Scores to bins: the decisions of `PerClassCurves`. Nothing here reads a value back."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .._schema.counts import widest_float
+from .._schema.layout import CurvesLayout
+from .._schema.options import Options
+from . import cpu_bins
+from .batch import Batch
+from .constants import Constants
+from .decisions import Reasons, best_class, place_of, score_faults, true_class
+from .tensors import widen
+
+_LARGEST_LOGIT = 1e30  # stands for an infinite one, so that differences of logits are never NaN
+
+
+def judge(batch: Batch, options: Options) -> tuple[Tensor, Reasons]:
+    """Each sample's true class, and the reasons not to count it."""
+    reasons: Reasons = []
+    target = true_class(batch, options, best_class, reasons)
+    lowest = highest = batch.preds if batch.axis is None else batch.preds.amax(batch.axis)
+    if probabilities := not options.from_logits and options.score_range is None:
+        highest = widen(highest)
+        lowest = highest if batch.axis is None else widen(batch.preds.amin(batch.axis))
+    return target, reasons + score_faults(lowest, highest, probabilities)
+
+
+def by_bins(
+    batch: Batch, layout: CurvesLayout, constants: Constants, eager_cpu: bool
+) -> tuple[Tensor, Tensor | None]:
+    """Each sample's place. With a class axis that is by its top class, and then each score's."""
+    options, size = layout.options, len(layout.bins)
+    target, reasons = judge(batch, options)
+    if batch.axis is None:
+        scores = widen(batch.preds)
+    else:
+        scores = batch.preds.movedim(batch.axis, -1)
+        scores, top = log_odds(scores) if options.from_logits else _with_top(widen(scores))
+    if eager_cpu and cpu_bins.serves(layout.bins, scores):
+        bins = torch.from_numpy(cpu_bins.find(layout.bins, scores.numpy(force=True)))
+    else:
+        edges = constants.edges[scores.dtype]
+        bins = torch.bucketize(scores.contiguous(), edges, out_int32=True)
+
+    classes = constants.arange(options.num_classes)
+    if batch.axis is None:
+        cell = bins.add_(target, alpha=size)
+        return place_of(
+            cell.add_(classes, alpha=2 * size) if options.task.multilabel else cell, reasons
+        ), None
+    own = target[..., None]
+    cell = bins.gather(-1, top).add_(top == own, alpha=size)[..., 0]
+    bins.add_(classes == own, alpha=size).add_(classes * (2 * size) + layout.offsets["histograms"])
+    return place_of(cell, reasons), bins
+
+
+def _with_top(scores: Tensor) -> tuple[Tensor, Tensor]:
+    return scores, scores.max(-1, keepdim=True).indices
+
+
+def log_odds(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Each class's logit against all the others together, and the top class.
+
+    Unlike a softmax, it does not saturate. It is worked out in float64 and then rounded, so that
+    the order of the sums, which may depend on the shape of the batch, does not move a score.
+    """
+    wide = logits.to(widest_float(logits.device)).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+    highest, top = wide.max(-1, keepdim=True)
+    others = wide.scatter(-1, top, -torch.inf)
+    second = others.amax(-1, keepdim=True)
+    # Shares of the runner-up, so that their sum is at least 1 however far the top class leads.
+    shares = others.sub_(second).exp_()
+    total, lead = shares.sum(-1, keepdim=True), highest - second
+    rest = shares.neg_().add_(total).mul_(lead.neg().exp_()).log1p_()
+    odds = wide.sub_(highest).sub_(rest).scatter_(-1, top, lead - total.log())
+    return odds.float(), top

@@ -1,0 +1,47 @@
+"""`bucketize` for eager CPU tensors. A binary search is slow, and a float's bits tell its bin."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._schema.bins import ABOVE_HALF, BELOW_HALF, MAGNITUDES, Bins
+from .tensors import Array
+
+
+def serves(bins: Bins, scores: Tensor) -> bool:
+    return scores.dtype == torch.float32 and scores.ndim > 0 and not bins.even
+
+
+def find(bins: Bins, scores: Array) -> Array:
+    """How many edges lie below each float32 score. A NaN gets some bin."""
+    shift = 23 - bins.mantissa_bits
+    if bins.from_logits:
+        low, high = map(_bits, MAGNITUDES)
+        rising, mirrored, falling = (low, high + 1), -scores, (low - 1, high)
+    else:  # only a float32 of 1 comes this close to 1, so it takes one more step to its own bin
+        low, high = map(_bits, ABOVE_HALF)
+        rising = _bits(BELOW_HALF[0]), _bits(BELOW_HALF[1])
+        mirrored, falling = np.float32(1) - scores, (low - 1 - (1 << shift), high)
+
+    # Positive floats are ordered as their bits are, and negative ones are clipped away.
+    below = np.maximum(scores.view(np.int32), np.int32(rising[0]))
+    np.minimum(below, np.int32(rising[1]), out=below)
+    below -= rising[0] + 1 - (1 << shift) - falling[1]  # so that the shift rounds up
+    below >>= shift
+    above = mirrored.view(np.int32)
+    np.maximum(above, np.int32(falling[0]), out=above)
+    np.minimum(above, np.int32(falling[1]), out=above)
+    above >>= shift
+    below -= above
+    below += scores > 0
+    if bins.from_logits:
+        below += scores > -np.inf
+    found: Array = below
+    return found
+
+
+def _bits(exponent: int) -> int:
+    """Those of the float32 2**exponent."""
+    return (127 + exponent) << 23

@@ -1,0 +1,86 @@
+"""The accumulator of scores, for every threshold at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+
+from .._counting.inputs import read
+from .._results.curves import Curves
+from .._schema.options import Options
+from .._schema.snapshot import Snapshot
+from .._stats.curves_view import CurvesView
+from .accumulator import Accumulator
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
+    from .accumulator import Data
+
+
+class PerClassCurves(Accumulator[Curves]):
+    """Counts a classifier's scores into histograms of a fixed size, on the device.
+
+    >>> metric = PerClassCurves(task="binary")
+    >>> metric.update([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
+    >>> metric.compute().auroc.item()
+    0.75
+
+    Args:
+        from_logits: Whether the scores are logits, for every task. It is never guessed. Multiclass
+            log-probabilities count as logits.
+        score_range: (low, high) for scores that are neither, such as distances. The bins are then
+            even, and the outer two open-ended.
+        bins: About how many bins each class has: 256 to 2**20, rounded up to a power of two unless
+            they are even. None is 8,192, halved until the counts fit 128 MiB.
+
+    The other arguments are those of `PerClassMetrics`.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        *,
+        class_names: Iterable[object] | Mapping[Any, object] | None = None,
+        labels: Iterable[int] | Iterable[str] | None = None,
+        task: Literal["multiclass", "binary", "multilabel"] = "multiclass",
+        ignore_index: int | str | None = None,
+        class_dim: int | None = None,
+        from_logits: bool = False,
+        score_range: tuple[float, float] | None = None,
+        bins: int | None = None,
+        on_invalid: Literal["raise", "defer", "skip"] = "raise",
+        use_weights: bool = False,
+        sync_on_compute: bool = True,
+        process_group: ProcessGroup | None = None,
+        device: torch.device | str | int | None = None,
+    ) -> None:
+        super().__init__(Options.check(locals() | {"curves": True}), locals())
+
+    def _result(self, snapshot: Snapshot) -> Curves:
+        return Curves(CurvesView(snapshot))
+
+    def update(
+        self,
+        preds: Data,
+        target: Data,
+        *,
+        mask: Data | None = None,
+        sample_weight: Data | None = None,
+    ) -> None:
+        """Add a batch of float scores. The arguments are as for `PerClassMetrics.update`."""
+        self._write(self._count, read(self._options, preds, target, mask, sample_weight, None))
+
+    def forward(
+        self,
+        preds: Data,
+        target: Data,
+        *,
+        mask: Data | None = None,
+        sample_weight: Data | None = None,
+    ) -> Curves:
+        """As `update`, and return the curves of this batch alone, on this rank alone."""
+        batch = read(self._options, preds, target, mask, sample_weight, None)
+        return self._write(self._count_and_score, batch)

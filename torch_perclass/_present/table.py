@@ -1,0 +1,133 @@
+"""The table of any report: which classes it shows, and the text of their numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from .._schema.checks import check_choice, check_int
+from .._stats import ranking
+from .._stats.view import View
+from .render import FORMATS, LINE, Page
+from .text import amount, labels
+
+
+class Request(NamedTuple):
+    """The arguments of a result's `report`."""
+
+    columns: list[str]
+    sort_by: str | None
+    max_rows: int | None
+    digits: int
+    level: float | None
+    format: str
+    resample: str = "samples"
+    baseline: View | None = None
+
+    def check(self) -> None:
+        check_choice("format", self.format, FORMATS)
+        check_choice("resample", self.resample, ("samples", "groups"))
+        check_int("digits", self.digits, 0, 17)
+
+    def limit(self, total: int) -> int:
+        return total if self.max_rows is None else check_int("max_rows", self.max_rows, 1)
+
+
+def page(view: View, request: Request) -> Page:
+    """The classes and their averages. Only the classes shown are formatted, or bootstrapped."""
+    request.check()
+    positions, omitted = _choose_rows(view, request)
+    narrow, baseline = view.at(positions), request.baseline and request.baseline.at(positions)
+    numbers = class_rows(narrow, request._replace(baseline=baseline))
+    averages = [
+        [f"{kind} avg", *row] for kind in view.averages if (row := average_row(view, kind, request))
+    ]
+    room = name_room(request, [request.columns, *numbers, *(row[1:] for row in averages)])
+    names = labels(view.classes, narrow.classes.indices, room)
+    classes = [[name, *row] for name, row in zip(names, numbers, strict=True)]
+    header = [f"class ({view.remark})" if view.remark else "class", *request.columns]
+    notes = []
+    if request.level and averages and not _averages_have_intervals(view, request):
+        example = f"macro/{_scores(view, request.columns)[0]}"
+        notes.append(("Averages have no intervals", [f"interval({example!r}) says why"]))
+    return Page(header, classes, omitted, averages, notes)
+
+
+def class_rows(view: View, request: Request) -> list[list[str]]:
+    return [
+        list(row) for row in zip(*entries(view, request.columns, request).values(), strict=True)
+    ]
+
+
+def average_row(view: View, kind: str, request: Request) -> list[str]:
+    """An entry for each column, or none if they are all counts."""
+    if not _averages_have_intervals(view, request):
+        request = request._replace(level=None)
+    found = entries(view, [f"{kind}/{name}" for name in _scores(view, request.columns)], request)
+    return [found.get(f"{kind}/{name}", [""])[0] for name in request.columns] if found else []
+
+
+def name_room(request: Request, numbers: Sequence[Sequence[str]]) -> int | None:
+    """In a terminal, names get what the numbers leave of a line."""
+    used = sum(2 + max(map(len, column)) for column in zip(*numbers, strict=True))
+    return max(16, LINE - used) if request.format == "text" else None
+
+
+def _scores(view: View, names: list[str]) -> list[str]:
+    return [name for name in names if view.catalogue.per_class(name).kind == "per_class"]
+
+
+def _averages_have_intervals(view: View, request: Request) -> bool:
+    names = _scores(view, request.columns)
+    return all(view.has_interval(f"macro/{name}", request.resample) for name in names)
+
+
+def _choose_rows(view: View, request: Request) -> tuple[list[int], str]:
+    """The positions of the classes to show, and a line on those left out."""
+    limit = request.limit(total := len(view.classes.indices))
+    by = request.sort_by or ("class" if total <= limit else view.headline)
+    if by == "class":
+        order, rule = list(range(min(limit, total))), f"the first {limit}"
+    else:
+        qualities, rule = ranking.quality(view, by), f"the {limit} worst by {by}"
+        if request.baseline is not None:
+            qualities, rule = qualities - ranking.quality(request.baseline, by), f"{rule} change"
+        order = ranking.worst_first(qualities)[:limit]
+    omitted = f"... {total - limit:,} more of {total:,} classes; these are {rule}"
+    return order, omitted if total > limit else ""
+
+
+def decimals(values: Tensor, digits: int, sign: str = "") -> list[str]:
+    return ["-" if math.isnan(v) else f"{v:{sign}.{digits}f}" for v in values.reshape(-1).tolist()]
+
+
+def brackets(bounds: Sequence[Tensor], digits: int, sign: str = "") -> list[str]:
+    pairs = zip(*(decimals(bound, digits, sign) for bound in bounds), strict=True)
+    return ["" if low == "-" else f"[{low}, {high}]" for low, high in pairs]
+
+
+def entries(view: View, names: list[str], request: Request) -> dict[str, list[str]]:
+    """The text of each name's values: the score, its interval and its change."""
+    bounds = (
+        {} if request.level is None else view.intervals_of(names, request.level, request.resample)
+    )
+    found = {}
+    for name in names:
+        values, kind = view[name], view.catalogue.parse(name)[1].kind
+        if kind in ("count", "setting"):  # a rounded threshold would give other counts
+            show = amount if kind == "count" else repr
+            found[name] = ["-" if math.isnan(value) else show(value) for value in values.tolist()]
+            continue
+        parts = [decimals(values, request.digits)]
+        if name in bounds:
+            parts.append(brackets(bounds[name], request.digits))
+        if request.baseline is not None:
+            changes = decimals(values.cpu() - request.baseline[name].cpu(), request.digits, "+")
+            parts.append(["" if change == "-" else change for change in changes])
+        # Each part keeps its width where it is missing, so the parts below it stay aligned.
+        padded = [[text.rjust(max(map(len, part))) for text in part] for part in parts if any(part)]
+        found[name] = [" ".join(texts) for texts in zip(*padded, strict=True)]
+    return found

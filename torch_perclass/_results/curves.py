@@ -1,0 +1,333 @@
+"""The result of `PerClassCurves`: frozen histograms, and everything that follows from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, final
+
+from torch import Tensor
+
+from .._present import export, report
+from .._present.table import Request
+from .._schema.checks import level_of, listed
+from .._schema.classes import Selection
+from .._schema.counts import Counts
+from .._stats import points
+from .._stats.curves_view import CurvesView
+from .._stats.formulas import fpr, precision, recall
+from .._storage import json_text
+from .point import OperatingPoint
+from .result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+    PerClass = float | Tensor | ArrayLike
+
+AREAS = ("auroc", "average_precision")
+
+
+@final
+class Curves(Result[CurvesView]):
+    """An immutable result, from `PerClassCurves` or `from_json`.
+
+    Each class is scored against the rest. Values have one entry per class; for the binary task
+    they are 0-d and describe the positive class. `print(curves)` shows the report.
+
+    >>> curves = PerClassCurves(task="binary")([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
+    >>> curves.auroc.item(), curves.at(recall=1).specificity.item()
+    (0.75, 0.5)
+    """
+
+    _view_type = CurvesView
+
+    def __getitem__(self, name: str) -> Tensor:
+        """A value by name, such as "auroc" or "macro/average_precision"."""
+        return self._view.squeeze(self._view[name])
+
+    @property
+    def auroc(self) -> Tensor:
+        """The area under the ROC curve. It is NaN without positives or without negatives."""
+        return self["auroc"]
+
+    @property
+    def average_precision(self) -> Tensor:
+        """The mean precision at each positive sample's score. It is NaN without positives."""
+        return self["average_precision"]
+
+    @property
+    def brier(self) -> Tensor:
+        """The mean squared difference between the class's probability and its 0 or 1."""
+        return self["brier"]
+
+    @property
+    def support(self) -> Tensor:
+        """The samples of each class, or their weight."""
+        return self["support"]
+
+    @property
+    def macro(self) -> CurvesAverage:
+        """The plain mean over the classes whose value is defined, as in `curves.macro.auroc`."""
+        return CurvesAverage(self, "macro")
+
+    @property
+    def weighted(self) -> CurvesAverage:
+        """That mean, weighted by support."""
+        return CurvesAverage(self, "weighted")
+
+    @property
+    def micro(self) -> CurvesAverage:
+        """The values of one curve over all classes' scores."""
+        return CurvesAverage(self, "micro")
+
+    def calibration_error(self, bins: int = 15) -> Tensor:
+        """The expected calibration error over so many even bins of the probability.
+
+        It is that of the top class for multiclass, and else of the probabilities of all labels.
+
+        >>> curves = PerClassCurves(task="binary")([0.95, 1.0], [1, 0])
+        >>> round(curves.calibration_error().item(), 3)
+        0.475
+        """
+        return self._view.calibration_error(bins)
+
+    def bounds(self, name: str) -> tuple[Tensor, Tensor]:
+        """(low, high), between which an AUROC or average precision of the raw scores must lie.
+
+        >>> curves = PerClassCurves(task="binary")([0.1, 0.7001, 0.7002], [0, 0, 1])
+        >>> [round(bound.item(), 3) for bound in curves.bounds("auroc")]
+        [0.5, 1.0]
+        """
+        low, high = map(self._view.squeeze, self._view.bounds(name))
+        return low, high
+
+    def interval(self, name: str, level: float = 0.95) -> tuple[Tensor, Tensor]:
+        """DeLong's confidence interval (low, high) for "auroc", for independent samples.
+
+        >>> curves = PerClassCurves(task="binary")([0.1, 0.4, 0.35, 0.8] * 25, [0, 0, 1, 1] * 25)
+        >>> "{:.2f} to {:.2f}".format(*curves.interval("auroc"))
+        '0.65 to 0.85'
+        """
+        low, high = map(self._view.squeeze, self._view.intervals([name], level, "samples")[0])
+        return low, high
+
+    # Curves and points on them
+
+    def roc(self, cls: int | str | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """(false positive rate, recall, threshold) of one class, from the highest threshold down.
+
+        A threshold is NaN where none gives that point. With `score_range` they are cutoffs.
+
+        >>> [x.tolist() for x in PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).roc()]
+        [[0.0, 0.0, 1.0], [0.0, 1.0, 1.0], [0.75, 0.25, 0.0]]
+        """
+        counts, thresholds = self._curve(cls)
+        return self._view.deliver(fpr(counts)), self._view.deliver(recall(counts)), thresholds
+
+    def precision_recall(self, cls: int | str | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """(precision, recall, threshold) at the points of `roc` that call some sample positive.
+
+        >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
+        >>> [x.tolist() for x in curves.precision_recall()]
+        [[1.0, 0.5], [1.0, 1.0], [0.25, 0.0]]
+        """
+        counts, thresholds = self._curve(cls)
+        precisions, recalls = (self._view.deliver(x(counts)[1:]) for x in (precision, recall))
+        return precisions, recalls, thresholds[1:]
+
+    def _curve(self, cls: int | str | None) -> tuple[Counts, Tensor]:
+        classes = self._view.classes
+        if cls is None and len(classes.indices) > 1:
+            raise ValueError(f"Name the class, as in roc({classes.names[0]!r:.40}).")
+        index = classes.indices[0] if cls is None else classes.find_one(cls)
+        counts, thresholds = self._view.showing(Selection((index,))).curve()
+        return counts, self._view.deliver_exactly(thresholds)
+
+    def at(
+        self,
+        *,
+        recall: PerClass | None = None,
+        specificity: PerClass | None = None,
+        precision: PerClass | None = None,
+        threshold: PerClass | None = None,
+    ) -> OperatingPoint:
+        """An operating point for each class, with NaN where there is none.
+
+        Pass one argument: a number, or one per class. A point chosen on some data looks too good
+        on that same data, so apply its threshold to other samples.
+
+        >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
+        >>> point = curves.at(recall=0.95)
+        >>> point.threshold.item(), point.specificity.item()
+        (0.125, 0.5)
+
+        Args:
+            recall: The most specific point with at least this recall.
+            specificity: The point with the highest recall and at least this specificity.
+            precision: The point with the highest recall and at least this precision.
+            threshold: The edge of a bin nearest to this probability, or with `score_range` score.
+        """
+        targets = {"recall": recall, "specificity": specificity, "precision": precision}
+        given = {k: v for k, v in (targets | {"threshold": threshold}).items() if v is not None}
+        if len(given) != 1:
+            raise TypeError(
+                f"Got {' and '.join(given) or 'no target'}; expected one of recall, specificity, "
+                "precision and threshold."
+            )
+        ((name, value),) = given.items()
+        view = (
+            points.nearest(self._view, value)
+            if name == "threshold"
+            else points.reaching(self._view, name, value)
+        )
+        return OperatingPoint(view, self, "at", {name: value})
+
+    def best(self, name: str = "f1") -> OperatingPoint:
+        """The operating point with the best value of a per-class score of `Scores`.
+
+        >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
+        >>> curves.best("f1").f1.item()
+        0.8
+        """
+        return OperatingPoint(points.maximising(self._view, name), self, "best", {"name": name})
+
+    # Reading
+
+    def to_dict(
+        self,
+        names: Iterable[str] | str = AREAS,
+        *,
+        prefix: str = "",
+        sep: str = "/",
+        per_class: bool = True,
+    ) -> dict[str, float]:
+        """Flat values for a logger, as `Scores.to_dict`. Binary keys have no class and no average.
+
+        >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).to_dict(prefix="val/")
+        {'val/auroc': 1.0, 'val/average_precision': 1.0}
+        """
+        return export.to_dict(self._view, listed(names), prefix, sep, per_class)
+
+    def to_rows(
+        self,
+        names: Iterable[str] | str = (*AREAS, "support"),
+        *,
+        escape_formulas: bool = False,
+        intervals: bool | float = False,
+    ) -> list[dict[str, Any]]:
+        """A dict of plain values for each class, as `Scores.to_rows`.
+
+        >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).to_rows("auroc")
+        [{'index': 1, 'class': '1', 'auroc': 1.0}]
+        """
+        return export.to_rows(self._view, listed(names), escape_formulas, level_of(intervals))
+
+    def worst(self, k: int = 5, by: str = "auroc") -> list[tuple[str, float]]:
+        """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
+
+        >>> metric = PerClassCurves(2, task="multilabel")
+        >>> metric([[0.1, 0.9], [0.9, 0.1]], [[0, 0], [1, 1]]).worst(1)
+        [('1', 0.0)]
+        """
+        return self._worst(k, by)
+
+    def report(
+        self,
+        columns: Iterable[str] | str = (*AREAS, "support"),
+        *,
+        sort_by: str | None = None,
+        max_rows: int | None = 20,
+        digits: int = 4,
+        intervals: bool | float = False,
+        format: Literal["text", "markdown", "html"] = "text",
+    ) -> str:
+        """A table of the classes, the worst first, and what to beware of. As `Scores.report`.
+
+        >>> print(PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).report("auroc", digits=2))
+        class  auroc
+        1       1.00
+        ...
+        """
+        request = Request(listed(columns), sort_by, max_rows, digits, level_of(intervals), format)
+        return report.of_curves(self._view, request)
+
+    def plot_roc(self, *, max_classes: int | None = 10, ax: Axes | None = None) -> Figure:
+        """Draw each class's ROC curve, or of many the worst, and return the figure.
+
+        >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).plot_roc().savefig("roc.png")
+        """
+        from .._present.plot_lines import plot_roc
+
+        return plot_roc(self._view, max_classes, ax)
+
+    def plot_precision_recall(
+        self, *, max_classes: int | None = 10, ax: Axes | None = None
+    ) -> Figure:
+        """Draw each class's precision over its recall, or of many the worst, and return the figure.
+
+        >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
+        >>> curves.plot_precision_recall().savefig("precision.png")
+        """
+        from .._present.plot_lines import plot_precision_recall
+
+        return plot_precision_recall(self._view, max_classes, ax)
+
+    def plot_calibration(self, *, bins: int = 15, ax: Axes | None = None) -> Figure:
+        """Draw the reliability diagram behind `calibration_error`, and return the figure.
+
+        >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
+        >>> curves.plot_calibration().savefig("calibration.png")
+        """
+        from .._present.plot_lines import plot_calibration
+
+        return plot_calibration(self._view, bins, ax)
+
+    def to_json(self) -> str:
+        """The whole result as strict, versioned JSON. It holds only the bins that are not empty."""
+        return json_text.dump(self._view.snapshot, self._view.selection, compact=True)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Curves:
+        """Read what `to_json` wrote, onto the CPU. Anything else raises `ValueError`.
+
+        >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
+        >>> Curves.from_json(curves.to_json()) == curves
+        True
+        """
+        return Curves(CurvesView(*json_text.load(text, curves=True)))
+
+    def __repr__(self) -> str:
+        count, meta = len(self._view.classes.indices), self._view.snapshot.device.type == "meta"
+        what = "the positive class" if self._view.scalar else f"{count:,} classes"
+        value = "" if meta else f", {'macro ' * (count > 1)}AUROC {self.macro.auroc:.4f}"
+        return f"<Curves of {what}{value}>"
+
+
+@final
+class CurvesAverage:
+    """The classes' values averaged in one way: `curves.macro`, `.weighted` or `.micro`."""
+
+    def __init__(self, curves: Curves, average: str) -> None:
+        self._curves, self._average = curves, average
+
+    def __getitem__(self, name: str) -> Tensor:
+        """The average of a value, by its name."""
+        return self._curves[f"{self._average}/{name}"]
+
+    @property
+    def auroc(self) -> Tensor:
+        """The average of `Curves.auroc`."""
+        return self["auroc"]
+
+    @property
+    def average_precision(self) -> Tensor:
+        """The average of `Curves.average_precision`."""
+        return self["average_precision"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._curves, self._average)
+
+    def __repr__(self) -> str:
+        return f"{self._average}({', '.join(f'{name}={self[name]:.4f}' for name in AREAS)})"

@@ -1,0 +1,106 @@
+"""An operating point, as `Curves.at` and `Curves.best` return it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from operator import methodcaller
+from typing import Any, Literal, final
+
+from torch import Tensor
+
+from .._present import export, report
+from .._present.table import Request
+from .._schema.checks import level_of, listed, unwrap
+from .._stats.formulas import Score
+from .._stats.points import PointView
+from .accessors import Accessors, CountAccessors
+from .result import Printable
+
+
+@final
+class OperatingPoint(Printable, Accessors, CountAccessors):
+    """A threshold for each class, with the counts and per-class scores that it gives.
+
+    The counts are float64, so that they can be NaN where a class has no such point.
+    """
+
+    _view: PointView
+    _recipe: tuple[Any, ...]
+
+    def __init__(
+        self, view: PointView, curves: object, method: str, arguments: dict[str, Any]
+    ) -> None:
+        plain = {name: copy.deepcopy(unwrap(value)) for name, value in arguments.items()}
+        vars(self).update(_view=view, _recipe=(methodcaller(method, **plain), (curves,)))
+
+    def __getitem__(self, name: str) -> Tensor:
+        """A per-class score or count by name, or "threshold" or "cutoff"."""
+        return self._view.squeeze(self._view[name])
+
+    def _evaluate(self, score: Score) -> Tensor:
+        return self._view.squeeze(self._view.evaluate(score))
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each class."""
+        return self._view.classes.names
+
+    @property
+    def threshold(self) -> Tensor:
+        """A float64 probability, as `threshold=` takes it. Multiclass: of the class's softmax.
+
+        It is NaN for a logit above 28, which no probability tells from its neighbours.
+        """
+        return self["threshold"]
+
+    @property
+    def cutoff(self) -> Tensor:
+        """The threshold on the scale of the given scores: `scores > cutoff` gives these counts."""
+        return self["cutoff"]
+
+    def interval(
+        self, name: str, level: float = 0.95, *, draws: int = 1000, seed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """As `Scores.interval`. It takes the threshold as given, not as chosen on these samples."""
+        bounds = self._view.intervals([name], level, "samples", draws, seed)[0]
+        low, high = map(self._view.squeeze, bounds)
+        return low, high
+
+    def to_rows(
+        self,
+        names: Iterable[str] | str | None = None,
+        *,
+        escape_formulas: bool = False,
+        intervals: bool | float = False,
+    ) -> list[dict[str, Any]]:
+        """As `Scores.to_rows`. None is the columns of the report."""
+        return export.to_rows(
+            self._view, self._columns(names), escape_formulas, level_of(intervals)
+        )
+
+    def report(
+        self,
+        columns: Iterable[str] | str | None = None,
+        *,
+        sort_by: str | None = None,
+        max_rows: int | None = 20,
+        digits: int = 3,
+        intervals: bool | float = False,
+        format: Literal["text", "markdown", "html"] = "text",
+    ) -> str:
+        """As `Scores.report`. None is the threshold, precision, recall, specificity and support."""
+        request = Request(
+            self._columns(columns), sort_by, max_rows, digits, level_of(intervals), format
+        )
+        return report.of_point(self._view, request)
+
+    def _columns(self, names: Iterable[str] | str | None) -> list[str]:
+        usual = [self._view.settings[0], "precision", "recall", "specificity", "support"]
+        return usual if names is None else listed(names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._recipe  # so that a pickle names no private path
+
+    def __repr__(self) -> str:
+        return self.report()

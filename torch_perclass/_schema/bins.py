@@ -1,0 +1,101 @@
+"""The bins of `PerClassCurves`, and the step between a probability and a logit.
+
+A bin holds the scores above the edge before it, up to and including its own edge, so a cut at an
+edge means "strictly above". The edges for probabilities and logits are floats with a short
+mantissa: they are dense in both tails, and every device finds the same bin without a logarithm.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from .options import Options
+
+# The powers of two between which the edges lie. Each kind has 64 octaves in all.
+BELOW_HALF, ABOVE_HALF = (-41, -1), (-25, -1)  # of p, and of 1 - p
+MAGNITUDES = (-16, 16)  # of logits, on either side of 0
+
+_EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
+_EDGE_BITS = 15  # the most significant bits that an edge has
+
+
+class Bins:
+    def __init__(self, options: Options) -> None:
+        assert options.bins is not None
+        self.from_logits, self.even = options.from_logits, options.score_range is not None
+        self.mantissa_bits = options.bins.bit_length() - 7
+        if options.score_range is not None:
+            inner = np.linspace(*options.score_range, options.bins + 1)[1:-1]
+            with np.errstate(over="ignore", invalid="ignore"):
+                if (
+                    np.diff(inner.astype(np.float32)) > 0
+                ).all():  # so float32 can compare with them
+                    inner = inner.astype(np.float32)
+            edges = np.r_[-np.inf, inner.astype(np.float64), np.inf]
+        elif self.from_logits:
+            positive = self._octaves(*MAGNITUDES)
+            edges = np.r_[-np.inf, -positive[::-1], 0, positive, np.inf]
+        else:  # exactly 0 and exactly 1 have a bin each, which also takes what overshoots them
+            upper = 1 - self._octaves(*ABOVE_HALF)[-2::-1]
+            edges = np.r_[0, self._octaves(*BELOW_HALF), upper, np.nextafter(1, 0), 1]
+        self.edges: NDArray[np.float64] = edges
+        with np.errstate(over="ignore"):
+            single = edges.astype(np.float32)
+        self.fits_float32: NDArray[np.bool_] = single == edges
+        single = np.where(single > edges, np.nextafter(single, np.float32(-np.inf)), single)
+        # For `bucketize`. Rounded down, an edge parts the floats of its dtype as it did before.
+        self.boundaries = {x.dtype: x[:-1] for x in map(torch.from_numpy, (edges, single))}
+
+    def __len__(self) -> int:
+        return len(self.edges)
+
+    def _octaves(self, low: int, high: int) -> NDArray[np.float64]:
+        """Every float with `mantissa_bits` from 2**low to 2**high."""
+        steps = 1 + np.arange(2**self.mantissa_bits) / 2**self.mantissa_bits
+        return np.append(np.outer(2.0 ** np.arange(low, high), steps), 2.0**high)
+
+    @cached_property
+    def cutoffs(self) -> NDArray[np.float64]:
+        """Each edge, or NaN if `scores > edge` need not give the counts above its bin."""
+        overshoots = not (self.from_logits or self.even)
+        return np.append(self.edges[:-1], np.nan) if overshoots else self.edges
+
+    @cached_property
+    def thresholds(self) -> NDArray[np.float64]:
+        """Each cutoff as `threshold=` takes it, or NaN if it cannot. Even bins keep their scale."""
+        if not self.from_logits:
+            return self.cutoffs
+        low, high = _EXACT_LOGITS
+        edges = self.edges.tolist()
+        return np.array(
+            [sigmoid(x) if low <= x <= high or math.isinf(x) else np.nan for x in edges]
+        )
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float64]:
+        """The middle of each bin."""
+        if self.even:
+            raise ValueError(
+                "With score_range the scores are no probabilities, so they have no calibration "
+                "or Brier score. Count probabilities or logits for that."
+            )
+        edges = torch.from_numpy(self.edges).sigmoid().numpy() if self.from_logits else self.edges
+        return np.append(0, (edges[:-1] + edges[1:]) / 2)
+
+
+def sigmoid(x: float) -> float:
+    return 1 / (1 + math.exp(-x)) if x > -709 else 0.0
+
+
+def logit(p: float) -> float:
+    """For the sigmoid of an edge it is that edge exactly, and not a few last bits beside it."""
+    if p in (0, 1):
+        return math.inf if p else -math.inf
+    mantissa, exponent = math.frexp(x := math.log(p / (1 - p)))
+    edge = math.ldexp(round(mantissa * 2**_EDGE_BITS), exponent - _EDGE_BITS)
+    return edge if sigmoid(edge) == p else x

@@ -1,0 +1,72 @@
+"""A result as if some of its classes had been one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from .._schema.classes import Selection, check_names
+from .._schema.layout import Sparse, layout_for
+from .._schema.options import Options
+from .._schema.snapshot import Snapshot
+from .scores_view import ScoresView
+
+
+def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
+    options, classes = view.options, view.classes
+    if not isinstance(merges, Mapping):
+        raise TypeError(f"Got {merges!r:.60}; expected a dict such as {{'pet': ['cat', 'dog']}}.")
+    if view.per_label or options.top_k > 1:
+        raise ValueError(
+            f"With {'multilabel' if view.per_label else 'top_k'} the counts do not tell what a "
+            "merged class would get. Merge the targets and scores, and count again."
+        )
+    view.need_matrix()
+    members = [classes.find(each) for each in merges.values()]
+    listed = [index for each in members for index in each]
+    if len(set(listed)) < len(listed):
+        twice = next(index for index in listed if listed.count(index) > 1)
+        raise ValueError(f"The class {classes.name(twice)!r} is listed twice; expected once.")
+    if any(classes.ignored in each and len(each) > 1 for each in members):
+        raise ValueError(
+            "The class that ignore_index names cannot be merged, since its samples were dropped."
+        )
+    rest = sorted(set(range(options.num_classes)) - set(listed))
+    names = check_names("classes", list(merges), are_values=False)
+    if taken := set(names) & set(map(classes.name, rest)):
+        raise ValueError(
+            f"{min(taken)!r} already names another class. List it, or pick a new name."
+        )
+    members += [(index,) for index in rest]
+    if len(members) < 2:
+        raise ValueError("That merges all classes into one; expected at least two to remain.")
+
+    new_index = {old: new for new, each in enumerate(members) for old in each}
+    kept = (
+        "zero_division",
+        "on_invalid",
+        "use_weights",
+        "group_names",
+        "num_groups",
+        "keep_matrix",
+    )
+    merged = {name: getattr(options, name) for name in kept}
+    merged["class_names"] = [*names, *map(classes.name, rest)]
+    if classes.ignored is not None or options.labels is None:
+        merged["ignore_index"] = new_index.get(options.ignored_code, options.ignore_index)  # type: ignore[arg-type]
+    layout = layout_for(Options.check(merged))
+
+    parts = view.snapshot.layout.by_part(view.snapshot.filled())
+    group, cell, amount = parts["matrix"]
+    renumber = cell.new_tensor([new_index[index] for index in range(options.num_classes)])
+    true, predicted = renumber[cell // options.num_classes], renumber[cell % options.num_classes]
+    slots = [layout.slot("matrix", group, layout.cell(true, predicted))]
+    slots.append(layout.slot("tallies", *parts["tallies"][:2]))
+    sparse = Sparse(torch.cat(slots), torch.cat([amount, parts["tallies"].amount]))
+    selection = view.selection
+    if selection is not None:
+        shown = dict.fromkeys([*range(len(names)), *map(new_index.__getitem__, selection.indices)])
+        selection = Selection(tuple(shown), selection.by_exclusion)
+    return ScoresView(Snapshot(layout, sparse), selection)

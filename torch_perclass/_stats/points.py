@@ -1,0 +1,171 @@
+"""Operating points: one edge of the bins for each class, and the scores that a cut there gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._schema.checks import check_per_class
+from .._schema.classes import Classes
+from .._schema.counts import Counts
+from . import intervals
+from .curves_view import CurvesView
+from .formulas import SCORES, Quantity, Score
+from .names import CATALOGUE, Catalogue
+from .tables import Tables
+from .view import Bounds, View
+
+_SETTINGS = [Quantity(name, "setting") for name in ("threshold", "cutoff")]
+
+# How good a cut at each edge is, with NaN where it will not do. It gets a slice of the classes.
+Merit = Callable[[Counts, slice], Tensor]
+
+
+@final
+@dataclass(eq=False)
+class PointView(View):
+    """`counts` and `edges` cover all classes of the metric, with NaN and -1 for no point."""
+
+    catalogue = Catalogue([*(s for s in SCORES if s.kind != "overall"), *_SETTINGS], averages=())
+    headline = "f1"
+
+    counts: Counts = field(kw_only=True)
+    edges: Tensor = field(kw_only=True)
+
+    @property
+    def _curves(self) -> CurvesView:
+        return CurvesView(self.snapshot, self.selection)
+
+    @property
+    def classes(self) -> Classes:
+        return self._curves.classes
+
+    @property
+    def scalar(self) -> bool:
+        return self._curves.scalar
+
+    @property
+    def tables(self) -> Tables:
+        return Tables(self.counts, None, tuple(self.classes.indices), None, None, True)
+
+    @property
+    def settings(self) -> list[str]:
+        """Which of "threshold" and "cutoff" there are."""
+        bins, softmax = self._curves.layout.bins, not self.options.task.thresholded
+        return ["threshold"] * (not bins.even) + ["cutoff"] * (not (softmax and bins.from_logits))
+
+    def __getitem__(self, name: str) -> Tensor:
+        if self.catalogue.per_class(name).kind != "setting":
+            return self.deliver(self.tables[name])
+        if name not in self.settings:
+            reason = "With score_range" if name == "threshold" else "For multiclass logits"
+            raise ValueError(f"{reason} there is no {name}. Use the point's {self.settings[0]}.")
+        bins, edges = self._curves.layout.bins, self.tables.narrow(self.edges)
+        values = torch.from_numpy(bins.thresholds if name == "threshold" else bins.cutoffs)
+        return self.deliver_exactly(values[edges].masked_fill(edges < 0, math.nan))
+
+    def evaluate(self, score: Score) -> Tensor:
+        return self.deliver(self.tables.evaluate(score, None))
+
+    def has_interval(self, name: str, resample: str) -> bool:
+        return not self.options.use_weights
+
+    def intervals(
+        self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
+    ) -> list[Bounds]:
+        if self.options.use_weights:
+            raise ValueError(f"{intervals.NOT_FROM_WEIGHTS} Count without weights.")
+        for name in names:
+            if self.catalogue.per_class(name).kind == "setting":
+                raise ValueError(f"The {name} has no interval; expected a score, such as 'recall'.")
+        found = intervals.over_samples(
+            self.tables, None, names, intervals.request(level, draws, seed)
+        )
+        return [(self.deliver(low), self.deliver(high)) for low, high in found]
+
+
+def reaching(curves: CurvesView, name: str, given: Any) -> PointView:
+    """Of the points that reach a target recall the most specific, and else the most sensitive."""
+    target = check_per_class(name, given, len(curves.classes.indices))[:, None]
+    formula = CATALOGUE.per_class(name).formula
+
+    def merit(counts: Counts, at: slice) -> Tensor:
+        gain = -counts.fp if name == "recall" else counts.tp
+        return gain.where(formula(counts) >= target[at], math.nan)
+
+    return _best(curves, merit)
+
+
+def maximising(curves: CurvesView, name: str) -> PointView:
+    score = CATALOGUE.per_class(name)
+    if score.kind == "count":
+        raise ValueError(f"{name!r} is a count; expected a score, such as 'f1'.")
+
+    def merit(counts: Counts, _: slice) -> Tensor:
+        values = score.formula(counts) * (-1 if score.lower_is_better else 1)
+        return values.where(counts.tp + counts.fn > 0, math.nan)
+
+    return _best(curves, merit)
+
+
+def nearest(curves: CurvesView, given: Any) -> PointView:
+    bins = curves.layout.bins
+    low, high = (-math.inf, math.inf) if bins.even else (0, 1)
+    wanted = check_per_class("threshold", given, len(curves.classes.indices), low, high, nan=True)
+    thresholds = torch.from_numpy(bins.thresholds)
+
+    def pick(filled: Tensor, _: Counts, at: slice) -> Tensor:
+        # float32 would round another edge, perhaps past a score.
+        usable = filled | torch.from_numpy(bins.fits_float32 | bins.even)
+        distance = (thresholds - wanted[at, None]).abs().where(thresholds != wanted[at, None], 0)
+        return _highest(-distance.where(usable, math.nan), torch.zeros_like(distance))
+
+    return _point(curves, pick)
+
+
+def _best(curves: CurvesView, merit: Merit) -> PointView:
+    bins = curves.layout.bins
+    has_threshold = np.flatnonzero(~np.isnan(bins.thresholds))
+    after = np.searchsorted(has_threshold, np.arange(len(bins))).clip(max=len(has_threshold) - 1)
+    next_with_threshold = torch.from_numpy(has_threshold[after])
+
+    def pick(filled: Tensor, counts: Counts, at: slice) -> Tensor:
+        usable = filled.clone()
+        usable[:, 0] = filled.any(-1)  # the cut below all scores
+        usable &= ~torch.from_numpy(bins.cutoffs).isnan()
+        tp, fp, fn, tn = counts
+        informedness = (tp / (tp + fn)).nan_to_num(0) - (fp / (fp + tn)).nan_to_num(0)
+        edge = _highest(merit(counts, at).where(usable, math.nan), informedness)
+        # A huge logit has no probability. Any edge in the gap above it gives the same counts.
+        moved, passed = next_with_threshold[edge], filled.cumsum(-1)
+        same = passed.gather(1, torch.stack([edge.clamp(min=0), moved], 1)).diff()[:, 0] == 0
+        return moved.where(same & (edge >= 0), edge)
+
+    return _point(curves, pick)
+
+
+def _highest(merit: Tensor, among_ties: Tensor) -> Tensor:
+    """Where each row has its highest value that is not NaN, or -1."""
+    top = merit.where(~merit.isnan(), -math.inf).amax(-1, keepdim=True)
+    best = among_ties.where(merit == top, -math.inf).argmax(-1)
+    return best.masked_fill((merit != top).all(-1), -1)
+
+
+def _point(curves: CurvesView, pick: Callable[[Tensor, Counts, slice], Tensor]) -> PointView:
+    total, indices, start = curves.options.num_classes, curves.classes.indices, 0
+    edges = torch.full((total,), -1, device="cpu")
+    found = torch.full((4, total), math.nan, dtype=torch.float64, device="cpu")
+    for filled, counts in curves.cuts():
+        at = slice(start, start := start + len(filled))
+        edges[list(indices[at])] = edge = pick(filled, counts, at)
+        chosen = torch.stack(
+            [count.gather(1, edge.clamp(min=0)[:, None])[:, 0] for count in counts]
+        )
+        found[:, list(indices[at])] = chosen.masked_fill(edge < 0, math.nan)
+    return PointView(curves.snapshot, curves.selection, counts=Counts(*found), edges=edges)
