@@ -5,10 +5,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(foreach word,$(TORCH),'$(word)')
 
-.PHONY: mnist distributed test lint bench check-gpu interval-coverage twin-ranks check-package
+.PHONY: mnist threshold compare distributed test lint bench check-gpu interval-coverage comparison-trials twin-ranks check-package
 
 mnist: $(VENV)/.examples
 	$(BIN)/python examples/mnist.py $(ARGS)
+
+threshold: $(VENV)/.examples
+	$(BIN)/python examples/choose_threshold.py
+
+compare: $(VENV)/.examples
+	$(BIN)/python examples/compare_models.py
 
 distributed: $(VENV)/.examples
 	$(BIN)/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 3 examples/distributed_eval.py
@@ -31,6 +37,9 @@ check-gpu:
 
 interval-coverage: $(VENV)/.bench
 	$(BIN)/python benchmarks/interval_coverage.py $(ARGS)
+
+comparison-trials: $(VENV)/.bench
+	$(BIN)/python benchmarks/comparison_trials.py $(ARGS)
 
 twin-ranks: $(VENV)/.bench
 	$(BIN)/python benchmarks/twin_ranks.py $(ARGS)

@@ -7,8 +7,8 @@ import traceback
 import contenders
 import device_cases
 import torch
-from measure import seconds
-from speed import introduce, show_time
+from measure import seconds, show_time
+from speed import introduce
 from workloads import WORKLOADS, build
 
 HEADER = ["Workload", "Eager", "Compiled", "CUDA graph", "Reads", "Fastest peer", "Lead"]

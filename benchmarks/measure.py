@@ -57,3 +57,13 @@ def peak_bytes(call, device):
         held += event.nbytes()
         peak = max(peak, held)
     return peak + numpy_peak
+
+
+def show_time(value):
+    if value >= 0.9995:
+        return f"{value:.3g} s"
+    return f"{value * 1e6:.3g} µs" if value < 0.9995e-3 else f"{value * 1e3:.3g} ms"
+
+
+def show_bytes(value):
+    return "-" if value is None else f"{value / 1e6:.{2 if value < 1e8 else 0}f} MB"

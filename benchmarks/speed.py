@@ -5,10 +5,11 @@ import platform
 from typing import NamedTuple
 
 import contenders
+import curves_speed
 import numpy as np
 import operations
 import torch
-from measure import peak_bytes, seconds
+from measure import peak_bytes, seconds, show_bytes, show_time
 from workloads import WORKLOADS, build
 
 HEADER = ["Workload", "Ours", "Reads", "Fastest peer", "Lead", "No glue", "Our peak", "Its peak"]
@@ -18,14 +19,6 @@ class Result(NamedTuple):
     workload: str
     cells: list[str]
     lead: float | None
-
-
-def show_time(value):
-    return f"{value * 1e6:.3g} µs" if value < 0.9995e-3 else f"{value * 1e3:.3g} ms"
-
-
-def show_bytes(value):
-    return "-" if value is None else f"{value / 1e6:.2f} MB"
 
 
 def run(name, device, rounds):
@@ -81,7 +74,8 @@ def main():
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=15, help="turns that each contender gets")
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS, metavar="NAME")
+    every = [*WORKLOADS, *curves_speed.ROWS]
+    parser.add_argument("--only", nargs="+", choices=every, default=every, metavar="NAME")
     parser.add_argument("--plot", metavar="FILE", help="also draw the leads")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
@@ -89,12 +83,14 @@ def main():
     title = introduce(args.device)
     print(f"\n| {' | '.join(HEADER)} |\n| :-- | --: | --: | :-- |{' --: |' * 4}")
     results = []
-    for name in args.only:
+    for name in [name for name in args.only if name in WORKLOADS]:
         results.append(run(name, args.device, args.rounds))
         print(f"| {' | '.join(results[-1].cells)} |", flush=True)
     if args.plot:
         plot(results, title, args.plot)
     operations.print_table([name for name in operations.ROWS if name in args.only])
+    curves = [name for name in args.only if name in curves_speed.ROWS]
+    curves_speed.print_table(curves, args.device, args.rounds)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from torch_perclass import PerClassMetrics
+from torch_perclass import PerClassCurves, PerClassMetrics, plot_history
 
 
 def small_cnn():
@@ -37,12 +37,14 @@ def train(model, dataset, epochs, device):
 
 
 @torch.inference_mode()
-def validate(model, dataset, metric, device):
+def validate(model, dataset, device):
     model.eval()
-    metric.reset()
+    metric, curves = PerClassMetrics(10), PerClassCurves(10, from_logits=True)
     for images, labels in DataLoader(dataset, batch_size=256):
-        metric.update(model(images.to(device)), labels.to(device))
-    return metric.compute()
+        logits, labels = model(images.to(device)), labels.to(device)
+        metric.update(logits, labels)
+        curves.update(logits, labels)
+    return metric.compute(), curves.compute()
 
 
 def best_device() -> str:
@@ -69,18 +71,20 @@ def main(argv=None):
     device = best_device()
     torch.manual_seed(args.seed)
     model = small_cnn().to(device)
-    metric = PerClassMetrics(num_classes=10)
 
-    scores = None
+    history = []
     for epoch in train(model, train_set, args.epochs, device):
-        previous, scores = scores, validate(model, val_set, metric, device)
-        print(f"Epoch {epoch}\n{scores.report(baseline=previous)}\n")
+        scores, curves = validate(model, val_set, device)
+        report = scores.report(baseline=history[-1] if history else None)
+        print(f"Epoch {epoch}, macro AUROC {curves.macro.auroc:.4f}\n{report}\n")
+        history.append(scores)
 
     print(f"Final result\n{scores}\n")
     scores.plot().savefig(args.out / "scores.png")
     scores.plot_matrix().savefig(args.out / "matrix.png")
+    plot_history(history).savefig(args.out / "history.png")
     (args.out / "scores.json").write_text(scores.to_json())
-    print(f"Wrote scores.png, matrix.png and scores.json to {args.out}")
+    print(f"Wrote scores.png, matrix.png, history.png and scores.json to {args.out}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 import torch
 import torch.distributed as dist
+from curve_problems import curve_problem
 from helpers import UNSIGNED, close, counts_of
 from problems import EVERYTHING, seeded
 from worlds import LOOPBACK
@@ -80,7 +81,9 @@ def nothing_is_lost_in_the_middle_of_an_epoch(device):
         reloaded,
     ]
     for seed in range(20):
-        problem = seeded(seed, 4099, faults=True)
+        problem = (
+            seeded(seed, 4099, faults=True) if seed % 4 else curve_problem(seed, tasks=["binary"])
+        )
         once, batch = counts_of(on_the_cpu_path(problem)), problem.rows(EVERYTHING, device)
         metric = problem.metric(device, on_invalid="skip")
         close(counts_of(metric(**batch)), once, 1e-7)
@@ -91,6 +94,17 @@ def nothing_is_lost_in_the_middle_of_an_epoch(device):
         metric.update(**batch)
         metric.reset()
         assert not counts_of(metric.compute()).any()
+
+
+def curves_equal_those_of_the_cpu(device):
+    for seed in range(60):
+        problem = curve_problem(seed, 601)
+        curves, expected = problem.scores(device, on_invalid="skip"), on_the_cpu_path(problem)
+        for name in ("auroc", "average_precision", "support"):
+            close(curves[name], expected[name], 1e-4)
+        if problem.options["task"] != "multiclass" or not problem.options.get("from_logits"):
+            close(counts_of(curves), counts_of(expected), 1e-7)
+            close(curves.at(recall=0.8).cutoff, expected.at(recall=0.8).cutoff)
 
 
 def lists_and_float64_arrays_are_counted(device):
@@ -112,8 +126,8 @@ def deterministic_algorithms_count_alike(device):
 def compiled_code_counts_alike_and_sorts_nothing(device):
     from torch._inductor.utils import run_and_get_code
 
-    for seed in (25, 27) if device.type != "mps" else ():
-        problem = seeded(seed, 4099, faults=True)
+    problems = [seeded(27, 4099, faults=True), curve_problem(3, 99)]
+    for problem in problems if device.type != "mps" else ():
         metric, batch = problem.metric(device, on_invalid="skip"), problem.rows(EVERYTHING, device)
         batch = {name: x.long() if x.dtype in UNSIGNED else x for name, x in batch.items()}
         metric.update(**batch)
@@ -131,7 +145,7 @@ def compiled_code_counts_alike_and_sorts_nothing(device):
 
 def update_never_waits_and_can_be_captured(device):
     for seed in range(150):
-        problem = seeded(seed, 4099 if seed % 2 else None)
+        problem = (seeded if seed % 3 else curve_problem)(seed, 4099 if seed % 2 else None)
         metric, batch = problem.metric(device), problem.rows(EVERYTHING, device)
         torch.cuda.set_sync_debug_mode("error")
         try:
@@ -168,6 +182,7 @@ CASES = [
     large_batches_with_faults_are_tallied_as_on_the_cpu,
     many_groups_of_odd_images,
     nothing_is_lost_in_the_middle_of_an_epoch,
+    curves_equal_those_of_the_cpu,
     lists_and_float64_arrays_are_counted,
     deterministic_algorithms_count_alike,
     compiled_code_counts_alike_and_sorts_nothing,

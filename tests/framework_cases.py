@@ -16,7 +16,14 @@ from torch.utils.data import (
     TensorDataset,
 )
 
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, padding_mask, reference
+from torch_perclass import (
+    AmbiguousInputWarning,
+    PerClassCurves,
+    PerClassMetrics,
+    Scores,
+    padding_mask,
+    reference,
+)
 
 GENERATOR = torch.Generator().manual_seed(0)
 TARGET = torch.randint(3, (101,), generator=GENERATOR)
@@ -199,6 +206,138 @@ def lightning_with_other_loaders(rank, size, folder):
     with warnings.catch_warnings():
         warnings.simplefilter("error", AmbiguousInputWarning)
         assert validate(size, folder, shuffled(0)) == expected()
+
+
+def lightning_heads_and_training(rank, size, folder):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+
+    class TwoHeads(Echo):
+        def validation_step(self, batch, index):
+            parity = ["even", "odd", "even"]
+            odd = [parity[i] for i in batch[0].argmax(1)], [parity[i] for i in batch[1]]
+            return {"preds": batch[0], "target": batch[1], "group": batch[1] % 2, "odd": odd}
+
+        def training_step(self, batch, index):
+            shared = {"preds": batch[0] * self.weight.abs(), "target": batch[1], "group": 0}
+            return {"loss": 0 * self.weight.sum(), "odd": None} | shared
+
+    metrics = {
+        "top1": PerClassMetrics(3, num_groups=2),
+        "top2": PerClassMetrics(3, top_k=2),
+        "rank": PerClassCurves(3, from_logits=True),
+        "odd": PerClassMetrics(labels=["even", "odd"]),
+    }
+    options = {"stages": ("train", "val"), "exclude": {"top1": 0}, "keep_history": True}
+    callback = PerClassCallback(metrics, names=["recall", "auroc"], **options)
+    best = pl.callbacks.ModelCheckpoint(monitor="train/top2/accuracy", save_on_train_epoch_end=True)
+    logger = pl.loggers.TensorBoardLogger(folder, "heads", version=0)
+    trainer = pl.Trainer(
+        callbacks=[callback, best], logger=logger, max_epochs=2, val_check_interval=0.5, **settings
+    )
+    trainer.fit(
+        TwoHeads(), DataLoader(DATA, 13, shuffle=True), DataLoader(Subset(DATA, range(51)), 16)
+    )
+
+    for stage, rows, times in (("train", slice(None), 2), ("val", slice(51), 4)):
+        arguments, logged = (LOGITS[rows], TARGET[rows]), trainer.callback_metrics
+        for name in ("top2", "rank"):
+            assert (
+                callback.history[f"{stage}/{name}"] == [metrics[name].clone()(*arguments)] * times
+            )
+        close(logged[f"{stage}/top1/macro/recall"], expected(rows).recall[1:].mean())
+        close(logged[f"{stage}/rank/auroc/0"], callback.scores[f"{stage}/rank"].auroc[0])
+        assert f"{stage}/top1/recall/0" not in logged
+    odd = (LOGITS.argmax(1) % 2 == TARGET % 2)[:51].double().mean()
+    close(trainer.callback_metrics["val/odd/accuracy"], odd)
+    assert callback.scores["train/odd"].num_samples == 0
+    close(best.best_model_score, callback.scores["train/top2"].accuracy)
+    if rank == 0:
+        events = EventAccumulator(logger.log_dir).Reload().Scalars("train/top1/accuracy")
+        assert [event.step for event in events] == [8 // size - 1, 16 // size - 1]
+    assert not any(trainer.test(Echo(), DataLoader(DATA, 16), verbose=False))
+
+
+def lightning_logs_a_torch_metric(rank, size, folder):
+    from torchmetrics import MetricCollection
+
+    from torch_perclass.integrations.torchmetrics import TorchMetric
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+    shared, curves, steps = PerClassMetrics(3), PerClassCurves(3, from_logits=True), []
+
+    class Moved(Echo):
+        def __init__(self):
+            super().__init__()
+            self.accuracy = TorchMetric(shared, "accuracy")
+            members = {"f1": TorchMetric(shared), "auroc": TorchMetric(curves, "macro/auroc")}
+            self.all = MetricCollection(members).clone(prefix="val/")
+
+        def training_step(self, batch, index):
+            mask = padding_mask(self.trainer.train_dataloader, index)
+            self.accuracy(*batch, mask=mask)
+            self.log("train", self.accuracy, on_step=True, on_epoch=True)
+            steps.append((batch[0].argmax(1) == batch[1])[mask].double().mean())
+            return self.weight.sum()
+
+        def on_train_batch_end(self, *_):
+            close(self.trainer.callback_metrics["train_step"], steps[-1], 1e-6)
+
+        def validation_step(self, batch, index):
+            self.all.update(*batch, mask=padding_mask(self.trainer.val_dataloaders, index))
+            self.log_dict(self.all)
+
+    trainer, model = pl.Trainer(max_epochs=2, logger=False, **settings), Moved()
+    trainer.fit(model, DataLoader(DATA, 16), DataLoader(DATA, 16))
+    close(trainer.callback_metrics["train_epoch"], expected().accuracy, 1e-6)
+    close(trainer.callback_metrics["val/f1"], expected().macro.f1, 1e-6)
+    close(trainer.callback_metrics["val/auroc"], curves.clone()(LOGITS, TARGET).macro.auroc, 1e-6)
+    assert model.accuracy.result().num_samples == 0  # Lightning has reset it
+    if size > 1:
+        issued = torch.distributed.group.WORLD._get_sequence_number_for_group
+        model.accuracy.update(LOGITS[rank::size], TARGET[rank::size])
+        before = issued()
+        assert model.accuracy.compute() == expected().accuracy
+        assert issued() == before + 2
+        if rank == 0:  # the other rank must not answer from a cache
+            model.accuracy.update([0], [0])
+        assert model.accuracy.compute() > expected().accuracy
+
+
+def hugging_face_curves_and_language_models(rank, size, folder):
+    import transformers
+
+    from torch_perclass.integrations.transformers import ComputeMetrics
+
+    rng, model = np.random.default_rng(0), tiny_bert("BertForTokenClassification", num_labels=3)
+    tokens, tags = rng.integers(20, size=(49, 6)), rng.choice([-100, 0, 1, 2], (49, 6))
+    rows = [{"input_ids": x, "labels": y} for x, y in zip(tokens, tags, strict=True)]
+    live = model(torch.tensor(tokens)).logits.detach().double().softmax(-1)[tags >= 0]
+    areas = [reference.auroc(live[:, c], tags[tags >= 0] == c) for c in (1, 2)]
+    for batched in (False, True):
+        metrics = ComputeMetrics(class_names=["O", "B", "I"], exclude="O", curves=True)
+        logged = evaluate(model, rows, metrics, folder, batch_eval_metrics=batched)
+        close(logged["eval_macro/auroc"], np.mean(areas), 2e-3)
+        assert metrics.curves.class_names == metrics.scores.class_names == ("B", "I")
+        assert "eval_recall/B" in logged
+        assert not [key for key in logged if key.endswith("/O")]
+
+    torch.manual_seed(0)
+    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 1, "vocab_size": 20, "initializer_range": 1.0}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).eval()
+    text = torch.tensor(tokens[:, :1])
+    for _ in range(5):  # its own greedy text, so every next token is predicted
+        text = torch.cat([text, model(text).logits[:, -1:].argmax(-1)], 1)
+    rows = [{"input_ids": x, "labels": x} for x in text]
+    for preprocess in (None, lambda logits, _: logits.argmax(-1)):
+        metrics = ComputeMetrics(20, shift=True, per_class=False)
+        assert evaluate(model, rows, metrics, folder, preprocess)["eval_accuracy"] == 1
+        assert metrics.scores.num_samples == 49 * 5
+    with pytest.warns(AmbiguousInputWarning, match="shift=True"):
+        assert evaluate(model, rows, ComputeMetrics(20), folder)["eval_accuracy"] < 1
 
 
 def tiny_bert(kind, **changes):

@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
+from curve_problems import curve_problem
 from helpers import close, counts_of
 from problems import seeded
 from torch import nn
@@ -18,6 +19,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 from torch_perclass import (
     AmbiguousInputWarning,
     InvalidInputError,
+    PerClassCurves,
     PerClassMetrics,
     padding_mask,
     reference,
@@ -47,6 +49,32 @@ def random_problems_equal_one_process(rank, size, folder):
         expected = reference.scores(problem.matrix())
         for name in ("tp", "fp", "fn", "tn"):
             close(scores[name], expected[name])
+
+
+def curves_equal_one_process(rank, size, folder):
+    issued = dist.group.WORLD._get_sequence_number_for_group
+    for seed in range(25):
+        problem = curve_problem(seed)
+        metric, alone = problem.metric("cpu"), problem.metric("cpu")
+        metric.update(**problem.rows(slice(rank, None, size), device()))
+        before = issued()
+        close(counts_of(metric.compute()), counts_of(alone(**problem.arguments)))
+        assert issued() == before + 2
+
+
+def unlike_kinds_and_labels_are_one_error_everywhere(rank, size, folder):
+    for metric, says in (
+        ((PerClassCurves if rank else PerClassMetrics)(2), "curves is False on rank 0"),
+        (PerClassCurves(2, bins=512 if rank else 256), "bins is 256"),
+        (PerClassMetrics(labels=[0, 1 + rank], class_names=["a", "b"]), "labels is"),
+        (PerClassMetrics(2, group_names=[f"site {rank}"]), "group_names is"),
+    ):
+        with pytest.raises(ValueError, match=says):
+            metric.compute()
+    same = PerClassCurves(task="binary")
+    same.update(torch.linspace(0, 1, 50, device=device()), torch.arange(50) % 2)
+    with pytest.warns(AmbiguousInputWarning, match="same counts"):
+        same.compute()
 
 
 def compute_takes_two_collectives(rank, size, folder):

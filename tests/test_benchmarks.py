@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import check_gpu
+import comparison_trials
 import contenders
+import curves_speed
 import pytest
 import speed
 import workloads
@@ -63,3 +65,21 @@ def test_a_row_of_the_gpu_table(device):
     cells = check_gpu.row("Binary, small", device, rounds=1, compile=False)
     assert len(cells) == len(check_gpu.HEADER)
     assert (cells[3] != "-") == (device.type == "cuda")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("task", ["multiclass", "multilabel", "binary"])
+def test_the_exact_peers_for_curves_agree_with_scikit_learn(monkeypatch, task):
+    shape = (200,) if task == "binary" else (200, 3)
+    monkeypatch.setitem(curves_speed.ROWS, "tiny", (task, shape, 2, task == "multiclass"))
+    rows = list(curves_speed.rows("tiny", speed.torch.device("cpu"), rounds=1))
+    errors = [max(map(float, cells[4].split("/"))) for cells in rows]
+    assert max(errors[:3]) < 5e-3
+    assert len(errors) == 4
+
+
+def test_a_large_fall_is_found_in_a_trial():
+    assert (
+        comparison_trials.trial(*comparison_trials.independent(3, 64), 0.3, seed=0)[2:4]
+        == [True] * 2
+    )

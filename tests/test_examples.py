@@ -8,6 +8,8 @@ import subprocess
 import sys
 import threading
 
+import choose_threshold
+import compare_models
 import mnist
 import mnist_data
 import numpy as np
@@ -30,8 +32,21 @@ def test_the_default_run(tmp_path, capsys):
     assert scores.support.tolist() == [100] * 10
     assert printed.count("specificity") == 4
     assert str(scores) in printed
-    assert (tmp_path / "scores.png").stat().st_size
-    assert (tmp_path / "matrix.png").stat().st_size
+    assert printed.count("macro AUROC 0.99") == 3
+    for name in ("scores", "matrix", "history"):
+        assert (tmp_path / f"{name}.png").stat().st_size
+
+
+def test_choosing_a_threshold(capsys):
+    point, scores = choose_threshold.main()
+    assert point.recall >= 0.95
+    assert min(scores.sensitivity, scores.specificity) > 0.85
+    assert "sensitivity" in capsys.readouterr().out
+
+
+def test_comparing_two_models(capsys):
+    assert compare_models.main().regressed() == ["9"]
+    assert "Regressed: 9\nThe new model reads 9 as" in capsys.readouterr().out
 
 
 def test_the_full_set(tmp_path, data):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torchgen
 import yaml
+from curve_problems import curve_problem
 from helpers import INF, NAN, close, counted_on, counts_of, on_path
 from problems import EVERYTHING, seeded
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -160,7 +161,7 @@ def test_cuda_and_mps_have_a_kernel_for_every_operation():
             return func(*args, **kwargs or {})
 
     updates = [update_of(kind, 2**15 + 7, "meta")[0] for kind in MOST]
-    for problem in map(seeded, range(150)):
+    for problem in [*map(seeded, range(150)), *map(curve_problem, range(30))]:
         updates.append(
             functools.partial(problem.metric("meta").update, **problem.rows(EVERYTHING, "meta"))
         )

@@ -17,6 +17,9 @@ ALL = [
     cases.tensorboard_loop,
     cases.lightning_callback,
     cases.lightning_module_holds_the_metric,
+    cases.lightning_heads_and_training,
+    cases.lightning_logs_a_torch_metric,
+    cases.hugging_face_curves_and_language_models,
     cases.hugging_face_trainer,
     cases.hugging_face_ways_to_gather,
     cases.accelerate_loop,
@@ -116,6 +119,57 @@ def test_wrong_arguments_fail_before_training():
             build()
     with pytest.raises(ValueError, match="does not apply"):
         ComputeMetrics(3, use_weights=True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "says"),
+    [
+        ({}, {}, "a dict of them"),
+        ({"a/b": PerClassMetrics(2)}, {}, "ASCII letters"),
+        ({"preds": PerClassMetrics(2)}, {}, "argument of update"),
+        (PerClassMetrics(2), {"stages": ["fit"]}, "'train', 'val', 'test'"),
+        (PerClassMetrics(2), {"exclude": "O"}, "no class 'O'"),
+        (PerClassMetrics(2), {"names": "auroc"}, "no score 'auroc'"),
+        ({"a": PerClassMetrics(2)}, {"exclude": {"b": 0}}, "expected names from"),
+    ],
+)
+def test_a_wrong_callback_fails_before_training(metric, options, says):
+    with pytest.raises((ValueError, TypeError), match=says):
+        PerClassCallback(metric, **options)
+
+
+def test_the_training_stage_needs_predictions_and_says_when_it_resumed(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+
+    def fit(checkpoint=None, **changes):
+        callback = PerClassCallback(PerClassMetrics(3), stages="train")
+        saver = pl.callbacks.ModelCheckpoint(
+            tmp_path, "{step}", every_n_train_steps=2, save_top_k=-1
+        )
+        trainer = pl.Trainer(callbacks=[callback, saver], logger=False, **settings | changes)
+        trainer.fit(Echo(), DataLoader(cases.DATA, 16), ckpt_path=checkpoint)
+        return callback.scores["train"]
+
+    with pytest.raises(TypeError, match="beside 'loss'"):
+        fit(max_epochs=1)
+    Echo.training_step = lambda self, batch, index: (
+        None if index == 6 else {"loss": self.weight.sum(), "preds": batch[0], "target": batch[1]}
+    )
+    assert fit(max_epochs=1) == cases.expected(slice(96))
+    with pytest.warns(AmbiguousInputWarning, match="resumed at batch"):
+        assert fit(tmp_path / "step=2.ckpt", max_epochs=1).num_samples < 96
+
+
+def test_probabilities_are_not_silently_taken_for_logits():
+    from transformers import EvalPrediction
+
+    prediction = EvalPrediction(cases.LOGITS.softmax(1), cases.TARGET)
+    with pytest.warns(AmbiguousInputWarning, match="from_logits=False"):
+        ComputeMetrics(3, curves=True)(prediction)
+    logged = ComputeMetrics(3, curves=True, from_logits=False)(prediction)
+    close(logged["auroc/1"], reference.auroc(prediction.predictions[:, 1], cases.TARGET == 1), 1e-3)
+    with pytest.raises(ValueError, match="shift=True expects"):
+        ComputeMetrics(3, shift=True)(prediction)
 
 
 def test_a_failed_evaluation_does_not_leak_into_the_next():

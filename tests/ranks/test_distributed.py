@@ -12,6 +12,7 @@ from torch_perclass._ranks.sync import _device_for
 
 ANY_SIZE = [
     cases.random_problems_equal_one_process,
+    cases.curves_equal_one_process,
     cases.compute_takes_two_collectives,
     cases.compute_again_and_again,
     cases.ranks_without_data,
@@ -21,6 +22,7 @@ ANY_SIZE = [
 SEVERAL = [
     *ANY_SIZE,
     cases.different_options_are_one_error_everywhere,
+    cases.unlike_kinds_and_labels_are_one_error_everywhere,
     cases.resuming,
     cases.subgroups,
     cases.twins_warn,

@@ -133,7 +133,9 @@ def test_a_new_signed_score_needs_only_its_record(monkeypatch):
     def markedness(c):
         return c.tp / (c.tp + c.fp) - c.fn / (c.fn + c.tn)
 
-    score = Score("markedness", formula=lambda c: markedness(c.map(torch.Tensor.double)), range=(-1, 1))
+    score = Score(
+        "markedness", formula=lambda c: markedness(c.map(torch.Tensor.double)), range=(-1, 1)
+    )
     monkeypatch.setitem(CATALOGUE._scores, "markedness", score)
     scores = Scores.from_matrix([[10, 40], [40, 10]])
     low, high = scores.interval("macro/markedness")

@@ -60,6 +60,18 @@ def as_tensor(name: str, given: Any, from_text: FromText | None = None) -> Tenso
     return tensor.detach() if tensor.requires_grad else tensor
 
 
+def as_tensor_or_text(name: str, given: Any) -> Tensor | Array:
+    """As `as_tensor`, but strings stay an array of strings."""
+    texts = []
+
+    def keep(_: str, array: Array) -> Array:
+        texts.append(array)
+        return np.zeros(0)
+
+    tensor = as_tensor(name, given, keep)
+    return texts[0] if texts else tensor
+
+
 def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
     if isinstance(given, Tensor):
         if hasattr(given, "full_tensor"):

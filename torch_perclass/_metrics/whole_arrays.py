@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from .._counting.inputs import fit
-from .._counting.tensors import Array, as_array, as_tensor
+from .._counting.tensors import Array, as_array, as_tensor_or_text
 from .._results.scores import Scores
 from .._schema.ambiguity import warn
 from .._schema.faults import MISSING
@@ -53,19 +54,8 @@ def evaluate(
     return metric.compute(sync=False)
 
 
-def _read(name: str, given: Any) -> tuple[torch.Tensor, Array | None]:
-    """The argument as a tensor, and its strings if it has any; the tensor then has their shape."""
-    texts = []
-
-    def keep(_: str, array: Array) -> Array:
-        texts.append(array)
-        return np.zeros(array.shape, np.uint8)
-
-    return as_tensor(name, given, keep), texts[0] if texts else None
-
-
-def _values(numbers: torch.Tensor, texts: Array | None) -> Array:
-    return as_array(numbers) if texts is None else texts
+def _values(given: Tensor | Array) -> Array:
+    return as_array(given) if isinstance(given, Tensor) else given
 
 
 def _occurring(values: Array) -> set[Any]:
@@ -77,17 +67,20 @@ def _occurring(values: Array) -> set[Any]:
 
 
 def _classes(preds: Any, target: Any, mask: Any, options: dict[str, Any]) -> dict[str, Any]:
-    (preds, pred_texts), (target, target_texts) = _read("preds", preds), _read("target", target)
-    task, floats = options.get("task", "multiclass"), preds.is_floating_point()
+    preds, target = as_tensor_or_text("preds", preds), as_tensor_or_text("target", target)
+    task, floats = (
+        options.get("task", "multiclass"),
+        isinstance(preds, Tensor) and preds.is_floating_point(),
+    )
     axis = options.get("class_dim", 1) % preds.ndim if preds.ndim > 1 else 0
     width = preds.shape[axis] if preds.ndim else 1
     if task == "multilabel":
         return {"num_classes": width}
     ranked = task != "binary" and floats and preds.ndim > 1 and width > 1
-    if ranked and target_texts is None:
+    if ranked and isinstance(target, Tensor):
         return {"num_classes": width}
 
-    true, ignore = _values(target, target_texts), options.get("ignore_index")
+    true, ignore = _values(target), options.get("ignore_index")
     live = (
         np.ones(true.shape, bool) if mask is None else as_array(fit("mask", mask, true.shape)) != 0
     )
@@ -95,8 +88,8 @@ def _classes(preds: Any, target: Any, mask: Any, options: dict[str, Any]) -> dic
     if ignore is not None:
         live = live & (true != (str(ignore) if true.dtype.kind == "U" else ignore))
     found, scores = _occurring(true[live]), ranked or (task == "binary" and floats)
-    if not scores and preds.numel() == true.size:
-        found |= _occurring(_values(preds, pred_texts).reshape(true.shape)[live])
+    if not scores and math.prod(preds.shape) == true.size:
+        found |= _occurring(_values(preds).reshape(true.shape)[live])
 
     if len(set(map(type, found))) > 1:
         raise TypeError(
@@ -112,7 +105,7 @@ def _classes(preds: Any, target: Any, mask: Any, options: dict[str, Any]) -> dic
             f"{len(labels)} label(s) occur, {labels!r:.80}; expected {expected}. Pass labels=[...] "
             "with all classes in order, and a value that is no class as ignore_index."
         )
-    if scores and target_texts is not None:
+    if scores and not isinstance(target, Tensor):
         warn(
             f"The scores are taken to belong to the labels in sorted order, {labels!r:.60}, as "
             "in scikit-learn. Pass labels=[...] to say which order they have."
@@ -122,10 +115,10 @@ def _classes(preds: Any, target: Any, mask: Any, options: dict[str, Any]) -> dic
 
 def _groups(given: Any) -> tuple[Any, dict[str, Any]]:
     """The groups as `update` will take them, and the option that they need."""
-    numbers, texts = _read("group", given)
-    found = sorted(_occurring(values := _values(numbers, texts)))
+    given = as_tensor_or_text("group", given)
+    found = sorted(_occurring(values := _values(given)))
     if found == list(range(len(found))):
         return given, {"num_groups": max(1, len(found))}
-    if texts is None:
+    if isinstance(given, Tensor):
         given = np.where(np.isin(values, found), np.searchsorted(found, values), -1)
     return given, {"group_names": [str(name) for name in found]}

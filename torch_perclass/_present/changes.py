@@ -37,10 +37,7 @@ def report(paired: Paired, request: Request, by: str, changed_only: bool) -> str
     names = labels(view.classes, [view.classes.indices[position] for _, position in shown], room)
     notes = [
         ("Paired over", [f"{paired.groups:,} groups"]),
-        (
-            "The p-value of a class allows for",
-            [f"all {len(view.classes.indices):,} classes; its interval does not"] * bool(shown),
-        ),
+        ("Adjusted for the number of classes", ["the p-values", "not the intervals"] * bool(shown)),
         unlike(view, paired.old),
     ]
     page = Page(

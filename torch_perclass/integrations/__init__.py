@@ -1,1 +1,1 @@
-"""Entry points for frameworks: `integrations.lightning` and `integrations.transformers`."""
+"""Entry points for frameworks: `lightning`, `torchmetrics` and `transformers`."""

@@ -1,0 +1,43 @@
+"""Screen for breast cancer: pick the threshold for 95% sensitivity, and test it on other patients.
+
+The data is the Breast Cancer Wisconsin (Diagnostic) set of Wolberg, Street and Mangasarian.
+"""
+
+import torch
+from sklearn.datasets import load_breast_cancer
+from torch import nn
+
+from torch_perclass import PerClassCurves, PerClassMetrics
+
+
+def main():
+    torch.manual_seed(0)
+    inputs, benign = map(torch.tensor, load_breast_cancer(return_X_y=True))
+    inputs, malignant = inputs.float(), 1 - benign
+    train, val, test = torch.randperm(len(inputs)).chunk(3)
+    inputs = (inputs - inputs[train].mean(0)) / inputs[train].std(0)
+
+    model = nn.Sequential(nn.Linear(30, 8), nn.ReLU(), nn.Linear(8, 1), nn.Flatten(0))
+    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=0.01)
+    for _ in range(200):
+        loss = nn.functional.binary_cross_entropy_with_logits(
+            model(inputs[train]), malignant[train].float()
+        )
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    options = {"task": "binary", "from_logits": True, "class_names": ["benign", "malignant"]}
+    curves = PerClassCurves(**options)(model(inputs[val]), malignant[val])
+    point = curves.at(recall=0.95)
+    print(f"Validation\n{curves.report(intervals=True)}\n\n{point}\n")
+
+    # The point looks too good on the patients that chose it, so report it on others.
+    metric = PerClassMetrics(threshold=point.threshold, **options)
+    scores = metric(model(inputs[test]), malignant[test]).select("malignant")
+    print(f"Test\n{scores.report(['sensitivity', 'specificity', 'support'], intervals=True)}")
+    return point, scores
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""What the integrations log of each result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._results.result import view_of
+from .._results.scores import USUAL
+
+
+def without(result: Any, exclude: Any) -> Any:
+    """Binary curves have no classes to exclude."""
+    return result if exclude is None or view_of(result).scalar else result.exclude(exclude)
+
+
+def values(result: Any, names: list[str], prefix: str, per_class: bool) -> dict[str, float]:
+    """Those of the names that this kind of result has, or its usual ones if it has none of them."""
+    own = [name for name in names if name in view_of(result).catalogue]
+    options = {"prefix": prefix, "per_class": per_class} | ({"names": own} if own else {})
+    return dict(result.to_dict(**options))
+
+
+def check_names(empty: Sequence[Any], names: list[str]) -> None:
+    """What cannot be logged fails now, and not after an epoch of training."""
+    for name in [] if tuple(names) == USUAL else names:
+        for result in [x for x in empty if name in view_of(x).catalogue] or empty:
+            result[name]
