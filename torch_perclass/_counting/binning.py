@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._schema.bins import LARGEST_LOGIT
 from .._schema.counts import widest_float
 from .._schema.layout import CurvesLayout
 from .._schema.options import Options
@@ -13,8 +14,6 @@ from .batch import Batch
 from .constants import Constants
 from .decisions import Reasons, best_class, place_of, score_faults, true_class
 from .tensors import widen
-
-_LARGEST_LOGIT = 1e30  # stands for an infinite one, so that differences of logits are never NaN
 
 
 def judge(batch: Batch, options: Options) -> tuple[Tensor, Reasons]:
@@ -38,7 +37,8 @@ def by_bins(
         scores = widen(batch.preds)
     else:
         scores = batch.preds.movedim(batch.axis, -1)
-        scores, top = log_odds(scores) if options.from_logits else _with_top(widen(scores))
+        top = scores.max(-1, keepdim=True).indices
+        scores = log_odds(scores, top) if options.from_logits else widen(scores)
     if eager_cpu and cpu_bins.serves(layout.bins, scores):
         bins = torch.from_numpy(cpu_bins.find(layout.bins, scores.numpy(force=True)))
     else:
@@ -57,23 +57,18 @@ def by_bins(
     return place_of(cell, reasons), bins
 
 
-def _with_top(scores: Tensor) -> tuple[Tensor, Tensor]:
-    return scores, scores.max(-1, keepdim=True).indices
-
-
-def log_odds(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """Each class's logit against all the others together, and the top class.
+def log_odds(logits: Tensor, top: Tensor) -> Tensor:
+    """Each class's logit against all the others together. `top` is the index of the highest.
 
     Unlike a softmax, it does not saturate. It is worked out in float64 and then rounded, so that
     the order of the sums, which may depend on the shape of the batch, does not move a score.
     """
-    wide = logits.to(widest_float(logits.device)).clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
-    highest, top = wide.max(-1, keepdim=True)
-    others = wide.scatter(-1, top, -torch.inf)
+    wide = logits.to(widest_float(logits.device)).clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+    highest, others = wide.gather(-1, top), wide.scatter(-1, top, -torch.inf)
     second = others.amax(-1, keepdim=True)
     # Shares of the runner-up, so that their sum is at least 1 however far the top class leads.
     shares = others.sub_(second).exp_()
     total, lead = shares.sum(-1, keepdim=True), highest - second
     rest = shares.neg_().add_(total).mul_(lead.neg().exp_()).log1p_()
     odds = wide.sub_(highest).sub_(rest).scatter_(-1, top, lead - total.log())
-    return odds.float(), top
+    return odds.float()

@@ -15,8 +15,16 @@ import torch
 from torch import Tensor
 
 from .._schema.faults import OVERSHOOT
-from .._schema.layout import COUNTED, IGNORED, Layout, MatrixLayout, MultilabelLayout
-from . import cpu_histogram
+from .._schema.layout import (
+    COUNTED,
+    IGNORED,
+    TALLIES,
+    CurvesLayout,
+    Layout,
+    MatrixLayout,
+    MultilabelLayout,
+)
+from . import cpu_bins, cpu_histogram
 from .batch import Batch
 from .cpu_argmax import argmax, top_k
 from .state import State, Steps
@@ -33,32 +41,32 @@ from .tuning import (
 def count(state: State, batch: Batch) -> Steps | None:
     preds, labels, axis, keep, _, group, _ = batch
     layout, kind, options = state.layout, type(state.layout), state.layout.options
-    if options.use_weights or options.curves:
+    if options.use_weights:
         return None
     groups = None if group is None else _large_groups(group, labels.numel(), layout.groups)
     if group is not None and groups is None:
         return None
     if options.ignored_code and abs(options.ignored_code) >= 2**24:  # NumPy might round it
         return None
-    target = as_array(labels)
-    if axis is not None:
-        if target.ndim == preds.ndim:  # soft targets
-            return None
-        # NaN gives -1, so the range check finds it.
-        k = options.top_k
-        pred = argmax(preds, axis) if k == 1 else top_k(preds, axis, target, k)
-    elif options.task.thresholded and preds.is_floating_point():
-        pred = _threshold(as_array(preds), state.constants.cutoffs.numpy(), options.from_logits)
-    else:
-        pred = as_array(preds)
-
-    mask = None
+    if axis is not None and labels.ndim == preds.ndim:  # soft targets
+        return None
+    target, mask = as_array(labels), None
     if keep is not None:
         given = as_array(keep)
         mask = given.astype(bool, copy=False)
         if given is not mask and (given != mask).any():
             return None
         mask = mask if mask.shape == target.shape else np.broadcast_to(mask, target.shape)
+    if type(layout) is CurvesLayout:
+        return _count_scores(layout, *state.arrays(0), batch, target, mask)
+
+    if axis is not None:  # NaN gives -1, so the range check finds it
+        k = options.top_k
+        pred = argmax(preds, axis) if k == 1 else top_k(preds, axis, target, k)
+    elif options.task.thresholded and preds.is_floating_point():
+        pred = _threshold(as_array(preds), state.constants.cutoffs.numpy(), options.from_logits)
+    else:
+        pred = as_array(preds)
 
     counter = _count_multilabel if kind is MultilabelLayout else _count_many
     if kind is MatrixLayout and target.size <= FEW_SAMPLES:
@@ -96,13 +104,18 @@ def _large_groups(group: Tensor, samples: int, limit: int) -> dict[int, Any] | N
 def _threshold(scores: Array, cutoffs: Array, from_logits: bool) -> Array:
     """Labels from scores, with 2, which is out of range, for an invalid one."""
     pred = np.asarray(scores > cutoffs.astype(scores.dtype))
-    low, high = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
-    if scores.item(scores.argmax()) <= high and (
-        from_logits or scores.item(scores.argmin()) >= low
-    ):
+    if _are_valid(scores, from_logits):
         return pred
+    low, high = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
     low, high = np.array([low, high], scores.dtype)
     return np.where((scores >= low) & (scores <= high), pred, np.uint8(2))
+
+
+def _are_valid(scores: Array, from_logits: bool) -> bool:
+    highest: float = scores.item(scores.argmax())  # or the first NaN
+    if from_logits:
+        return highest == highest
+    return highest <= 1 + OVERSHOOT and bool(scores.item(scores.argmin()) >= -OVERSHOOT)
 
 
 def _live(target: Array, mask: Array | None, ignore: int | None) -> tuple[Array | None, int]:
@@ -276,3 +289,41 @@ def _count_multilabel(
     tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
     found = np.append(tables, (wrong_rows, rows - wrong_rows))
     return _with_tallies(partial(np.add, cells, found, cells), tallies, rows, ignored)
+
+
+def _count_scores(
+    layout: CurvesLayout,
+    tallies: Array,
+    cells: Array,
+    batch: Batch,
+    target: Array,
+    mask: Array | None,
+) -> Steps | None:
+    """One block of curves, in few calls. Multilabel blocks are large enough without that."""
+    options, size = layout.options, len(layout.bins)
+    if options.task.multilabel or not cpu_bins.serves(layout.bins, batch.preds):
+        return None
+    scores = as_array(batch.preds)
+    scores = (
+        scores[..., None] if batch.axis is None else np.rollaxis(scores, batch.axis, scores.ndim)
+    )
+    live, ignored = _live(target, mask, options.ignored_code)
+    if live is not None:
+        scores, target = scores[live], target[live]
+    scores, own = scores.reshape(target.size, scores.shape[-1]), np.empty(target.size, np.intp)
+    if not (own.size and _are_valid(scores, options.from_logits)):
+        return None
+    if not _narrow(target.reshape(-1), options.num_labels, None, own):
+        return None
+
+    if batch.axis is None:
+        index = cpu_bins.find(layout.bins, scores)[:, 0] + own * size
+    else:
+        top, rows = scores.argmax(1), np.arange(len(own))
+        scores = cpu_bins.log_odds(scores, top) if options.from_logits else scores
+        bins = cpu_bins.find(layout.bins, scores)
+        top_cells = bins[rows, top] + (top == own) * size
+        bins[rows, own] += size
+        start = layout.offsets["histograms"] - TALLIES
+        index = np.append(bins + np.arange(start, len(cells), 2 * size), top_cells)
+    return _with_tallies(partial(np.add.at, cells, index, 1), tallies, len(own), ignored)

@@ -1,4 +1,4 @@
-"""`bucketize` for eager CPU tensors. A binary search is slow, and a float's bits tell its bin."""
+"""`binning` in NumPy. A binary search is slow on the CPU, and a float's bits tell its bin."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._schema.bins import ABOVE_HALF, BELOW_HALF, MAGNITUDES, Bins
+from .._schema.bins import ABOVE_HALF, BELOW_HALF, LARGEST_LOGIT, MAGNITUDES, Bins
 from .tensors import Array
+from .tuning import LONG_ROW
 
 
 def serves(bins: Bins, scores: Tensor) -> bool:
-    return scores.dtype == torch.float32 and scores.ndim > 0 and not bins.even
+    return scores.dtype != torch.float64 and scores.ndim > 0 and not bins.even
 
 
 def find(bins: Bins, scores: Array) -> Array:
@@ -40,6 +41,22 @@ def find(bins: Bins, scores: Array) -> Array:
         below += scores > -np.inf
     found: Array = below
     return found
+
+
+def log_odds(logits: Array, top: Array) -> Array:
+    """As `binning.log_odds`, for rows of logits."""
+    # Short rows would waste the vector loops, so each class becomes a long one.
+    wide = logits.T.astype(np.float64, order="C" if logits.shape[1] < LONG_ROW else "K")
+    np.maximum(np.minimum(wide, LARGEST_LOGIT, out=wide), -LARGEST_LOGIT, out=wide)
+    at = top, np.arange(len(top))
+    highest, wide[at] = wide[at], -np.inf
+    second = wide.max(0)
+    shares = np.exp(wide - second)
+    total, lead = shares.sum(0), highest - second
+    wide -= highest
+    wide -= np.log1p((total - shares) * np.exp(-lead))
+    wide[at] = lead - np.log(total)
+    return wide.T.astype(np.float32)
 
 
 def _bits(exponent: int) -> int:

@@ -27,25 +27,30 @@ def count(state: State, batch: Batch) -> None:
     eager_cpu = _can_read_back(state)
     if not eager_cpu and batch.target.device != state.device:
         count_and_keep(state, batch)
-    elif state.layout.options.curves:
-        _count_in_blocks(state, batch, eager_cpu)
-    elif eager_cpu and (steps := cpu.count(state, _indices(state, batch))) is not None:
+    elif state.layout.options.curves and not torch.compiler.is_compiling():
+        for block in _blocks(state, batch, eager_cpu):
+            _count_whole(state, block, eager_cpu)
+    else:
+        _count_whole(state, batch, eager_cpu)
+
+
+def _count_whole(state: State, batch: Batch, eager_cpu: bool) -> None:
+    if eager_cpu and (steps := cpu.count(state, _indices(state, batch))) is not None:
         commit(steps)
     else:
         state.add_all(device.additions(state, _decide(state, batch), not state.derives_samples))
 
 
-def _count_in_blocks(state: State, batch: Batch, eager_cpu: bool) -> None:
-    """Every score is an addition of its own, so a whole batch would take many times its memory."""
-    options, blocks = state.layout.options, [batch]
-    limit = CPU_SCORE_BLOCK if state.counts.is_cpu else SCORE_BLOCK
-    if not torch.compiler.is_compiling() and batch.preds.numel() > limit:
-        blocks = list(batch.blocks(limit, options.task.multilabel))
-    if len(blocks) > 1 and eager_cpu and options.on_invalid == "raise":  # before any is counted
+def _blocks(state: State, batch: Batch, eager_cpu: bool) -> list[Batch]:
+    """Each score of curves is an addition, so a whole batch would take many times its memory."""
+    options, limit = state.layout.options, CPU_SCORE_BLOCK if state.counts.is_cpu else SCORE_BLOCK
+    if batch.preds.numel() <= limit:
+        return [batch]
+    blocks = list(batch.blocks(limit, options.task.multilabel))
+    if eager_cpu and options.on_invalid == "raise":  # before any block is counted
         if any(decisions.tally_faults(_judge(state, block)) for block in blocks):
             decisions.refuse_invalid(batch, _judge(state, batch), options)
-    for block in blocks:
-        state.add_all(device.additions(state, _decide(state, block, len(blocks) == 1), True))
+    return blocks
 
 
 def _judge(state: State, batch: Batch) -> Verdict:
@@ -83,7 +88,7 @@ def _can_read_back(state: State) -> bool:
     return not (state.lean or torch.compiler.is_compiling())
 
 
-def _decide(state: State, given: Batch, check: bool = True) -> Verdict:
+def _decide(state: State, given: Batch) -> Verdict:
     if forced == "cpu":
         raise RuntimeError("The CPU path was forced, but it declined this batch.")
     eager_cpu, layout, constants = _can_read_back(state), state.layout, state.constants
@@ -96,7 +101,7 @@ def _decide(state: State, given: Batch, check: bool = True) -> Verdict:
         best = cpu_argmax.best_class if eager_cpu else decisions.best_class
         place, pred = decisions.by_rules(batch, layout, constants, best)
     verdict = decisions.finish(batch, layout, place, pred)
-    if check and eager_cpu and layout.options.on_invalid == "raise":
+    if eager_cpu and layout.options.on_invalid == "raise":
         decisions.refuse_invalid(given, verdict, layout.options)
     return verdict
 

@@ -57,7 +57,8 @@ def plot_precision_recall(view: CurvesView, max_classes: int | None, ax: Axes | 
             text,
             drawstyle="steps-pre",
         )
-    ax.set(xlim=(0, 1.01), ylim=(0, 1.01), xlabel="recall", ylabel="precision")
+    top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
+    ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
     _finish(ax, title, "class (average precision)")
     return figure
 

@@ -19,6 +19,7 @@ from .options import Options
 # The powers of two between which the edges lie. Each kind has 64 octaves in all.
 BELOW_HALF, ABOVE_HALF = (-41, -1), (-25, -1)  # of p, and of 1 - p
 MAGNITUDES = (-16, 16)  # of logits, on either side of 0
+LARGEST_LOGIT = 1e30  # stands for an infinite one, so that a difference of logits is never NaN
 
 _EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
 _EDGE_BITS = 15  # the most significant bits that an edge has

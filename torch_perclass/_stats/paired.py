@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from .._schema.counts import Counts
-from .intervals import Request, chunks, class_chunks, percentiles
+from .intervals import Request, chunks, class_chunks, normal_quantile, percentiles
 from .scores_view import ScoresView
 from .tables import Tables
 from .view import Bounds
@@ -98,7 +98,17 @@ class Paired:
         drawn = self._changes(name, self._resamples, positions)
         found = torch.cat([percentiles(values, self.request.level) for values in drawn], 1)
         low, high = found.reshape(2, *estimate.shape)
-        return low.minimum(estimate), high.maximum(estimate)
+        # A few groups understate their own spread. So the interval is stretched from the normal
+        # quantile to Student's t, which is taken from its series in 1 / (degrees of freedom).
+        z, free = normal_quantile(self.request.level), self.groups - 1
+        t_over_z = 1 + (z**2 + 1) / (4 * free) + (5 * z**4 + 16 * z**2 + 3) / (96 * free**2)
+        stretch = t_over_z * math.sqrt(self.groups / free)
+        below, above = (estimate - low).clamp(min=0), (high - estimate).clamp(min=0)
+        score = self.new.catalogue.parse(name)[1]
+        most = math.inf if score.kind == "count" else score.range[1] - score.range[0]
+        return (estimate - stretch * below).clamp(min=-most), (estimate + stretch * above).clamp(
+            max=most
+        )
 
     def p_value(self, name: str) -> Tensor:
         """Single-step max-T (Westfall and Young), which for a single value is the plain test."""
