@@ -7,7 +7,13 @@ from pathlib import Path
 
 import pytest
 
-MODULES = ["", ".reference", ".integrations.lightning", ".integrations.transformers"]
+MODULES = [
+    "",
+    ".reference",
+    ".integrations.lightning",
+    ".integrations.transformers",
+    ".integrations.torchmetrics",
+]
 RELEASES = sorted((Path(__file__).parent / "stored").glob("api-*.json"))
 
 
@@ -29,18 +35,25 @@ def members(cls):
     return {name: getattr(cls, name) for name in sorted(names)}
 
 
-def surface():
-    """The parameters of every public name, and of the members of the classes among them."""
+def public_things():
+    """Every public name, and the members of the classes among them."""
     package = importlib.import_module("torch_perclass")
-    things = {"Scores.macro()": type(package.Scores.from_matrix([[1, 0], [0, 1]]).macro)}
+    curves = package.PerClassCurves(2).compute()
+    returned = {"Scores.macro()": type(package.PerClassMetrics(2).compute().macro)}
+    returned |= {"Curves.macro()": type(curves.macro), "Curves.at()": type(curves.best())}
+    things = dict(returned)
     for path in MODULES:
         module = importlib.import_module(f"torch_perclass{path}")
         things |= {f"{path}.{name}".lstrip("."): getattr(module, name) for name in module.__all__}
     for name, thing in list(things.items()):
         if inspect.isclass(thing):
             things |= {f"{name}.{member}": value for member, value in members(thing).items()}
-    del things["Scores.macro()"]  # users get an average, and never build one
-    return {name: parameters(thing) for name, thing in things.items()}
+    # Users get those that are returned, and never build one.
+    return {name: thing for name, thing in things.items() if name not in returned}
+
+
+def surface():
+    return {name: parameters(thing) for name, thing in public_things().items()}
 
 
 def breaks(released, today):

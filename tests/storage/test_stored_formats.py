@@ -10,7 +10,7 @@ import torch
 from helpers import ROOT, close, count
 from measure import peak_bytes
 
-from torch_perclass import InvalidInputError, PerClassMetrics, Scores, padding_mask
+from torch_perclass import InvalidInputError, PerClassCurves, PerClassMetrics, Scores, padding_mask
 from torch_perclass._schema.layout import TALLY_NAMES
 from torch_perclass._schema.options import Options
 from torch_perclass._storage import formats
@@ -122,6 +122,8 @@ def test_new_pickles_carry_a_version_and_name_public_paths_only(stored):
     scores = result("margins")
     things = [scores, scores.macro, scores.groups, scores.plot(), *stored("average")]
     things += map(stored, ("callback", "compute-metrics", "error", "functions"))
+    curves = PerClassCurves(2)([[0.2, 0.8]], [1])
+    things += [curves, curves.macro, curves.best(), scores.compare(scores), PerClassCurves(2)]
     texts = {x for _, x, _ in pickletools.genops(pickle.dumps(things)) if isinstance(x, str)}
     assert "version" in texts
     assert [text for text in texts if "torch_perclass._" in text] == []
@@ -235,3 +237,48 @@ def test_compact_json_costs_what_it_holds_not_what_it_claims():
         assert old in text
         with pytest.raises(ValueError, match="damaged"):
             Scores.from_json(text.replace(old, new))
+
+
+def test_compact_json_of_a_weighted_matrix_has_its_scores():
+    scores = Scores.from_matrix([[1.5, 0.5], [0, 2]])
+    close(Scores.from_json(scores.to_json(compact=True)).recall, [0.75, 1])
+
+
+VERSION_2 = {
+    "labels": (
+        lambda: PerClassMetrics(labels=[7, -1, 3], group_names=["day", "夜"], ignore_index=0),
+        {"preds": [7, 3, 3, 7], "target": [7, -1, 3, 0], "group": ["day", "夜", "夜", "day"]},
+    ),
+    "curves": (
+        lambda: PerClassCurves(labels=["a", "b", "c"], from_logits=True, bins=256),
+        {"preds": [[2.0, 0, -1], [0.5, 3, 1], [1, 1, 0]], "target": ["a", "c", "b"]},
+    ),
+    "ranges": (
+        lambda: PerClassCurves(
+            3, task="multilabel", score_range=(-1, 9), bins=300, use_weights=True
+        ),
+        {
+            "preds": [[2.0, 0, -4], [0.5, 30, 1]],
+            "target": [[1, 0, 1], [0, 1, 0]],
+            "sample_weight": [1, 0.5],
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", VERSION_2)
+def test_version_2_opens_whole(kind):
+    build, batch = VERSION_2[kind]
+    expected = build()(**batch)
+    part = expected.exclude(0)
+    assert type(part).from_json((STORED / f"{kind}-v2.json").read_bytes()) == part
+
+    metric = build()
+    metric.load_state_dict(torch.load(STORED / f"{kind}-v2.pt", weights_only=True))
+    assert metric.compute() == expected
+
+    metric, result, derived = pickle.loads((STORED / f"{kind}-v2.pickle").read_bytes())
+    metric.update(**batch)
+    assert (result, metric.compute()) == (part, expected + expected)
+    again = part.compare(part) if kind == "labels" else part.at(recall=0.5)
+    assert str(derived) == str(again)

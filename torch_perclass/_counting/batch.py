@@ -26,15 +26,14 @@ class Batch(NamedTuple):
     group: Tensor | None = None
     unknown: tuple[Any, ...] = ()  # the strings that are no label, for an error to show
 
-    @property
-    def soft(self) -> bool:
+    def is_soft(self) -> bool:
         """Whether the target has the class axis too."""
         return self.axis is not None and self.target.ndim == self.preds.ndim
 
     def label_arguments(self, thresholded: bool) -> list[str]:
         """Which of preds and target hold labels, and not scores."""
         scores = self.axis is not None or (thresholded and self.preds.is_floating_point())
-        return ["preds"] * (not scores) + ["target"] * (not self.soft)
+        return ["preds"] * (not scores) + ["target"] * (not self.is_soft())
 
     def blocks(self, limit: int, multilabel: bool) -> Iterator[Batch]:
         """Views of whole samples, or rows, with about `limit` scores each. There are no groups."""
@@ -42,7 +41,7 @@ class Batch(NamedTuple):
         if axis is not None:
             preds, target = (
                 preds.movedim(axis, -1),
-                target.movedim(axis, -1) if self.soft else target,
+                target.movedim(axis, -1) if self.is_soft() else target,
             )
         entries = preds.shape if axis is None else preds.shape[:-1]
         mask, weight = (x if x is None else x.expand(entries) for x in (self.mask, self.weight))

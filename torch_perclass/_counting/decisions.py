@@ -96,7 +96,7 @@ def finish(batch: Batch, layout: Layout, place: Tensor, pred: Tensor | None) -> 
 
 def true_class(batch: Batch, options: Options, best: BestClass, reasons: Reasons) -> Tensor:
     """The target as int32, in range whatever it was. `ignore_index` outranks any fault."""
-    if not batch.soft:
+    if not batch.is_soft():
         if (ignored := equals(batch.target, options.ignored_code)) is not None:
             reasons.append((IGNORED, ignored))
         faults = Fault.TARGET_FRACTION, Fault.TARGET_RANGE

@@ -59,7 +59,7 @@ def _with_keywords(
         group = None if group is None else fit("group", group, rows)[..., None]
     else:
         samples: Shape = batch.target.shape
-        if batch.axis is not None and batch.soft:
+        if batch.axis is not None and batch.is_soft():
             samples = _without(samples, batch.axis)
         mask = None if mask is None else fit("mask", mask, samples, target.shape)
         weight = None if weight is None else fit("sample_weight", weight, samples, target.shape)

@@ -71,7 +71,7 @@ class Lookup:
     def places(self, batch: Batch) -> Tensor | None:
         """None for what has no row or column: soft targets, and uint64 past the range of int64."""
         preds, target, axis = batch[:3]
-        if batch.soft or torch.uint64 in (preds.dtype, target.dtype):
+        if batch.is_soft() or torch.uint64 in (preds.dtype, target.dtype):
             return None
         # All is flattened, since torch would read a 0-d index back.
         if axis is None and not (self._thresholded and preds.is_floating_point()):

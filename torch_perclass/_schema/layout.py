@@ -192,7 +192,7 @@ class MatrixLayout(Layout):
     def sparse_pairs(self, sparse: Sparse) -> Pairs:
         """Tallies become pairs with an amount of 0, since picking them out would wait for a GPU."""
         cell, classes = sparse.slots % self.width - TALLIES, self.options.num_classes
-        amount, cell = sparse.amounts * (cell >= 0), cell.clamp(min=0)
+        amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
         return Pairs(cell // classes, cell % classes, amount)
 
     def sparse_class_counts(self, sparse: Sparse) -> Counts:
