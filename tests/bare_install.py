@@ -15,10 +15,16 @@ def main():
     scores = torch_perclass.PerClassMetrics(2)([0, 1, 1], [0, 0, 1])
     assert scores.matrix.tolist() == reference.confusion_matrix([0, 1, 1], [0, 0, 1], 2).tolist()
     assert "0.667" in scores.report(intervals=True)
-    assert ComputeMetrics(2).scores is None
+    assert ComputeMetrics(2, curves=True).scores is None
+    assert torch_perclass.PerClassCurves(task="binary")([0.2, 0.7], [0, 1]).best().f1 == 1
+    grouped = torch_perclass.evaluate(preds=["a", "b"], target=["a", "a"], group=[0, 1])
+    assert "too few" in str(grouped.compare(grouped))
     for extra, use in {
         "[plot]": scores.plot,
         "[lightning]": lambda: importlib.import_module("torch_perclass.integrations.lightning"),
+        "[torchmetrics]": lambda: importlib.import_module(
+            "torch_perclass.integrations.torchmetrics"
+        ),
     }.items():
         message = "no error"
         try:

@@ -262,7 +262,7 @@ def lightning_heads_and_training(rank, size, folder):
 
 
 def lightning_logs_a_torch_metric(rank, size, folder):
-    from torchmetrics import MetricCollection
+    from torchmetrics import Accuracy, MetricCollection
 
     from torch_perclass.integrations.torchmetrics import TorchMetric
 
@@ -302,6 +302,10 @@ def lightning_logs_a_torch_metric(rank, size, folder):
         before = issued()
         assert model.accuracy.compute() == expected().accuracy
         assert issued() == before + 2
+        theirs, rows = Accuracy("multiclass", num_classes=3), list(DistributedSampler(DATA))
+        theirs.update(LOGITS[rows], TARGET[rows])
+        with theirs.sync_context():  # as the README says, it counts the padding
+            assert theirs.tp + theirs.fn == 102
         if rank == 0:  # the other rank must not answer from a cache
             model.accuracy.update([0], [0])
         assert model.accuracy.compute() > expected().accuracy

@@ -8,6 +8,7 @@ import check_gpu
 import comparison_trials
 import contenders
 import curves_speed
+import operations
 import pytest
 import speed
 import workloads
@@ -83,3 +84,9 @@ def test_a_large_fall_is_found_in_a_trial():
         comparison_trials.trial(*comparison_trials.independent(3, 64), 0.3, seed=0)[2:4]
         == [True] * 2
     )
+
+
+def test_the_table_of_operations_shows_who_waits(capsys):
+    operations.print_table(["Small batch"])
+    ours, torchmetrics = capsys.readouterr().out.splitlines()[-1].split(" | ")[1:3]
+    assert int(ours.split(" / ")[1]) == 0 < int(torchmetrics.split(" / ")[1])

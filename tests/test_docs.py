@@ -13,11 +13,10 @@ import torchmetrics.functional.classification as tm
 from helpers import NAN, ROOT, close
 from sklearn import metrics as sk
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from test_public_api import members
+from test_public_api import public_things
 
 import torch_perclass
-from torch_perclass import PerClassMetrics, reference
-from torch_perclass.integrations import lightning, transformers
+from torch_perclass import PerClassCurves, PerClassMetrics, reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
@@ -46,7 +45,7 @@ def test_links(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", TEXT[target], re.MULTILINE)
-            assert anchor in [h.lower().replace(",", "").replace(" ", "-") for h in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def table_rows(columns):
@@ -61,7 +60,12 @@ def table_rows(columns):
 def test_the_same_numbers_as_the_other_libraries(device, row):
     p, t = torch.randint(4, (2, 300), generator=torch.Generator().manual_seed(0))
     scores = PerClassMetrics(4, device=device)(p, t)
+    x = (torch.randn(300, 4, generator=torch.Generator().manual_seed(0)) + torch.eye(4)[t]).softmax(
+        1
+    )
     names = {
+        "x": x,
+        "c": PerClassCurves(4, device=device)(x, t),
         "tm": tm,
         "sk": sk,
         "p": p,
@@ -71,28 +75,47 @@ def test_the_same_numbers_as_the_other_libraries(device, row):
         "PerClassMetrics": PerClassMetrics,
     }
     for theirs in filter(None, row[:2]):
-        close(eval(row[2], names), eval(theirs, names), 1e-6)
+        close(eval(row[2], names), eval(theirs, names), 5e-3 if row[2].startswith("c.") else 1e-6)
 
 
 @pytest.mark.parametrize("row", table_rows(5), ids=lambda row: row[0][:30])
 def test_the_deliberate_differences(row):
     warnings.simplefilter("ignore")
-    names = {"tm": tm, "sk": sk, "M": PerClassMetrics, "T": torch.tensor, "nan": NAN}
+    names = {
+        "tm": tm,
+        "sk": sk,
+        "M": PerClassMetrics,
+        "K": PerClassCurves,
+        "T": torch.tensor,
+        "nan": NAN,
+    }
     for call, value in (row[1:3], row[3:5]):
         close(float(eval(call, names)), float(value), 1e-6, call)
 
 
-def public_things():
-    modules = (torch_perclass, reference, lightning, transformers)
-    things = {n: getattr(m, n) for m in modules for n in m.__all__ if n != "__version__"}
-    for name, thing in list(things.items()):
-        things |= (
-            {f"{name}.{n}": x for n, x in members(thing).items()} if inspect.isclass(thing) else {}
-        )
-    return things | {"reference": reference}
+PUBLIC = {name: thing for name, thing in public_things().items() if name != "__version__"}
+PUBLIC["reference"] = reference
 
 
-PUBLIC = public_things()
+def listed_as(name, thing):
+    """The start of its row on the page of all names. None for hooks and for repeats."""
+    owner, _, member = name.rpartition(".")
+    shared = owner.endswith("()") and thing is getattr(torch_perclass.Scores, member, None)
+    if shared or name == "reference" or re.match("on_|setup$|extra_repr$", member):
+        return None
+    name = name.replace(".macro()", ".macro").replace("Curves.at().", "point.")
+    name = re.sub(r"integrations\.\w+\.", "", name)
+    if not callable(thing) or name in ("AmbiguousInputWarning", "Scores", "Curves", "Comparison"):
+        return f"| `{name}` | "
+    parameters = inspect.signature(thing).parameters.values()
+    plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return f"| `{name}{inspect.Signature(plain)}` | "
+
+
+def test_one_page_lists_every_public_name_with_its_signature():
+    rows = [line for line in TEXT[ROOT / "docs" / "api.md"].splitlines() if line.startswith("| `")]
+    starts = {row[: row.index("` | ") + 4] for row in rows if len(row.split("` | ", 1)[1]) > 10}
+    assert starts == {listed_as(*item) for item in PUBLIC.items()} - {None}
 
 
 def test_every_public_name_has_a_docstring():
@@ -100,8 +123,12 @@ def test_every_public_name_has_a_docstring():
     assert [name for name, thing in PUBLIC.items() if not thing.__doc__] == []
 
 
-def test_every_method_of_scores_that_takes_arguments_has_an_example():
-    methods = {n: x for n, x in PUBLIC.items() if re.match(r"Scores\.[a-z]", n) and callable(x)}
+def test_every_method_of_a_result_that_takes_arguments_has_an_example():
+    methods = {
+        n: x
+        for n, x in PUBLIC.items()
+        if re.fullmatch(r"(Scores|Curves)\.[a-z_]+", n) and "__" not in n and callable(x)
+    }
     taking = [n for n, x in methods.items() if set(inspect.signature(x).parameters) - {"self"}]
     assert len(taking) > 10
     assert [name for name in taking if ">>>" not in methods[name].__doc__] == []
@@ -113,5 +140,6 @@ def test_every_method_of_scores_that_takes_arguments_has_an_example():
 def test_docstring_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {n: getattr(m, n) for m in (torch_perclass, reference) for n in m.__all__}
+    names["TorchMetric"] = PUBLIC["integrations.torchmetrics.TorchMetric"]
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed == 0

@@ -47,6 +47,13 @@ def test_an_absent_class_is_undefined_and_enters_no_average(device):
     assert "No such point: 2" in str(curves.at(recall=0.5))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_single_samples(dtype):
+    curves = binary(torch.tensor(0.75, dtype=dtype), 1) + binary([[0.25]], [0]) + binary([], [])
+    assert (curves.auroc, curves.num_samples) == (1, 2)
+    assert PerClassCurves(2)(torch.tensor([0.2, 0.8], dtype=dtype), 1).support.tolist() == [0, 1]
+
+
 def test_no_positives_and_no_samples(device):
     for curves in (binary([0.2, 0.7], [0, 0], device), PerClassCurves(task="binary").compute()):
         point = curves.best("f1")
@@ -141,8 +148,12 @@ def test_the_advice_on_crowded_bins_mends_the_number(options):
     mended = binary(scores, own, score_range=eval(f"{advice})"))
     close(mended.auroc, exact, 1e-3)
     assert "share a bin" not in str(mended)
-    assert "widen" in str(binary(scores, own, score_range=(0, 1)))
-    assert "from_logits=True" in str(binary(torch.tensor(scores).sigmoid(), own))
+    assert "score_range that holds them" in str(binary(scores, own, score_range=(0, 1)))
+    saturated = torch.tensor(scores - 100).mul(80).sub(12).float().sigmoid()
+    assert "from_logits=True" in str(binary(saturated, own))
+    assert "more bins" in str(
+        binary([0.01, *[0.7] * 9, 0.99], own[:11], bins=256, score_range=(0, 1))
+    )
 
 
 @pytest.mark.parametrize("classes", [3, 1000])

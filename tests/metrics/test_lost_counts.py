@@ -9,7 +9,8 @@ import pytest
 import torch
 from helpers import ROOT
 
-from torch_perclass import PerClassMetrics, Scores
+from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Scores
+from torch_perclass._counting import dispatch
 
 KINDS = [
     {},
@@ -82,6 +83,21 @@ def test_ctrl_c_counts_all_of_a_batch_or_none(options, size):
         if not stopped:
             break
     assert line > 20
+
+
+@pytest.mark.parametrize("path", [None, "device"])
+def test_ctrl_c_leaves_curves_that_agree_with_themselves(path, monkeypatch):
+    monkeypatch.setattr(dispatch, "CPU_SCORE_BLOCK", 30)
+    monkeypatch.setattr(dispatch, "forced", path)
+    metric, preds = PerClassCurves(3, bins=256), torch.rand(20, 3)
+    counted = set()
+    for line in itertools.count(0, 3):
+        metric.reset()
+        stopped = interrupted(lambda: metric.update(preds, [1] * 20), line)
+        counted.add(int(Curves.from_json(metric.compute().to_json()).num_samples))
+        if not stopped:
+            break
+    assert counted == {0, 10, 20}
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import close, count
 
-from torch_perclass import Scores
+from torch_perclass import Scores, plot_history
 
 
 def noisy(device, classes, names=None):
@@ -95,3 +95,28 @@ def test_two_results_on_one_ax_share_their_classes_and_can_be_told_apart():
     close(np.array(ax.collections[1].get_segments())[:, 0, 1], b.get_ydata())
     with pytest.raises(ValueError, match="axes of its own"):
         noisy("cpu", 2, ["x", "y"]).plot(ax=ax)
+
+
+@pytest.mark.parametrize("classes", [3, 1000])
+def test_history_draws_the_worst_classes_inside_the_figure(device, classes):
+    names = [f"_a rather long name of a class, {i}" for i in range(classes)]
+    last = noisy(device, classes, names)
+    epochs = [count(device, [0], [1], classes, class_names=names), last, last]
+    figure = plot_history(epochs, "precision")
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    assert len(ax.lines) == len(ax.get_legend().get_texts()) == min(classes, 11)
+    assert figure.bbox.contains(*ax.get_legend().get_window_extent().max)
+    ends = sorted(line.get_ydata()[-1] for line in ax.lines[:10])
+    close(np.array(ends), last.precision.sort().values[:10])
+    close(plot_history(epochs, "accuracy").axes[0].lines[0].get_ydata()[1], last.accuracy)
+
+
+def test_history_needs_results_of_the_same_classes():
+    for results, says in (
+        ([], "a list"),
+        (noisy("cpu", 2), "a list"),
+        ([noisy("cpu", 2), noisy("cpu", 3)], "Result 1"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=says):
+            plot_history(results)

@@ -9,7 +9,7 @@ from .._schema.bins import LARGEST_LOGIT
 from .._schema.counts import widest_float
 from .._schema.layout import CurvesLayout
 from .._schema.options import Options
-from . import cpu_bins
+from . import cpu_curves
 from .batch import Batch
 from .constants import Constants
 from .decisions import Reasons, best_class, place_of, score_faults, true_class
@@ -39,8 +39,8 @@ def by_bins(
         scores = batch.preds.movedim(batch.axis, -1)
         top = scores.max(-1, keepdim=True).indices
         scores = log_odds(scores, top) if options.from_logits else widen(scores)
-    if eager_cpu and cpu_bins.serves(layout.bins, scores):
-        bins = torch.from_numpy(cpu_bins.find(layout.bins, scores.numpy(force=True)))
+    if eager_cpu and cpu_curves.serves(layout.bins, scores):
+        bins = torch.from_numpy(cpu_curves.find(layout.bins, scores.numpy(force=True)))
     else:
         edges = constants.edges[scores.dtype]
         bins = torch.bucketize(scores.contiguous(), edges, out_int32=True)
@@ -48,9 +48,9 @@ def by_bins(
     classes = constants.arange(options.num_classes)
     if batch.axis is None:
         cell = bins.add_(target, alpha=size)
-        return place_of(
-            cell.add_(classes, alpha=2 * size) if options.task.multilabel else cell, reasons
-        ), None
+        if options.task.multilabel:
+            cell.add_(classes, alpha=2 * size)
+        return place_of(cell, reasons), None
     own = target[..., None]
     cell = bins.gather(-1, top).add_(top == own, alpha=size)[..., 0]
     bins.add_(classes == own, alpha=size).add_(classes * (2 * size) + layout.offsets["histograms"])

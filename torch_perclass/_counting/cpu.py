@@ -16,17 +16,15 @@ from torch import Tensor
 
 from .._schema.faults import OVERSHOOT
 from .._schema.layout import (
-    COUNTED,
-    IGNORED,
-    TALLIES,
     CurvesLayout,
     Layout,
     MatrixLayout,
     MultilabelLayout,
 )
-from . import cpu_bins, cpu_histogram
+from . import cpu_curves, cpu_histogram
 from .batch import Batch
 from .cpu_argmax import argmax, top_k
+from .cpu_checks import are_valid, live_samples, narrow, threaded, whole_numbers, with_tallies
 from .state import State, Steps
 from .tensors import Array, as_array
 from .tuning import (
@@ -34,7 +32,6 @@ from .tuning import (
     FEW_SAMPLES,
     GROUP_SAMPLES,
     SAMPLE_BLOCK,
-    THREADED_SAMPLES,
 )
 
 
@@ -58,7 +55,7 @@ def count(state: State, batch: Batch) -> Steps | None:
             return None
         mask = mask if mask.shape == target.shape else np.broadcast_to(mask, target.shape)
     if type(layout) is CurvesLayout:
-        return _count_scores(layout, *state.arrays(0), batch, target, mask)
+        return cpu_curves.count(layout, *state.arrays(0), batch, target, mask)
 
     if axis is not None:  # NaN gives -1, so the range check finds it
         k = options.top_k
@@ -104,57 +101,11 @@ def _large_groups(group: Tensor, samples: int, limit: int) -> dict[int, Any] | N
 def _threshold(scores: Array, cutoffs: Array, from_logits: bool) -> Array:
     """Labels from scores, with 2, which is out of range, for an invalid one."""
     pred = np.asarray(scores > cutoffs.astype(scores.dtype))
-    if _are_valid(scores, from_logits):
+    if are_valid(scores, from_logits):
         return pred
     low, high = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
     low, high = np.array([low, high], scores.dtype)
     return np.where((scores >= low) & (scores <= high), pred, np.uint8(2))
-
-
-def _are_valid(scores: Array, from_logits: bool) -> bool:
-    highest: float = scores.item(scores.argmax())  # or the first NaN
-    if from_logits:
-        return highest == highest
-    return highest <= 1 + OVERSHOOT and bool(scores.item(scores.argmin()) >= -OVERSHOOT)
-
-
-def _live(target: Array, mask: Array | None, ignore: int | None) -> tuple[Array | None, int]:
-    """Which samples count (None: all), and how many are ignored."""
-    if ignore is None:
-        return mask, 0
-    live = target != ignore
-    if mask is None:
-        return live, target.size - int(np.count_nonzero(live))
-    live &= mask
-    return live, int(np.count_nonzero(mask) - np.count_nonzero(live))
-
-
-def _narrow(labels: Array, limit: int, live: Array | None, out: Array) -> bool:
-    """Copy labels into `out`. False if a live one is not a whole number below `limit`."""
-    if labels.dtype.kind == "f":
-        labels, live = _whole(labels if live is None else np.where(live, labels, 0)), None
-    kind = labels.dtype.kind
-    if kind == "f":
-        return False
-    # Seen as unsigned, a negative label is a large one, so one comparison checks both ends.
-    unsigned = labels.view(f"u{labels.itemsize}")
-    top = min(limit, 1 << (8 * labels.itemsize - (kind == "i"))) - 1
-    if live is not None:
-        bad = ((unsigned > top) & live).any()
-    elif labels.dtype == np.int64 and _threaded(labels):
-        # Reading wide labels is most of the work, and torch spreads it over its threads.
-        wide = torch.from_numpy(labels)
-        low, high = wide.aminmax()
-        torch.from_numpy(out).copy_(wide)
-        return low.item() >= 0 and high.item() <= top
-    else:
-        bad = unsigned.item(unsigned.argmax()) > top  # quicker than max()
-    out[...] = labels
-    return not bad
-
-
-def _threaded(labels: Array) -> bool:
-    return labels.size > THREADED_SAMPLES and torch.get_num_threads() > 1
 
 
 def _count_few(
@@ -164,31 +115,15 @@ def _count_few(
     options = layout.options
     classes, ignored = options.num_classes, 0
     if mask is not None or options.ignored_code is not None:
-        live, ignored = _live(target, mask, options.ignored_code)
+        live, ignored = live_samples(target, mask, options.ignored_code)
         pred, target = pred[live], target[live]
     if target.dtype.kind == "f" or pred.dtype.kind == "f":
-        target, pred = _whole(target), _whole(pred)
+        target, pred = whole_numbers(target), whole_numbers(pred)
     try:  # one call that checks the range of both, widens them and finds the cells
         index = np.ravel_multi_index((target, pred), (classes, classes))
     except (ValueError, TypeError):
         return None
-    return _with_tallies(partial(np.add.at, cells, index, 1), tallies, target.size, ignored)
-
-
-def _with_tallies(step: partial[Any], tallies: Array, counted: int, ignored: int) -> Steps:
-    steps = [step, partial(tallies.__setitem__, COUNTED, tallies.item(COUNTED) + counted)]
-    if ignored:
-        steps.append(partial(tallies.__setitem__, IGNORED, tallies.item(IGNORED) + ignored))
-    return steps
-
-
-def _whole(labels: Array) -> Array:
-    """Floats as integers, if they are whole. What stays float is refused as an index."""
-    if labels.dtype.kind != "f":
-        return labels
-    with np.errstate(invalid="ignore"):
-        whole = labels.astype(np.int32)
-    return whole if (whole == labels).all() else labels
+    return with_tallies(partial(np.add.at, cells, index, 1), tallies, target.size, ignored)
 
 
 def _blocks(
@@ -219,10 +154,10 @@ def _count_many(
     scratch = np.empty(min(target.size, step), dtype)
     counted = ignored = false_positives = 0
     for part, pred_part, target_part, mask_part in _blocks(pred, target, mask, (step,)):
-        live, dropped = _live(target_part, mask_part, options.ignored_code)
+        live, dropped = live_samples(target_part, mask_part, options.ignored_code)
         t = index[0, part]
         p = scratch[: len(t)] if matrix else index[1, part]
-        if not (_narrow(target_part, classes, live, t) and _narrow(pred_part, classes, live, p)):
+        if not (narrow(target_part, classes, live, t) and narrow(pred_part, classes, live, p)):
             return None
         if matrix:
             _to_matrix_cells(t, p, live, classes)
@@ -232,13 +167,13 @@ def _count_many(
         ignored += dropped
 
     dropped = index.size - counted - false_positives  # those multiplied by 0
-    steps = _with_tallies(cpu_histogram.adder(cells, index.reshape(-1)), tallies, counted, ignored)
+    steps = with_tallies(cpu_histogram.adder(cells, index.reshape(-1)), tallies, counted, ignored)
     return [*steps, partial(np.subtract.at, cells, 0, dropped)] if dropped else steps
 
 
 def _to_matrix_cells(target: Array, pred: Array, live: Array | None, classes: int) -> None:
     """Overwrite each target with its cell."""
-    if live is None and _threaded(target):  # each thread still has its share in its own cache
+    if live is None and threaded(target):  # each thread still has its share in its own cache
         cell = torch.from_numpy(target)
         torch.add(torch.from_numpy(pred), cell, alpha=classes, out=cell)
         return
@@ -270,9 +205,9 @@ def _count_multilabel(
     rows = wrong_rows = ignored = 0
     shape = max(1, SAMPLE_BLOCK // labels), labels
     for _, pred_part, target_part, mask_part in _blocks(pred, target, mask, shape):
-        live, dropped = _live(target_part, mask_part, options.ignored_code)
+        live, dropped = live_samples(target_part, mask_part, options.ignored_code)
         t, p = np.empty_like(target_part, np.int8), np.empty_like(pred_part, np.int8)
-        if not (_narrow(target_part, 2, live, t) and _narrow(pred_part, 2, live, p)):
+        if not (narrow(target_part, 2, live, t) and narrow(pred_part, 2, live, p)):
             return None
         if labels < FEW_LABELS:
             t, p = np.asfortranarray(t), np.asfortranarray(p)
@@ -288,42 +223,4 @@ def _count_multilabel(
     seen, true, predicted, tp = sums
     tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
     found = np.append(tables, (wrong_rows, rows - wrong_rows))
-    return _with_tallies(partial(np.add, cells, found, cells), tallies, rows, ignored)
-
-
-def _count_scores(
-    layout: CurvesLayout,
-    tallies: Array,
-    cells: Array,
-    batch: Batch,
-    target: Array,
-    mask: Array | None,
-) -> Steps | None:
-    """One block of curves, in few calls. Multilabel blocks are large enough without that."""
-    options, size = layout.options, len(layout.bins)
-    if options.task.multilabel or not cpu_bins.serves(layout.bins, batch.preds):
-        return None
-    scores = as_array(batch.preds)
-    scores = (
-        scores[..., None] if batch.axis is None else np.rollaxis(scores, batch.axis, scores.ndim)
-    )
-    live, ignored = _live(target, mask, options.ignored_code)
-    if live is not None:
-        scores, target = scores[live], target[live]
-    scores, own = scores.reshape(target.size, scores.shape[-1]), np.empty(target.size, np.intp)
-    if not (own.size and _are_valid(scores, options.from_logits)):
-        return None
-    if not _narrow(target.reshape(-1), options.num_labels, None, own):
-        return None
-
-    if batch.axis is None:
-        index = cpu_bins.find(layout.bins, scores)[:, 0] + own * size
-    else:
-        top, rows = scores.argmax(1), np.arange(len(own))
-        scores = cpu_bins.log_odds(scores, top) if options.from_logits else scores
-        bins = cpu_bins.find(layout.bins, scores)
-        top_cells = bins[rows, top] + (top == own) * size
-        bins[rows, own] += size
-        start = layout.offsets["histograms"] - TALLIES
-        index = np.append(bins + np.arange(start, len(cells), 2 * size), top_cells)
-    return _with_tallies(partial(np.add.at, cells, index, 1), tallies, len(own), ignored)
+    return with_tallies(partial(np.add, cells, found, cells), tallies, rows, ignored)

@@ -18,7 +18,8 @@ _NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or
 
 def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
     """Work out what the arguments are, or refuse them."""
-    text = Text(options) if options.class_names or options.group_names else None
+    tensors = type(preds) is Tensor is type(target) and group is None
+    text = None if tensors and options.labels is None else Text(options)
     preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
     if options.curves and not preds.is_floating_point():
         raise TypeError(f"preds are {_show(preds)}, which are labels. {_NEEDS_SCORES}")

@@ -91,8 +91,8 @@ def _numbers(
     paired: Paired, name: str, positions: list[int] | None, digits: int
 ) -> list[list[str]]:
     values = (
-        paired.baseline(name),
-        paired.new[name].cpu(),
+        paired.old_values[name],
+        paired.new_values[name],
         paired.change(name),
         paired.p_value(name),
     )
@@ -109,8 +109,8 @@ def to_rows(paired: Paired, names: list[str], escape_formulas: bool) -> list[dic
         paired.new.catalogue.per_class(name)
         low, high = paired.interval(name)
         parts = {
-            "old": paired.baseline(name),
-            "new": paired.new[name],
+            "old": paired.old_values[name],
+            "new": paired.new_values[name],
             "change": paired.change(name),
         }
         parts |= {"low": low, "high": high, "p_value": paired.p_value(name)}

@@ -6,7 +6,7 @@ import math
 
 from torch import Tensor
 
-from .._schema.options import USUAL_BINS
+from .._schema.option_rules import USUAL_BINS
 from .._stats import ranking
 from .._stats.curves_view import CurvesView
 from .._stats.points import PointView
@@ -54,14 +54,13 @@ def _with_groups(
     page: Page, view: ScoresView, request: Request, baseline: ScoresView | None
 ) -> Page:
     """A row for each group and class if that is short, or if the classes have no useful average."""
-    by = view.headline if request.sort_by in (None, "class") else str(request.sort_by)
+    chosen = None if request.sort_by == "class" else request.sort_by
+    by = chosen or view.headline
     order = ranking.worst_groups(view, by)
     total, classes = len(order), len(view.classes.indices)
     each_class = not view.averages or total * classes <= request.limit(total * classes)
     limit = max(1, request.limit(total * classes) // (classes if each_class else 1))
-    shown = (
-        sorted(order) if total <= limit and request.sort_by in (None, "class") else order[:limit]
-    )
+    shown = order[:limit] if chosen or total > limit else sorted(order)
     paired = baseline is not None and baseline.has_groups and baseline.groups == view.groups
 
     rows = []
@@ -100,9 +99,8 @@ def of_curves(view: CurvesView, request: Request) -> str:
 
     low, high = view.bounds("auroc")
     width = (high - low).nan_to_num(0).cpu()
-    if wide := width.argsort(descending=True, stable=True)[
-        : int((width > _WIDE_BOUNDS).sum())
-    ].tolist():
+    order = width.argsort(descending=True, stable=True).tolist()
+    if wide := order[: int((width > _WIDE_BOUNDS).sum())]:
         crowded, listed = view.at(wide), wide[:_LISTED]
         names = labels(view.classes, crowded.classes.indices[:_LISTED], _room(request))
         spans = table.brackets((low[listed], high[listed]), request.digits)
@@ -113,20 +111,19 @@ def of_curves(view: CurvesView, request: Request) -> str:
 
 
 def _finer_bins(crowded: CurvesView) -> str:
-    options, (low, high) = crowded.options, crowded.crowded_range()
-    if options.score_range is not None and math.inf in (-low, high):
-        return "widen score_range to hold them"
-    if options.from_logits and not options.task.thresholded:
+    """What would split the bin that ties the most pairs."""
+    bins, (low, high, worst) = crowded.layout.bins, crowded.crowding()
+    instead = " in place of from_logits" * bins.from_logits
+    if bins.from_logits and not crowded.options.task.thresholded:
         return "pass more bins"  # the scores that are ranked are not the logits that were given
-    if options.score_range is None and not options.from_logits and high == 1 and low > 0.999:
-        return "pass logits with from_logits=True, which do not saturate"
-    if math.inf in (-low, high):
-        return (
-            "pass score_range=(lowest, highest)" + " in place of from_logits" * options.from_logits
-        )
-    digits = max(3, math.ceil(math.log10(max(-low, high, 1e-300) / max(high - low, 1e-300))) + 3)
-    advice = f"pass score_range=({low:.{digits}g}, {high:.{digits}g})"
-    return advice + " in place of from_logits" * options.from_logits
+    if not 1 < worst < len(bins) - 1:
+        if not (bins.even or bins.from_logits):
+            return "pass logits with from_logits=True, which do not saturate"
+        return f"pass a score_range that holds them{instead}"
+    if not (high - low) / len(bins) < (bins.edges[worst] - bins.edges[worst - 1]) / 4:
+        return "pass more bins"
+    digits = 3 + max(0, math.ceil(math.log10(max(-low, high) / (high - low))))
+    return f"pass score_range=({low:.{digits}g}, {high:.{digits}g}){instead}"
 
 
 def of_point(view: PointView, request: Request) -> str:

@@ -74,7 +74,7 @@ class Curves(Result[CurvesView]):
 
     @property
     def weighted(self) -> CurvesAverage:
-        """That mean, weighted by support."""
+        """The mean over those classes, weighted by support."""
         return CurvesAverage(self, "weighted")
 
     @property

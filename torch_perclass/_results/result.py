@@ -81,7 +81,7 @@ class Result(Printable, Generic[V]):
         return self._view.num_invalid
 
     def select(self: R, classes: Iterable[int | str] | int | str) -> R:
-        """Narrow the per-class values, averages and matrix to some classes.
+        """Narrow the per-class values, the averages and any matrix to some classes.
 
         They are given by index or name, or as one bool per class. As with scikit-learn's
         `labels=`, mistakes with the other classes still count, and every selected class enters the

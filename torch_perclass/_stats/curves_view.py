@@ -170,10 +170,11 @@ class CurvesView(View):
         )
         return Counts(*points), torch.cat([thresholds, thresholds.new_tensor([last])])
 
-    def crowded_range(self) -> tuple[float, float]:
-        """The edges between which all scores of the classes shown lie."""
+    def crowding(self) -> tuple[float, float, int]:
+        """The edges between which all scores lie, and the bin that ties the most pairs."""
         filled, edges = self._pooled.any(0).nonzero()[:, 0].tolist(), self.layout.bins.edges
-        return float(edges[max(filled[0] - 1, 0)]), float(edges[filled[-1]])
+        tied = torch.stack([block.prod(1).sum(0) for block in self.blocks()]).sum(0)
+        return float(edges[max(filled[0] - 1, 0)]), float(edges[filled[-1]]), int(tied.argmax())
 
 
 def _to_float64(counts: Tensor) -> Tensor:

@@ -53,8 +53,11 @@ class Paired:
             or new.options.num_classes != baseline.options.num_classes
         ):
             raise ValueError("The two results differ in their task or their number of classes.")
-        self._tables = new.to("cpu").tables
-        mine, theirs = (view.to("cpu").group_tables() for view in (new, self.old))
+        here, there = new.to("cpu"), self.old.to("cpu")
+        # Both get the new result's rules for 0/0, so that those make no difference.
+        self.new_values = here.tables
+        self.old_values = here.tables.with_counts(there.tables.counts, there.tables.rows)
+        mine, theirs = here.group_tables(), there.group_tables()
         filled = torch.stack([x.any(-1) for x in (*mine.counts, *theirs.counts)]).any(0)
         self.groups = int(filled.sum())  # those with samples
         self._classes = self._pair(mine.counts, theirs.counts, filled)
@@ -84,12 +87,7 @@ class Paired:
         return math.ceil(1 - math.log2(1 - self.request.level) - _ROUNDING)
 
     def change(self, name: str) -> Tensor:
-        return self.new[name].cpu().double() - self.baseline(name)
-
-    def baseline(self, name: str) -> Tensor:
-        """Under the new result's rules for 0/0, so that those make no difference."""
-        old = self.old.to("cpu").tables
-        return self._tables.with_counts(old.counts, old.rows)[name].double()
+        return (self.new_values[name] - self.old_values[name]).double()
 
     def interval(self, name: str, positions: Sequence[int] | None = None) -> Bounds:
         estimate = self.change(name) if positions is None else self.change(name)[list(positions)]
@@ -154,9 +152,9 @@ class Paired:
             | Iterator[tuple[Tables, tuple[Counts, Counts]]]
         )
         if single := self.new.catalogue.is_single(name):
-            parts = [(self._tables, self._classes)]
+            parts = [(self.new_values, self._classes)]
         else:  # a class needs only its own counts
-            alone = replace(self._tables, selection=None, ignored=None)
+            alone = replace(self.new_values, selection=None, ignored=None)
             blocks = class_chunks(indices, self.request.draws)
             parts = ((alone, _columns(self._classes, block)) for block in blocks)
         for tables, pair in parts:

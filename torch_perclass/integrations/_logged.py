@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._results.result import view_of
 from .._results.scores import USUAL
+
+
+def reusable(exclude: Any) -> Any:
+    return list(exclude) if isinstance(exclude, Iterator) else exclude
 
 
 def without(result: Any, exclude: Any) -> Any:

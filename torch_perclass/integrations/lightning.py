@@ -96,11 +96,9 @@ class PerClassCallback(_Callback):
         self._log_matrix, self._mask_padding = log_matrix, mask_padding
         stages = [stages] if isinstance(stages, str) else stages
         self._stages = [check_choice("stage", stage, ("train", "val", "test")) for stage in stages]
-        self._exclude = (
-            dict(exclude)
-            if isinstance(exclude, Mapping)
-            else dict.fromkeys(self._templates, exclude)
-        )
+        if not isinstance(exclude, Mapping):
+            exclude = dict.fromkeys(self._templates, _logged.reusable(exclude))
+        self._exclude = {name: _logged.reusable(classes) for name, classes in exclude.items()}
         if unknown := self._exclude.keys() - self._templates.keys():
             raise ValueError(f"exclude has {unknown}; expected names from {list(self._templates)}.")
         self._keep_history = check_flag("keep_history", keep_history)

@@ -40,9 +40,6 @@ class TorchMetric(Metric):
         metric: The copy that counts.
     """
 
-    is_differentiable = False
-    full_state_update = False
-
     def __init__(self, metric: Accumulator[Any], name: str = "macro/f1") -> None:
         if not isinstance(metric, Accumulator):
             raise TypeError(
@@ -55,7 +52,8 @@ class TorchMetric(Metric):
         view = view_of(self.metric.compute(sync=False))
         view[name]  # a wrong name fails now
         self._has_groups = view.has_groups
-        vars(self)["higher_is_better"] = not view.catalogue.parse(name)[1].lower_is_better
+        rising = not view.catalogue.parse(name)[1].lower_is_better
+        vars(self).update(higher_is_better=rising, is_differentiable=False)  # setattr refuses them
 
     @property
     def device(self) -> torch.device:
@@ -98,7 +96,7 @@ class TorchMetric(Metric):
         return keywords | {"group": group} if self._has_groups else keywords
 
     def compute(self) -> Tensor:
-        """`result()[name]`."""
+        """The named score of `result()`."""
         value: Tensor = self.result()[self.name]
         return value
 

@@ -43,13 +43,6 @@ class ComputeMetrics:
         curves: Its curves, or None.
     """
 
-    # Pickles of release 0.1 lack these.
-    curves: Curves | None = None
-    _curve_metric: PerClassCurves | None = None
-    _exclude: Any = None
-    _shift: bool | None = None
-    _logits_assumed = False
-
     def __init__(
         self,
         num_classes: int | None = None,
@@ -76,6 +69,8 @@ class ComputeMetrics:
         options.setdefault("ignore_index", -100)
         if (task := options.get("task", "multiclass")) != "binary":
             options.setdefault("class_dim", -1)
+        self._curve_metric: PerClassCurves | None = None
+        self._logits_assumed = False
         if check_flag("curves", curves):
             own: dict[str, Any] = {
                 name: options.pop(name) for name in ("bins", "score_range") if name in options
@@ -88,10 +83,16 @@ class ComputeMetrics:
                 num_classes, **{name: options[name] for name in shared}, **own
             )
         self._metric = PerClassMetrics(num_classes, **options)
-        self._names, self._per_class, self._exclude = listed(names), per_class, exclude
+        self._names, self._per_class = listed(names), per_class
+        self._exclude = _logged.reusable(exclude)
         self._shift = None if shift is None else check_flag("shift", shift)
         _logged.check_names(self._results(), self._names)
         self.scores: Scores | None = None
+        self.curves: Curves | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        added = ("curves", "_curve_metric", "_logits_assumed", "_exclude", "_shift")  # since 0.1
+        vars(self).update(dict.fromkeys(added) | state)
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, float]:
         """Count an `EvalPrediction`; with `compute_result`, return the scores and start afresh."""
@@ -103,7 +104,8 @@ class ComputeMetrics:
                 return {}
             if self._shift is None:
                 _warn_of_a_causal_model()
-            self.scores, self.curves, *_ = *(results := self._results()), None
+            results = self._results()
+            self.scores, self.curves = results[0], results[1] if results[1:] else None
             logged = (_logged.values(x, self._names, "", self._per_class) for x in results)
             return {key: value for values in logged for key, value in values.items()}
         finally:

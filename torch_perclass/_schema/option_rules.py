@@ -1,0 +1,160 @@
+"""What each option may be, and what it becomes if it is left out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Any
+
+from .checks import check_flag, check_int, unwrap
+from .classes import check_names, codes
+from .tasks import BINARY, MULTICLASS
+
+MATRIX_BUDGET = 128 * 2**20  # bytes, up to which keep_matrix=None keeps the matrix
+HISTOGRAM_BUDGET = 128 * 2**20  # bytes, until which bins=None is halved
+MIN_BINS, USUAL_BINS, MAX_BINS = 2**8, 2**13, 2**20
+
+# A check takes the option's name, its value and the options above it.
+Check = Callable[[str, Any, Any], Any]
+
+
+def flag(name: str, given: Any, _: Any) -> bool:
+    return check_flag(name, given)
+
+
+def optional_int(low: float = -math.inf, high: float = math.inf) -> Check:
+    return lambda name, given, _: None if given is None else check_int(name, given, low, high)
+
+
+def class_names(name: str, given: Any, above: Any) -> tuple[str, ...] | None:
+    if given is None:
+        return above.labels and tuple(map(str, above.labels))
+    names = check_names(name, given, are_values=above.labels is None)
+    if above.labels and len(names) != len(above.labels):
+        raise ValueError(
+            f"class_names has {len(names)} names; expected {len(above.labels)}, one per label."
+        )
+    return names
+
+
+def num_classes(name: str, given: Any, above: Any) -> int:
+    task, names = above.task, above.class_names
+    if given is None and names is None and task is not BINARY:
+        raise ValueError(
+            f"task={task.name!r} needs num_classes or class_names, or labels; got none."
+        )
+    if given is None:
+        given = 2 if task is BINARY else len(names)
+    classes = check_int(name, given, 1)
+    if task is BINARY and classes != 2:
+        raise ValueError(f"num_classes is {classes}; task='binary' has 2. Leave it out.")
+    if task is MULTICLASS and classes == 1:
+        raise ValueError(
+            "num_classes is 1; expected at least 2. For one score per sample, pass task='binary' "
+            "in its place."
+        )
+    if names is not None and len(names) != classes:
+        given = (
+            f"labels has {len(names)} values"
+            if above.labels
+            else f"class_names has {len(names)} names"
+        )
+        raise ValueError(f"{given}; expected {classes}, one per class.")
+    return classes
+
+
+def ignore_index(name: str, given: Any, above: Any) -> int | str | None:
+    if isinstance(given, str) and above.labels and isinstance(above.labels[0], str):
+        return "".join(given)
+    if isinstance(unwrap(given), list | tuple | set | range):
+        raise TypeError(
+            f"ignore_index is {given!r:.60}; expected an integer. To leave out several values, "
+            "pass mask=~torch.isin(target, torch.tensor(values)) to update."
+        )
+    return None if given is None else check_int(name, given, -(2**63), 2**64 - 1)
+
+
+def threshold(_: str, given: Any, above: Any) -> float | tuple[float, ...]:
+    given = unwrap(given)
+    per_label = isinstance(given, list | tuple)
+    values = [unwrap(value) for value in given] if per_label else [given]
+    if per_label and (not above.task.multilabel or len(values) != above.num_classes):
+        raise ValueError(
+            f"threshold has {len(values)} values; expected one number, or with "
+            f"task='multilabel' one for each of the {above.num_classes} labels."
+        )
+    for value in values:
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise TypeError(f"threshold is {value!r}; expected a number.")
+        if not 0 <= float(value) <= 1:
+            raise ValueError(
+                f"threshold is {value}; expected a probability from 0 to 1, with from_logits too."
+            )
+    return tuple(map(float, values)) if per_label else float(given)
+
+
+def zero_division(_: str, given: Any, __: Any) -> float | None:
+    if (given := unwrap(given)) is None:
+        return None
+    if not isinstance(given, Real) or not (given in (0, 1) or math.isnan(given)):
+        raise ValueError(f"zero_division is {given!r}; expected None, 0, 1 or float('nan').")
+    return float(given)
+
+
+def group_names(name: str, given: Any, _: Any) -> tuple[str, ...] | None:
+    names = None if given is None else check_names(name, given)
+    if names is not None and codes(names) is None:
+        raise ValueError(f"group_names is {names!r:.80}; expected at least one, and none twice.")
+    return names
+
+
+def num_groups(name: str, given: Any, above: Any) -> int | None:
+    named = None if above.group_names is None else len(above.group_names)
+    groups = named if given is None else check_int(name, given, 1)
+    if named not in (None, groups):
+        raise ValueError(f"group_names has {named} names; expected {groups}, one per group.")
+    return groups
+
+
+def score_range(_: str, given: Any, above: Any) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    ends = [unwrap(end) for end in unwrap(given)] if isinstance(given, Iterable) else []
+    numbers = len(ends) == 2 and all(isinstance(end, Real) for end in ends)
+    if not numbers or not 0 < ends[1] - ends[0] < math.inf:
+        raise ValueError(f"score_range is {given!r:.60}; expected (low, high), finite and rising.")
+    if above.from_logits:
+        raise ValueError("score_range is for scores that are no logits. Leave out one of the two.")
+    return float(ends[0]), float(ends[1])
+
+
+def bins(name: str, given: Any, above: Any) -> int | None:
+    if not above.curves:
+        return None
+    if given is not None:
+        count = check_int(name, given, MIN_BINS, MAX_BINS)
+        return count if above.score_range else 1 << (count - 1).bit_length()
+    fitting = HISTOGRAM_BUDGET // (16 * above.num_classes)
+    if fitting < MIN_BINS:
+        raise ValueError(
+            f"{above.num_classes:,} classes leave fewer than {MIN_BINS} bins each within 128 MiB. "
+            f"Pass bins={MIN_BINS} to spend {above.num_classes * MIN_BINS >> 16:,} MiB on them."
+        )
+    return min(USUAL_BINS, 1 << (int(fitting).bit_length() - 1))
+
+
+def keep_matrix(name: str, given: Any, above: Any) -> bool:
+    if above.curves:
+        return False
+    if given is None:
+        # Up to three classes, the matrix is no larger than three counts per class.
+        size = 8 * (above.num_groups or 1) * above.num_classes**2
+        return bool(above.task.multilabel or above.num_classes <= 3 or size <= MATRIX_BUDGET)
+    keep = check_flag(name, given)
+    if above.task.multilabel and not keep:
+        raise ValueError(
+            "keep_matrix=False does not apply to task='multilabel', whose matrix is only "
+            "four counts per label. Leave it out."
+        )
+    return keep
