@@ -5,6 +5,7 @@ pytest runs them, and so does `make check-gpu`, for which they may need only tor
 
 import os
 import pickle
+import re
 import tempfile
 import warnings
 
@@ -134,8 +135,10 @@ def compiled_code_counts_alike_and_sorts_nothing(device):
         once = counts_of(metric.compute())
         update = torch.compile(metric.update, fullgraph=True)
         code = "".join(run_and_get_code(update, **batch)[1])
-        assert "scatter" in code or "atomic_add" in code
+        assert "add_at" in code
         assert "index_put" not in code
+        if torch.__version__ >= "2.13":  # older compilers may copy the counts
+            assert not re.search(rf"empty_strided\w*\(\({len(metric._state.counts)}, ", code)
         metric.reset()
         with torch._dynamo.config.patch(error_on_recompile=True):
             update(**batch)

@@ -75,7 +75,7 @@ def test_compiled_code_spreads_many_groups_too():
     torch.compiler.reset()
     torch.compile(metric.update, fullgraph=True, backend=backend)(**batch)
     assert metric.compute() == once + once
-    assert graphs[0].code.count(".scatter_add_(") == 2
+    assert graphs[0].code.count("torch_perclass.add_at(") == 2
 
 
 @pytest.mark.parametrize("classes", [19, 500, 1024, 4096])

@@ -15,11 +15,24 @@ from torch import Tensor
 from .constants import Constants
 from .tuning import LANE_SAMPLES, LANES
 
+# Inductor turns `index_add_` into a sort on CUDA, and `scatter_add_` into two copies of the whole
+# table. It leaves an operator that it does not know as it is.
+_LIBRARY: Any = torch.library.Library("torch_perclass", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def _add_at(table: Tensor, slots: Tensor, amounts: Tensor) -> None:
+    table.index_add_(0, slots, amounts)
+
+
+_LIBRARY.define("add_at(Tensor(a!) table, Tensor slots, Tensor amounts) -> ()")
+_LIBRARY.impl("add_at", _add_at, "CompositeExplicitAutograd")
+_LIBRARY.impl("add_at", lambda *_: None, "Meta")
+
 
 def adder(table: Tensor, slots: Tensor, amounts: Tensor) -> partial[Any]:
     """The call that adds flat amounts at flat slots."""
-    if torch.compiler.is_compiling():  # Inductor turns index_add_ into a sort on CUDA
-        return partial(table.scatter_add_, 0, slots.long(), amounts)
+    if torch.compiler.is_compiling():
+        return partial(torch.ops.torch_perclass.add_at, table, slots, amounts)
     return partial(table.index_add_, 0, slots, amounts)  # it takes int32, and MPS has it
 
 
