@@ -20,7 +20,7 @@ distributed: $(VENV)/.examples
 	$(BIN)/torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 3 examples/distributed_eval.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -61,7 +61,7 @@ def count(state: State, batch: Batch) -> Steps | None:
         k = options.top_k
         pred = argmax(preds, axis) if k == 1 else top_k(preds, axis, target, k)
     elif options.task.thresholded and preds.is_floating_point():
-        pred = _threshold(as_array(preds), state.constants.cutoffs.numpy(), options.from_logits)
+        pred = _threshold(as_array(preds), layout.cutoffs, options.from_logits)
     else:
         pred = as_array(preds)
 
@@ -98,9 +98,9 @@ def _large_groups(group: Tensor, samples: int, limit: int) -> dict[int, Any] | N
     return groups
 
 
-def _threshold(scores: Array, cutoffs: Array, from_logits: bool) -> Array:
+def _threshold(scores: Array, cutoffs: list[float], from_logits: bool) -> Array:
     """Labels from scores, with 2, which is out of range, for an invalid one."""
-    pred = np.asarray(scores > cutoffs.astype(scores.dtype))
+    pred = np.asarray(scores > np.array(cutoffs if len(cutoffs) > 1 else cutoffs[0], scores.dtype))
     if are_valid(scores, from_logits):
         return pred
     low, high = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
@@ -116,7 +116,9 @@ def _count_few(
     classes, ignored = options.num_classes, 0
     if mask is not None or options.ignored_code is not None:
         live, ignored = live_samples(target, mask, options.ignored_code)
-        pred, target = pred[live], target[live]
+        assert live is not None
+        kept = live.ravel().nonzero()[0]  # taking is quicker than indexing by a mask
+        pred, target = pred.take(kept), target.take(kept)
     if target.dtype.kind == "f" or pred.dtype.kind == "f":
         target, pred = whole_numbers(target), whole_numbers(pred)
     try:  # one call that checks the range of both, widens them and finds the cells

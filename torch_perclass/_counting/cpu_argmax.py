@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -36,25 +35,22 @@ def argmax(scores: Tensor, axis: int) -> Array:
 
 def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
     """As `argmax`, but the target where it is among the `k` best. Any target is safe to pass."""
-    best, classes = argmax(scores, axis)[None], scores.shape[axis]
-    narrow = np.int16 if classes < 2**15 else np.int32
-    with np.errstate(invalid="ignore"):
-        own = np.minimum(target[None].astype(np.uint32), classes - 1).astype(narrow)
-    planes = scores.movedim(axis, 0)
-    own_score = as_array(planes.gather(0, torch.from_numpy(own).long()))
-    step = max(1, RANK_BLOCK // best.size)
+    if scores.numel() > RANK_BLOCK and target.size > 1:  # in halves, to bound the memory
+        cut = next(i for i, size in enumerate(target.shape) if size > 1)
+        halves = scores.tensor_split(2, cut + (cut >= axis)), np.array_split(target, 2, cut)
+        return np.concatenate([top_k(x, axis, t, k) for x, t in zip(*halves, strict=True)], cut)
 
-    def blocks() -> Iterator[tuple[int, Array]]:
-        return ((i, as_array(planes[i : i + step])) for i in range(0, classes, step))
-
-    rank = np.zeros(best.shape, narrow)
-    for _, part in blocks():
-        rank += (part > own_score).view(np.uint8).sum(0, dtype=narrow)
+    best, planes = argmax(scores, axis)[None], np.rollaxis(as_array(scores), axis)
+    narrow = np.int16 if len(planes) < 2**15 else np.int32
+    whole = np.nan_to_num(target).clip(0, len(planes)) if target.dtype.kind == "f" else target
+    own: Array = np.minimum(whole[None].astype(np.uint32), len(planes) - 1).astype(narrow)
+    own_score = np.take_along_axis(planes, own, 0)
+    rank = (planes > own_score).view(np.uint8).sum(0, dtype=narrow, keepdims=True)
     # Equal scores of a lower index are ahead too. That matters only for these few samples.
     near = (rank < k) & (best != own)
-    for start, part in blocks() if near.any() else ():
-        lower = np.arange(start, start + len(part))[:, None] < own[near]
-        rank[near] += ((part[:, near[0]] == own_score[near]) & lower).sum(0, dtype=narrow)
+    if near.any():
+        lower = np.arange(len(planes))[:, None] < own[near]
+        rank[near] += ((planes[:, near[0]] == own_score[near]) & lower).sum(0, dtype=narrow)
     return np.asarray(np.where((rank < k) & (best >= 0), own, best)[0])
 
 

@@ -18,7 +18,7 @@ FEW_CELLS = 6  # up to this, a vectorised pass for each cell beats one scalar pa
 PAIR_BLOCK = 2**18  # pairs of samples, or counts of them, that fit the cache
 
 # The device path
-RANK_BLOCK = 2**19  # scores that top_k compares at a time
+RANK_BLOCK = 2**19  # scores that top_k compares at a time, on either path
 TABLE_CLASSES = 1024  # up to this, the lookup table takes at most about 4 MiB
 KEPT_RANGE = 2**15  # whole numbers that are kept on the device, to spare an arange
 LANES = 32  # one for each thread of a warp
