@@ -55,7 +55,7 @@ def test_a_missing_peer_is_named(monkeypatch, capsys, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs make, and a GPU that can be hidden")
 def test_check_gpu_fails_without_an_accelerator():
-    command = ["make", "check-gpu", f"PYTHON={sys.executable}"]
+    command = ["make", "check-gpu", f"PYTHON={sys.executable}", "ARGS="]
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     done = subprocess.run(command, cwd=ROOT, env=hidden, capture_output=True, text=True)
     assert done.returncode

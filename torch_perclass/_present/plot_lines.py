@@ -69,8 +69,8 @@ def plot_calibration(view: CurvesView, bins: int, ax: Axes | None) -> Figure:
     filled, top = share > 0, not view.options.task.thresholded
     error = decimals(view.calibration_error(bins), 3)[0]
     line = _line(ax, claimed[filled], found[filled], f"error {error}", marked=True)
-    starts = torch.arange(bins, device="cpu") / bins
-    ax.bar(starts, share.nan_to_num(0), 1 / bins, align="edge", color=line.get_color(), alpha=0.15)
+    starts, heights = [i / bins for i in range(bins)], share.nan_to_num(0).tolist()
+    ax.bar(starts, heights, 1 / bins, align="edge", color=line.get_color(), alpha=0.15)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     ax.set(
         xlim=(0, 1.01), ylim=(0, 1.01), xlabel="predicted probability" + " of the top class" * top
