@@ -63,7 +63,7 @@ def _margins(state: State, verdict: Verdict, counted: Tensor, found: Additions) 
     offsets, (place, pred, _, weight, _) = state.layout.offsets, verdict
     assert pred is not None
     wrong = counted & (place >= offsets["fn"])
-    found.append(Sparse(pred + offsets["fp"], wrong if weight is None else wrong * weight))
+    found.append(Sparse(pred + offsets["fp"], _weigh(wrong, weight)))
     if "mistakes" in offsets:
         has_weight = wrong if weight is None else wrong & (weight > 0)
         found.append(Sparse(pred + offsets["mistakes"], has_weight))
@@ -79,7 +79,7 @@ def _multilabel(state: State, verdict: Verdict, counted: Tensor, found: Addition
         wrong &= counted
     rows, wrong_rows = counted.any(-1, keepdim=True), wrong.any(-1, keepdim=True)
     slots = wrong_rows.logical_not_() + layout.offsets["wrong_and_right_rows"]
-    found.append(Sparse(slots, rows if weight is None else rows * weight))
+    found.append(Sparse(slots, _weigh(rows, weight)))
     place.add_(counted * state.constants.arange(layout.options.num_classes), alpha=4)
     return rows
 
@@ -87,9 +87,12 @@ def _multilabel(state: State, verdict: Verdict, counted: Tensor, found: Addition
 def _curves(state: State, verdict: Verdict, counted: Tensor, found: Additions) -> Tensor:
     """A multiclass sample is also in one of the two histograms of every class."""
     if verdict.pred is not None:
-        amount = counted if verdict.weight is None else counted * verdict.weight
-        found.append(Sparse(verdict.pred, amount[..., None]))
+        found.append(Sparse(verdict.pred, _weigh(counted, verdict.weight)[..., None]))
     return counted.any(-1, keepdim=True) if state.layout.options.task.multilabel else counted
+
+
+def _weigh(flags: Tensor, weight: Tensor | None) -> Tensor:
+    return flags if weight is None else flags * weight
 
 
 _OTHER_CELLS = {CurvesLayout: _curves, MarginsLayout: _margins, MultilabelLayout: _multilabel}

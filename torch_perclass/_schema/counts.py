@@ -20,6 +20,10 @@ class Counts(NamedTuple):
     def map(self, function: Callable[[Tensor], Tensor]) -> Counts:
         return Counts(*map(function, self))
 
+    def nonzero_rows(self) -> Tensor:
+        """Along the leading axes, whether any count of any class is not zero."""
+        return torch.stack([count.any(-1) for count in self]).any(0)
+
 
 def widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64

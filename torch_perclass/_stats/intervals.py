@@ -99,7 +99,7 @@ def _wilson(hits: Tensor, misses: Tensor, level: float) -> Bounds:
 
 def _with_samples(groups: Tables) -> Tables:
     """The tables of the groups that have samples, as floats."""
-    filled = torch.stack([count.any(-1) for count in groups.counts]).any(0)
+    filled = groups.counts.nonzero_rows()
     if (found := int(filled.sum())) < 2:
         raise ValueError(f"{found} group(s) have samples; resampling them needs at least 2.")
 

@@ -58,7 +58,7 @@ class Paired:
         self.new_values = here.tables
         self.old_values = here.tables.with_counts(there.tables.counts, there.tables.rows)
         mine, theirs = here.group_tables(), there.group_tables()
-        filled = torch.stack([x.any(-1) for x in (*mine.counts, *theirs.counts)]).any(0)
+        filled = mine.counts.nonzero_rows() | theirs.counts.nonzero_rows()
         self.groups = int(filled.sum())  # those with samples
         self._classes = self._pair(mine.counts, theirs.counts, filled)
         self._rows = mine.rows and theirs.rows and self._pair(mine.rows, theirs.rows, filled)
@@ -209,8 +209,10 @@ class Paired:
     @cached_property
     def _differing(self) -> Tensor:
         """The groups in which a swap changes anything."""
-        changes = [*self._classes[1], *(self._rows[1] if self._rows else ())]
-        return torch.stack([change.any(-1) for change in changes]).any(0).nonzero()[:, 0]
+        differs = self._classes[1].nonzero_rows()
+        if self._rows:
+            differs |= self._rows[1].nonzero_rows()
+        return differs.nonzero()[:, 0]
 
     def _less(self, counts: Counts, tp: Tensor, fp: Tensor) -> Counts:
         """The samples stay, so what TP and FP lose, FN and TN gain."""

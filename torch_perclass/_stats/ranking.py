@@ -39,7 +39,7 @@ def worst_groups(view: ScoresView, name: str) -> list[int]:
     """The groups with samples, by the macro average of a score or the sum of a count."""
     score, tables = view.catalogue.per_class(name), view.group_tables()
     values = to_float(tables[name].sum(-1)) if score.kind == "count" else tables[f"macro/{name}"]
-    filled = torch.stack([count.any(-1) for count in tables.counts]).any(0).tolist()
+    filled = tables.counts.nonzero_rows().tolist()
     order = worst_first(values.cpu() * (-1 if score.lower_is_better else 1))
     return [group for group in order if filled[group]]
 

@@ -89,4 +89,4 @@ class Tables:
     @cached_property
     def _empty(self) -> Tensor:
         """Whether there are no samples at all. Then no value stands in for a 0/0."""
-        return ~torch.cat([count.any(-1, keepdim=True) for count in self.counts], -1).any(-1, True)
+        return ~self.counts.nonzero_rows()[..., None]
