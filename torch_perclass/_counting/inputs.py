@@ -9,8 +9,8 @@ from torch import Tensor
 from .._schema.ambiguity import warn
 from .._schema.options import Options
 from .batch import Batch
-from .labels import Text
 from .tensors import as_tensor
+from .text import Text
 
 Shape = tuple[int, ...]
 _NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or threshold."

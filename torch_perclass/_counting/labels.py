@@ -1,57 +1,16 @@
-"""Users' own labels to class indices: text on the host, and integers on the device."""
+"""Users' own integer labels to class indices, on the device."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._schema.counts import widest_float
-from .._schema.faults import MISSING
 from .._schema.options import Options
 from .batch import Batch
-from .tensors import Array, equals
-
-
-class Text:
-    """Looks up the strings in the arguments of one update."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._arguments: list[str] = []  # those that were strings
-        self._unknown: list[Any] = []
-
-    def __call__(self, name: str, array: Array) -> Array | None:
-        """The numbers that stand for the strings, or None if there are no names to look them up in.
-
-        An unknown string gets a number far out of range, which leads back to it.
-        """
-        options = self._options
-        if (codes := options.group_codes if name == "group" else options.class_codes) is None:
-            return None
-        self._arguments.append(name)
-        items = array.ravel().tolist()
-        found: dict[Any, int] = {}
-        for item in dict.fromkeys(items):
-            if isinstance(text := item.decode() if isinstance(item, bytes) else item, str | int):
-                if (code := codes.get(text)) is None:
-                    self._unknown.append(text)
-                found[item] = MISSING + len(self._unknown) if code is None else code
-        numbers = np.fromiter((found.get(item, MISSING) for item in items), np.int64, len(items))
-        return numbers.reshape(array.shape)
-
-    def finish(self, batch: Batch) -> Batch:
-        if self._options.text_labels and batch.preds.numel():
-            for name in batch.label_arguments(self._options.task.thresholded):
-                if name not in self._arguments:
-                    raise TypeError(
-                        f"{name} holds numbers, but the labels are {self._options.labels!r:.60}. "
-                        "If it holds class indices, pass those strings as class_names, which "
-                        "takes both."
-                    )
-        return batch._replace(unknown=tuple(self._unknown)) if self._unknown else batch
+from .tensors import equals
 
 
 class IntegerLabels:
