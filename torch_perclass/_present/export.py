@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from .._stats.formulas import to_float
+from .._stats.devices import to_float
 from .._stats.scores_view import ScoresView
 from .._stats.view import View
 
@@ -39,7 +39,6 @@ def to_dict(
     start = "" if by_group else prefix
     keys = [key for name in each for key in keys_of(f"{start}{name}{sep}", view.classes.indices)]
     keys += [start + name.replace("/", sep) for name in single]
-    # Joined on the device, so there is one transfer.
     values = torch.hstack([to_float(view[name]) for name in each + single])
     if by_group:
         assert isinstance(view, ScoresView)

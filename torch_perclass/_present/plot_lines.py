@@ -64,7 +64,7 @@ def plot_precision_recall(view: CurvesView, max_classes: int | None, ax: Axes | 
 
 
 def plot_calibration(view: CurvesView, bins: int, ax: Axes | None) -> Figure:
-    share, claimed, found = (x.cpu() for x in view.reliability(bins))
+    share, claimed, found = view.reliability(bins)
     figure, ax = figures.axes(ax, 7.5, 4.8)
     filled, top = share > 0, not view.options.task.thresholded
     error = decimals(view.calibration_error(bins), 3)[0]
@@ -86,7 +86,7 @@ def plot_history(
     from matplotlib.ticker import MaxNLocator
 
     last, epochs = views[-1], range(1, len(views) + 1)
-    values = torch.stack([view[name].cpu().double() for view in views])
+    values = torch.stack([view[name].double() for view in views])
     if last.catalogue.is_single(name):
         figure, ax = figures.axes(ax, 7.5, 4.8)
         _line(ax, epochs, values, name, marked=len(views) <= 30)

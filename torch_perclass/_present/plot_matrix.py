@@ -32,7 +32,6 @@ def plot_matrix(view: ScoresView, max_classes: int | None, ax: Axes | None) -> F
             others = shown.mistaken_for_others()[:, None]
             columns, counts = [*rows, "(all others)"], torch.cat([counts, others], 1)
         shares = divide(counts, shown["support"][:, None])
-    shares = shares.cpu()
 
     numbers = [[amount(n) for n in row] for row in counts.tolist()] if len(rows) <= 25 else []
     digits = max((len(text) for row in numbers for text in row), default=0)

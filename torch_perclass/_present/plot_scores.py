@@ -121,12 +121,10 @@ def draw_dots(ax: Axes, values: Tensor, bounds: Bounds | None, facts: dict[str, 
     colour, marker = STYLES[drawn % len(STYLES)]
     bars = None
     if bounds is not None:
-        low, high = (bound.cpu().numpy() for bound in bounds)
+        low, high = (bound.numpy() for bound in bounds)
         bars = ax.hlines(rows, low, high, color=colour, linewidth=1.4, alpha=0.7 if few else 0.15)
     fill = "white" if drawn // len(STYLES) % 2 else colour
-    (line,) = ax.plot(
-        values.cpu().numpy(), rows, marker, color=colour, mfc=fill, ms=5 if few else 2
-    )
+    (line,) = ax.plot(values.numpy(), rows, marker, color=colour, mfc=fill, ms=5 if few else 2)
     setattr(line, _DRAWN, facts | {"line": line, "bars": bars})
 
 

@@ -98,7 +98,7 @@ def of_curves(view: CurvesView, request: Request) -> str:
         notes.append(("Bins", [f"{bins:,} per class", f"fewer than the usual {USUAL_BINS:,}"]))
 
     low, high = view.bounds("auroc")
-    width = (high - low).nan_to_num(0).cpu()
+    width = (high - low).nan_to_num(0)
     order = width.argsort(descending=True, stable=True).tolist()
     if wide := order[: int((width > _WIDE_BOUNDS).sum())]:
         crowded, listed = view.at(wide), wide[:_LISTED]

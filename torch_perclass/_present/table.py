@@ -125,7 +125,7 @@ def entries(view: View, names: list[str], request: Request) -> dict[str, list[st
         if name in bounds:
             parts.append(brackets(bounds[name], request.digits))
         if request.baseline is not None:
-            changes = decimals(values.cpu() - request.baseline[name].cpu(), request.digits, "+")
+            changes = decimals(values - request.baseline[name], request.digits, "+")
             parts.append(["" if change == "-" else change for change in changes])
         # Each part keeps its width where it is missing, so the parts below it stay aligned.
         padded = [[text.rjust(max(map(len, part))) for text in part] for part in parts if any(part)]

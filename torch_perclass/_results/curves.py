@@ -142,8 +142,8 @@ class Curves(Result[CurvesView]):
         if cls is None and len(classes.indices) > 1:
             raise ValueError(f"Name the class, as in roc({classes.names[0]!r:.40}).")
         index = classes.indices[0] if cls is None else classes.find_one(cls)
-        counts, thresholds = self._view.showing(Selection((index,))).curve()
-        return counts, self._view.deliver_exactly(thresholds)
+        counts, thresholds = self._view.on_cpu.showing(Selection((index,))).curve()
+        return counts, self._view.deliver_thresholds(thresholds)
 
     def at(
         self,
@@ -208,7 +208,7 @@ class Curves(Result[CurvesView]):
         >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).to_dict(prefix="val/")
         {'val/auroc': 1.0, 'val/average_precision': 1.0}
         """
-        return export.to_dict(self._view, listed(names), prefix, sep, per_class)
+        return export.to_dict(self._view.on_cpu, listed(names), prefix, sep, per_class)
 
     def to_rows(
         self,
@@ -222,7 +222,9 @@ class Curves(Result[CurvesView]):
         >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).to_rows("auroc")
         [{'index': 1, 'class': '1', 'auroc': 1.0}]
         """
-        return export.to_rows(self._view, listed(names), escape_formulas, level_of(intervals))
+        return export.to_rows(
+            self._view.on_cpu, listed(names), escape_formulas, level_of(intervals)
+        )
 
     def worst(self, k: int = 5, by: str = "auroc") -> list[tuple[str, float]]:
         """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
@@ -251,7 +253,7 @@ class Curves(Result[CurvesView]):
         ...
         """
         request = Request(listed(columns), sort_by, max_rows, digits, level_of(intervals), format)
-        return report.of_curves(self._view, request)
+        return report.of_curves(self._view.on_cpu, request)
 
     def plot_roc(self, *, max_classes: int | None = 10, ax: Axes | None = None) -> Figure:
         """Draw each class's ROC curve, or of many the worst, and return the figure.
@@ -260,7 +262,7 @@ class Curves(Result[CurvesView]):
         """
         from .._present.plot_lines import plot_roc
 
-        return plot_roc(self._view, max_classes, ax)
+        return plot_roc(self._view.on_cpu, max_classes, ax)
 
     def plot_precision_recall(
         self, *, max_classes: int | None = 10, ax: Axes | None = None
@@ -272,7 +274,7 @@ class Curves(Result[CurvesView]):
         """
         from .._present.plot_lines import plot_precision_recall
 
-        return plot_precision_recall(self._view, max_classes, ax)
+        return plot_precision_recall(self._view.on_cpu, max_classes, ax)
 
     def plot_calibration(self, *, bins: int = 15, ax: Axes | None = None) -> Figure:
         """Draw the reliability diagram behind `calibration_error`, and return the figure.
@@ -282,11 +284,11 @@ class Curves(Result[CurvesView]):
         """
         from .._present.plot_lines import plot_calibration
 
-        return plot_calibration(self._view, bins, ax)
+        return plot_calibration(self._view.on_cpu, bins, ax)
 
     def to_json(self) -> str:
         """The whole result as strict, versioned JSON. It holds only the bins that are not empty."""
-        return json_text.dump(self._view.snapshot, self._view.selection, compact=True)
+        return json_text.dump(self._view.on_cpu.snapshot, self._view.selection, compact=True)
 
     @staticmethod
     def from_json(text: str | bytes) -> Curves:

@@ -37,7 +37,7 @@ def plot_history(
     given: list[Any] = [] if isinstance(results, Result) else list(results)
     if not given or not all(isinstance(result, Result) for result in given):
         raise TypeError(f"results is {results!r:.60}; expected a list of Scores or of Curves.")
-    views = [view_of(result) for result in given]
+    views = [view_of(result).on_cpu for result in given]
     for number, view in enumerate(views):
         if view.classes.names != views[0].classes.names:
             raise ValueError(

@@ -22,7 +22,8 @@ from .result import Printable
 class OperatingPoint(Printable, Accessors, CountAccessors):
     """A threshold for each class, with the counts and per-class scores that it gives.
 
-    The counts are float64, so that they can be NaN where a class has no such point.
+    The counts are float64, so that they can be NaN where a class has no such point. On a device
+    without float64 they are int64, unless one is NaN.
     """
 
     _view: PointView
@@ -50,7 +51,8 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
     def threshold(self) -> Tensor:
         """A float64 probability, as `threshold=` takes it. Multiclass: of the class's softmax.
 
-        It is NaN for a logit above 28, which no probability tells from its neighbours.
+        It is NaN for a logit above 28, which no probability tells from its neighbours. With
+        `from_logits` it needs all its digits, so it stays on the CPU if the device has no float64.
         """
         return self["threshold"]
 
@@ -76,7 +78,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
     ) -> list[dict[str, Any]]:
         """As `Scores.to_rows`. None is the columns of the report."""
         return export.to_rows(
-            self._view, self._columns(names), escape_formulas, level_of(intervals)
+            self._view.on_cpu, self._columns(names), escape_formulas, level_of(intervals)
         )
 
     def report(
@@ -93,7 +95,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         request = Request(
             self._columns(columns), sort_by, max_rows, digits, level_of(intervals), format
         )
-        return report.of_point(self._view, request)
+        return report.of_point(self._view.on_cpu, request)
 
     def _columns(self, names: Iterable[str] | str | None) -> list[str]:
         usual = [self._view.settings[0], "precision", "recall", "specificity", "support"]

@@ -112,13 +112,12 @@ class Result(Printable, Generic[V]):
         return type(self)(view.showing(Selection(kept, by_exclusion)))
 
     def _worst(self, k: int, by: str) -> list[tuple[str, float]]:
-        names, values = self.class_names, self._view[by].tolist()
-        return [
-            (names[i], values[i]) for i in ranking.worst(self._view, by)[: check_int("k", k, 0)]
-        ]
+        view = self._view.on_cpu
+        names, values = self.class_names, view[by].tolist()
+        return [(names[i], values[i]) for i in ranking.worst(view, by)[: check_int("k", k, 0)]]
 
     def to(self: R, device: torch.device | str | int) -> R:
-        """The same result on another device.
+        """The same result on another device. Without float64 there, weights stay on the CPU.
 
         >>> Scores.from_matrix([[3, 1], [0, 4]]).to("cpu").tp
         tensor([3, 4])
@@ -146,7 +145,7 @@ class Result(Printable, Generic[V]):
             return NotImplemented
         views = self._view, view_of(other)
         # -1 stands in for the unknown num_samples of a weighted matrix.
-        mine, theirs = (view.snapshot.counts.cpu().nan_to_num(-1) for view in views)
+        mine, theirs = (view.on_cpu.snapshot.counts.nan_to_num(-1) for view in views)
         return (
             _presentation(views[0]) == _presentation(views[1])
             and self.class_names == other.class_names

@@ -125,7 +125,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         >>> scores.merge_classes({"pet": ["cat", "dog"]}).matrix.tolist()
         [[8, 0], [1, 3]]
         """
-        return Scores(merging.merge(self._view, classes))
+        return Scores(merging.merge(self._view.on_cpu, classes).to(self._view.snapshot.device))
 
     @property
     def groups(self) -> Groups:
@@ -177,7 +177,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         Args:
             compact: Write only the cells that are not zero.
         """
-        view = self._view
+        view = self._view.on_cpu
         return json_text.dump(view.snapshot, view.selection, check_flag("compact", compact))
 
     @staticmethod
@@ -214,7 +214,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
             per_class: False leaves out the values of single classes.
             by_group: Add each group's values, as in `group/night/macro/recall`.
         """
-        return export.to_dict(self._view, listed(names), prefix, sep, per_class, by_group)
+        return export.to_dict(self._view.on_cpu, listed(names), prefix, sep, per_class, by_group)
 
     def to_rows(
         self,
@@ -238,7 +238,9 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
             by_group: Add each group's rows, and a column "group" that is None for the whole.
         """
         build = export.to_rows_by_group if by_group else export.to_rows
-        return build(self._view, listed(names), escape_formulas, level_of(intervals), resample)
+        return build(
+            self._view.on_cpu, listed(names), escape_formulas, level_of(intervals), resample
+        )
 
     def worst(self, k: int = 5, by: str = "recall") -> list[tuple[str, float]]:
         """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
@@ -265,7 +267,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
             true: Only what this class is mistaken for, or these classes.
             predicted: Only what is mistaken for this class, or for these.
         """
-        pairs = ranking.most_confused(self._view, check_int("k", k, 0), (true, predicted))
+        pairs = ranking.most_confused(self._view.on_cpu, check_int("k", k, 0), (true, predicted))
         name = self._view.classes.name
         return [(name(row), name(column), count) for row, column, count in pairs]
 
@@ -359,10 +361,10 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
                 sorting goes by the change. `compare` tells whether a change is beyond chance.
             by_group: Add each group's rows; of many groups, the worst.
         """
-        earlier = None if baseline is None else _baseline_view(baseline)
+        earlier = None if baseline is None else _baseline_view(baseline).on_cpu
         level = level_of(intervals)
         request = Request(listed(columns), sort_by, max_rows, digits, level, format, resample)
-        return report.of_scores(self._view, request, earlier, by_group)
+        return report.of_scores(self._view.on_cpu, request, earlier, by_group)
 
     def plot(
         self,
@@ -387,7 +389,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         """
         from .._present.plot_scores import plot
 
-        return plot(self._view, listed(names), max_classes, intervals, resample, ax)
+        return plot(self._view.on_cpu, listed(names), max_classes, intervals, resample, ax)
 
     def plot_matrix(self, *, max_classes: int | None = 20, ax: Axes | None = None) -> Figure:
         """Draw the matrix, coloured by share of the true class, and return the figure.
@@ -400,11 +402,12 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         """
         from .._present.plot_matrix import plot_matrix
 
-        return plot_matrix(self._view, max_classes, ax)
+        return plot_matrix(self._view.on_cpu, max_classes, ax)
 
     def __repr__(self) -> str:
         title = f"{self._view.remark} accuracy".strip()
-        accuracy = "" if self.accuracy.is_meta else f", {title} {self.accuracy:.4f}"
+        value = self.accuracy
+        accuracy = "" if value.is_meta else f", {title} {value:.4f}"
         return f"<Scores of {len(self._view.classes.indices):,} classes{accuracy}>"
 
 

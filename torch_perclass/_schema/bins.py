@@ -13,7 +13,9 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from .counts import widest_float
 from .options import Options
 
 # The powers of two between which the edges lie. Each kind has 64 octaves in all.
@@ -23,6 +25,9 @@ LARGEST_LOGIT = 1e30  # stands for an infinite one, so that a difference of logi
 
 _EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
 _EDGE_BITS = 15  # the most significant bits that an edge has
+
+# These are never freed, since a device may read one long after its copy was asked for.
+_PROBABILITIES: dict[tuple[bool, int, torch.dtype], Tensor] = {}
 
 
 class Bins:
@@ -77,16 +82,21 @@ class Bins:
             [sigmoid(x) if low <= x <= high or math.isinf(x) else np.nan for x in edges]
         )
 
-    @cached_property
-    def probabilities(self) -> NDArray[np.float64]:
-        """The middle of each bin."""
+    def probabilities(self, device: torch.device) -> Tensor:
+        """Two rows, sent to a device without a wait: where each bin starts, and its middle."""
         if self.even:
             raise ValueError(
                 "With score_range the scores are no probabilities, so they have no calibration "
                 "or Brier score. Count probabilities or logits for that."
             )
-        edges = torch.from_numpy(self.edges).sigmoid().numpy() if self.from_logits else self.edges
-        return np.append(0, (edges[:-1] + edges[1:]) / 2)
+        dtype = widest_float(device)
+        key = self.from_logits, self.mantissa_bits, dtype
+        if key not in _PROBABILITIES:
+            ends = torch.from_numpy(self.edges)
+            ends = ends.sigmoid() if self.from_logits else ends
+            starts = torch.cat([ends[:1], ends[:-1]])
+            _PROBABILITIES[key] = torch.stack([starts, (starts + ends) / 2]).to(dtype)
+        return _PROBABILITIES[key].to(device, non_blocking=True)
 
 
 def sigmoid(x: float) -> float:

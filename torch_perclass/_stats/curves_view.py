@@ -14,6 +14,7 @@ from .._schema.classes import Classes
 from .._schema.counts import Counts
 from .._schema.layout import CurvesLayout
 from . import histograms
+from .devices import send_rounded_down, take, to_float
 from .formulas import Quantity
 from .intervals import NOT_FROM_WEIGHTS, normal_quantile
 from .names import Catalogue
@@ -56,26 +57,24 @@ class CurvesView(View):
         return kinds * (len(self.classes.indices) > 1)
 
     def blocks(self) -> Iterator[Tensor]:
-        """The histograms of the classes shown, a few at a time and in float64."""
+        """The histograms of the classes shown, a few at a time."""
         held, indices = self.snapshot.cells["histograms"], self.classes.indices
         step = max(1, _BLOCK // held.shape[-1])
         for start in range(0, len(indices), step):
             at = slice(start, start + step)
-            yield _to_float64(
-                held[at if self.selection is None or self.scalar else list(indices[at])]
-            )
+            yield held[at] if self.selection is None or self.scalar else take(held, indices[at], 0)
 
     def __getitem__(self, name: str) -> Tensor:
         average, score = self.catalogue.parse(name)
         if score.name == "calibration_error":
             return self.calibration_error(15)
         if score.name == "support":
-            return self._support.to(self.snapshot.device, self.layout.dtype, copy=True)
+            return self._support.clone()
         if score.name == "brier":
-            brier = partial(histograms.brier, probabilities=self._probabilities)
-            return self._averaged(brier, average)
+            brier = partial(histograms.brier, probabilities=self._probabilities[1])
+            return self.averaged(brier, average)
         known = None if average == "micro" else self._areas[score.name]
-        return self._averaged(lambda block: histograms.areas(block)[score.name], average, known)
+        return self.averaged(lambda block: histograms.areas(block)[score.name], average, known)
 
     @cached_property
     def _areas(self) -> dict[str, Tensor]:
@@ -85,7 +84,7 @@ class CurvesView(View):
     @cached_property
     def _support(self) -> Tensor:
         every = self.snapshot.cells["histograms"][:, 1].sum(-1)
-        return every if self.selection is None or self.scalar else every[list(self.classes.indices)]
+        return every if self.selection is None or self.scalar else take(every, self.classes.indices)
 
     @cached_property
     def _pooled(self) -> Tensor:
@@ -97,34 +96,30 @@ class CurvesView(View):
 
     @cached_property
     def _probabilities(self) -> Tensor:
-        middles = torch.from_numpy(self.layout.bins.probabilities)
-        return middles if self.snapshot.device.type == "mps" else middles.to(self.snapshot.device)
+        return self.layout.bins.probabilities(self.snapshot.device)
 
-    def _averaged(
+    def averaged(
         self, measure: Measure, average: str | None, known: Tensor | None = None
     ) -> Tensor:
         """A measure of each class, or its average without the undefined values."""
         if average == "micro":
-            return self.deliver(measure(self._pooled))
+            return measure(self._pooled)
         values = torch.cat(list(map(measure, self.blocks()))) if known is None else known.clone()
         if average is None:
-            return self.deliver(values)
-        weights = (
-            _to_float64(self._support) if average == "weighted" else values.new_ones(len(values))
-        )
+            return values
+        weights = to_float(self._support) if average == "weighted" else values.new_ones(len(values))
         if self.classes.ignored is not None:
-            weights = weights * weights.new_tensor(
-                [i != self.classes.ignored for i in self.classes.indices]
-            )
+            every = torch.arange(self.options.num_classes, device=values.device)
+            weights = weights * (take(every, self.classes.indices) != self.classes.ignored)
         values = values.movedim(0, -1)
-        return self.deliver((values * weights).nansum(-1) / (~values.isnan() * weights).sum(-1))
+        return (values * weights).nansum(-1) / (~values.isnan() * weights).sum(-1)
 
     def bounds(self, name: str) -> Bounds:
         average, score = self.catalogue.parse(name)
         if score.name not in ("auroc", "average_precision"):
             raise ValueError(f"{name!r} has no bounds; expected auroc or average_precision.")
         measure = partial(histograms.bounds, name=score.name, weighted=self.options.use_weights)
-        low, high = self._averaged(measure, average).unbind(-1)
+        low, high = self.deliver(self.on_cpu.averaged(measure, average)).unbind(-1)
         return low, high
 
     def has_interval(self, name: str, resample: str) -> bool:
@@ -138,23 +133,31 @@ class CurvesView(View):
                 raise ValueError(f"{NOT_FROM_WEIGHTS} Count without weights.")
         if not names:
             return []
-        margin = normal_quantile(check_level(level)) * self._averaged(histograms.delong_error, None)
-        return [((self["auroc"] - margin).clamp(0, 1), (self["auroc"] + margin).clamp(0, 1))]
+        view = self.on_cpu
+        margin = normal_quantile(check_level(level)) * view.averaged(histograms.delong_error, None)
+        low, high = view["auroc"] - margin, view["auroc"] + margin
+        return [(self.deliver(low.clamp(0, 1)), self.deliver(high.clamp(0, 1)))]
 
     def reliability(self, bins: int) -> tuple[Tensor, ...]:
         """As `histograms.reliability`: of the top class if there is one, else of all shown."""
         top = self.snapshot.cells.get("top")
-        counts = self._pooled if top is None else _to_float64(top)
-        return histograms.reliability(counts, self._probabilities, check_int("bins", bins, 1, 1000))
+        counts, (starts, middles) = self._pooled if top is None else top, self._probabilities
+        return histograms.reliability(counts, starts, middles, check_int("bins", bins, 1, 1000))
 
     def calibration_error(self, bins: int) -> Tensor:
         share, claimed, found = self.reliability(bins)
-        return self.deliver((share * (claimed - found).abs().nan_to_num(0)).sum())
+        return (share * (claimed - found).abs().nan_to_num(0)).sum()
 
     def cuts(self) -> Iterator[tuple[Tensor, Counts]]:
         """For a few classes at a time, on the CPU: the filled bins, and the counts at each edge."""
-        for block in self.blocks():
-            yield (block := block.cpu()).any(-2), self.layout.class_counts({"histograms": block})
+        for block in self.on_cpu.blocks():
+            yield block.any(-2), self.layout.class_counts({"histograms": block.double()})
+
+    def deliver_thresholds(self, thresholds: Tensor) -> Tensor:
+        """On the result's device, rounded so that a score on an edge is still not above it."""
+        if self.layout.bins.from_logits:
+            return -send_rounded_down(-thresholds, self.snapshot.device)
+        return send_rounded_down(thresholds, self.snapshot.device)
 
     def curve(self) -> tuple[Counts, Tensor]:
         """The first class's counts and thresholds, from no sample called positive to all."""
@@ -173,9 +176,5 @@ class CurvesView(View):
     def crowding(self) -> tuple[float, float, int]:
         """The edges between which all scores lie, and the bin that ties the most pairs."""
         filled, edges = self._pooled.any(0).nonzero()[:, 0].tolist(), self.layout.bins.edges
-        tied = torch.stack([block.prod(1).sum(0) for block in self.blocks()]).sum(0)
+        tied = torch.stack([block.double().prod(1).sum(0) for block in self.blocks()]).sum(0)
         return float(edges[max(filled[0] - 1, 0)]), float(edges[filled[-1]]), int(tied.argmax())
-
-
-def _to_float64(counts: Tensor) -> Tensor:
-    return (counts.cpu() if counts.is_mps else counts).double()

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._schema.checks import check_per_class
 from .._schema.counts import Counts
+from .devices import send, to_float
 
 Formula = Callable[[Counts], Tensor]
 Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the misses
@@ -40,10 +41,6 @@ class Score(Quantity):
     from_proportion: Callable[[Tensor], Tensor] = lambda share: share
 
 
-def to_float(counts: Tensor) -> Tensor:
-    return counts.float() if counts.is_mps else counts.double()
-
-
 def divide(part: Tensor, whole: Tensor) -> Tensor:
     return to_float(part) / whole
 
@@ -64,7 +61,9 @@ def fbeta(c: Counts, beta: float) -> Tensor:
 def at_prevalence(c: Counts, name: str, given: Any) -> Tensor:
     """The PPV or NPV where the class has another share of the samples, by Bayes' rule."""
     hits = recall(c)
-    p = check_per_class("prevalence", given, hits.shape[-1]).to(hits.dtype).to(hits.device)
+    shares = check_per_class("prevalence", given, hits.shape[-1])
+    # A single number reaches a device without a wait.
+    p = shares[0].item() if (shares == shares[0]).all() else send(shares, hits.device)
     if name == "ppv":
         right, wrong = hits * p, fpr(c) * (1 - p)
     else:

@@ -8,13 +8,15 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .devices import running_total, to_float
+
 _SLACK = 1e-12  # for rounding, so that bounds are certain
 
 
 def _own_bins(histograms: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """From the highest score down: each bin's own and other samples, and those down to it."""
     falling = histograms.flip(-1)
-    (others, own), (fp, tp) = falling.unbind(-2), falling.cumsum(-1).unbind(-2)
+    (others, own), (fp, tp) = to_float(falling).unbind(-2), running_total(falling).unbind(-2)
     return own, others, tp, fp
 
 
@@ -67,10 +69,14 @@ def brier(histograms: Tensor, probabilities: Tensor) -> Tensor:
     return (histograms * squares).sum((-2, -1)) / histograms.sum((-2, -1))
 
 
-def reliability(histograms: Tensor, probabilities: Tensor, bins: int) -> tuple[Tensor, ...]:
+def reliability(
+    histograms: Tensor, starts: Tensor, middles: Tensor, bins: int
+) -> tuple[Tensor, ...]:
     """For even bins of the probability: the share of samples, their mean, and their frequency."""
-    coarse = ((probabilities * bins).ceil().long() - 1).clamp(0, bins - 1)
-    samples = histograms.sum(0)
-    sums = torch.stack([samples, samples * probabilities, histograms[1]])
+    # A fine bin goes where it starts, so a score on an even bin's edge belongs to the bin below.
+    coarse = (starts * bins).long().clamp(max=bins - 1)
+    others, own = to_float(histograms)
+    samples = others + own
+    sums = torch.stack([samples, samples * middles, own])
     total, claimed, found = sums.new_zeros(3, bins).index_add_(1, coarse, sums)
     return total / total.sum(), claimed / total, found / total

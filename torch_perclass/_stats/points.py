@@ -13,9 +13,10 @@ from torch import Tensor
 
 from .._schema.checks import check_per_class
 from .._schema.classes import Classes
-from .._schema.counts import Counts
+from .._schema.counts import Counts, widest_float
 from . import intervals
 from .curves_view import CurvesView
+from .devices import send_counts, send_rounded_down
 from .formulas import SCORES, Quantity, Score
 from .names import CATALOGUE, Catalogue
 from .tables import Tables
@@ -30,7 +31,7 @@ Merit = Callable[[Counts, slice], Tensor]
 @final
 @dataclass(eq=False)
 class PointView(View):
-    """`counts` and `edges` cover all classes of the metric, with NaN and -1 for no point."""
+    """`counts` and `edges` are on the CPU and cover all classes, with NaN and -1 for no point."""
 
     catalogue = Catalogue([*(s for s in SCORES if s.kind != "overall"), *_SETTINGS], averages=())
     headline = "f1"
@@ -61,14 +62,20 @@ class PointView(View):
         return ["threshold"] * (not bins.even) + ["cutoff"] * (not (softmax and bins.from_logits))
 
     def __getitem__(self, name: str) -> Tensor:
-        if self.catalogue.per_class(name).kind != "setting":
+        kind, device = self.catalogue.per_class(name).kind, self.snapshot.device
+        if kind == "count":
+            return send_counts(self.tables[name], device)
+        if kind != "setting":
             return self.deliver(self.tables[name])
         if name not in self.settings:
             reason = "With score_range" if name == "threshold" else "For multiclass logits"
             raise ValueError(f"{reason} there is no {name}. Use the point's {self.settings[0]}.")
         bins, edges = self._curves.layout.bins, self.tables.narrow(self.edges)
         values = torch.from_numpy(bins.thresholds if name == "threshold" else bins.cutoffs)
-        return self.deliver_exactly(values[edges].masked_fill(edges < 0, math.nan))
+        values = values[edges].masked_fill(edges < 0, math.nan)
+        if name == "threshold" and bins.from_logits and widest_float(device) != values.dtype:
+            return values  # in float32, the probability would stand for another logit
+        return send_rounded_down(values, device)
 
     def evaluate(self, score: Score) -> Tensor:
         return self.deliver(self.tables.evaluate(score, None))

@@ -1,4 +1,4 @@
-"""Finding classes by how badly they do, and by what they are mistaken for."""
+"""Finding classes by how badly they do, and by what they are mistaken for. All on the CPU."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .formulas import to_float
+from .devices import to_float
 from .scores_view import ScoresView
 from .view import View
 
@@ -18,7 +18,7 @@ def quality(view: View, name: str) -> Tensor:
     It is NaN where the score is undefined, and for the class that `ignore_index` names.
     """
     score, classes = view.catalogue.per_class(name), view.classes
-    values = view.unfilled(name).cpu() * (-1 if score.lower_is_better else 1)
+    values = view.unfilled(name) * (-1 if score.lower_is_better else 1)
     if classes.ignored is not None and classes.ignored in classes.indices:
         values[classes.indices.index(classes.ignored)] = torch.nan
     return values
@@ -40,7 +40,7 @@ def worst_groups(view: ScoresView, name: str) -> list[int]:
     score, tables = view.catalogue.per_class(name), view.group_tables()
     values = to_float(tables[name].sum(-1)) if score.kind == "count" else tables[f"macro/{name}"]
     filled = tables.counts.nonzero_rows().tolist()
-    order = worst_first(values.cpu() * (-1 if score.lower_is_better else 1))
+    order = worst_first(values * (-1 if score.lower_is_better else 1))
     return [group for group in order if filled[group]]
 
 

@@ -15,7 +15,8 @@ from .._schema.counts import Counts
 from .._schema.layout import Cells, MultilabelLayout, Pairs, layout_for
 from .._schema.snapshot import Snapshot
 from . import intervals
-from .formulas import divide, to_float
+from .devices import take, to_float
+from .formulas import divide
 from .names import CATALOGUE
 from .tables import Tables
 from .view import Bounds, View
@@ -112,8 +113,8 @@ class ScoresView(View):
         matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
         if self.selection is None:
             return matrix.to(dtype, copy=True)
-        rows = matrix[shown := list(self.selection.indices)].to(dtype)
-        return rows if self.per_label else rows[:, shown]
+        rows = take(matrix, self.selection.indices, 0).to(dtype)
+        return rows if self.per_label else take(rows, self.selection.indices, 1)
 
     def mistaken_for_others(self) -> Tensor:
         """How many samples of each class shown were predicted as a class that is not shown."""
@@ -159,7 +160,7 @@ class ScoresView(View):
         self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
     ) -> list[Bounds]:
         check_choice("resample", resample, ("samples", "groups"))
-        request, view = intervals.request(level, draws, seed), self.to("cpu")
+        request, view = intervals.request(level, draws, seed), self.on_cpu
         if resample == "groups":
             found = intervals.over_groups(view.tables, view.group_tables(), names, request)
         elif self.options.use_weights:

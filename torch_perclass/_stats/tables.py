@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from .._schema.counts import Counts
-from .formulas import ACCURACY, Score, to_float
+from .devices import take, to_float
+from .formulas import ACCURACY, Score
 from .names import CATALOGUE
 
 
@@ -32,7 +33,7 @@ class Tables:
         return replace(self, counts=counts, rows=rows)
 
     def narrow(self, values: Tensor) -> Tensor:
-        return values if self.selection is None else values[..., list(self.selection)]
+        return values if self.selection is None else take(values, self.selection)
 
     def __getitem__(self, name: str) -> Tensor:
         average, score = CATALOGUE.parse(name)

@@ -6,26 +6,31 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
 from .._schema.classes import Classes, Selection
-from .._schema.counts import widest_float
 from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED
 from .._schema.options import Options
 from .._schema.snapshot import Snapshot
-from .formulas import Quantity, to_float
+from .devices import send, to_float
+from .formulas import Quantity
 from .names import Catalogue
 
 Bounds = tuple[Tensor, Tensor]
 V = TypeVar("V", bound="View")
+_CPU = torch.device("cpu")
 
 
 @dataclass(eq=False)
 class View(ABC):
-    """Names, values by name, and what this result can do. Readers ask; they catch no errors."""
+    """Names, values by name, and what this result can do. Readers ask; they catch no errors.
+
+    A score is worked out where the counts are, without a wait. All else is read from `on_cpu`.
+    """
 
     catalogue: ClassVar[Catalogue[Quantity]]
     headline: ClassVar[str]  # the per-class score that ranks the classes unless another is named
@@ -80,15 +85,21 @@ class View(ABC):
         moved = self.snapshot.to(torch.device(device))
         return self if moved is self.snapshot else replace(self, snapshot=moved)
 
-    def deliver(self, values: Tensor) -> Tensor:
-        """Values that were worked out elsewhere, on the result's device and in its widest float."""
-        return values.to(widest_float(self.snapshot.device)).to(self.snapshot.device)
+    @property
+    def on_cpu(self: V) -> V:
+        """The twin that every reader takes, so it sees int64 and float64 after a single copy."""
+        return self if self.snapshot.device == _CPU else self._twin
 
-    def deliver_exactly(self, values: Tensor) -> Tensor:
-        """As `deliver`, but they stay on the CPU if the device would round them."""
-        return (
-            self.deliver(values) if widest_float(self.snapshot.device) == values.dtype else values
-        )
+    @cached_property
+    def _twin(self: V) -> V:
+        return self.to(_CPU)
+
+    def deliver(self, values: Tensor) -> Tensor:
+        """Values that were worked out on the CPU, on the result's device in its widest float."""
+        return send(values, self.snapshot.device)
+
+    def warn_after_compute(self) -> None:  # noqa: B027
+        """Give the warnings that reading a score on an accelerator cannot give without a wait."""
 
     def squeeze(self, values: Tensor) -> Tensor:
         return values.reshape(()) if self.scalar else values
