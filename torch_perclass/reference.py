@@ -1,7 +1,7 @@
 """A slow and obvious mirror of the metric in NumPy, to test against.
 
 It shares no code with the rest, counts sample by sample, and follows the definitions. It takes
-valid input only, as arrays or lists.
+valid input only, as arrays, lists or tensors on any device.
 
 >>> matrix = confusion_matrix([0, 1, 1], [0, 0, 1], 2)
 >>> matrix.tolist(), scores(matrix)["recall"].tolist()
@@ -43,7 +43,9 @@ def confusion_matrix(
     The arguments mean what they do for `PerClassMetrics`. Float multiclass `preds` with more
     than one axis are scores.
     """
-    preds, target = np.asarray(preds), np.asarray(target)
+    preds, target = _array(preds), _array(target)
+    mask, sample_weight, group = _on_host(mask), _on_host(sample_weight), _on_host(group)
+    threshold = _on_host(threshold)
     floats = preds.dtype.kind == "f"
     ranked = task == "multiclass" and floats and preds.ndim > 1
     if ranked:
@@ -81,7 +83,7 @@ def exact_match(
 
     It takes the keywords of `confusion_matrix`, but for the task and the groups.
     """
-    shape = list(np.shape(target))
+    shape, sample_weight = list(_array(target).shape), _on_host(sample_weight)
     labels = shape.pop(options.get("class_dim", 1))
     rows = np.arange(math.prod(shape)).reshape(shape)  # each row as a group of its own
     matrices = confusion_matrix(
@@ -130,12 +132,26 @@ def average_precision(
     return _divide(total, positive.sum())
 
 
+def _on_host(values: Any) -> Any:
+    """Arrays in place of tensors, also inside lists. NumPy has no bfloat16."""
+    if isinstance(values, list | tuple):
+        return [_on_host(item) for item in values]
+    if not hasattr(values, "detach"):
+        return values
+    tensor = values.detach().cpu()
+    return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()[()]
+
+
+def _array(values: ArrayLike) -> _Array:
+    return np.asarray(_on_host(values))
+
+
 def _weights(preds: ArrayLike, target: ArrayLike, weight: ArrayLike | None) -> tuple[_Array, ...]:
     """The flat scores, and each sample's weight as a positive and as a negative."""
-    score, true = np.asarray(preds), np.asarray(target)
+    score, true = _array(preds), _array(target)
     if score.shape != true.shape or np.isnan(score).any() or not np.isin(true, (0, 1)).all():
         raise ValueError("Expected scores without NaN, and a target of 0 and 1 in the same shape.")
-    weights = np.ones(true.shape) if weight is None else np.asarray(weight, float)
+    weights = np.ones(true.shape) if weight is None else _array(weight).astype(float)
     return score.ravel(), (weights * (true == 1)).ravel(), (weights * (true == 0)).ravel()
 
 
@@ -179,7 +195,7 @@ def scores(
     `classes` acts as `Scores.select`, and `beta` is that of "fbeta". The weighted kappas are
     "linear_kappa" and "quadratic_kappa".
     """
-    matrix = np.asarray(matrix)
+    matrix, classes = _array(matrix), _on_host(classes)
     multilabel = matrix.ndim == 3
     shown = range(len(matrix)) if classes is None else classes
     tables = np.array([_table(matrix, index) for index in shown])

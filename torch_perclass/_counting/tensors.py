@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
-from .._schema.faults import MISSING
+from .arrays import PREDICTIONS, is_text, leaf_types, mark_gaps, to_array
+from .arrays import Array as Array
 
-Array = NDArray[Any]
 FromText = Callable[[str, Array], Array | None]
 
 _UNSIGNED = (torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64)
@@ -61,7 +60,7 @@ def as_tensor(name: str, given: Any, from_text: FromText | None = None) -> Tenso
 
 
 def as_tensor_or_text(name: str, given: Any) -> Tensor | Array:
-    """As `as_tensor`, but strings stay an array of strings."""
+    """As `as_tensor`, but names stay an array of objects: strings, and None for a gap."""
     texts = []
 
     def keep(_: str, array: Array) -> Array:
@@ -74,34 +73,30 @@ def as_tensor_or_text(name: str, given: Any) -> Tensor | Array:
 
 def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
     if isinstance(given, Tensor):
-        if hasattr(given, "full_tensor"):
-            raise TypeError(
-                f"{name} is a DTensor. If it is sharded by sample, pass its .to_local(). Otherwise "
-                "pass its .full_tensor(), and sum only over ranks that see different samples."
-            )
-        if not torch.compiler.is_compiling() and is_fake(given):
-            raise TypeError(f"{name} is a fake tensor, with no values to count. Skip the metric.")
-        return given
+        return _from_subclass(name, given)
     if isinstance(given, np.ma.MaskedArray):
         fix = ".filled(False)" if name == "mask" else f".data, and mask=~{name}.mask"
         raise TypeError(f"{name} is a masked array; pass its {fix}.")
     if hasattr(given, "toarray"):
         raise TypeError(f"{name} is sparse; expected a dense array. Pass its .toarray().")
     try:
-        if isinstance(given, list | tuple) and _holds_only_tensors(given):
-            return torch.stack([_convert(name, item) for item in given])
-        array = _from_pandas(name, given) if hasattr(given, "iloc") else np.asarray(given)
+        if isinstance(given, list | tuple):
+            if _holds_only_tensors(given):
+                return _stack(name, [_convert(name, item) for item in given])
+            if any(issubclass(kind, Tensor) for kind in leaf_types(given)):
+                given = _without_tensors(name, given)
+        array = to_array(name, given)
     except (ValueError, RuntimeError) as error:
         raise ValueError(
             f"{name} does not form an array ({error}). If its rows differ in length, pass them one "
             "by one, or pad them and mask the padding."
         ) from None
-    if from_text and is_text(array) and (numbers := from_text(name, array)) is not None:
-        array = numbers
+    if is_text(array):
+        array = _look_up(name, array, from_text)
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(
-            f"{name} is {type(given).__name__} of {array.dtype}; expected a tensor, array or list "
-            f"of numbers. {_advice(name, array)}"
+            f"{name} has dtype {array.dtype}; expected bool, integers or floats of up to 64 bits. "
+            "Convert it first, as with .astype(float)."
         )
     # torch shares only memory that is writeable, in native byte order and strides forward.
     dtype = np.dtype(f"{array.dtype.kind}{array.itemsize}")
@@ -111,10 +106,22 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
     return torch.from_numpy(array.astype(dtype, order="K", copy=not shared).view(dtype))
 
 
-def is_text(array: Array) -> bool:
-    if array.dtype.kind == "O":
-        return not array.size or any(isinstance(item, str | bytes) for item in array.flat)
-    return array.dtype.kind in "UST"
+def _from_subclass(name: str, given: Any) -> Tensor:
+    if hasattr(given, "full_tensor"):
+        raise TypeError(
+            f"{name} is a DTensor. If it is sharded by sample, pass its .to_local(). Otherwise "
+            "pass its .full_tensor(), and sum only over ranks that see different samples."
+        )
+    if hasattr(given, "get_mask"):
+        fix = ".to_tensor(False)" if name == "mask" else f".get_data(), and mask={name}.get_mask()"
+        raise TypeError(f"{name} is a MaskedTensor; pass its {fix}.")
+    tensor: Tensor = given
+    if not torch.compiler.is_compiling():
+        if is_fake(given):
+            raise TypeError(f"{name} is a fake tensor, with no values to count. Skip the metric.")
+        if hasattr(given, "trigger_wait"):  # the result of a collective that may still be running
+            tensor = given.trigger_wait()
+    return tensor
 
 
 def _holds_only_tensors(given: Any) -> bool:
@@ -123,25 +130,43 @@ def _holds_only_tensors(given: Any) -> bool:
     return isinstance(given, Tensor)
 
 
-def _from_pandas(name: str, given: Any) -> Any:
-    """Nullable columns, and bools beside numbers, would become objects in NumPy."""
-    dtypes = list(given.dtypes) if given.ndim == 2 else [given.dtype]
-    kinds = {dtype.kind for dtype in dtypes}
-    plain = len(kinds) == 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes)
-    if plain or not kinds <= set("biuf"):
-        return np.asarray(given)
-    if name == "preds" and "f" not in kinds:  # as floats, these labels would be read as scores
-        return given.astype("Int64").to_numpy(np.int64, na_value=MISSING)
-    widest = max(dtype.itemsize for dtype in dtypes if dtype.kind == "f" or "f" not in kinds)
-    precision = np.float32 if name == "preds" and widest <= 4 else np.float64
-    return given.astype("Float64").to_numpy(precision, na_value=np.nan)
+def _stack(name: str, rows: list[Tensor]) -> Tensor:
+    for row in rows:
+        if row.device != rows[0].device:
+            raise TypeError(
+                f"{name} is a list of tensors on both {rows[0].device} and {row.device}. Move "
+                "them to one device."
+            )
+    return torch.stack(rows)
 
 
-def _advice(name: str, array: Any) -> str:
-    if is_text(array) and name in ("preds", "target"):
-        return "To look strings up, build the metric with labels=[...] or unique class_names."
-    if is_text(array) and name == "group":
-        return "To look strings up, build the metric with group_names=[...]."
-    if array.ndim == 0:
-        return "If it is a model's output, take the logits out."
-    return "If some values are None, put NaN in their place and mask them."
+def _without_tensors(name: str, given: Any) -> Any:
+    """Nested lists of tensors and other values, with arrays in place of the tensors."""
+    if isinstance(given, list | tuple):
+        return [_without_tensors(name, item) for item in given]
+    if not isinstance(given, Tensor):
+        return given
+    if not given.is_cpu:  # reading it back would wait for the device
+        raise TypeError(
+            f"{name} is a list that mixes tensors on {given.device} with other values. Make "
+            "them all tensors on that device, or take the tensors' .tolist()."
+        )
+    return as_array(as_tensor(name, given))[()]
+
+
+def _look_up(name: str, names: Array, from_text: FromText | None) -> Array:
+    if from_text and (numbers := from_text(name, names)) is not None:
+        return numbers
+    example = next((item for item in names.flat if item is not None), None)
+    if example is None:
+        return mark_gaps(name, np.zeros(names.shape, np.int64), np.ones(names.shape, bool))
+    if name == "group":
+        fix = "To look names up, build the metric with group_names=[...]."
+    elif name in (*PREDICTIONS, "target"):
+        fix = (
+            "To look names up, build the metric with labels=[...] or unique class_names. Scores "
+            "and multilabel input must be numbers."
+        )
+    else:
+        fix = "Convert them, or leave out the column that holds them."
+    raise TypeError(f"{name} holds names, such as {example!r:.40}; expected numbers. {fix}")

@@ -30,13 +30,14 @@ class Text:
             return None
         self._arguments.append(name)
         items = array.ravel().tolist()
-        found: dict[Any, int] = {}
+        found: dict[str | None, int] = {None: MISSING}
         for item in dict.fromkeys(items):
-            if isinstance(text := item.decode() if isinstance(item, bytes) else item, str | int):
-                if (code := codes.get(text)) is None:
-                    self._unknown.append(text)
-                found[item] = MISSING + len(self._unknown) if code is None else code
-        numbers = np.fromiter((found.get(item, MISSING) for item in items), np.int64, len(items))
+            if item in codes:
+                found[item] = codes[item]
+            elif item is not None:
+                self._unknown.append(item)
+                found[item] = MISSING + len(self._unknown)
+        numbers = np.fromiter(map(found.__getitem__, items), np.int64, len(items))
         return numbers.reshape(array.shape)
 
     def finish(self, batch: Batch) -> Batch:

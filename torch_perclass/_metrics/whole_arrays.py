@@ -1,22 +1,24 @@
-"""Scores for whole arrays. Only here do values decide what the classes and the groups are."""
+"""Scores for whole arrays, whose classes and groups need not be known beforehand."""
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 from torch import Tensor
 
-from .._counting.inputs import fit
-from .._counting.tensors import Array, as_array, as_tensor_or_text
+from .._counting.tensors import Array
+from .._results.result import Result
 from .._results.scores import Scores
-from .._schema.ambiguity import warn
-from .._schema.faults import MISSING
+from .._schema.frames import warn_if_misaligned
+from .discovery import Argument, find_classes, find_groups
 from .per_class_metrics import PerClassMetrics
 
 if TYPE_CHECKING:
-    from .accumulator import Data
+    from .accumulator import Accumulator, Data
+
+R = TypeVar("R", bound=Result[Any])
 
 
 def evaluate(
@@ -30,9 +32,10 @@ def evaluate(
 ) -> Scores:
     """The `Scores` of whole arrays in one call, never summed over ranks.
 
-    Unless told, it takes the classes from the class axis of the scores, or else from the sorted
-    labels that occur, and the groups likewise. The arguments are keywords, since scikit-learn
-    has them the other way round.
+    Unless told, it takes the classes from the class axis of the scores, or else from the labels
+    that occur, and the groups likewise. They are sorted, unless ordered categories or the column
+    names of a DataFrame give them an order. The arguments are keywords, since scikit-learn has
+    them the other way round.
 
     >>> scores = evaluate(preds=["cat", "dog", "dog"], target=["cat", "cat", "dog"])
     >>> scores.class_names, scores.sensitivity.tolist(), scores.specificity.tolist()
@@ -42,83 +45,60 @@ def evaluate(
         preds: As for `PerClassMetrics.update`, like the next four.
         **options: Those of `PerClassMetrics`.
     """
-    options = {name: value for name, value in options.items() if value is not None}
-    options.setdefault("use_weights", sample_weight is not None)
-    if not options.keys() & {"num_classes", "class_names", "labels"}:
-        options |= _classes(preds, target, mask, options)
-    if group is not None and not options.keys() & {"num_groups", "group_names"}:
-        group, found = _groups(group)
-        options |= found
-    metric = PerClassMetrics(**options)
-    metric.update(preds, target, mask=mask, sample_weight=sample_weight, group=group)
-    return metric.compute(sync=False)
+    arrays = WholeArrays.read({"preds": preds}, target, mask, sample_weight, group, options)
+    return arrays.count(PerClassMetrics)["preds"]
 
 
-def _values(given: Tensor | Array) -> Array:
-    return as_array(given) if isinstance(given, Tensor) else given
+@dataclass(frozen=True)
+class WholeArrays:
+    """The predictions of one or more models on the same samples, and the options that fit all."""
 
+    models: dict[str, Tensor | Array]  # by the name of the argument
+    target: Tensor | Array
+    mask: Data | None
+    sample_weight: Data | None
+    group: Tensor | Array | None  # indices from 0, unless the caller's options name the groups
+    options: dict[str, Any]
+    given: dict[str, Any]  # the arguments as they came, with the labels that pandas gave them
 
-def _occurring(values: Array) -> set[Any]:
-    """The strings or whole numbers. `update` then calls the rest invalid."""
-    if values.dtype.kind in "biuf":
-        return {int(x) for x in np.unique(values).tolist() if not x % 1 and x != MISSING}
-    items = set(values.ravel().tolist())
-    return {x.decode() if isinstance(x, bytes) else x for x in items if isinstance(x, str | bytes)}
+    @staticmethod
+    def read(
+        models: Mapping[str, Data],
+        target: Data,
+        mask: Data | None,
+        sample_weight: Data | None,
+        group: Data | None,
+        options: Mapping[str, Any],
+    ) -> WholeArrays:
+        """Convert the arguments, and fill in the classes and groups that `options` leave open."""
+        options = {name: value for name, value in options.items() if value is not None}
+        options.setdefault("use_weights", sample_weight is not None)
+        predictions = [Argument.read(name, given) for name, given in models.items()]
+        truth = Argument.read("target", target)
+        if not options.keys() & {"num_classes", "class_names", "labels"}:
+            options |= find_classes(predictions, truth, mask, options)
 
+        groups = None
+        if group is not None:
+            argument = Argument.read("group", group)
+            groups = argument.values
+            if not options.keys() & {"num_groups", "group_names"}:
+                groups, found = find_groups(argument)
+                options |= found
 
-def _classes(preds: Any, target: Any, mask: Any, options: dict[str, Any]) -> dict[str, Any]:
-    preds, target = as_tensor_or_text("preds", preds), as_tensor_or_text("target", target)
-    task, floats = (
-        options.get("task", "multiclass"),
-        isinstance(preds, Tensor) and preds.is_floating_point(),
-    )
-    axis = options.get("class_dim", 1) % preds.ndim if preds.ndim > 1 else 0
-    width = preds.shape[axis] if preds.ndim else 1
-    if task == "multilabel":
-        return {"num_classes": width}
-    ranked = task != "binary" and floats and preds.ndim > 1 and width > 1
-    if ranked and isinstance(target, Tensor):
-        return {"num_classes": width}
+        values = {each.name: each.values for each in predictions}
+        given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
+        return WholeArrays(values, truth.values, mask, sample_weight, groups, options, given)
 
-    true, ignore = _values(target), options.get("ignore_index")
-    live = (
-        np.ones(true.shape, bool) if mask is None else as_array(fit("mask", mask, true.shape)) != 0
-    )
-    live = np.broadcast_to(live, true.shape)
-    if ignore is not None:
-        live = live & (true != (str(ignore) if true.dtype.kind == "U" else ignore))
-    found, scores = _occurring(true[live]), ranked or (task == "binary" and floats)
-    if not scores and math.prod(preds.shape) == true.size:
-        found |= _occurring(_values(preds).reshape(true.shape)[live])
-
-    if len(set(map(type, found))) > 1:
-        raise TypeError(
-            "One of preds and target holds strings, and the other numbers. Pass "
-            "class_names=[...], which takes both."
-        )
-    labels = sorted(found)
-    if found <= {0, 1} or (task != "binary" and labels == list(range(len(labels)))):
-        return {"num_classes": max(2, len(labels))}
-    expected = width if ranked else 2 if task == "binary" else max(2, len(labels))
-    if len(labels) != expected:
-        raise ValueError(
-            f"{len(labels)} label(s) occur, {labels!r:.80}; expected {expected}. Pass labels=[...] "
-            "with all classes in order, and a value that is no class as ignore_index."
-        )
-    if scores and not isinstance(target, Tensor):
-        warn(
-            f"The scores are taken to belong to the labels in sorted order, {labels!r:.60}, as "
-            "in scikit-learn. Pass labels=[...] to say which order they have."
-        )
-    return {"labels": labels}
-
-
-def _groups(given: Any) -> tuple[Any, dict[str, Any]]:
-    """The groups as `update` will take them, and the option that they need."""
-    given = as_tensor_or_text("group", given)
-    found = sorted(_occurring(values := _values(given)))
-    if found == list(range(len(found))):
-        return given, {"num_groups": max(1, len(found))}
-    if isinstance(given, Tensor):
-        given = np.where(np.isin(values, found), np.searchsorted(found, values), -1)
-    return given, {"group_names": [str(name) for name in found]}
+    def count(self, accumulator: Callable[..., Accumulator[R]]) -> dict[str, R]:
+        """Each model's result."""
+        metric: Any = accumulator(**self.options)
+        warn_if_misaligned(metric._options, **self.given)  # noqa: SLF001
+        keywords = {"mask": self.mask, "sample_weight": self.sample_weight, "group": self.group}
+        results = {}
+        for name, preds in self.models.items():
+            if results:
+                metric.reset()
+            metric.update(preds, self.target, **keywords)
+            results[name] = metric.compute(sync=False)
+        return results

@@ -1,0 +1,226 @@
+"""Lists, NumPy arrays and the columns of pandas and polars, to arrays of numbers or of names.
+
+Left to itself, NumPy turns integers with a gap into floats, a NaN among strings into "nan", and
+every string into one as long as the longest. So values and gaps are read apart, and joined here.
+"""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import uuid
+from collections.abc import Sequence
+from decimal import Decimal
+from enum import Enum
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._schema.faults import MISSING
+
+Array = NDArray[Any]
+
+PREDICTIONS = ("preds", "baseline")  # the arguments whose floats may be read as scores
+_EXACT = 2**53  # float64 holds every integer up to here
+_INTEGERS = (Integral, np.bool_)
+_NUMBERS = (Real, Decimal, np.bool_)
+_NAMES = (str, bytes, datetime.date, datetime.time, datetime.timedelta, uuid.UUID)
+_PANDAS_NAMES = ("Interval", "Period")
+_GAPS = ("NoneType", "NAType", "NaTType")
+
+
+def to_array(name: str, given: Any) -> Array:
+    """Numbers, or else names: an array of objects, each a plain string or None for a gap."""
+    values, gaps = _read(name, given)
+    if values.dtype.kind in "Mm":
+        values = _dates(name, values)
+    if values.dtype.kind not in "OUST":
+        return values if gaps is None else mark_gaps(name, values, gaps)
+    values = values.astype(object, copy=False)
+    return _from_objects(name, values if gaps is None else np.where(gaps, np.array(None), values))
+
+
+def is_text(array: Array) -> bool:
+    """Whether a result of `to_array` holds names."""
+    return array.dtype.kind == "O"
+
+
+def mark_gaps(name: str, values: Array, gaps: Array) -> Array:
+    """Put NaN in the gaps, or `MISSING` where floats would be scores or would lose digits."""
+    if not gaps.any():
+        return values
+    if values.dtype.kind not in "biu":
+        return np.where(gaps, values.dtype.type(np.nan), values)
+    low, high = int(values.min()), int(values.max())
+    if high >= 2**63:  # such as hashes, which can only be names
+        return _from_objects(name, np.where(gaps, np.array(None), values.astype(object)))
+    if name in PREDICTIONS or max(high, -low) > _EXACT:
+        return np.where(gaps, MISSING, values.astype(np.int64))
+    return np.where(gaps, np.nan, values.astype(np.float64))
+
+
+def leaf_types(given: Any) -> set[type]:
+    """The types at the bottom of nested lists, or the type of something that is no list."""
+    leaves: set[type] = set()
+    level = [given]
+    while level:
+        types = set(map(type, level))
+        lists = {kind for kind in types if _is_list(kind)}
+        leaves |= types - lists
+        rows = [item for item in level if type(item) in lists] if lists else []
+        level = list(itertools.chain.from_iterable(rows))
+    return leaves
+
+
+def _is_list(kind: type) -> bool:
+    return issubclass(kind, Sequence) and not issubclass(kind, str | bytes | memoryview)
+
+
+def _read(name: str, given: Any) -> tuple[Array, Array | None]:
+    """The values, and where they stand for a gap. Floats and objects can hold their own gaps."""
+    if isinstance(given, np.ndarray):
+        return np.asarray(given), None
+    if hasattr(given, "columns") and hasattr(given, "dtypes"):
+        return _from_frame(name, given)
+    if hasattr(given, "drop_nulls"):
+        return _from_polars(name, given)
+    if hasattr(given, "dropna") and hasattr(given, "isna"):
+        return _from_pandas(given)
+    return _from_list(given), None
+
+
+def _from_list(given: Any) -> Array:
+    types = leaf_types(given)
+    if any(issubclass(kind, str | bytes) for kind in types):
+        objects = np.array(given, object)
+        if any(_is_row(kind) for kind in set(map(type, objects.flat))):
+            raise ValueError("its rows have different shapes")
+        return objects
+    array = np.asarray(given)
+    rounded = array.dtype.kind == "f" and int in types and (abs(array) >= _EXACT).any()
+    return np.array(given, object) if rounded else array
+
+
+def _from_frame(name: str, frame: Any) -> tuple[Array, Array | None]:
+    dtypes = set(frame.dtypes)
+    if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return np.asarray(frame), None
+    columns = [column for _, column in frame.items()] if hasattr(frame, "iloc") else list(frame)
+    parts = [_read(name, column) for column in columns]
+    dtype = _common_dtype(name, {values.dtype for values, _ in parts})
+    values = [values.astype(dtype, copy=False) for values, _ in parts]
+    gaps = [np.zeros(values.shape, bool) if gaps is None else gaps for values, gaps in parts]
+    return np.stack(values, 1), np.stack(gaps, 1)
+
+
+def _common_dtype(name: str, dtypes: set[np.dtype[Any]]) -> Any:
+    floats = [dtype for dtype in dtypes if dtype.kind == "f"]
+    if len(dtypes) == 1:
+        return next(iter(dtypes))
+    if any(dtype.kind not in "biuf" for dtype in dtypes):
+        return object
+    if not floats:
+        return np.int64
+    # A score meets the threshold in its own precision.
+    return np.result_type(*floats) if name in PREDICTIONS else np.float64
+
+
+def _from_pandas(column: Any) -> tuple[Array, Array | None]:
+    if isinstance(column.dtype, np.dtype):
+        return np.asarray(column), None
+    # Before pandas 2.2, nullable numbers become objects unless their dtype is asked for.
+    dtype = getattr(column.dtype, "numpy_dtype", None) if column.dtype.kind in "biuf" else None
+    return _spread(np.asarray(column.dropna(), dtype), np.asarray(column.isna()))
+
+
+def _from_polars(name: str, column: Any) -> tuple[Array, Array | None]:
+    if hasattr(column.dtype, "fields"):
+        return _from_frame(name, column.struct.unnest())
+    if hasattr(column.dtype, "inner") and "Float" not in str(column.dtype):
+        return _from_list(column.to_list()), None  # polars makes floats of rows with a null
+    return _spread(column.drop_nulls().to_numpy(), column.is_null().to_numpy())
+
+
+def _spread(present: Array, gaps: Array) -> tuple[Array, Array | None]:
+    """Put the values of a column without its gaps back in their places."""
+    if not gaps.any():
+        return present, None
+    values = np.zeros((len(gaps), *present.shape[1:]), present.dtype)
+    values[~gaps] = present
+    return values, np.broadcast_to(gaps.reshape(-1, *[1] * (values.ndim - 1)), values.shape)
+
+
+def _dates(name: str, values: Array) -> Array:
+    """Python's dates and durations, which NumPy gives only down to microseconds."""
+    if np.datetime_data(values.dtype)[0] in ("ns", "ps", "fs", "as"):
+        coarse = values.astype(f"{values.dtype.kind}8[us]")
+        if not np.array_equal(coarse, values, equal_nan=True):
+            raise TypeError(f"{name} holds times finer than a microsecond. Pass them as strings.")
+        values = coarse
+    return values.astype(object)
+
+
+def _from_objects(name: str, array: Array) -> Array:
+    items = array.ravel().tolist()
+    types = set(map(type, items))
+    if array.ndim and types <= {str, type(None)}:
+        return array
+    if any(issubclass(kind, Enum) for kind in types):
+        items = [item.value if isinstance(item, Enum) else item for item in items]
+        types = set(map(type, items))
+    if any(_is_row(kind) for kind in types):  # such as a column with each sample's scores
+        rows = to_array(name, items)
+        return rows.reshape(*array.shape, *rows.shape[1:])
+    _refuse_other_objects(name, types, array.ndim)
+
+    gaps = np.fromiter(map(_is_gap, items), bool, len(items))
+    present = list(itertools.compress(items, ~gaps))
+    if (numbers := _as_numbers(present)) is not None:
+        return mark_gaps(name, _spread(numbers, gaps)[0], gaps).reshape(array.shape)
+    names = np.full(len(items), None, object)
+    known = {item: _as_name(item) for item in set(present)}
+    names[~gaps] = np.array([known[item] for item in present], object)
+    return names.reshape(array.shape)
+
+
+def _refuse_other_objects(name: str, types: set[type], ndim: int) -> None:
+    for kind in types:
+        gap = ndim > 0 and kind.__name__ in _GAPS
+        if not (gap or issubclass(kind, _NUMBERS + _NAMES) or kind.__name__ in _PANDAS_NAMES):
+            fix = (
+                "Replace each with its label."
+                if ndim
+                else "If it is a model's output, take the logits out. If it yields the samples, "
+                "pass a list of them."
+            )
+            raise TypeError(
+                f"{name} {'holds objects' if ndim else 'is'} of type {kind.__name__}; expected a "
+                f"tensor, array or list of numbers or strings. {fix}"
+            )
+
+
+def _is_row(kind: type) -> bool:
+    return _is_list(kind) or (hasattr(kind, "__array__") and not issubclass(kind, np.generic))
+
+
+def _is_gap(item: Any) -> bool:
+    return type(item).__name__ in _GAPS or bool(item != item)
+
+
+def _as_numbers(items: list[Any]) -> Array | None:
+    """None if there are no items, or some are names. Integers too long for int64 are names too."""
+    types = set(map(type, items))
+    if not types or not all(issubclass(kind, _NUMBERS) for kind in types):
+        return None
+    if not all(issubclass(kind, _INTEGERS) for kind in types):
+        return np.array(items, np.float32 if types == {np.float32} else np.float64)
+    integers = list(map(int, items))
+    return np.array(integers, np.int64) if max(map(abs, integers)) < 2**63 else None
+
+
+def _as_name(item: Any) -> str:
+    if isinstance(item, bytes):
+        return item.decode()
+    return "".join(item) if isinstance(item, str) else str(item)

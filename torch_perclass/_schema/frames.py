@@ -1,0 +1,99 @@
+"""The labels that data frames and their columns carry: an index, column names and categories.
+
+Input is always read by position, so labels that say otherwise get a warning. Neither pandas nor
+polars is imported; their objects are known by their attributes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .ambiguity import warn
+from .options import Options
+
+
+def column_names(given: Any) -> list[Any] | None:
+    """A DataFrame's column names. None for other input, and for pandas' default numbering."""
+    columns = getattr(given, "columns", None)
+    return None if columns is None or _is_default(columns) else list(columns)
+
+
+def ordered_categories(given: Any) -> list[Any] | None:
+    """The categories of an ordered pandas Categorical or a polars Enum, alone or in a DataFrame."""
+    dtypes = list(given.dtypes) if hasattr(given, "columns") else [getattr(given, "dtype", None)]
+    for dtype in dtypes:
+        if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
+            return list(dtype.categories)
+    return None
+
+
+def as_names(labels: Sequence[Any]) -> list[str]:
+    """Plain strings. A member of a string enum gives its value, as it does in `class_names`."""
+    return ["".join(label) if isinstance(label, str) else str(label) for label in labels]
+
+
+def disagree(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether a label that two axes of one length share has another position in each."""
+    if len(first) != len(second):
+        return False
+    shared = set(first) & set(second)
+    if len(shared) < len(first) and (_are_positions(first) or _are_positions(second)):
+        return False  # such as fresh predictions beside a test split, which kept its row numbers
+    unmatched = set(enumerate(first)) ^ set(enumerate(second))
+    return any(label in shared for _, label in unmatched)
+
+
+def warn_if_misaligned(options: Options, **arguments: Any) -> None:
+    """Warn if the arguments' labels pair other rows, or other columns, than their positions do."""
+    if torch.compiler.is_compiling():
+        return
+    _check_rows({name: x.index for name, x in arguments.items() if hasattr(x, "iloc")})
+    columns = {name: found for name, x in arguments.items() if (found := column_names(x))}
+    _check_columns(options, {name: as_names(found) for name, found in columns.items()})
+
+
+def _check_rows(indexes: Mapping[str, Any]) -> None:
+    for (first, ours), (second, theirs) in itertools.combinations(indexes.items(), 2):
+        if not ours.equals(theirs) and disagree(ours.tolist(), theirs.tolist()):
+            warn(
+                f"{first} and {second} have their index labels in different orders, and rows are "
+                f"paired by position. To pair them by index, pass {first}.loc[{second}.index]. "
+                f"If the positions are right, pass {first}.to_numpy()."
+            )
+            return
+
+
+def _check_columns(options: Options, columns: Mapping[str, list[str]]) -> None:
+    for (first, ours), (second, theirs) in itertools.combinations(columns.items(), 2):
+        if disagree(ours, theirs):
+            warn(
+                f"{first} has the columns {ours!r:.60} and {second} has {theirs!r:.60}, but "
+                f"columns are paired by position. To pair them by name, pass "
+                f"{first}[{second}.columns]. If the positions are right, pass {first}.to_numpy()."
+            )
+            return
+    if not columns or options.class_dim not in (None, 1, -1):
+        return
+    spellings = [as_names(options.labels or range(options.num_classes))]
+    if options.class_names:
+        spellings.append(list(options.class_names))
+    for (name, own), classes in itertools.product(columns.items(), spellings):
+        if own not in spellings and disagree(own, classes):
+            warn(
+                f"{name} has the columns {own!r:.60}, but they are taken by position as the "
+                f"classes {classes!r:.60}. Select the columns in the order of the classes. If the "
+                f"positions are right, pass {name}.to_numpy()."
+            )
+            return
+
+
+def _is_default(axis: Any) -> bool:
+    return type(axis).__name__ == "RangeIndex" and (axis.start, axis.step) == (0, 1)
+
+
+def _are_positions(labels: Sequence[Any]) -> bool:
+    return all(str(label) == str(position) for position, label in enumerate(labels))
