@@ -21,6 +21,7 @@ from torch_perclass import (
     InvalidInputError,
     PerClassCurves,
     PerClassMetrics,
+    evaluate,
     padding_mask,
     reference,
 )
@@ -218,6 +219,38 @@ def child_of_fsdp2(rank, size, folder):
     model = Model()
     fully_shard(model, mesh=init_device_mesh(device().type, (size,)))
     train_three_steps(model, model.metric, rank)
+
+
+def outputs_of_tensor_parallel_layers(rank, size, folder):
+    from torch.distributed._functional_collectives import AsyncCollectiveTensor
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor.parallel import RowwiseParallel, parallelize_module
+
+    torch.manual_seed(0)
+    whole, inputs = nn.Linear(4, 3).to(device()), torch.randn(50, 4).to(device())
+    target, mesh = torch.randint(3, (50,)), init_device_mesh(device().type, (size,))
+    expected = reference.confusion_matrix(whole(inputs), target, 3)
+    split = parallelize_module(copy.deepcopy(whole), mesh, RowwiseParallel())
+
+    def logits():
+        output = split(inputs.chunk(size, 1)[rank])
+        assert isinstance(output, AsyncCollectiveTensor)
+        return output
+
+    for mode in (torch.enable_grad, torch.no_grad):
+        with mode():
+            close(PerClassMetrics(3)(logits(), target).matrix, expected)
+            close(PerClassMetrics(3)([logits()[0], *logits()[1:]], target).matrix, expected)
+            close(evaluate(preds=logits(), target=target).matrix, expected)
+            close(reference.confusion_matrix(logits(), target, 3), expected)
+            curves = PerClassCurves(3, from_logits=True)
+            close(curves(logits(), target).auroc, curves(whole(inputs), target).auroc, 1e-3)
+
+    layer = parallelize_module(whole, mesh, RowwiseParallel(use_local_output=False))
+    output = layer(inputs.chunk(size, 1)[rank])
+    with pytest.raises(TypeError, match=r"DTensor.*full_tensor\(\)"):
+        PerClassMetrics(3).update(output, target)
+    close(PerClassMetrics(3)(output.full_tensor(), target).matrix, expected)
 
 
 def resuming(rank, size, folder):

@@ -27,7 +27,13 @@ SEVERAL = [
     cases.subgroups,
     cases.twins_warn,
 ]
-TWO = [*SEVERAL, cases.the_worked_padding, cases.unknown_loaders_are_refused, cases.child_of_ddp]
+TWO = [
+    *SEVERAL,
+    cases.the_worked_padding,
+    cases.unknown_loaders_are_refused,
+    cases.child_of_ddp,
+    cases.outputs_of_tensor_parallel_layers,
+]
 # FSDP runs on the CPU in the releases that made its second generation public.
 FSDP = [cases.child_of_fsdp1, cases.child_of_fsdp2] * hasattr(torch.distributed.fsdp, "fully_shard")
 CHECKPOINTS = [

@@ -16,6 +16,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from .._schema.faults import MISSING
@@ -61,10 +62,10 @@ def mark_gaps(name: str, values: Array, gaps: Array) -> Array:
     return np.where(gaps, np.nan, values.astype(np.float64))
 
 
-def leaf_types(given: Any) -> set[type]:
+def _leaf_types(given: Any) -> set[type]:
     """The types at the bottom of nested lists, or the type of something that is no list."""
     leaves: set[type] = set()
-    level = [given]
+    level = given if _is_list(type(given)) else [given]
     while level:
         types = set(map(type, level))
         lists = {kind for kind in types if _is_list(kind)}
@@ -88,11 +89,13 @@ def _read(name: str, given: Any) -> tuple[Array, Array | None]:
         return _from_polars(name, given)
     if hasattr(given, "dropna") and hasattr(given, "isna"):
         return _from_pandas(given)
-    return _from_list(given), None
+    return _from_list(name, given), None
 
 
-def _from_list(given: Any) -> Array:
-    types = leaf_types(given)
+def _from_list(name: str, given: Any) -> Array:
+    types = _leaf_types(given)
+    if any(issubclass(kind, torch.Tensor) for kind in types):
+        given = _without_tensors(name, given)
     if any(issubclass(kind, str | bytes) for kind in types):
         objects = np.array(given, object)
         if any(_is_row(kind) for kind in set(map(type, objects.flat))):
@@ -101,6 +104,21 @@ def _from_list(given: Any) -> Array:
     array = np.asarray(given)
     rounded = array.dtype.kind == "f" and int in types and (abs(array) >= _EXACT).any()
     return np.array(given, object) if rounded else array
+
+
+def _without_tensors(name: str, given: Any) -> Any:
+    """Nested lists with arrays in place of their tensors."""
+    if _is_list(type(given)):
+        return [_without_tensors(name, item) for item in given]
+    if not isinstance(given, torch.Tensor):
+        return given
+    if not given.is_cpu:  # reading it back would wait for the device
+        raise TypeError(
+            f"{name} holds tensors on {given.device} among other values, or in a column. Pass a "
+            "list of nothing but tensors on that device, or take each tensor's .tolist()."
+        )
+    tensor = given.float() if given.dtype == torch.bfloat16 else given
+    return tensor.detach().resolve_neg().numpy()[()]
 
 
 def _from_frame(name: str, frame: Any) -> tuple[Array, Array | None]:
@@ -132,14 +150,15 @@ def _from_pandas(column: Any) -> tuple[Array, Array | None]:
         return np.asarray(column), None
     # Before pandas 2.2, nullable numbers become objects unless their dtype is asked for.
     dtype = getattr(column.dtype, "numpy_dtype", None) if column.dtype.kind in "biuf" else None
-    return _spread(np.asarray(column.dropna(), dtype), np.asarray(column.isna()))
+    values = getattr(column, "array", column)  # far quicker than the Series around it
+    return _spread(np.asarray(values.dropna(), dtype), np.asarray(values.isna()))
 
 
 def _from_polars(name: str, column: Any) -> tuple[Array, Array | None]:
     if hasattr(column.dtype, "fields"):
         return _from_frame(name, column.struct.unnest())
     if hasattr(column.dtype, "inner") and "Float" not in str(column.dtype):
-        return _from_list(column.to_list()), None  # polars makes floats of rows with a null
+        return _from_list(name, column.to_list()), None  # polars makes floats of rows with a null
     return _spread(column.drop_nulls().to_numpy(), column.is_null().to_numpy())
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
-from .arrays import PREDICTIONS, is_text, leaf_types, mark_gaps, to_array
+from .arrays import PREDICTIONS, is_text, mark_gaps, to_array
 from .arrays import Array as Array
 
 FromText = Callable[[str, Array], Array | None]
@@ -80,11 +80,8 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
     if hasattr(given, "toarray"):
         raise TypeError(f"{name} is sparse; expected a dense array. Pass its .toarray().")
     try:
-        if isinstance(given, list | tuple):
-            if _holds_only_tensors(given):
-                return _stack(name, [_convert(name, item) for item in given])
-            if any(issubclass(kind, Tensor) for kind in leaf_types(given)):
-                given = _without_tensors(name, given)
+        if isinstance(given, list | tuple) and _holds_only_tensors(given):
+            return _stack(name, [_convert(name, item) for item in given])
         array = to_array(name, given)
     except (ValueError, RuntimeError) as error:
         raise ValueError(
@@ -138,20 +135,6 @@ def _stack(name: str, rows: list[Tensor]) -> Tensor:
                 "them to one device."
             )
     return torch.stack(rows)
-
-
-def _without_tensors(name: str, given: Any) -> Any:
-    """Nested lists of tensors and other values, with arrays in place of the tensors."""
-    if isinstance(given, list | tuple):
-        return [_without_tensors(name, item) for item in given]
-    if not isinstance(given, Tensor):
-        return given
-    if not given.is_cpu:  # reading it back would wait for the device
-        raise TypeError(
-            f"{name} is a list that mixes tensors on {given.device} with other values. Make "
-            "them all tensors on that device, or take the tensors' .tolist()."
-        )
-    return as_array(as_tensor(name, given))[()]
 
 
 def _look_up(name: str, names: Array, from_text: FromText | None) -> Array:

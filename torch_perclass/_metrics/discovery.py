@@ -84,7 +84,7 @@ def find_classes(
     expected = width if ranked else 2 if task == "binary" else None
     if order := _declared_order([target, *labelled], found, ignored, expected):
         labels = sorted(order) if scored else order  # scikit-learn sorts its scores regardless
-    elif found <= {0, 1}:
+    if len(labels) < 2 and set(labels) <= {0, 1}:
         labels = [0, 1]
     if len(labels) != (expected or max(2, len(labels))):
         raise ValueError(

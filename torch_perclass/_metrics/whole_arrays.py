@@ -95,6 +95,7 @@ class WholeArrays:
         metric: Any = accumulator(**self.options)
         warn_if_misaligned(metric._options, **self.given)  # noqa: SLF001
         keywords = {"mask": self.mask, "sample_weight": self.sample_weight, "group": self.group}
+        keywords = {name: value for name, value in keywords.items() if value is not None}
         results = {}
         for name, preds in self.models.items():
             if results:

@@ -61,8 +61,8 @@ def _check_rows(indexes: Mapping[str, Any]) -> None:
         if not ours.equals(theirs) and disagree(ours.tolist(), theirs.tolist()):
             warn(
                 f"{first} and {second} have their index labels in different orders, and rows are "
-                f"paired by position. To pair them by index, pass {first}.loc[{second}.index]. "
-                f"If the positions are right, pass {first}.to_numpy()."
+                "paired by position. To pair them by index, select the same rows of both, as with "
+                f"{first}.loc[{second}.index]. If the positions are right, pass {first}.to_numpy()."
             )
             return
 
