@@ -4,70 +4,56 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from .._stats.devices import to_float
+from .._stats.keys import keys_of
+from .._stats.names import GROUP
 from .._stats.scores_view import ScoresView
-from .._stats.view import View
-
-_MAX_KEY = 160  # characters from a class name; MLflow takes 250 in all
-# Each epoch has the same keys, and they cost more than the scores. They go when their metric goes.
-_KEYS: WeakKeyDictionary[object, Callable[..., tuple[str, ...]]] = WeakKeyDictionary()
+from .._stats.view import Resolved, View
 
 
 def to_dict(
     view: View, names: list[str], prefix: str, sep: str, per_class: bool, by_group: bool = False
 ) -> dict[str, float]:
-    if (keys_of := _KEYS.get(view.origin)) is None:
-        keys_of = _KEYS[view.origin] = lru_cache(16)(partial(_keys, view.classes.all_names))
-    each, single = [], []  # the names with a value per class, and those that are one number
-    for name in names:
-        if view.catalogue.is_single(name) or view.scalar:
-            single.append(name)
-        else:
-            each += [name] * per_class
-            single += [f"macro/{name}"] * (view.catalogue.per_class(name).kind != "count")
-    single = list(dict.fromkeys([*single, *view.always_logged]))
-
+    logged = _logged(view, names, per_class)
     start = "" if by_group else prefix
-    keys = [key for name in each for key in keys_of(f"{start}{name}{sep}", view.classes.indices)]
-    keys += [start + name.replace("/", sep) for name in single]
-    values = torch.hstack([to_float(view[name]) for name in each + single])
+    keys = [key for each in logged for key in _keys(view, each, start, sep)]
+    values = torch.hstack([each.value().double() for each in logged])
     if by_group:
         assert isinstance(view, ScoresView)
         groups, tables = view.groups, view.group_tables()
-        table = torch.column_stack([to_float(tables[name]) for name in each + single])
+        if any(each.scope for each in logged):
+            raise ValueError("by_group=True adds every group; expected names without a group.")
+        table = torch.column_stack([each.pick(tables[each.name]).double() for each in logged])
         values = torch.cat([values, table.flatten()])
-        starts = _keys(groups.all_names, f"{prefix}group{sep}", groups.indices)
+        starts = keys_of(groups, view.origin, f"{prefix}{GROUP}{sep}")
         keys = [start + key for start in (prefix, *(s + sep for s in starts)) for key in keys]
     return dict(zip(keys, values.tolist(), strict=True))
 
 
-def _keys(names: tuple[str, ...] | None, start: str, classes: Sequence[int]) -> tuple[str, ...]:
-    # Made safe among all classes, so a selection does not change a key.
-    safe = None if names is None else _safe_keys(names)
-    return tuple(f"{start}{index if safe is None else safe[index]}" for index in classes)
+def _logged(view: View, names: list[str], per_class: bool) -> list[Resolved]:
+    """First the names with a value per class, then their averages and the other single numbers."""
+    several, single = [], []
+    for each in map(view.resolve, [*names, *view.always_logged]):
+        if each.is_single:
+            single.append(each)
+            continue
+        if per_class:
+            several.append(each)
+        if each.score.kind != "count":
+            single.append(each._replace(name=f"macro/{each.name}"))
+    return several + single
 
 
-def _safe_keys(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Keys of ASCII letters, digits and _, unique in any letter case: every logger takes them."""
-    keys = [re.sub("[^A-Za-z0-9]+", "_", name)[:_MAX_KEY].strip("_") for name in names]
-    bare = set(range(len(keys)))
-    while True:  # a key that got its index in front may now clash with another class's name
-        uses = Counter(key.lower() for key in keys)
-        clashing = {i for i in bare if not keys[i] or uses[keys[i].lower()] > 1}
-        if not clashing:
-            return tuple(keys)
-        for index in clashing:
-            keys[index] = f"{index}_{keys[index]}".rstrip("_")
-        bare -= clashing
+def _keys(view: View, each: Resolved, prefix: str, sep: str) -> Sequence[str]:
+    key = prefix + sep.join([*each.scope, *each.name.split("/")])
+    if each.position is not None:
+        return [key + sep + keys_of(view.classes, view.origin)[each.position]]
+    return [key] if each.is_single else keys_of(view.classes, view.origin, key + sep)
 
 
 def to_rows(

@@ -85,15 +85,15 @@ def plot_history(
 ) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
-    last, epochs = views[-1], range(1, len(views) + 1)
-    values = torch.stack([view[name].double() for view in views])
-    if last.catalogue.is_single(name):
+    epochs, resolved = range(1, len(views) + 1), [view.resolve(name) for view in views]
+    values, last = torch.stack([each.value().double() for each in resolved]), resolved[-1].view
+    if resolved[-1].is_single:
         figure, ax = figures.axes(ax, 7.5, 4.8)
         _line(ax, epochs, values, name, marked=len(views) <= 30)
         title = figures.titled(last, name)
     else:
-        positions, title = figures.choose(last, max_classes, name, f"{name} by class")
-        texts = _texts(last, last.at(positions), name)
+        positions, title = figures.choose(last, max_classes, resolved[-1].name, f"{name} by class")
+        texts = _texts(last, last.at(positions), resolved[-1].name)
         figure, ax = figures.axes(ax, 6.5 + figures.inches(texts), 4.8)
         for position, text in zip(positions, texts, strict=True):
             _line(ax, epochs, values[:, position], text, marked=len(views) <= 30)
@@ -110,7 +110,7 @@ def plot_history(
             title += " at the end"
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="evaluation", ylabel=name)
-    _finish(ax, title, "" if last.catalogue.is_single(name) else "class (last value)")
+    _finish(ax, title, "" if resolved[-1].is_single else "class (last value)")
     return figure
 
 

@@ -93,6 +93,11 @@ class Accessors(ABC):
         return self["informedness"]
 
     @property
+    def youden(self) -> Tensor:
+        """Another name for `informedness`."""
+        return self["youden"]
+
+    @property
     def gmean(self) -> Tensor:
         """The geometric mean of recall and specificity."""
         return self["gmean"]

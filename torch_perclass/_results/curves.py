@@ -44,8 +44,8 @@ class Curves(Result[CurvesView]):
     _view_type = CurvesView
 
     def __getitem__(self, name: str) -> Tensor:
-        """A value by name, such as "auroc" or "macro/average_precision"."""
-        return self._view.squeeze(self._view[name])
+        """A value by name, such as "auroc", "macro/average_precision" or "auroc/cat"."""
+        return self._view.resolve(name).value()
 
     @property
     def auroc(self) -> Tensor:
@@ -100,7 +100,8 @@ class Curves(Result[CurvesView]):
         >>> [round(bound.item(), 3) for bound in curves.bounds("auroc")]
         [0.5, 1.0]
         """
-        low, high = map(self._view.squeeze, self._view.bounds(name))
+        resolved = self._view.resolve(name)
+        low, high = map(resolved.pick, self._view.bounds(resolved.name))
         return low, high
 
     def interval(self, name: str, level: float = 0.95) -> tuple[Tensor, Tensor]:
@@ -110,8 +111,7 @@ class Curves(Result[CurvesView]):
         >>> "{:.2f} to {:.2f}".format(*curves.interval("auroc"))
         '0.65 to 0.85'
         """
-        low, high = map(self._view.squeeze, self._view.intervals([name], level, "samples")[0])
-        return low, high
+        return self._view.resolve(name).interval(level, "samples")
 
     # Curves and points on them
 

@@ -28,7 +28,7 @@ def plot_history(
 
     Args:
         results: `Scores` or `Curves` of the same classes, the oldest first.
-        name: A per-class score, or a single one such as "macro/f1".
+        name: A per-class score, or a single one such as "macro/f1" or "recall/cat".
         max_classes: Of more classes than this, the worst in the last result are drawn.
         ax: As in `Scores.plot`.
     """

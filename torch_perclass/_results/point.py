@@ -37,7 +37,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
 
     def __getitem__(self, name: str) -> Tensor:
         """A per-class score or count by name, or "threshold" or "cutoff"."""
-        return self._view.squeeze(self._view[name])
+        return self._view.resolve(name).value()
 
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.squeeze(self._view.evaluate(score))
@@ -65,9 +65,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         self, name: str, level: float = 0.95, *, draws: int = 1000, seed: int = 0
     ) -> tuple[Tensor, Tensor]:
         """As `Scores.interval`. It takes the threshold as given, not as chosen on these samples."""
-        bounds = self._view.intervals([name], level, "samples", draws, seed)[0]
-        low, high = map(self._view.squeeze, bounds)
-        return low, high
+        return self._view.resolve(name).interval(level, "samples", draws, seed)
 
     def to_rows(
         self,

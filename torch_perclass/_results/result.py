@@ -139,6 +139,10 @@ class Result(Printable, Generic[V]):
         total = mine.snapshot.counts + theirs.snapshot.counts.to(mine.snapshot.device)
         return type(self)(self._view_type(Snapshot(mine.snapshot.layout, total), mine.selection))
 
+    def __radd__(self: R, other: int) -> R:
+        """Lets `sum(results)` work, which starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
     def __eq__(self, other: object) -> bool:
         """Whether both hold the same counts and give the same scores, on whatever device."""
         if not isinstance(other, type(self)):

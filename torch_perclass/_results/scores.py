@@ -13,7 +13,7 @@ from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_flag, check_int, level_of, listed
 from .._stats import intervals, merging, ranking
-from .._stats.formulas import Score, weighted_kappa
+from .._stats.formulas import Score
 from .._stats.paired import Paired
 from .._stats.scores_view import ScoresView
 from .._storage import json_text, matrices, pickles
@@ -44,8 +44,8 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
     _view_type = ScoresView
 
     def __getitem__(self, name: str) -> Tensor:
-        """A score by name, such as "recall", "macro/f1" or "accuracy"."""
-        return self._view[name]
+        """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`."""
+        return self._view.resolve(name).value()
 
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.tables.evaluate(score, None)
@@ -105,13 +105,12 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
     def weighted_kappa(self, weights: Literal["linear", "quadratic"]) -> Tensor:
         """Cohen's kappa, with a mistake's cost growing with the distance of the class indices.
 
+        By name, it is "linear_kappa" or "quadratic_kappa".
+
         >>> Scores.from_matrix([[3, 1], [0, 4]]).weighted_kappa("linear").item()
         0.75
         """
-        check_choice("weights", weights, ("linear", "quadratic"))
-        if self._view.per_label:
-            raise ValueError("weighted_kappa is not defined for task='multilabel'.")
-        return weighted_kappa(self._view.whole_matrix(), 1 if weights == "linear" else 2)
+        return self[check_choice("weights", weights, ("linear", "quadratic")) + "_kappa"]
 
     # Parts
 
@@ -144,7 +143,12 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         >>> scores.by_group("accuracy").tolist()
         [0.5, 1.0]
         """
-        return self._view.group_tables()[name]
+        resolved = self._view.resolve(name)
+        if resolved.scope:
+            raise ValueError(
+                f"by_group gives every group; expected a name without one, not {name!r}."
+            )
+        return resolved.pick(self._view.group_tables()[resolved.name])
 
     # Building
 
@@ -208,7 +212,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
 
         Args:
             names: The scores. A per-class one brings its macro average along; "mcc",
-                "weighted/f1" and "support" work too. Accuracy is always there.
+                "weighted/f1", "recall/cat" and "support" work too. Accuracy is always there.
             prefix: Put before each key, such as "val/".
             sep: Put between the parts of a key.
             per_class: False leaves out the values of single classes.
@@ -289,7 +293,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         '0.78 to 0.93'
 
         Args:
-            name: A score, such as "recall", "macro/f1" or "accuracy".
+            name: A score, such as "recall", "macro/f1", "recall/cat" or "accuracy".
             level: The confidence, between 0 and 1.
             resample: What is independent. Pass "groups" where a group's samples are not, as
                 with the pixels of an image; every score is then bootstrapped over groups.
@@ -299,7 +303,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         Raises:
             ValueError: Where the counts cannot give a valid interval, as with weights.
         """
-        return self._view.intervals([name], level, resample, draws, seed)[0]
+        return self._view.resolve(name).interval(level, resample, draws, seed)
 
     def compare(
         self, baseline: Scores, *, level: float = 0.95, draws: int = 2000, seed: int = 0

@@ -133,6 +133,7 @@ class Classes(NamedTuple):
             by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
             shown = self.indices if isinstance(self.indices, range) else set(self.indices)
             found = [self._find_one(item, by_name, shown) for item in items]
+            self._warn_of_other_names(items)
         if not (found or allow_none) or len(set(found)) < len(found):
             raise ValueError(
                 f"Got {found!r:.80}; expected at least one {self.noun}, and none twice."
@@ -141,7 +142,9 @@ class Classes(NamedTuple):
 
     def find_one(self, wanted: Any) -> int:
         by_name = self._by_name() if isinstance(wanted := unwrap(wanted), str) else {}
-        return self._find_one(wanted, by_name, self.indices)
+        index = self._find_one(wanted, by_name, self.indices)
+        self._warn_of_other_names([wanted])
+        return index
 
     def _by_name(self) -> dict[str, list[int]]:
         named = defaultdict(list)
@@ -159,17 +162,20 @@ class Classes(NamedTuple):
                 f"There is no {self.noun} {item!r} among these {len(self.indices):,}. Expected an "
                 f"index from 0, or a name from {self.names!r:.80}."
             )
-        if (
-            self.labels
-            and not isinstance(item, str)
-            and str(label := self.labels[item]) != str(item)
-        ):
-            if item in self.labels or str(item) in self.labels:
-                warn(
-                    f"{item} is taken as an index, which is the {self.noun} {label!r}. To say "
-                    f"which you mean, pass its name as a string: '{item}' or '{label}'."
-                )
         return matches[0]
+
+    def _warn_of_other_names(self, items: list[Any]) -> None:
+        """Warn if an index is also the name or the label of another class."""
+        by_text = {str(int(item)): int(item) for item in items if not isinstance(item, str)}
+        for names in (self.all_names or (), self.labels or ()):
+            for text in sorted(by_text.keys() & map(str, names)):
+                if str(names[by_text[text]]) != text:
+                    own = self.name(by_text[text])
+                    warn(
+                        f"{text} is taken as an index, which is the {self.noun} {own!r}. To say "
+                        f"which you mean, pass its name as a string: '{text}' or '{own}'."
+                    )
+                    return
 
     def _as_index(self, item: object) -> int:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from .._schema.checks import check_per_class
 from .._schema.counts import Counts
-from .devices import send, to_float
+from .devices import running_total, send, to_float
 
 Formula = Callable[[Counts], Tensor]
 Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the misses
@@ -39,6 +40,9 @@ class Score(Quantity):
     # A score that rises with a proportion gets Wilson's interval, and any other a bootstrap.
     proportion: Proportion | None = None
     from_proportion: Callable[[Tensor], Tensor] = lambda share: share
+    # For weighted kappa: a mistake costs the distance between the class indices to this power.
+    # The formula then gives the mean cost by chance, which `Tables` sets against the real one.
+    distance_power: int = 0
 
 
 def divide(part: Tensor, whole: Tensor) -> Tensor:
@@ -91,12 +95,23 @@ def _kappa(c: Counts) -> Tensor:
     return covariance / ((c.tp + c.fn) * (c.tn + c.fn)).sum(-1)
 
 
-def weighted_kappa(matrix: Tensor, power: int) -> Tensor:
-    shares = divide(matrix, matrix.sum())
-    index = torch.arange(len(matrix), dtype=shares.dtype, device=matrix.device)
-    distance = (index[:, None] - index).abs_().pow_(power)
-    by_chance = (distance * shares.sum(0) * shares.sum(1, keepdim=True)).sum()
-    return 1 - (distance * shares).sum() / by_chance
+def _cost_by_chance(c: Counts, power: int) -> Tensor:
+    """The mean of |i - j| ** power for a true class i and a predicted j that are independent."""
+    sides = torch.stack([c.tp + c.fn, c.tp + c.fp])
+    if power == 1:  # the distance is the number of cuts between classes that part i from j
+        below = running_total(sides)
+        true, predicted = below / below[..., -1:]
+        return (true * (1 - predicted) + predicted * (1 - true)).sum(-1)
+    shares = divide(sides, sides.sum(-1, keepdim=True))
+    index = torch.arange(shares.shape[-1], dtype=shares.dtype, device=shares.device)
+    means = (shares * index).sum(-1)
+    variances = (shares * (index - means[..., None]).square()).sum(-1)
+    return variances.sum(0) + (means[0] - means[1]).square()
+
+
+def _weighted_kappa(name: str, power: int) -> Score:
+    formula = partial(_cost_by_chance, power=power)
+    return Score(name, "overall", formula=formula, distance_power=power, range=_SIGNED)
 
 
 _SIGNED, _UNBOUNDED = (-1, 1), (0, math.inf)
@@ -126,7 +141,7 @@ SCORES = (
         proportion=_IOU.proportion,
         from_proportion=lambda iou: 2 * iou / (1 + iou),
     ),
-    Score("informedness", formula=lambda c: recall(c) - fpr(c), range=_SIGNED),
+    Score("informedness", formula=lambda c: recall(c) - fpr(c), range=_SIGNED, aliases=("youden",)),
     Score("gmean", formula=lambda c: (recall(c) * specificity(c)).sqrt()),
     Score("lr_positive", formula=lambda c: recall(c) / fpr(c), range=_UNBOUNDED),
     Score(
@@ -144,4 +159,6 @@ SCORES = (
     Score("balanced_accuracy", "overall", formula=lambda c: recall(c).nanmean(-1)),
     Score("mcc", "overall", formula=_mcc, range=_SIGNED),
     Score("kappa", "overall", formula=_kappa, range=_SIGNED),
+    _weighted_kappa("linear_kappa", 1),
+    _weighted_kappa("quadratic_kappa", 2),
 )

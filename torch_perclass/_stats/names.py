@@ -1,13 +1,22 @@
-"""Names such as "recall" and "macro/f1" to the scores that they mean."""
+"""The one parser of names. Every key of `to_dict` is a name.
+
+A *plain* name is a score, perhaps behind an average: "recall", "macro/f1", "accuracy". A full name
+may add one class behind a per-class score, and a group in front: "group/night/recall/cat". What
+comes first decides, so "recall/macro" is the recall of a class that is called "macro".
+"""
 
 from __future__ import annotations
 
+import difflib
+import re
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from .formulas import SCORES, Quantity
 
 AVERAGES = ("macro", "micro", "weighted")
+GROUP = "group"
+_FEW = 8  # so many scores are listed in an error
 Q = TypeVar("Q", bound=Quantity, covariant=True)
 
 
@@ -19,24 +28,57 @@ class Catalogue(Generic[Q]):
         self._averages = averages
 
     def __contains__(self, name: str) -> bool:
-        return str(name).rpartition("/")[2] in self._scores
+        """Whether a full name asks for one of these scores. Its class or group may not exist."""
+        return self._starts_with_score(str(name)) or bool(self.split_group(str(name)))
+
+    def _starts_with_score(self, name: str) -> bool:
+        first, _, rest = name.partition("/")
+        return (rest if first in AVERAGES else first) in self._scores
+
+    def split_group(self, name: str) -> list[tuple[str, str]]:
+        """The readings of "group/<group>/<rest>". A slash in the group's name may allow several."""
+        first, *parts = name.split("/")
+        if first != GROUP:
+            return []
+        cuts = [("/".join(parts[:i]), "/".join(parts[i:])) for i in range(1, len(parts))]
+        return [(group, rest) for group, rest in cuts if self._starts_with_score(rest)]
+
+    def split_class(self, name: str) -> tuple[str, str | None]:
+        """The plain name, and the text of the class behind it if there is one."""
+        first, slash, rest = name.partition("/")
+        if slash and first in self._scores and self._scores[first].kind != "overall":
+            return first, rest
+        return name, None
 
     def parse(self, name: str) -> tuple[str | None, Q]:
-        """The average that a name asks for, if any, and its score."""
+        """The average that a plain name asks for, if any, and its score."""
         average, _, rest = str(name).rpartition("/")
         score = self._scores.get(rest)
         if score and (not average or (average in self._averages and score.kind == "per_class")):
             return average or None, score
-        per_class = [name for name, score in self._scores.items() if score.kind == "per_class"]
-        others = [name for name in self._scores if name not in per_class]
-        averaged = ", alone or behind macro/, micro/ or weighted/" * bool(self._averages)
-        raise ValueError(
-            f"There is no score {name!r}. Expected one of {', '.join(per_class)}{averaged}; "
-            f"or one of {', '.join(others)}."
-        )
+        if self.split_class(str(name))[1] is not None or self.split_group(str(name)):
+            raise ValueError(
+                f"{name!r} names one class or group; expected the score alone. "
+                "Narrow the result with select() or groups[...]."
+            )
+        raise ValueError(f"There is no score {name!r}. {self._suggest(str(name))}")
+
+    def _suggest(self, name: str) -> str:
+        if len(self._scores) <= _FEW:
+            return f"Expected one of {', '.join(self._scores)}."
+        per_class = [known for known, score in self._scores.items() if score.kind == "per_class"]
+        averaged = [f"{average}/{known}" for average in self._averages for known in per_class]
+        by_words = {_words(known): known for known in [*self._scores, *averaged]}
+        nearest = difflib.get_close_matches(_words(name), by_words, 3, 0.7)
+        if not nearest:  # the rest may be a class, as in "recal/cat"
+            nearest = difflib.get_close_matches(_words(name.partition("/")[0]), by_words, 3, 0.7)
+        if nearest:
+            return f"Did you mean {' or '.join(repr(by_words[words]) for words in nearest)}?"
+        examples = [*per_class[:2], *averaged[:1]]
+        return f"Expected a name such as {' or '.join(map(repr, examples))}."
 
     def is_single(self, name: str) -> bool:
-        """Whether the name means one number for the whole result."""
+        """Whether a plain name means one number for the whole result."""
         average, score = self.parse(name)
         return average is not None or score.kind == "overall"
 
@@ -45,6 +87,11 @@ class Catalogue(Generic[Q]):
         if self.is_single(name):
             raise ValueError(f"{name!r} is a single number; expected one with a value per class.")
         return self.parse(name)[1]
+
+
+def _words(name: str) -> str:
+    """The same for "macro/f1" and scikit-learn's "f1_macro"."""
+    return " ".join(sorted(re.split("[^a-z0-9]+", name.lower())))
 
 
 CATALOGUE = Catalogue(SCORES)

@@ -53,7 +53,7 @@ class PointView(View):
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.counts, None, tuple(self.classes.indices), None, None, True)
+        return Tables(self.counts, lambda: None, tuple(self.classes.indices), None, None, True)
 
     @property
     def settings(self) -> list[str]:

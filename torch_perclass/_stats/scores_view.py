@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import final
 
+import torch
 from torch import Tensor
 
 from .._schema.checks import check_choice
-from .._schema.classes import Classes
 from .._schema.counts import Counts
-from .._schema.layout import Cells, MultilabelLayout, Pairs, layout_for
-from .._schema.snapshot import Snapshot
+from .._schema.layout import Cells, MultilabelLayout, Pairs
+from .._schema.options import Options
 from . import intervals
 from .devices import take, to_float
 from .formulas import divide
 from .names import CATALOGUE
-from .tables import Tables
+from .tables import NO_MATRIX, Tables, agreement
 from .view import Bounds, View
+
+_BLOCK = 2**20  # cells of a matrix that are worked on at a time
 
 
 @final
@@ -36,15 +37,14 @@ class ScoresView(View):
 
     @cached_property
     def tables(self) -> Tables:
-        cells = self.snapshot.cells if self.per_label else {}
-        return self._tabulate(self.snapshot.class_counts, cells)
+        snapshot = self.snapshot  # if the tables held the view, only the collector could free both
+        return self._tabulate(snapshot.class_counts, lambda: snapshot.cells)
 
-    def _tabulate(self, counts: Counts, cells: Cells) -> Tables:
-        options, rows = self.options, MultilabelLayout.row_counts(cells) if self.per_label else None
-        indices, by_exclusion = self.selection or (None, True)
+    def _tabulate(self, counts: Counts, cells: Callable[[], Cells]) -> Tables:
+        options, (indices, by_exclusion) = self.options, self.selection or (None, True)
         absent = self.per_label or not by_exclusion
-        rules = options.zero_division, options.ignored_class, absent
-        return Tables(counts, rows, indices, *rules)
+        rules = options.zero_division, options.ignored_class, absent, self.per_label
+        return Tables(counts, partial(_count_rows, options, cells), indices, *rules)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.tables[name]
@@ -90,10 +90,7 @@ class ScoresView(View):
 
     def need_matrix(self) -> None:
         if not self.options.keep_matrix:
-            raise ValueError(
-                "This needs the confusion matrix, but only three counts per class were kept. "
-                "Build the metric with keep_matrix=True."
-            )
+            raise ValueError(NO_MATRIX)
 
     def whole_matrix(self) -> Tensor:
         """The matrix of all classes as it is held: not copied, and perhaps in int32."""
@@ -131,23 +128,11 @@ class ScoresView(View):
 
     # Groups
 
-    @property
-    def groups(self) -> Classes:
-        count, names = self.options.num_groups, self.options.group_names
-        if count is None:
-            raise ValueError("These scores have no groups. Build the metric with num_groups.")
-        return Classes(range(count), names, None, names, "group")
-
-    def group(self, index: int) -> ScoresView:
-        counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
-        layout = layout_for(replace(self.options, num_groups=None, group_names=None))
-        return ScoresView(Snapshot(layout, counts), self.selection)
-
     def group_tables(self) -> Tables:
         """The tables with the groups on the first axis."""
         layout, _ = self.snapshot.layout, self.groups
         cells = layout.cells(self.snapshot.counts)
-        return self._tabulate(layout.class_counts(cells), cells)
+        return self._tabulate(layout.class_counts(cells), lambda: cells)
 
     # Intervals
 
@@ -181,3 +166,18 @@ class ScoresView(View):
                 "resample='groups'."
             )
         return self.whole_matrix()
+
+
+def _count_rows(options: Options, cells: Callable[[], Cells]) -> Counts | None:
+    """As `Tables.rows`."""
+    if options.task.multilabel:
+        return MultilabelLayout.row_counts(cells())
+    if not options.keep_matrix:
+        return None
+    matrix, classes = cells()["matrix"].flatten(-2), options.num_classes
+    step, parts = max(1, _BLOCK // matrix[..., 0].numel()), []
+    for start in range(0, classes**2, step):
+        amounts = matrix[..., start : start + step]
+        cell = torch.arange(start, start + amounts.shape[-1], device=matrix.device)
+        parts.append(agreement(cell // classes, cell % classes, amounts, classes))
+    return Counts(*(torch.stack(count).sum(0) for count in zip(*parts, strict=True)))

@@ -6,16 +6,22 @@ Leading axes pass through, so one group, all groups and bootstrap draws share th
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from .._schema.counts import Counts
+from .._schema.counts import Counts, with_true_negatives
 from .devices import take, to_float
-from .formulas import ACCURACY, Score
+from .formulas import ACCURACY, Score, divide
 from .names import CATALOGUE
+
+NO_MATRIX = (
+    "This needs the confusion matrix, but only three counts per class were kept. "
+    "Build the metric with keep_matrix=True."
+)
 
 
 @dataclass(frozen=True)
@@ -23,14 +29,37 @@ class Tables:
     """The counts of every class, and how to show and average their scores."""
 
     counts: Counts
-    rows: Counts | None  # from `Layout.row_counts`
+    count_rows: Callable[[], Counts | None]  # gives `rows`, which few scores need
     selection: tuple[int, ...] | None
     zero_division: float | None
     ignored: int | None  # a class that enters no average
     average_absent: bool  # whether a class enters averages without a target or a prediction
+    per_label: bool = False  # multilabel
+
+    @cached_property
+    def rows(self) -> Counts | None:
+        """What the classes' counts do not tell of whole samples. It adds up as they do.
+
+        For multilabel it is how many rows are right, and with a matrix it is `agreement`.
+        """
+        return self.count_rows()
 
     def with_counts(self, counts: Counts, rows: Counts | None = None) -> Tables:
-        return replace(self, counts=counts, rows=rows)
+        return replace(self, counts=counts, count_rows=lambda: rows)
+
+    def with_cells(self, true: Tensor, predicted: Tensor, amounts: Tensor) -> Tables:
+        """The tables of whole amounts, shaped (..., cells), in these cells of the matrix."""
+        classes = self.counts.tp.shape[-1]
+        zeros, wrong = (
+            amounts.new_zeros(*amounts.shape[:-1], classes),
+            amounts * (true != predicted),
+        )
+        tp = zeros.index_add(-1, true, amounts - wrong)
+        fp, fn = zeros.index_add(-1, predicted, wrong), zeros.index_add(-1, true, wrong)
+        counts = with_true_negatives(tp, fp, fn)
+        return replace(
+            self, counts=counts, count_rows=lambda: agreement(true, predicted, amounts, classes)
+        )
 
     def narrow(self, values: Tensor) -> Tensor:
         return values if self.selection is None else take(values, self.selection)
@@ -39,15 +68,23 @@ class Tables:
         average, score = CATALOGUE.parse(name)
         if score.kind == "per_class":
             return self.evaluate(score, average)
-        return score.formula(self.counts_for(score))
+        value = score.formula(self.counts_for(score))
+        return 1 - self._mean_cost(score.distance_power) / value if score.distance_power else value
+
+    def _mean_cost(self, power: int) -> Tensor:
+        if self.rows is None:
+            raise ValueError(NO_MATRIX)
+        return divide(self.rows.fn[..., power - 1], (self.counts.tp + self.counts.fn).sum(-1))
 
     def counts_for(self, score: Score) -> Counts:
         """What the score's formula takes. Overall scores cover all classes, selected or not."""
         if score.kind != "overall":
             return self.selected
-        if self.rows is not None and score is not ACCURACY:
+        if not self.per_label:
+            return self.counts
+        if self.rows is None or score is not ACCURACY:
             raise ValueError(f"{score.name} is not defined for task='multilabel'. Use an average.")
-        return self.rows or self.counts
+        return self.rows
 
     def evaluate(self, score: Score, average: str | None) -> Tensor:
         """A score for each selected class, or their average, with undefined values filled."""
@@ -91,3 +128,15 @@ class Tables:
     def _empty(self) -> Tensor:
         """Whether there are no samples at all. Then no value stands in for a 0/0."""
         return ~self.counts.nonzero_rows()[..., None]
+
+
+def agreement(true: Tensor, predicted: Tensor, amounts: Tensor, classes: int) -> Counts:
+    """How far the samples in some cells of the matrix lie from its diagonal, for weighted kappa.
+
+    The two columns are for the distance and its square. FN is their sum over the samples, and TP
+    what that lacks to the largest possible sum, so TP + FN is the same for every model.
+    """
+    distance, total = (true - predicted).abs(), amounts.sum(-1)
+    costs = torch.stack([(amounts * distance**power).sum(-1) for power in (1, 2)], -1)
+    largest = torch.stack([total * (classes - 1) ** power for power in (1, 2)], -1)
+    return Counts(largest - costs, torch.zeros_like(costs), costs, torch.zeros_like(costs))

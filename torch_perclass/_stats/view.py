@@ -7,18 +7,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from .._schema.classes import Classes, Selection
-from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED
+from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED, layout_for
 from .._schema.options import Options
 from .._schema.snapshot import Snapshot
+from . import keys
 from .devices import send, to_float
 from .formulas import Quantity
-from .names import Catalogue
+from .names import GROUP, Catalogue
 
 Bounds = tuple[Tensor, Tensor]
 V = TypeVar("V", bound="View")
@@ -64,6 +65,18 @@ class View(ABC):
         return self.options.num_groups is not None
 
     @property
+    def groups(self) -> Classes:
+        count, names = self.options.num_groups, self.options.group_names
+        if count is None:
+            raise ValueError("This result has no groups. Build the metric with num_groups.")
+        return Classes(range(count), names, None, names, "group")
+
+    def group(self: V, index: int) -> V:
+        counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
+        layout = layout_for(replace(self.options, num_groups=None, group_names=None))
+        return replace(self, snapshot=Snapshot(layout, counts))
+
+    @property
     def averages(self) -> list[str]:
         """The averages that add something to the classes' own values."""
         return []
@@ -104,9 +117,31 @@ class View(ABC):
     def squeeze(self, values: Tensor) -> Tensor:
         return values.reshape(()) if self.scalar else values
 
+    def resolve(self, name: str) -> Resolved:
+        """What a full name means here, such as "recall/cat" or "group/night/macro/f1"."""
+        view, scope, rest = self._scope(str(name))
+        plain, text = view.catalogue.split_class(rest)
+        score = view.catalogue.parse(plain)[1]
+        position = None if text is None else keys.find(view.classes, self.origin, text)
+        return Resolved(view, scope, plain, score, position)
+
+    def _scope(self, name: str) -> tuple[View, tuple[str, ...], str]:
+        """The view that a name's prefix stands for, the prefix as in a key, and the rest."""
+        readings = self.catalogue.split_group(name)
+        if not readings:
+            if name.startswith(f"{GROUP}/"):
+                self.catalogue.parse(name.split("/", 2)[-1])  # says what is wrong with the score
+            return self, (), name
+        groups = self.groups
+        group_keys = keys.keys_of(groups, self.origin)
+        known = (each for each in readings if each[0] in group_keys or each[0] in groups.names)
+        text, rest = next(known, readings[0])
+        index = keys.find(groups, self.origin, text)
+        return self.group(index), (GROUP, group_keys[index]), rest
+
     @abstractmethod
     def __getitem__(self, name: str) -> Tensor:
-        """A score by name: one value per class shown, or a single one."""
+        """A score by its plain name: one value per class shown, or a single one."""
 
     def unfilled(self, name: str) -> Tensor:
         """A per-class score with NaN where it is undefined, whatever `zero_division` says."""
@@ -142,3 +177,32 @@ class View(ABC):
     @property
     def num_invalid(self) -> Tensor:
         return self.snapshot.tallies[FIRST_FAULT:].sum().long()
+
+
+class Resolved(NamedTuple):
+    """A full name, as a plain name that a view has, and which of its values is meant."""
+
+    view: View  # the result's own, or the one that `scope` stands for
+    scope: tuple[str, ...]  # the parts of the key before the plain name, as ("group", "night")
+    name: str
+    score: Quantity
+    position: int | None  # of the one class that is meant, among those shown
+
+    @property
+    def is_single(self) -> bool:
+        """Whether users get one number, and not one per class."""
+        view = self.view
+        return self.position is not None or view.scalar or view.catalogue.is_single(self.name)
+
+    def pick(self, values: Tensor) -> Tensor:
+        """What is meant of the plain name's values, or of their bounds or changes."""
+        return self.view.squeeze(values) if self.position is None else values[..., self.position]
+
+    def value(self) -> Tensor:
+        return self.pick(self.view[self.name])
+
+    def interval(self, level: float, resample: str, *arguments: Any) -> Bounds:
+        if self.scope and resample == "groups":
+            raise ValueError("Within one group, only samples can be resampled. Leave out resample.")
+        low, high = self.view.intervals([self.name], level, resample, *arguments)[0]
+        return self.pick(low), self.pick(high)

@@ -1,0 +1,127 @@
+"""Every key of `to_dict` is a name."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import close
+from sklearn.metrics import cohen_kappa_score, recall_score
+
+from torch_perclass import (
+    AmbiguousInputWarning,
+    PerClassCurves,
+    PerClassMetrics,
+    Scores,
+    evaluate,
+    plot_history,
+)
+
+CLASSES = ["macro", "a/b", "B-PER", "recall", "C++", "C#"]
+GROUPS = ["night", "x/recall", "group", "macro"]
+RNG = np.random.default_rng(0)
+TARGET, GROUP = RNG.integers(6, size=400), np.arange(400) % 4
+PREDS = (TARGET + RNG.choice([-1, 0, 0, 0, 2], 400)).clip(0, 5)
+SCORES = PerClassMetrics(class_names=CLASSES, group_names=GROUPS)(PREDS, TARGET, group=GROUP)
+CURVES = PerClassCurves(class_names=CLASSES, from_logits=True)(
+    RNG.normal(np.eye(6)[TARGET]), TARGET
+)
+
+
+@pytest.mark.parametrize("scores", [SCORES, SCORES.select(["C#", "macro"])], ids=["all", "some"])
+def test_every_key_of_scores_gives_its_value_and_an_interval(scores):
+    logged = scores.to_dict(["recall", "weighted/f1", "kappa"], by_group=True)
+    for key, value in logged.items():
+        close(scores[key], value)
+        close(scores.to_dict(key)[key], value)
+        low, high = scores.interval(key, draws=100)
+        assert low.shape == ()
+        assert low < high
+        assert low <= value <= high
+
+
+def test_every_key_of_curves_gives_its_value():
+    for curves in (CURVES, PerClassCurves(task="binary")([0.1, 0.4, 0.3], [0, 0, 1])):
+        for key, value in curves.to_dict(["auroc", "brier", "support"]).items():
+            close(curves[key], value)
+    for read in (CURVES.interval, CURVES.bounds):
+        close(torch.stack(read("auroc/a_b")), torch.stack(read("auroc"))[:, 1])
+    assert CURVES.best()["threshold/B_PER"] == CURVES.best().threshold[2]
+
+
+def test_a_class_or_group_goes_by_its_own_name_too():
+    for index, name in enumerate(CLASSES):
+        close(SCORES[f"recall/{name}"], recall_score(TARGET == index, PREDS == index))
+        for number, group in enumerate(GROUPS):
+            within = (PREDS[(GROUP == number) & (TARGET == index)] == index).mean()
+            close(SCORES[f"group/{group}/recall/{name}"], within)
+            close(SCORES.by_group(f"recall/{name}")[number], within)
+    close(SCORES["macro/recall"], recall_score(TARGET, PREDS, average="macro"))
+    assert list(SCORES.to_dict("recall/B-PER")) == ["recall/B_PER", "accuracy"]
+    close(torch.stack(SCORES.interval("gmean/C#")), torch.stack(SCORES.interval("gmean"))[:, 5])
+    (line,) = plot_history([SCORES, SCORES], "recall/a/b").axes[0].lines
+    close(line.get_ydata(), SCORES.recall[[1, 1]])
+
+
+@pytest.mark.parametrize("weights", ["linear", "quadratic"])
+def test_weighted_kappa_by_name_in_groups_and_with_intervals(weights):
+    name = f"{weights}_kappa"
+
+    def kappa(rows, **options):
+        return cohen_kappa_score(TARGET[rows], PREDS[rows], weights=weights, **options)
+
+    close(SCORES[name], kappa(slice(None)))
+    close(SCORES.by_group(name), [kappa(GROUP == group) for group in range(4)])
+    weight = np.linspace(0.1, 3, 400)
+    weighted = evaluate(preds=PREDS, target=TARGET, sample_weight=weight)
+    close(weighted[name], kappa(slice(None), sample_weight=weight))
+
+    rng = np.random.default_rng(1)
+    expected = np.quantile([kappa(rng.integers(400, size=400)) for _ in range(150)], [0.025, 0.975])
+    singly = evaluate(preds=PREDS, target=TARGET, group=np.arange(400))
+    for resample in ("groups",):
+        close(torch.stack(singly.interval(name, resample=resample)), expected, 0.02)
+
+    reversed_ = evaluate(preds=5 - PREDS, target=TARGET, group=np.arange(400))
+    comparison = singly.compare(reversed_, draws=200)
+    close(comparison.change(name), singly[name] - reversed_[name])
+    assert comparison.p_value(name) < 0.01 < comparison.interval(name)[0]
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        (lambda: SCORES["recal"], "Did you mean 'recall'"),
+        (lambda: SCORES["f1_macro"], "Did you mean 'macro/f1'"),
+        (lambda: SCORES["Specifity/cat"], "Did you mean 'specificity'"),
+        (lambda: SCORES["group/night/acuracy"], "Did you mean 'accuracy'"),
+        (lambda: SCORES["loss"], "^.{,120}$"),
+        (lambda: SCORES["recall/cow"], "no class 'cow'"),
+        (lambda: SCORES.exclude("C#")["recall/5_C"], "no class"),
+        (lambda: SCORES["group/day/recall"], "no group 'day'"),
+        (lambda: CURVES["group/0/auroc"], "no groups"),
+        (lambda: SCORES["accuracy/macro"], "no score"),
+        (lambda: SCORES.worst(by="recall/macro"), "one class or group"),
+        (lambda: SCORES.interval("group/night/f1", resample="groups"), "only samples"),
+        (lambda: PerClassMetrics(5, keep_matrix=False).compute()["linear_kappa"], "keep_matrix"),
+        (lambda: PerClassMetrics(2, task="multilabel").compute()["linear_kappa"], "multilabel"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_name_says_what_is_wrong(call, says):
+    with pytest.raises(ValueError, match=says):
+        call()
+
+
+def test_results_can_be_summed():
+    assert sum(SCORES.groups).matrix.tolist() == SCORES.matrix.tolist()
+    assert sum([CURVES, CURVES]) == CURVES + CURVES
+    with pytest.raises(TypeError):
+        1 + SCORES
+
+
+def test_an_index_that_also_names_another_class_warns():
+    merged = Scores.from_matrix(np.diag([1, 2, 3, 4])).merge_classes({"pet": [1, 2]})
+    with pytest.warns(AmbiguousInputWarning, match="'0' or 'pet'"):
+        assert merged.exclude(0).class_names == ("0", "3")
+    assert merged.exclude("0").support.tolist() == [5, 4]
+    assert merged.exclude("pet").support.tolist() == [1, 4]
+    assert merged.select(2).support.tolist() == [4]  # no class is called "2"

@@ -1,0 +1,49 @@
+"""The names of classes and groups in a form that every logger takes, and the way back."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from weakref import WeakKeyDictionary
+
+from .._schema.classes import Classes
+
+_MAX_KEY = 160  # characters from a name; MLflow takes 250 in all
+# Each epoch has the same keys, and they cost more than the scores. They go when their metric goes.
+_CACHES: WeakKeyDictionary[object, dict[str, Callable[..., tuple[str, ...]]]] = WeakKeyDictionary()
+
+
+def keys_of(classes: Classes, origin: object, start: str = "") -> tuple[str, ...]:
+    """The key of each class shown, behind `start`. They are kept as long as `origin` lives."""
+    caches = _CACHES.setdefault(origin, {})
+    if classes.noun not in caches:
+        caches[classes.noun] = lru_cache(16)(partial(_keys, classes.all_names))
+    return caches[classes.noun](start, classes.indices)
+
+
+def find(classes: Classes, origin: object, text: str) -> int:
+    """The position of a class by its key, or else by its name, so a key means what it logged."""
+    keys = keys_of(classes, origin)
+    return keys.index(text) if text in keys else classes.indices.index(classes.find_one(text))
+
+
+def _keys(names: tuple[str, ...] | None, start: str, indices: Sequence[int]) -> tuple[str, ...]:
+    # Made safe among all classes, so a selection does not change a key.
+    safe = None if names is None else _safe_keys(names)
+    return tuple(f"{start}{index if safe is None else safe[index]}" for index in indices)
+
+
+def _safe_keys(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Keys of ASCII letters, digits and _, unique in any letter case: every logger takes them."""
+    keys = [re.sub("[^A-Za-z0-9]+", "_", name)[:_MAX_KEY].strip("_") for name in names]
+    bare = set(range(len(keys)))
+    while True:  # a key that got its index in front may now clash with another class's name
+        uses = Counter(key.lower() for key in keys)
+        clashing = {i for i in bare if not keys[i] or uses[keys[i].lower()] > 1}
+        if not clashing:
+            return tuple(keys)
+        for index in clashing:
+            keys[index] = f"{index}_{keys[index]}".rstrip("_")
+        bare -= clashing
