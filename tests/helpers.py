@@ -1,14 +1,11 @@
 """What many tests need: short ways to count and compare."""
 
-import contextlib
-import sys
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from torch_perclass import PerClassMetrics
-from torch_perclass._counting import cpu, device, dispatch
 from torch_perclass._results.result import view_of
 
 ROOT = Path(__file__).parent.parent
@@ -41,34 +38,6 @@ def close(actual, expected, atol=1e-10, name=""):
 def counts_of(result):
     """Every count and tally, flat."""
     return view_of(result).snapshot.counts
-
-
-@contextlib.contextmanager
-def on_path(forced=None):
-    """Force the dispatch, or leave it free. Yields the list of the paths that then counted."""
-    paths = {cpu.count.__code__: "cpu", device.additions.__code__: "device"}
-    ran = []
-
-    def watch(frame, event, returned):
-        if event == "return" and frame.f_code in paths and returned is not None:
-            ran.append(paths[frame.f_code])
-
-    dispatch.forced = forced
-    sys.setprofile(watch)
-    try:
-        yield ran
-    finally:
-        sys.setprofile(None)
-        dispatch.forced = None
-    assert forced is None or set(ran) == {"cpu" if forced == "cpu" else "device"}
-
-
-def counted_on(path, metric, *arguments, **keywords):
-    """The result of one batch on one path. The metric stays as it is."""
-    with on_path(path):
-        twin = metric.clone()
-        twin.update(*arguments, **keywords)
-    return twin.compute()
 
 
 def pick(rng, choices):

@@ -1,1 +1,1 @@
-"""Inputs to decisions to counts, on the CPU path or the device path."""
+"""What all kinds of count share: the batch, its way into the state, and the tools for that."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
+_TENSORS = ("preds", "target", "mask", "weight", "group")
 
-class Batch(NamedTuple):
-    """Tensors shaped like the samples, or broadcastable to that shape.
+
+@dataclass
+class Batch:
+    """Each tensor has the axes of the samples, in full or with size 1.
 
     Multiclass scores and soft targets have the class axis `axis` as well. For multilabel a
     sample is an entry, and the last axis holds the labels.
@@ -26,46 +27,45 @@ class Batch(NamedTuple):
     group: Tensor | None = None
     unknown: tuple[Any, ...] = ()  # the strings that are no label, for an error to show
 
+    def tensors(self) -> dict[str, Tensor]:
+        """Those that were given, by the name of their field."""
+        return {name: x for name in _TENSORS if (x := getattr(self, name)) is not None}
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Batch:
+        """The batch with a function applied to each of its tensors."""
+        changed: dict[str, Any] = {name: function(x) for name, x in self.tensors().items()}
+        return replace(self, **changed)
+
     def is_soft(self) -> bool:
         """Whether the target has the class axis too."""
         return self.axis is not None and self.target.ndim == self.preds.ndim
 
     def label_arguments(self, thresholded: bool) -> list[str]:
         """Which of preds and target hold labels, and not scores."""
-        scores = self.axis is not None or (thresholded and self.preds.is_floating_point())
-        return ["preds"] * (not scores) + ["target"] * (not self.is_soft())
+        has_scores = self.axis is not None or (thresholded and self.preds.is_floating_point())
+        holds_labels = {"preds": not has_scores, "target": not self.is_soft()}
+        return [name for name, labels in holds_labels.items() if labels]
 
-    def blocks(self, limit: int, multilabel: bool) -> Iterator[Batch]:
-        """Views of whole samples, or rows, with about `limit` scores each. There are no groups."""
-        preds, target, axis = self[:3]
-        if axis is not None:
-            preds, target = (
-                preds.movedim(axis, -1),
-                target.movedim(axis, -1) if self.is_soft() else target,
-            )
-        entries = preds.shape if axis is None else preds.shape[:-1]
-        mask, weight = (x if x is None else x.expand(entries) for x in (self.mask, self.weight))
-        if len(entries) == multilabel:  # a single sample
+    def blocks(self, limit: int, whole_axis: int | None) -> Iterator[Batch]:
+        """Views of the batch with about `limit` scores each. One axis of preds is never cut."""
+        shape, scores = self.preds.shape, self.preds.numel()
+        cuttable = [axis for axis, size in enumerate(shape) if size > 1 and axis != whole_axis]
+        if scores <= limit or not cuttable:
             yield self
             return
-        cut = 0  # the first axis along which one step holds few enough scores
-        while cut < len(entries) - 1 - multilabel and math.prod(preds.shape[cut + 1 :]) > limit:
-            cut += 1
-        step = max(1, limit // math.prod(preds.shape[cut + 1 :]))
-        for outer in np.ndindex(*entries[:cut]):
-            for start in range(0, entries[cut], step):
-                at = (*outer, slice(start, start + step))
-                keywords = (x if x is None else x[at] for x in (mask, weight))
-                last = None if axis is None else preds.ndim - cut - 1
-                yield Batch(preds[at], target[at], last, *keywords)  # type: ignore[arg-type]
+        axis = cuttable[0]
+        step = max(1, limit * shape[axis] // scores)
+        for start in range(0, shape[axis], step):
+            length = min(step, shape[axis] - start)
+            yield from self._narrow(axis, start, length).blocks(limit, whole_axis)
 
-    def to(self, device: torch.device) -> Batch:
-        moved: list[Any] = [_send(x, device) if isinstance(x, Tensor) else x for x in self]
-        return Batch(*moved)
+    def _narrow(self, axis: int, start: int, length: int) -> Batch:
+        """A stretch along one axis of preds."""
+        is_after_classes = self.axis is not None and axis > self.axis
 
+        def narrow(tensor: Tensor) -> Tensor:
+            own_axis = axis - 1 if is_after_classes and tensor.ndim < self.preds.ndim else axis
+            is_broadcast = tensor.shape[own_axis] == 1
+            return tensor if is_broadcast else tensor.narrow(own_axis, start, length)
 
-def _send(tensor: Tensor, device: torch.device) -> Tensor:
-    # A blocking copy of, say, a padding mask would wait for all the GPU's queued work. CUDA takes
-    # pageable memory at once; pinned memory it reads later, when the caller may have changed it.
-    to_gpu = tensor.is_cpu and device.type == "cuda" and not torch.compiler.is_compiling()
-    return tensor.to(device, non_blocking=to_gpu and not tensor.is_pinned())
+        return self.map(narrow)

@@ -1,126 +1,145 @@
-"""The one place that picks how a batch is counted."""
-# ruff: noqa: SLF001  (torch has no public way to ask what is tracing)
+"""The way of a batch into a state, from top to bottom."""
 
 from __future__ import annotations
-
-from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from .._schema.layout import CurvesLayout, MatrixLayout, Sparse
-from . import binning, cpu, cpu_argmax, decisions, device
+from .._schema.backend import (
+    ACCELERATOR,
+    COMPILED,
+    CPU,
+    HOST,
+    STAND_IN,
+    Backend,
+    can_hold,
+    copy_to,
+    home_of_counts,
+)
+from .._schema.layout import Sparse
+from .additions import Additions
 from .batch import Batch
 from .decisions import Verdict
-from .state import State, commit
-from .tuning import CPU_SCORE_BLOCK, SCORE_BLOCK, SPARSE_CELLS
-
-# Tests set this. "cpu" must take the batch, "device" runs just what an accelerator runs, and
-# "rules" is that without the lookup table, as in compiled code.
-forced: Literal["cpu", "device", "rules"] | None = None
+from .refusal import count_faults, refuse_invalid
+from .state import State
+from .steps import commit
 
 
-def count(state: State, batch: Batch) -> None:
-    """Add a batch that `State.to_common_device` has returned."""
+def update(state: State, given: Batch) -> None:
+    """Add a batch to the state."""
+    if _is_eager_on_cpu(state, given):  # spares small batches the steps below
+        count_into(state, given, HOST)
+    elif not _is_dry_run(state, given):
+        batch, backend = _to_common_device(state, given)
+        if batch.target.device == state.device:
+            count_into(state, batch, backend)
+        else:
+            state.merge(_count_alone(state, batch, backend), backend)
+
+
+def update_and_keep(state: State, given: Batch) -> Tensor | Sparse:
+    """As `update`, and return the counts of this batch alone."""
+    if _is_eager_on_cpu(state, given):
+        batch, backend = given, HOST
+    elif _is_dry_run(state, given):
+        return State(state.kind, torch.device("meta")).release()
+    else:
+        batch, backend = _to_common_device(state, given)
+    counts = _count_alone(state, batch, backend)
+    state.merge(counts, backend)
+    return counts
+
+
+# Choosing the device and the backend
+
+
+def _is_eager_on_cpu(state: State, batch: Batch) -> bool:
+    if torch.compiler.is_compiling():
+        return False
+    for tensor in (state.counts, batch.preds, batch.target, batch.mask, batch.weight, batch.group):
+        if tensor is not None and not tensor.is_cpu:
+            return False
+    return True
+
+
+def _is_dry_run(state: State, batch: Batch) -> bool:
+    """Meta tensors have no values, and following them to their device would erase the counts."""
+    return not state.counts.is_meta and any(x.is_meta for x in batch.tensors().values())
+
+
+def _to_common_device(state: State, given: Batch) -> tuple[Batch, Backend]:
+    """Move counts on the CPU to the batch, and else the batch to the counts.
+
+    A batch that the device cannot take, such as float64 for MPS, goes to the CPU.
+    """
+    tensors = list(given.tensors().values())
+    off_cpu = [x for x in tensors if not x.is_cpu]
+    if (state.counts.is_cpu or state.counts.is_meta) and not any(x.is_meta for x in tensors):
+        # FSDP moves modules without telling them, so the counts follow the inputs.
+        home = home_of_counts(off_cpu[0].device if off_cpu else CPU, state.layout.dtype)
+        if home != state.device:
+            state.move(home)
+    device = state.device if all(can_hold(state.device, x.dtype) for x in tensors) else CPU
+
+    if torch.compiler.is_compiling():
+        backend = COMPILED
+    elif device != CPU:
+        backend = ACCELERATOR
+    else:
+        backend = STAND_IN if off_cpu or state.device != CPU else HOST
+    return given.map(lambda tensor: copy_to(tensor, device)), backend
+
+
+# Counting
+
+
+def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Sparse:
+    """The counts of one batch. The state only lends its constants."""
+    device = batch.target.device
+    if device == state.device and state.kind.keeps_sparse(batch):
+        additions = _additions(state, batch, _with_indices(state, batch, backend), backend)
+        found = state.flatten(additions, backend, complete=True)
+        slots, amounts = [each.at for each in found], [each.amounts for each in found]
+        return Sparse(torch.cat(slots).long(), torch.cat(amounts))
+    own = State(state.kind, device, like=state if device == state.device else None)
+    count_into(own, batch, backend)
+    return own.release()
+
+
+def count_into(state: State, batch: Batch, backend: Backend) -> None:
+    """Add a batch to counts on the same device: by NumPy if the kind can, and else by torch."""
     if batch.target.numel() == 0:
         return
-    eager_cpu = _can_read_back(state)
-    if not eager_cpu and batch.target.device != state.device:
-        count_and_keep(state, batch)
-    elif state.layout.options.curves and not torch.compiler.is_compiling():
-        for block in _blocks(state, batch, eager_cpu):
-            _count_whole(state, block, eager_cpu)
-    else:
-        _count_whole(state, batch, eager_cpu)
+    kind = state.kind
+    blocks = (batch,) if backend.compiled else kind.blocks(batch)
+    if len(blocks) > 1 and _refuses(state, backend):  # before any block is counted
+        if any(count_faults(_judge(state, block, backend)) for block in blocks):
+            refuse_invalid(batch, _judge(state, batch, backend), kind.options)
+    for given in blocks:
+        block = _with_indices(state, given, backend)
+        steps = kind.count_on_host(state.array(), block) if backend.reads_back else None
+        if steps is None:
+            steps = state.steps_to_add(_additions(state, given, block, backend), backend)
+        commit(steps, backend)
 
 
-def _count_whole(state: State, batch: Batch, eager_cpu: bool) -> None:
-    if eager_cpu and (steps := cpu.count(state, _indices(state, batch))) is not None:
-        commit(steps)
-    else:
-        state.add_all(device.additions(state, _decide(state, batch), not state.derives_samples))
+def _with_indices(state: State, batch: Batch, backend: Backend) -> Batch:
+    """The batch with class indices in place of users' own integer labels."""
+    labels = state.constants.labels
+    return batch if labels is None else labels.to_indices(batch, backend)
 
 
-def _blocks(state: State, batch: Batch, eager_cpu: bool) -> list[Batch]:
-    """Each score of curves is an addition, so a whole batch would take many times its memory."""
-    options, limit = state.layout.options, CPU_SCORE_BLOCK if state.counts.is_cpu else SCORE_BLOCK
-    if batch.preds.numel() <= limit:
-        return [batch]
-    blocks = list(batch.blocks(limit, options.task.multilabel))
-    if eager_cpu and options.on_invalid == "raise":  # before any block is counted
-        if any(decisions.tally_faults(_judge(state, block)) for block in blocks):
-            decisions.refuse_invalid(batch, _judge(state, batch), options)
-    return blocks
+def _additions(state: State, given: Batch, with_indices: Batch, backend: Backend) -> Additions:
+    additions = state.kind.additions(with_indices, state.constants, backend)
+    if _refuses(state, backend):
+        refuse_invalid(given, additions.verdict, state.kind.options)
+    return additions
 
 
-def _judge(state: State, batch: Batch) -> Verdict:
-    """A verdict on curves that leaves out the bins."""
-    place = decisions.place_of(*binning.judge(_indices(state, batch), state.layout.options))
-    return decisions.finish(batch, state.layout, place, None)
+def _judge(state: State, batch: Batch, backend: Backend) -> Verdict:
+    return state.kind.judge(_with_indices(state, batch, backend), state.constants, backend)
 
 
-def _indices(state: State, batch: Batch) -> Batch:
-    return batch if (labels := state.constants.labels) is None else labels.to_indices(batch)
-
-
-def count_and_keep(state: State, batch: Batch) -> Tensor | Sparse:
-    """As `count`, and return the counts of this batch alone."""
-    layout, samples = state.layout, batch.target.numel()
-    at_home = batch.target.device == state.device
-    kept: Tensor | Sparse
-    if at_home and isinstance(layout, MatrixLayout) and 0 < samples < layout.size - SPARSE_CELLS:
-        # A large matrix would take longer to clear, add and sum than the batch takes to count.
-        found = device.additions(state, _decide(state, batch), True)
-        slots, amounts = zip(*found, strict=True)
-        kept = Sparse(torch.cat(slots).long(), torch.cat(amounts))
-    else:
-        own = State(layout, batch.target.device, like=state if at_home else None)
-        count(own, batch)
-        kept = own.release()
-    state.add(kept)
-    return kept
-
-
-def _can_read_back(state: State) -> bool:
-    """Only eager code on the CPU can, without a wait or a graph break."""
-    if forced in ("device", "rules") and not state.lean:
-        state.move(state.device, lean=True)
-    return not (state.lean or torch.compiler.is_compiling())
-
-
-def _decide(state: State, given: Batch) -> Verdict:
-    if forced == "cpu":
-        raise RuntimeError("The CPU path was forced, but it declined this batch.")
-    eager_cpu, layout, constants = _can_read_back(state), state.layout, state.constants
-    batch, place, pred = _indices(state, given), None, None
-    if isinstance(layout, CurvesLayout):
-        place, pred = binning.by_bins(batch, layout, constants, eager_cpu)
-    elif not torch.compiler.is_compiling() and forced != "rules" and constants.lookup:
-        place = constants.lookup.places(batch)
-    if place is None:
-        best = cpu_argmax.best_class if eager_cpu else decisions.best_class
-        place, pred = decisions.by_rules(batch, layout, constants, best)
-    verdict = decisions.finish(batch, layout, place, pred)
-    if eager_cpu and layout.options.on_invalid == "raise":
-        decisions.refuse_invalid(given, verdict, layout.options)
-    return verdict
-
-
-def refuse_tracing() -> None:
-    """A tracer would record none of the counting, and a transform cannot change the counts."""
-    internals: Any = torch._C
-    if internals._is_tracing():
-        inside = "torch.jit.trace"
-    elif internals._are_functorch_transforms_active():
-        inside = "a torch.func transform"
-    elif internals._len_torch_dispatch_stack() and (
-        internals._get_dispatch_mode(internals._TorchDispatchModeKey.PROXY)
-        or internals._get_dispatch_mode(internals._TorchDispatchModeKey.FAKE)
-    ):
-        inside = "make_fx or a fake tensor mode"
-    else:
-        return
-    raise RuntimeError(
-        f"A metric cannot count inside {inside}. Return the predictions and update it outside, "
-        "or use torch.compile."
-    )
+def _refuses(state: State, backend: Backend) -> bool:
+    """Whether an invalid sample raises now, and leaves its whole batch uncounted."""
+    return backend.raises_in_update and state.kind.options.on_invalid == "raise"

@@ -1,4 +1,4 @@
-"""Arguments of `update` to one `Batch`. Only shapes and dtypes are looked at, never values."""
+"""The arguments of `update` to one `Batch`. Only shapes and dtypes are looked at, never values."""
 
 from __future__ import annotations
 
@@ -6,41 +6,42 @@ from typing import Any
 
 from torch import Tensor
 
-from .._schema.ambiguity import warn
+from .._schema.frames import warn_if_misaligned
 from .._schema.options import Options
 from .batch import Batch
+from .kind import Kind
+from .shapes import Shape, alike, class_axis, without
 from .tensors import as_tensor
 from .text import Text
 
-Shape = tuple[int, ...]
-_NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or threshold."
 
-
-def read(options: Options, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
+def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
     """Work out what the arguments are, or refuse them."""
-    tensors = type(preds) is Tensor is type(target) and group is None
+    options = kind.options
+    tensors = type(preds) is Tensor is type(target)
+    if not tensors:
+        warn_if_misaligned(
+            options, preds=preds, target=target, mask=mask, sample_weight=weight, group=group
+        )
+    tensors = tensors and (group is None or type(group) is Tensor)
     text = None if tensors and options.labels is None else Text(options)
     preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
-    if options.curves and not preds.is_floating_point():
-        raise TypeError(f"preds are {_show(preds)}, which are labels. {_NEEDS_SCORES}")
-    batch = _READERS[options.task.name](options, preds, target)
-    if options.curves and batch.axis is None and not options.task.thresholded and preds.numel():
-        raise ValueError(
-            f"preds are {_show(preds)}, with no class axis of size {options.num_classes}. "
-            f"{_NEEDS_SCORES} For one score per sample, use task='binary'."
-        )
+    batch = kind.read(preds, target)
     if (group is None) != (options.num_groups is None):
         raise ValueError(
             f"group is {'missing' if group is None else 'given'}, but the metric has "
             f"num_groups={options.num_groups}. Pass both or neither."
         )
+    if weight is not None and not options.use_weights:
+        raise ValueError("sample_weight is given, so build the metric with use_weights=True.")
     if not (mask is None and weight is None and group is None):
-        group = None if group is None else as_tensor("group", group, text)
-        batch = _with_keywords(options, batch, preds, target, mask, weight, group)
+        if text is not None and group is not None:
+            group = as_tensor("group", group, text)
+        _fit_keywords(options, batch, preds, target, mask, weight, group)
     return batch if text is None else text.finish(batch)
 
 
-def _with_keywords(
+def _fit_keywords(
     options: Options,
     batch: Batch,
     preds: Tensor,
@@ -48,129 +49,27 @@ def _with_keywords(
     mask: Any,
     weight: Any,
     group: Any,
-) -> Batch:
-    if weight is not None and not options.use_weights:
-        raise ValueError("sample_weight is given, so build the metric with use_weights=True.")
-    if options.task.multilabel:
-        whole, rows = (preds if preds.ndim > target.ndim else target), batch.target.shape[:-1]
+) -> None:
+    """Put the keywords into the batch. They are shaped like `preds` and `target` as given."""
+    samples: Shape = batch.target.shape
+    if options.task.multilabel:  # a mask may go by entry; weights and groups go by row
         if mask is not None:
+            whole = preds if preds.ndim > target.ndim else target
             mask = fit("mask", mask, whole.shape, target.shape)
-            mask = mask.movedim(_class_axis(options, whole), -1)
-        weight = None if weight is None else fit("sample_weight", weight, rows)[..., None]
-        group = None if group is None else fit("group", group, rows)[..., None]
-    else:
-        samples: Shape = batch.target.shape
-        if batch.axis is not None and batch.is_soft():
-            samples = _without(samples, batch.axis)
-        mask = None if mask is None else fit("mask", mask, samples, target.shape)
-        weight = None if weight is None else fit("sample_weight", weight, samples, target.shape)
-        group = None if group is None else fit("group", group, samples, target.shape)
-    return Batch(batch.preds, batch.target, batch.axis, mask, weight, group)
-
-
-def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
-    shape, classes = preds.shape, options.num_classes
-    floats = preds.is_floating_point()
-    if floats and len(shape) == 2 and options.class_dim is None:
-        # The usual batch. At small sizes the general reading below would outweigh the counting.
-        if shape[1] == classes and target.shape == (shape[0],):
-            return Batch(preds, target, 1)
-
-    if floats or (options.class_dim or 0) in range(-len(shape), len(shape)):
-        axis = _class_axis(options, preds)
-        size = shape[axis] if shape else 1
-    else:  # labels need not have the axis that class_dim names in scores
-        axis = size = 0
-    if floats and size == classes:
-        samples = _without(shape, axis)
-        soft = len(shape) > 1 and target.shape == shape
-        with_axis = (*shape[:axis], 1, *shape[axis + 1 :])
-        if soft or target.shape in (samples, with_axis) or _lost_batch_axis(target.shape, samples):
-            if soft or target.shape == shape[:-1]:
-                _warn_if_ambiguous(options, shape)
-            return Batch(preds, target if soft else _reshape(target, samples), axis)
-
-    if (not floats or len(shape) <= 1 or size == 1) and _alike(shape, target.shape):
-        if options.top_k > 1:
-            raise ValueError(
-                f"top_k={options.top_k} needs float scores with a class axis of size {classes}, "
-                f"but preds are labels: {_show(preds)}. Pass the model's scores."
-            )
-        if len(shape) > 1 and size == classes:
-            warn(
-                f"preds are {_show(preds)}, so each value is read as a label, though axis {axis} "
-                "has the size of a class axis. If they are one-hot, pass preds.float(). If a "
-                "sample can have several classes, use task='multilabel'. If they are labels, "
-                "flatten preds and target."
-            )
-        return _pair(preds, target)
-
-    if floats and len(shape) > 1 and shape[-1] == classes and target.shape in (shape[:-1], shape):
-        fix = "The class axis seems to be the last: pass class_dim=-1."
-    elif not floats and size == classes:
-        fix = "Integer preds are always labels; if they are scores or one-hot, pass preds.float()."
-    elif floats and len(shape) > 1 and _alike(shape, target.shape):
-        fix = (
-            "If each value is the probability or logit of one class, use task='binary'. If they "
-            "are whole numbers, pass preds.long(). Otherwise check num_classes."
-        )
-    else:
-        fix = "Check num_classes, class_dim and the order of the arguments; nothing is broadcast."
-    raise ValueError(
-        f"preds are {_show(preds)} and target is {_show(target)}. Expected float scores with "
-        f"{classes} classes on axis {axis} and a target without that axis, or labels of one "
-        f"shape. {fix}"
-    )
-
-
-def _read_binary(options: Options, preds: Tensor, target: Tensor) -> Batch:
-    if not _alike(preds.shape, target.shape) and not preds.numel() == target.numel() == 1:
-        raise ValueError(
-            f"preds are {_show(preds)} and target is {_show(target)}. task='binary' expects one "
-            "score or label for each target. For two scores per sample, use task='multiclass'."
-        )
-    if preds.ndim > 1 and preds.shape == target.shape and 2 in (preds.shape[1], preds.shape[-1]):
-        warn(
-            f"preds are {_show(preds)}, and task='binary' reads each value as a sample of its own. "
-            "If the axis of size 2 holds the two classes, use task='multiclass'. If each value is "
-            "a sample, flatten preds and target."
-        )
-    return _pair(preds, target)
-
-
-def _read_multilabel(options: Options, preds: Tensor, target: Tensor) -> Batch:
-    if _lost_batch_axis(target.shape, preds.shape):
-        target = target[None]
-    elif _lost_batch_axis(preds.shape, target.shape):
-        preds = preds[None]
-    shape, labels = preds.shape, options.num_classes
-    axis = _class_axis(options, preds)
-    if shape == (0,) == target.shape:
-        return Batch(preds.reshape(0, labels), target.reshape(0, labels))
-    if shape != target.shape or not shape or shape[axis] != labels:
-        raise ValueError(
-            f"preds are {_show(preds)} and target is {_show(target)}. task='multilabel' expects "
-            f"one shape for both, with {labels} labels on axis {axis}. Pass a multi-hot target, "
-            "and class_dim=-1 if the labels are on the last axis."
-        )
-    _warn_if_ambiguous(options, shape)
-    return Batch(preds.movedim(axis, -1), target.movedim(axis, -1))
-
-
-_READERS = {"multiclass": _read_multiclass, "binary": _read_binary, "multilabel": _read_multilabel}
-
-
-def _class_axis(options: Options, preds: Tensor) -> int:
-    if preds.ndim <= 1:
-        return 0
-    if options.class_dim is None:
-        return 1
-    if not -preds.ndim <= options.class_dim < preds.ndim:
-        raise ValueError(
-            f"class_dim is {options.class_dim}, but preds are {_show(preds)}; "
-            f"expected an axis from {-preds.ndim} to {preds.ndim - 1}."
-        )
-    return options.class_dim % preds.ndim
+            batch.mask = mask.movedim(class_axis(options, whole), -1)
+        if weight is not None:
+            batch.weight = fit("sample_weight", weight, samples[:-1])[..., None]
+        if group is not None:
+            batch.group = fit("group", group, samples[:-1])[..., None]
+        return
+    if batch.axis is not None and batch.is_soft():
+        samples = without(samples, batch.axis)
+    if mask is not None:
+        batch.mask = fit("mask", mask, samples, target.shape)
+    if weight is not None:
+        batch.weight = fit("sample_weight", weight, samples, target.shape)
+    if group is not None:
+        batch.group = fit("group", group, samples, target.shape)
 
 
 def fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
@@ -179,50 +78,13 @@ def fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
     own: Shape = tensor.shape
     if own == shape:
         return tensor
-    if len(own) > len(shape) and _alike(own, shape):
+    if len(own) > len(shape) and alike(own, shape):
         return tensor.reshape(shape)
     if own == shape[: len(own)]:
         return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
-    if own == target[: len(own)] and _alike(target, shape):  # it has the target's axis of size 1
+    if own == target[: len(own)] and alike(target, shape):  # it has the target's axis of size 1
         return fit(name, tensor, target).expand(target).reshape(shape)
     raise ValueError(
         f"{name} has shape {tuple(own)}; expected {tuple(shape)} or its leading axes. "
         "Nothing else is broadcast: expand it first."
     )
-
-
-def _pair(preds: Tensor, target: Tensor) -> Batch:
-    """Two tensors that are `_alike`, in the shorter of their shapes."""
-    shape = preds.shape if preds.ndim < target.ndim else target.shape
-    return Batch(_reshape(preds, shape), _reshape(target, shape))
-
-
-def _alike(a: Shape, b: Shape) -> bool:
-    """Whether two shapes are equal, give or take one axis of size 1."""
-    short, long = (a, b) if len(a) < len(b) else (b, a)
-    return a == b or any(n == 1 and _without(long, i) == short for i, n in enumerate(long))
-
-
-def _lost_batch_axis(squeezed: Shape, shape: Shape) -> bool:
-    """Whether `squeeze()` took the first axis from a last batch of one."""
-    return (1, *squeezed) == tuple(shape)
-
-
-def _without(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], *shape[axis + 1 :])
-
-
-def _reshape(tensor: Tensor, shape: Shape) -> Tensor:
-    return tensor if tensor.shape == shape else tensor.reshape(shape)
-
-
-def _show(tensor: Tensor) -> str:
-    return f"{tensor.dtype} of shape {tuple(tensor.shape)}"
-
-
-def _warn_if_ambiguous(options: Options, shape: Shape) -> None:
-    if options.class_dim is None and len(shape) > 2 and shape[-1] == options.num_classes:
-        warn(
-            "Both axis 1 and the last axis of preds could be the class axis; taking axis 1. "
-            "Pass class_dim=1 or class_dim=-1 to say which it is."
-        )

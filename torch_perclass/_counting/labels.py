@@ -1,49 +1,112 @@
-"""Users' own integer labels to class indices, on the device."""
+"""Integer labels in any dtype: exact comparisons, and users' own values to class indices."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .._schema.counts import widest_float
+from .._schema.backend import Backend
 from .._schema.options import Options
 from .batch import Batch
-from .tensors import equals
+from .tensors import Array, as_array, widen
+from .tuning import FEW_VALUES, SAMPLE_BLOCK, VALUE_SPAN
+
+_UNKNOWN = -1  # the index of a value that is no label
+_FLOAT32_DIGITS, _FLOAT64_DIGITS = 24, 53
+
+
+def to_int64(labels: Tensor) -> Tensor:
+    """Whole numbers exactly, unless they are beyond any label. A NaN becomes some number.
+
+    A uint64 past 2**63 turns negative.
+    """
+    if labels.is_floating_point():  # what an infinity turns into depends on the device
+        return widen(labels).clamp(-(2.0**62), 2.0**62).long()
+    return labels.long()
+
+
+def equals(labels: Tensor, value: int | None) -> Tensor | None:
+    """Where the labels are exactly `value`. None if their dtype cannot hold it."""
+    if value is None:
+        return None
+    if labels.is_floating_point():
+        digits = _FLOAT64_DIGITS if labels.dtype == torch.float64 else _FLOAT32_DIGITS
+        lowest_bit = value & -value
+        is_exact = abs(value) <= lowest_bit * 2**digits
+        return widen(labels) == float(value) if is_exact else None
+    if labels.dtype == torch.uint64:
+        return labels.long() == (value + 2**63) % 2**64 - 2**63 if value >= 0 else None
+    return labels.long() == value if value < 2**63 else None
 
 
 class IntegerLabels:
-    """Each label has a bucket of its own, between buckets for the values that are no label."""
+    """Turns the values of `labels=` into class indices."""
 
     def __init__(self, options: Options, device: torch.device) -> None:
         self._options = options
-        index: dict[Any, int] = {label: i for i, label in enumerate(options.labels or ())}
-        edges = sorted([*index, *[label + 1 for label in index if label + 1 not in index]])
-        self._edges = {
-            dtype: torch.tensor(edges, dtype=dtype, device=device)
-            for dtype in (torch.int64, widest_float(device))
-        }
-        self._indices = torch.tensor([-1, *[index.get(edge, -1) for edge in edges]], device=device)
+        self._index: dict[Any, int] = {label: i for i, label in enumerate(options.labels or ())}
+        # Each label has a bucket of its own, between buckets for the values that are no label.
+        edges = sorted({*self._index, *[label + 1 for label in self._index]})
+        indices = [self._index.get(edge, _UNKNOWN) for edge in edges]
+        self._edges = torch.tensor(edges, dtype=torch.int64, device=device)
+        self._indices = torch.tensor([_UNKNOWN, *indices], device=device)
+        self._lowest, self._span = edges[0], edges[-1] - edges[0]
+        self._table: Array | None = None
 
-    def to_indices(self, batch: Batch) -> Batch:
+    def to_indices(self, batch: Batch, backend: Backend) -> Batch:
         """What is no label becomes -1, and `ignore_index` becomes `Options.ignored_code`."""
-        preds, target, axis, options = batch.preds, batch.target, batch.axis, self._options
-        if "preds" in (arguments := batch.label_arguments(options.task.thresholded)):
-            preds = self._find(preds)
-        if "target" in arguments:
+        options, found = self._options, {}
+        for name in batch.label_arguments(options.task.thresholded):
+            given = getattr(batch, name)
+            on_host = backend.reads_back and self._suits_numpy(given)
+            found[name] = self._find_on_host(given) if on_host else self._find(given)
+        if "target" in found and options.ignored_code is not None:
             assert not isinstance(options.ignore_index, str)
-            target, ignored = self._find(target), equals(target, options.ignore_index)
-            if ignored is not None and options.ignored_code is not None:
-                target.masked_fill_(ignored, options.ignored_code)
-        return Batch(preds, target, axis, batch.mask, batch.weight, batch.group)
+            if (ignored := equals(batch.target, options.ignore_index)) is not None:
+                found["target"].masked_fill_(ignored, options.ignored_code)
+        return replace(batch, **found)  # type: ignore[arg-type]
 
     def _find(self, given: Tensor) -> Tensor:
-        floats = given.is_floating_point()
-        values = given.to(widest_float(given.device) if floats else torch.int64).flatten()
-        bucket = torch.bucketize(values.contiguous(), self._edges[values.dtype], right=True)
-        if floats:
-            bucket.masked_fill_(values != values.floor(), 0)
-        elif given.dtype == torch.uint64:  # past 2**63 it has turned negative
-            bucket.masked_fill_(values < 0, 0)
+        flat = widen(given).flatten()
+        whole = to_int64(flat)
+        bucket = torch.bucketize(whole.contiguous(), self._edges, right=True)
+        if given.is_floating_point():
+            bucket.masked_fill_(whole != flat, 0)
+        elif given.dtype == torch.uint64:
+            bucket.masked_fill_(whole < 0, 0)
         return self._indices[bucket].view(given.shape)
+
+    # On the CPU, the binary search above takes many times as long as the counting.
+
+    def _suits_numpy(self, given: Tensor) -> bool:
+        is_plain = not given.is_floating_point() and given.dtype not in (torch.bool, torch.uint64)
+        return is_plain and (len(self._index) <= FEW_VALUES or self._span <= VALUE_SPAN)
+
+    def _find_on_host(self, given: Tensor) -> Tensor:
+        values, few = as_array(given).reshape(-1), len(self._index) <= FEW_VALUES
+        found = np.empty(len(values), np.int8 if few else np.int16)
+        find = self._by_comparing if few else self._by_table
+        for start in range(0, len(values), SAMPLE_BLOCK):
+            block = slice(start, start + SAMPLE_BLOCK)
+            find(values[block], found[block])
+        return torch.from_numpy(found).view(given.shape)
+
+    def _by_comparing(self, values: Array, out: Array) -> None:
+        """One vectorised pass for each label."""
+        out.fill(_UNKNOWN)
+        for label, index in self._index.items():
+            matches = (values == label).view(np.int8)
+            out += matches * np.int8(index - _UNKNOWN) if index else matches
+
+    def _by_table(self, values: Array, out: Array) -> None:
+        """A table of all values from below the lowest label to above the highest."""
+        start = self._lowest - 1
+        if self._table is None:
+            self._table = np.full(self._span + 2, _UNKNOWN, np.int16)
+            self._table[[label - start for label in self._index]] = range(len(self._index))
+        # A difference that overflows lies far outside the table, and is clipped like any other.
+        self._table.take(np.subtract(values, start, dtype=np.int64), mode="clip", out=out)

@@ -1,6 +1,6 @@
 """The place of every pair of a target and a prediction, worked out once as a table.
 
-It gives what `decisions.by_rules` gives, in three to five operations where that takes a dozen.
+It gives what the rules in `decisions` give, in three to five operations where that takes a dozen.
 On a GPU each one is a kernel launch. Compiled code fuses the rules, and has no use for it.
 """
 
@@ -10,29 +10,45 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._schema.counts import widest_float
+from .._schema.backend import Backend, widest_float
 from .._schema.faults import OVERSHOOT, Fault
 from .._schema.layout import IGNORED, TALLIES
 from .._schema.options import Options
 from .batch import Batch
+from .constants import Constants
+from .decisions import decide, place_of
 from .tensors import widen
 from .tuning import TABLE_CLASSES
+
+
+def lookup_for(options: Options, device: torch.device) -> Lookup | None:
+    """The table, where it pays and is possible."""
+    serves = (
+        device.type != "cpu"
+        and not torch.compiler.is_compiling()
+        and options.num_labels <= TABLE_CLASSES
+        and options.top_k == 1
+        and not isinstance(options.threshold, tuple)
+        and abs(options.ignored_code or 0) < 2**24  # float32 holds it and its successor
+    )
+    return Lookup(options, device) if serves else None
+
+
+def places_in_matrix(
+    batch: Batch, options: Options, constants: Constants, backend: Backend
+) -> Tensor:
+    """Each sample's place, if the cells are a matrix with true labels in rows."""
+    lookup: Lookup | None = constants.tables
+    if lookup is not None and not backend.compiled and lookup.covers(batch):
+        return lookup.places(batch)
+    target, pred, reasons = decide(batch, options, constants, backend)
+    return place_of(torch.add(pred, target, alpha=options.num_labels), reasons)
 
 
 class Lookup:
     """`bucketize` gives each value a row or a column, which checks its range at the same time."""
 
-    @staticmethod
-    def serves(options: Options) -> bool:
-        return (
-            options.keep_matrix
-            and options.num_labels <= TABLE_CLASSES
-            and options.top_k == 1
-            and not isinstance(options.threshold, tuple)
-            and abs(options.ignored_code or 0) < 2**24  # float32 holds it and its successor
-        )
-
-    def __init__(self, options: Options, cutoff: float, device: torch.device) -> None:
+    def __init__(self, options: Options, device: torch.device) -> None:
         labels, ignore = options.num_labels, options.ignored_code
         special = {*range(labels), *([] if ignore is None else [ignore])}
         edges = np.array(sorted(special | {value + 1 for value in special}))
@@ -63,16 +79,16 @@ class Lookup:
             dtype: torch.tensor(edges.tolist(), dtype=dtype, device=device)
             for dtype in (torch.int64, *floats)
         }
-        self._score_edges = {
-            dtype: _score_edges(cutoff, options.from_logits, dtype).to(device) for dtype in floats
-        }
+        self._score_edges = {dtype: _score_edges(options, dtype).to(device) for dtype in floats}
         self._thresholded = options.task.thresholded
 
-    def places(self, batch: Batch) -> Tensor | None:
-        """None for what has no row or column: soft targets, and uint64 past the range of int64."""
-        preds, target, axis = batch[:3]
-        if batch.is_soft() or torch.uint64 in (preds.dtype, target.dtype):
-            return None
+    @staticmethod
+    def covers(batch: Batch) -> bool:
+        """Soft targets have no row, and neither has a uint64 past the range of int64."""
+        return not batch.is_soft() and torch.uint64 not in (batch.preds.dtype, batch.target.dtype)
+
+    def places(self, batch: Batch) -> Tensor:
+        preds, target, axis = batch.preds, batch.target, batch.axis
         # All is flattened, since torch would read a 0-d index back.
         if axis is None and not (self._thresholded and preds.is_floating_point()):
             table, column = self._by_label, self._bucket(preds, self._by_label.shape[1] - 1)
@@ -94,8 +110,9 @@ class Lookup:
         return bucket.masked_fill_(labels != labels.floor(), fraction) if floats else bucket
 
 
-def _score_edges(cutoff: float, from_logits: bool, dtype: torch.dtype) -> Tensor:
+def _score_edges(options: Options, dtype: torch.dtype) -> Tensor:
     """Each bucket holds its upper edge, so the lowest edge lies just below the lowest score."""
+    (cutoff,) = options.cutoffs
     edges = torch.tensor([-OVERSHOOT, cutoff, 1 + OVERSHOOT], dtype=dtype, device="cpu")
     edges[0] = edges[0].nextafter(edges[0] - 1)
-    return edges[1:2].clone() if from_logits else edges
+    return edges[1:2].clone() if options.from_logits else edges

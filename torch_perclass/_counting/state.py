@@ -3,55 +3,43 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
-from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._schema.layout import Layout, Sparse
+from .._schema.backend import CPU, HOST, Backend, home_of_counts
+from .._schema.layout import COUNTED, Sparse
+from .._schema.parts import SUM, Step
 from . import lanes
-from .batch import Batch
+from .additions import Addition, Additions, flatten
 from .constants import Constants
+from .kind import Kind
+from .steps import commit, merge_at
 from .tensors import Array
 from .tuning import LANE_BYTES, LANES
-
-Steps = list[partial[Any]]  # calls into NumPy or torch that together add one batch
-CPU = torch.device("cpu")
-
-
-def commit(steps: Steps) -> None:
-    """No Python code runs between the steps, so Ctrl-C cannot split them."""
-    deque(map(partial.__call__, steps), 0)
-
-
-def can_hold(device: torch.device, dtype: torch.dtype, release: Any = torch.__version__) -> bool:
-    """MPS has no float64, and before torch 2.9 cannot add into int64 by index."""
-    return device.type != "mps" or (dtype != torch.float64 and release >= "2.9")
 
 
 class State:
     """Never a buffer: DDP would overwrite it with rank 0's, and SWA and EMA would average it.
 
-    On an accelerator it is *lean*, which saves operations: it has a lookup table and lanes, and
-    leaves the tally of samples to be derived when it is read.
+    On an accelerator the counts have lanes, and to save operations the tally of samples is left
+    to be derived from the cells when they are read.
     """
 
     lanes: int
     constants: Constants
 
-    def __init__(self, layout: Layout, device: torch.device, like: State | None = None) -> None:
-        self.layout = layout
+    def __init__(self, kind: Kind, device: torch.device, like: State | None = None) -> None:
+        self.kind, self.layout = kind, kind.layout
         # Compiled code cannot take a lock. A signal handler may re-enter this one.
         self.lock: Any = None if torch.compiler.is_compiling() else threading.RLock()
-        self._arrays: tuple[int, tuple[Array, Array]] | None = None
+        self._array: Array | None = None
         if like is None:
-            self.counts, self.lean = torch.empty(layout.size, device="meta"), False
+            self.counts = torch.empty(self.layout.size, device="meta")
             self.move(device)
         else:  # for one batch. It shares the constants, since making them would wait for a GPU
-            self.lean, self.lanes, self.constants = like.lean, like.lanes, like.constants
+            self.lanes, self.constants = like.lanes, like.constants
             self.counts = torch.zeros_like(like.counts)
 
     @property
@@ -59,104 +47,97 @@ class State:
         return self.counts.device
 
     @property
-    def derives_samples(self) -> bool:
-        return self.lean and bool(self.layout.parts_with_samples)
+    def _derives_samples(self) -> bool:
+        return not self.counts.is_cpu and len(self.kind.sample_parts) > 0
 
-    def move(self, device: torch.device, lean: bool = False) -> None:
+    # Moving
+
+    def move(self, device: torch.device) -> None:
         """Put a new copy of the counts on `device`. Leaving the meta device gives zeros."""
-        device = self._home(device)
+        device = home_of_counts(device, self.layout.dtype)
         if torch.compiler.is_compiling():
-            self._allocate(device, lean or device.type != "cpu")
+            self._allocate(device)
         else:
             # Made in inference mode, the counts could not be updated outside it.
             with self.lock, torch.inference_mode(False):
-                self._allocate(device, lean or device.type != "cpu")
+                self._allocate(device)
 
-    def _home(self, device: torch.device) -> torch.device:
-        return device if can_hold(device, self.layout.dtype) else CPU
-
-    def _allocate(self, device: torch.device, lean: bool) -> None:
-        size = self.layout.size
-        count = max(1, min(LANES, LANE_BYTES // (8 * size))) if lean else 1
-        new = torch.zeros(count * size, dtype=self.layout.dtype, device=device)
+    def _allocate(self, device: torch.device) -> None:
+        size, dtype = self.layout.size, self.layout.dtype
+        count = 1 if device.type == "cpu" else max(1, min(LANES, LANE_BYTES // (8 * size)))
+        new = torch.zeros(count * size, dtype=dtype, device=device)
         if not self.counts.is_meta:
-            new[:size] = self._folded() if self.lean else self.counts
-        self.constants = Constants(self.layout, device, lean)
-        self.counts, self.lanes, self.lean, self._arrays = new, count, lean, None
+            new[:size] = self.release()
+        self.constants = Constants(self.kind.options, dtype, device, self.kind.tables(device))
+        self.counts, self.lanes, self._array = new, count, None
 
-    def _folded(self) -> Tensor:
-        """A copy of lean counts as the layout describes them."""
-        counts = self.counts.view(self.lanes, -1).sum(0)
-        if self.derives_samples:
-            self.layout.count_samples(counts)
-        return counts
-
-    def to_common_device(self, batch: Batch) -> Batch | None:
-        """Bring the counts and the batch to one device. None for a dry run on meta tensors.
-
-        A batch that the device cannot take, such as float64 for MPS, goes to the CPU.
-        """
-        counts, (preds, target, _, mask, weight, group, _) = self.counts, batch
-        if counts.is_cpu and preds.is_cpu and target.is_cpu and weight is group is None:
-            if mask is None or mask.is_cpu:  # spares small CPU batches the search below
-                return batch
-
-        given = [x for x in batch if isinstance(x, Tensor)]
-        if any(x.is_meta for x in given):
-            if not counts.is_meta:  # following them would erase the counts
-                return None
-        elif counts.is_cpu or counts.is_meta:
-            # FSDP moves modules without telling them, so the counts follow the inputs.
-            device = self._home(([x for x in given if not x.is_cpu] or given)[0].device)
-            if device != counts.device:
-                self.move(device)
-        fits = all(can_hold(self.device, x.dtype) for x in given)
-        return batch.to(self.device if fits else CPU)
-
-    def writable(self) -> Tensor:
+    def _writable(self) -> Tensor:
         """The counts, copied out first if a compiled move left them an inference tensor."""
         if not torch.compiler.is_compiling() and self.counts.is_inference():
-            self.move(self.device, self.lean)
+            self.move(self.device)
         return self.counts
 
-    def arrays(self, group: int) -> tuple[Array, Array]:
-        """NumPy views of a group's tallies and flat cells, for counts on the CPU."""
-        if self._arrays is None or self._arrays[0] != group:  # the last is kept, for speed
-            tallies, cells, _ = self.layout.split(self.counts.numpy())
-            self._arrays = group, (tallies[group], cells[group])
-        return self._arrays[1]
+    # Changing
 
-    def add_all(self, additions: Iterable[Sparse]) -> None:
-        """Make these additions, spread over the lanes. Their slots are overwritten."""
-        counts, where = self.writable(), (self.lanes, self.layout.size, self.constants)
-        steps = [lanes.adder(counts, lanes.spread(s, *where), amounts) for s, amounts in additions]
-        if torch.compiler.is_compiling():
-            for step in steps:
-                step()
-        else:
-            commit(steps)
+    def array(self) -> Array:
+        """Counts on the CPU as NumPy sees them. The view is kept, for speed."""
+        if self._array is None:
+            self._array = self.counts.numpy()
+        return self._array
+
+    def flatten(self, additions: Additions, backend: Backend, complete: bool) -> list[Addition]:
+        """The additions with flat slots. Unless `complete`, they leave out what is derived."""
+        return flatten(
+            additions,
+            self.layout,
+            self.constants,
+            backend,
+            tally_samples=complete or not self._derives_samples,
+            lanes_per_image=not self.counts.is_cpu and self.lanes < LANES,
+        )
+
+    def steps_to_add(self, additions: Additions, backend: Backend) -> list[Step]:
+        """The calls that make these additions, spread over the lanes."""
+        counts, steps = self._writable(), []
+        for slots, amounts, merge in self.flatten(additions, backend, complete=False):
+            lanes.spread(slots, self.lanes, self.layout.size, self.constants, backend)
+            steps.append(merge_at(counts, slots, amounts, merge, backend))
+        return steps
+
+    def merge(self, counts: Tensor | Sparse, backend: Backend = HOST) -> None:
+        """Merge in other counts of this layout, from any device."""
+        if isinstance(counts, Sparse):
+            slots, amounts = (x.to(self.device) for x in counts)
+            merge_at(self._writable(), slots, amounts, SUM, backend)()
+        elif not counts.is_meta:
+            if self.counts.is_meta:
+                self.move(counts.device)
+            own = self._writable()
+            first_lane = own if self.lanes == 1 else own[: self.layout.size]
+            commit(self.layout.merge_steps(first_lane, counts.to(self.device)), backend)
+
+    def reset(self) -> None:
+        self._writable().zero_()
+
+    # Reading
 
     def read(self, for_result: bool = False) -> Tensor:
         """A copy of the counts. On the meta device they are zeros."""
         with self.lock, torch.inference_mode(False):
             if self.counts.is_meta:
                 return torch.zeros(self.layout.size, dtype=self.layout.dtype, device=CPU)
-            if self.lean:
-                return self._folded()
-            return self.layout.copy_for_result(self.counts) if for_result else self.counts.clone()
+            if not self.counts.is_cpu:
+                return self._merge_lanes()
+            return self.kind.copy_for_result(self.counts) if for_result else self.counts.clone()
 
     def release(self) -> Tensor:
-        """The counts of a state that is not used again."""
-        return self._folded() if self.lean else self.counts
+        """The counts, perhaps without a copy. The state must not change afterwards."""
+        return self.counts if self.counts.is_cpu else self._merge_lanes()
 
-    def add(self, counts: Tensor | Sparse) -> None:
-        if isinstance(counts, Sparse):
-            lanes.adder(self.writable(), *(x.to(self.device) for x in counts))()
-        elif not counts.is_meta:
-            if self.counts.is_meta:
-                self.move(counts.device)
-            first = self.writable() if self.lanes == 1 else self.writable()[: self.layout.size]
-            first.add_(counts.to(self.device))
-
-    def reset(self) -> None:
-        self.writable().zero_()
+    def _merge_lanes(self) -> Tensor:
+        counts = self.layout.merge_copies(self.counts)
+        if self._derives_samples:
+            cells, (tallies, _, _) = self.layout.cells(counts), self.layout.split(counts)
+            totals = [cells[name].flatten(1).sum(1) for name in self.kind.sample_parts]
+            tallies[:, COUNTED] = sum(totals[1:], totals[0])
+        return counts

@@ -27,18 +27,6 @@ def widen(values: Tensor) -> Tensor:
     return values.float() if values.dtype in _HALVES else values
 
 
-def equals(labels: Tensor, value: int | None) -> Tensor | None:
-    """Where the labels are exactly `value`, which their dtype may be unable to hold."""
-    if value is None:
-        return None
-    if labels.is_floating_point():
-        wide = widen(labels) if abs(value) <= 2**24 else labels.double()
-        return wide == float(value) if float(value) == value else None
-    if labels.dtype == torch.uint64:
-        return labels.long() == (value + 2**63) % 2**64 - 2**63 if value >= 0 else None
-    return labels.long() == value if value < 2**63 else None
-
-
 def as_array(values: Tensor) -> Array:
     """A CPU tensor for NumPy. It is copied only if it is in half precision, or negated lazily."""
     return (values.float() if values.dtype in _HALVES else values).numpy(force=True)

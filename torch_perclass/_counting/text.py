@@ -49,4 +49,5 @@ class Text:
                         "If it holds class indices, pass those strings as class_names, which "
                         "takes both."
                     )
-        return batch._replace(unknown=tuple(self._unknown)) if self._unknown else batch
+        batch.unknown = tuple(self._unknown)
+        return batch

@@ -1,9 +1,8 @@
 """Sizes at which one way of counting overtakes another. None of them changes a count."""
 
-# The CPU path
+# NumPy on the CPU
 FEW_SAMPLES = 2**13  # below this, the number of calls is the cost
 SAMPLE_BLOCK = 2**18  # samples that fit the cache
-THREADED_SAMPLES = 2**16  # above this, a second thread pays
 GROUP_SAMPLES = 2**12  # per group, from which counting group by group pays
 FEW_LABELS = 32  # below this, a multilabel row is too short for a vector loop
 
@@ -15,9 +14,12 @@ POOLED_CLASSES = 8  # classes, from which pooling a whole image beats copying bl
 
 # Its histogram
 FEW_CELLS = 6  # up to this, a vectorised pass for each cell beats one scalar pass
-PAIR_BLOCK = 2**18  # pairs of samples, or counts of them, that fit the cache
 
-# The device path
+# Its search for users' own labels
+FEW_VALUES = 8  # up to this, a vectorised pass for each label beats a table
+VALUE_SPAN = 2**15  # from the lowest label to the highest, up to which the table fits the cache
+
+# Torch, on any device
 RANK_BLOCK = 2**19  # scores that top_k compares at a time, on either path
 TABLE_CLASSES = 1024  # up to this, the lookup table takes at most about 4 MiB
 KEPT_RANGE = 2**15  # whole numbers that are kept on the device, to spare an arange

@@ -12,14 +12,15 @@ from torch import Tensor, nn
 
 from .._counting import dispatch
 from .._counting.batch import Batch
+from .._counting.refusal import refuse_tracing
+from .._counting.snapshot import Snapshot
 from .._counting.state import State
+from .._kinds import kind_for
 from .._ranks import sync as ranks
 from .._results.result import Result, view_of
 from .._schema.checks import check_flag
 from .._schema.faults import Fault, InvalidInputError, describe
-from .._schema.layout import layout_for
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from .._storage import checkpoints, pickles
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         self._options, self._persistent = options, False
         self.sync_on_compute = check_flag("sync_on_compute", arguments["sync_on_compute"])
         self.process_group = arguments["process_group"]
-        self._state = State(layout_for(options), torch.empty(0, device=arguments["device"]).device)
+        self._state = State(kind_for(options), torch.empty(0, device=arguments["device"]).device)
 
     @abstractmethod
     def _result(self, snapshot: Snapshot) -> R: ...
@@ -62,27 +63,19 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         """Where the counts are."""
         return self._state.device
 
-    def _write(self, change: Callable[[Any], T], argument: Any) -> T:
-        """Change the counts, one thread at a time."""
+    def _write(self, change: Callable[..., T], *arguments: Any) -> T:
+        """Call `change` with the state, one thread at a time."""
+        if self._is_replica:
+            raise RuntimeError(_REPLICA)
         if torch.compiler.is_compiling():
-            return change(argument)
-        dispatch.refuse_tracing()
+            return change(self._state, *arguments)
+        refuse_tracing()
         with self._state.lock:
-            return change(argument)
+            return change(self._state, *arguments)
 
-    def _count(self, given: Batch) -> None:
-        if self._is_replica:
-            raise RuntimeError(_REPLICA)
-        if (batch := self._state.to_common_device(given)) is not None:
-            dispatch.count(self._state, batch)
-
-    def _count_and_score(self, given: Batch) -> R:
-        if self._is_replica:
-            raise RuntimeError(_REPLICA)
-        layout = self._state.layout
-        if (batch := self._state.to_common_device(given)) is None:
-            return self._result(Snapshot(layout, State(layout, torch.device("meta")).release()))
-        return self._result(Snapshot(layout, dispatch.count_and_keep(self._state, batch)))
+    def _count_and_score(self, batch: Batch) -> R:
+        counts = self._write(dispatch.update_and_keep, batch)
+        return self._result(Snapshot(self._state.kind, counts))
 
     def compute(self, *, sync: bool | None = None) -> R:
         """The result of all batches since the last `reset`. The metric does not change.
@@ -96,9 +89,9 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         """
         wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
         if wanted and ranks.is_needed(self.process_group):
-            snapshot = ranks.sum_over_ranks(self._snapshot(), self.process_group)
+            snapshot = ranks.merge_over_ranks(self._snapshot(), self.process_group)
         else:
-            snapshot = Snapshot(self._state.layout, self._state.read(for_result=True))
+            snapshot = Snapshot(self._state.kind, self._state.read(for_result=True))
         result = self._result(snapshot)
         if self._options.on_invalid != "skip":
             tallies = snapshot.tallies.tolist()
@@ -109,7 +102,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
 
     def reset(self) -> None:
         """Set the counts to zero, in place, so compiled code and CUDA graphs stay valid."""
-        self._write(State.reset, self._state)
+        self._write(State.reset)
 
     def clone(self: A) -> A:
         """An independent copy with the same options, counts and process group."""
@@ -127,7 +120,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             raise ValueError("Cannot merge a selection of classes. Merge first, then select.")
         if differences := self._options.counting_differences(snapshot.options):
             raise ValueError(f"Cannot merge counts made with other options: {differences}.")
-        self._write(self._state.add, snapshot.counts)
+        self._write(State.merge, snapshot.counts)
         return self
 
     def persistent(self: A, mode: bool = True) -> A:
@@ -137,7 +130,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
 
     def _snapshot(self) -> Snapshot:
         """A copy of this rank's counts."""
-        return Snapshot(self._state.layout, self._state.read())
+        return Snapshot(self._state.kind, self._state.read())
 
     def _apply(self: A, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> A:
         # Only the device is taken from `fn`: a cast would round the counts.
@@ -173,7 +166,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             return
         self.reset()
         if counts is not None:
-            self._write(self._state.add, counts)
+            self._write(State.merge, counts)
 
     def _attributes(self) -> dict[str, Any]:
         """What a copy or a pickle takes as it is."""
@@ -185,9 +178,9 @@ class Accumulator(nn.Module, ABC, Generic[R]):
     ) -> None:
         super().__setstate__(attributes)  # type: ignore[no-untyped-call]
         # A new state is outside inference mode, and shares no memory with the sender.
-        self._options, self._state = snapshot.options, State(snapshot.layout, device)
+        self._options, self._state = snapshot.options, State(snapshot.kind, device)
         if device.type != "meta":
-            self._state.add(snapshot.counts)
+            self._state.merge(snapshot.counts)
 
     def __getstate__(self) -> dict[str, Any]:
         # It holds a copy, since torch's queues move the tensors that they send to shared memory.

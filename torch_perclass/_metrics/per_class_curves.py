@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
+from .._counting import dispatch
 from .._counting.inputs import read
+from .._counting.snapshot import Snapshot
 from .._results.curves import Curves
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from .._stats.curves_view import CurvesView
 from .accumulator import Accumulator
 
@@ -31,10 +32,10 @@ class PerClassCurves(Accumulator[Curves]):
     Args:
         from_logits: Whether the scores are logits, for every task. It is never guessed. Multiclass
             log-probabilities count as logits.
-        score_range: (low, high) for scores that are neither, such as distances. The bins are then
-            even, and the outer two open-ended.
+        score_range: (low, high) for scores that are neither, such as distances or ratings. The
+            bins are then even, and the outer two open-ended.
         bins: About how many bins each class has: 256 to 2**20, rounded up to a power of two unless
-            they are even. None is 8,192, halved until the counts fit 128 MiB.
+            they are even. None is 8,192, halved until the counts of all groups fit 128 MiB.
 
     The other arguments are those of `PerClassMetrics`.
     """
@@ -53,6 +54,8 @@ class PerClassCurves(Accumulator[Curves]):
         bins: int | None = None,
         on_invalid: Literal["raise", "defer", "skip"] = "raise",
         use_weights: bool = False,
+        num_groups: int | None = None,
+        group_names: Iterable[object] | None = None,
         sync_on_compute: bool = True,
         process_group: ProcessGroup | None = None,
         device: torch.device | str | int | None = None,
@@ -69,9 +72,11 @@ class PerClassCurves(Accumulator[Curves]):
         *,
         mask: Data | None = None,
         sample_weight: Data | None = None,
+        group: Data | None = None,
     ) -> None:
         """Add a batch of float scores. The arguments are as for `PerClassMetrics.update`."""
-        self._write(self._count, read(self._options, preds, target, mask, sample_weight, None))
+        batch = read(self._state.kind, preds, target, mask, sample_weight, group)
+        self._write(dispatch.update, batch)
 
     def forward(
         self,
@@ -80,7 +85,8 @@ class PerClassCurves(Accumulator[Curves]):
         *,
         mask: Data | None = None,
         sample_weight: Data | None = None,
+        group: Data | None = None,
     ) -> Curves:
         """As `update`, and return the curves of this batch alone, on this rank alone."""
-        batch = read(self._options, preds, target, mask, sample_weight, None)
-        return self._write(self._count_and_score, batch)
+        batch = read(self._state.kind, preds, target, mask, sample_weight, group)
+        return self._count_and_score(batch)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from torch import Tensor
 
+from .._counting import dispatch
 from .._counting.inputs import read
+from .._counting.snapshot import Snapshot
 from .._results.scores import Scores
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from .._stats.scores_view import ScoresView
 from .accumulator import Accumulator
 
@@ -106,7 +107,8 @@ class PerClassMetrics(Accumulator[Scores]):
         Raises:
             InvalidInputError: For invalid values, as `on_invalid` says. Nothing is counted then.
         """
-        self._write(self._count, read(self._options, preds, target, mask, sample_weight, group))
+        batch = read(self._state.kind, preds, target, mask, sample_weight, group)
+        self._write(dispatch.update, batch)
 
     def forward(
         self,
@@ -118,6 +120,5 @@ class PerClassMetrics(Accumulator[Scores]):
         group: Data | None = None,
     ) -> Scores:
         """As `update`, and return the scores of this batch alone, on this rank alone."""
-        return self._write(
-            self._count_and_score, read(self._options, preds, target, mask, sample_weight, group)
-        )
+        batch = read(self._state.kind, preds, target, mask, sample_weight, group)
+        return self._count_and_score(batch)

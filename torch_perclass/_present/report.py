@@ -90,7 +90,7 @@ def _summary(group: ScoresView, request: Request) -> list[str]:
 def of_curves(view: CurvesView, request: Request) -> str:
     page = table.page(view, request._replace(sort_by=request.sort_by or view.headline))
     notes = [("Counted", [_samples(view)])]
-    if not view.layout.bins.even:
+    if not view.kind.bins.even:
         title = "Calibration error" + " of the top class" * (not view.options.task.thresholded)
         notes.append((title, table.decimals(view["calibration_error"], request.digits)))
     notes += [_listing("Never seen", view, view["support"] == 0, request), _left_out(view)]
@@ -112,7 +112,7 @@ def of_curves(view: CurvesView, request: Request) -> str:
 
 def _finer_bins(crowded: CurvesView) -> str:
     """What would split the bin that ties the most pairs."""
-    bins, (low, high, worst) = crowded.layout.bins, crowded.crowding()
+    bins, (low, high, worst) = crowded.kind.bins, crowded.crowding()
     instead = " in place of from_logits" * bins.from_logits
     if bins.from_logits and not crowded.options.task.thresholded:
         return "pass more bins"  # the scores that are ranked are not the logits that were given

@@ -1,4 +1,4 @@
-"""The sum over ranks: one check that they agree, then one all-reduce."""
+"""Merging the ranks' counts: one check that they agree, then an all-reduce."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from .._counting.snapshot import Snapshot
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from . import twins
 
 LOST_GROUP = "lost in pickling"  # pickles hold this text in place of a process group
@@ -42,21 +42,24 @@ def is_needed(group: Any) -> bool:
     return True
 
 
-def sum_over_ranks(own: Snapshot, group: Any) -> Snapshot:
+def merge_over_ranks(own: Snapshot, group: Any) -> Snapshot:
     bound = getattr(group, "bound_device_id", None) or dist.group.WORLD.bound_device_id  # type: ignore[union-attr]
     device = _device_for(dist.get_backend_config(group), bound or own.device)
     try:
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
             total = own.counts.to(device, copy=True)
             fingerprints = _check_alike(own.options, twins.fingerprint(own), group, device)
-            dist.all_reduce(total, group=group)
+            for view, merge in own.layout.by_merge(total):
+                values = view.contiguous()
+                dist.all_reduce(values, getattr(dist.ReduceOp, merge.name), group=group)
+                view.copy_(values)
     except RuntimeError as error:
         raise RuntimeError(
             f"The sum over ranks failed: {error}\nA rank may have died or never called "
             "compute(). This rank's counts are intact: compute(sync=False) reads them."
         ) from error
     twins.warn_of_twins(own, fingerprints)
-    return Snapshot(own.layout, total.to(own.device))
+    return Snapshot(own.kind, total.to(own.device))
 
 
 def _device_for(backends: str, own: torch.device) -> torch.device:

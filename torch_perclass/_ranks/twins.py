@@ -8,15 +8,15 @@ from collections import Counter
 
 from torch import Tensor
 
+from .._counting.snapshot import Snapshot
 from .._schema.ambiguity import warn
-from .._schema.snapshot import Snapshot
 
 CHANCE = 0.008  # two ranks with different samples may agree at most this often
 
 
 def fingerprint(own: Snapshot) -> str:
     """Equal for equal counts, and "" for none."""
-    counts = own.layout.outcomes(own.cells).contiguous()
+    counts = own.kind.outcomes(own.cells).contiguous()
     if not counts.any():
         return ""
     # Sums of the same weights may differ in their last digits on a GPU.
@@ -45,7 +45,7 @@ def _log_chance_of_a_twin(own: Snapshot) -> float:
 
     The classes' sizes are no evidence, since a sampler may deal them out evenly.
     """
-    outcomes = own.layout.outcomes(own.cells).cpu().double()
+    outcomes = own.kind.outcomes(own.cells).cpu().double()
     if own.options.use_weights:
         outcomes = outcomes * (float(own.tallies[0]) / outcomes.sum())
 

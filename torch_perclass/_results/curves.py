@@ -298,7 +298,7 @@ class Curves(Result[CurvesView]):
         >>> Curves.from_json(curves.to_json()) == curves
         True
         """
-        return Curves(CurvesView(*json_text.load(text, curves=True)))
+        return Curves(CurvesView(*json_text.load(text, "Curves")))
 
     def __repr__(self) -> str:
         count, meta = len(self._view.classes.indices), self._view.snapshot.device.type == "meta"

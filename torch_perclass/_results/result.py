@@ -11,7 +11,6 @@ from torch import Tensor
 
 from .._schema.checks import check_int
 from .._schema.classes import Selection
-from .._schema.snapshot import Snapshot
 from .._stats import ranking
 from .._stats.view import View
 from .._storage import pickles
@@ -50,7 +49,7 @@ class Result(Printable, Generic[V]):
             object.__setattr__(self, "_view", _view)
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(self._view.snapshot, self._view.selection)
+        return pickles.pack_result(self._view.snapshot, self._view.selection)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         view = self._view_type(pickles.unpack(state), pickles.unpack_selection(state))
@@ -136,8 +135,8 @@ class Result(Printable, Generic[V]):
                 "Cannot add results that differ in zero_division or in their selection of "
                 "classes. Use one zero_division, and select after adding."
             )
-        total = mine.snapshot.counts + theirs.snapshot.counts.to(mine.snapshot.device)
-        return type(self)(self._view_type(Snapshot(mine.snapshot.layout, total), mine.selection))
+        total = mine.snapshot.merged_with(theirs.snapshot)
+        return type(self)(self._view_type(total, mine.selection))
 
     def __radd__(self: R, other: int) -> R:
         """Lets `sum(results)` work, which starts from 0."""
@@ -167,5 +166,5 @@ def _presentation(view: View) -> tuple[object, ...]:
     """What decides the values shown, beside the counts and the names."""
     options, shapes = view.options, view.snapshot.layout.shapes
     rules = options.ignored_class, repr(options.zero_division)
-    scale = (options.from_logits, options.score_range) if options.curves else None
+    scale = view.snapshot.kind.meaning_of_cells()
     return shapes, options.num_groups, options.group_names, view.selection, rules, scale

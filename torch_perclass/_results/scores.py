@@ -167,8 +167,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         0.875
         """
         if hasattr(matrix, "columns") and hasattr(matrix, "reindex"):
-            matrix, names = matrices.align(matrix)
-            class_names = names if class_names is None else class_names
+            matrix, class_names = matrices.align(matrix, class_names)
         options = {"class_names": class_names, "zero_division": zero_division}
         return Scores(ScoresView(matrices.load(as_tensor("matrix", matrix), options)))
 
@@ -192,7 +191,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         >>> Scores.from_json(scores.to_json()) == scores
         True
         """
-        return Scores(ScoresView(*json_text.load(text, curves=False)))
+        return Scores(ScoresView(*json_text.load(text, "Scores")))
 
     # Reading
 

@@ -1,4 +1,4 @@
-"""The bins of `PerClassCurves`, and the step between a probability and a logit.
+"""The bins of `PerClassCurves`.
 
 A bin holds the scores above the edge before it, up to and including its own edge, so a cut at an
 edge means "strictly above". The edges for probabilities and logits are floats with a short
@@ -15,7 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .counts import widest_float
+from .backend import widest_float
+from .logits import sigmoid
 from .options import Options
 
 # The powers of two between which the edges lie. Each kind has 64 octaves in all.
@@ -24,7 +25,6 @@ MAGNITUDES = (-16, 16)  # of logits, on either side of 0
 LARGEST_LOGIT = 1e30  # stands for an infinite one, so that a difference of logits is never NaN
 
 _EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
-_EDGE_BITS = 15  # the most significant bits that an edge has
 
 # These are never freed, since a device may read one long after its copy was asked for.
 _PROBABILITIES: dict[tuple[bool, int, torch.dtype], Tensor] = {}
@@ -97,16 +97,3 @@ class Bins:
             starts = torch.cat([ends[:1], ends[:-1]])
             _PROBABILITIES[key] = torch.stack([starts, (starts + ends) / 2]).to(dtype)
         return _PROBABILITIES[key].to(device, non_blocking=True)
-
-
-def sigmoid(x: float) -> float:
-    return 1 / (1 + math.exp(-x)) if x > -709 else 0.0
-
-
-def logit(p: float) -> float:
-    """For the sigmoid of an edge it is that edge exactly, and not a few last bits beside it."""
-    if p in (0, 1):
-        return math.inf if p else -math.inf
-    mantissa, exponent = math.frexp(x := math.log(p / (1 - p)))
-    edge = math.ldexp(round(mantissa * 2**_EDGE_BITS), exponent - _EDGE_BITS)
-    return edge if sigmoid(edge) == p else x

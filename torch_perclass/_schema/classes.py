@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from .ambiguity import warn
 from .checks import check_int, unwrap
 
+_MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
+
 
 def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
     if isinstance(given, str | bytes | set | frozenset | Mapping) or not isinstance(
@@ -54,6 +56,11 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
         sorted(given) if isinstance(given, type) and issubclass(given, IntEnum) else unwrap(given)
     )
     names = [unwrap(name) for name in names]
+    if any(type(name).__name__ in _MISSING_TYPES or name != name for name in names):
+        warn(
+            f"{option} has a missing value, which becomes a name that no sample has. Leave it out, "
+            "as with .dropna(). If it is meant, pass it as a string."
+        )
     if hasattr(given, "iloc") and _are_other_numbers(index := list(getattr(given, "index", []))):
         warn(
             f"{option} is a Series with the index {index!r:.60}, and is taken by "

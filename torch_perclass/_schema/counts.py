@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+_ROW_BLOCK = 2**20  # cells of a matrix that are copied at a time
+
+
+class Pairs(NamedTuple):
+    """Cells of a confusion matrix."""
+
+    true: Tensor
+    predicted: Tensor
+    amount: Tensor
 
 
 class Counts(NamedTuple):
@@ -23,10 +33,6 @@ class Counts(NamedTuple):
     def nonzero_rows(self) -> Tensor:
         """Along the leading axes, whether any count of any class is not zero."""
         return torch.stack([count.any(-1) for count in self]).any(0)
-
-
-def widest_float(device: torch.device) -> torch.dtype:
-    return torch.float32 if device.type == "mps" else torch.float64
 
 
 def with_true_negatives(
@@ -51,3 +57,9 @@ def _sum_of_others(values: Tensor) -> Tensor:
     largest = values.argmax(-1, keepdim=True)
     rest = values.scatter(-1, largest, 0).sum(-1, keepdim=True)
     return (values.sum(-1, keepdim=True) - values).scatter_(-1, largest, rest)
+
+
+def row_blocks(matrix: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """Views of a few rows at a time, each with the index of its first row."""
+    step = max(1, _ROW_BLOCK // matrix[..., 0].numel())
+    return ((i, matrix[..., i : i + step, :]) for i in range(0, matrix.shape[-1], step))

@@ -86,6 +86,7 @@ def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple
     known = options.labels or (options.class_names if isinstance(value, str) else None)
     labels = f"the labels {_known(known)}" if known else f"0 to {options.num_labels - 1}"
     groups = f"0 to {(options.num_groups or 1) - 1}"
+    other_scores = " For other scores, such as distances, pass score_range." if options.bins else ""
     return {
         Fault.TARGET_RANGE: (
             f"a target outside {labels}",
@@ -123,9 +124,7 @@ def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple
         Fault.PREDS_PROBABILITY: (
             "a probability outside 0 to 1",
             "If the scores are logits, pass from_logits=True. If they are log-probabilities, "
-            "pass preds.exp()."
-            + " For other scores, such as distances, pass score_range."
-            * options.curves,
+            f"pass preds.exp().{other_scores}",
         ),
         Fault.WEIGHT_VALUE: (
             "a sample_weight that is missing, negative or infinite",

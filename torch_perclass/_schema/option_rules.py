@@ -135,12 +135,17 @@ def bins(name: str, given: Any, above: Any) -> int | None:
     if given is not None:
         count = check_int(name, given, MIN_BINS, MAX_BINS)
         return count if above.score_range else 1 << (count - 1).bit_length()
-    fitting = HISTOGRAM_BUDGET // (16 * above.num_classes)
+    groups, classes = above.num_groups or 1, 1 if above.task is BINARY else above.num_classes
+    pairs = groups * classes
+    fitting = HISTOGRAM_BUDGET // (16 * pairs)
     if fitting < MIN_BINS:
-        raise ValueError(
-            f"{above.num_classes:,} classes leave fewer than {MIN_BINS} bins each within 128 MiB. "
-            f"Pass bins={MIN_BINS} to spend {above.num_classes * MIN_BINS >> 16:,} MiB on them."
-        )
+        counted = f"{above.num_classes:,} classes"
+        fix = f"Pass bins={MIN_BINS} to spend {pairs * MIN_BINS >> 16:,} MiB on them."
+        if groups > 1:
+            most = HISTOGRAM_BUDGET // (16 * MIN_BINS * classes)
+            counted += f" in {groups:,} groups"
+            fix = f"Use fewer groups: up to {most:,} fit. {fix.replace('Pass', 'Or pass')}"
+        raise ValueError(f"{counted} leave fewer than {MIN_BINS} bins each within 128 MiB. {fix}")
     return min(USUAL_BINS, 1 << (int(fitting).bit_length() - 1))
 
 

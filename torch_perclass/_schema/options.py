@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from . import option_rules as rules
 from .checks import check_choice, check_int
 from .classes import check_labels, codes
+from .logits import logit
 from .tasks import TASKS, Task
 
 _NO_CLASS = -2  # what an ignored label that is no class is counted as; an unknown one is -1
@@ -51,12 +52,15 @@ class Options:
     bins: int | None = option(None, rules.bins)
 
     ignored_code: ClassVar[int | None]  # `ignore_index` once labels have become indices
+    cutoffs: ClassVar[tuple[float, ...]]  # the thresholds on the scale of the scores
 
     def __post_init__(self) -> None:
         code, labels = self.ignore_index, list[int | str](self.labels or ())
         if code is not None and labels:
             code = labels.index(code) if code in labels else _NO_CLASS
         object.__setattr__(self, "ignored_code", code)
+        given = self.threshold if isinstance(self.threshold, tuple) else (self.threshold,)
+        object.__setattr__(self, "cutoffs", tuple(map(logit, given)) if self.from_logits else given)
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:

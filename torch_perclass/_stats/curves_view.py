@@ -9,10 +9,10 @@ from typing import final
 import torch
 from torch import Tensor
 
+from .._kinds.curves import Histograms
 from .._schema.checks import check_int, check_level
 from .._schema.classes import Classes
 from .._schema.counts import Counts
-from .._schema.layout import CurvesLayout
 from . import histograms
 from .devices import send_rounded_down, take, to_float
 from .formulas import Quantity
@@ -39,9 +39,9 @@ class CurvesView(View):
     catalogue, headline = _CATALOGUE, "auroc"
 
     @property
-    def layout(self) -> CurvesLayout:
-        assert isinstance(self.snapshot.layout, CurvesLayout)
-        return self.snapshot.layout
+    def kind(self) -> Histograms:
+        assert isinstance(self.snapshot.kind, Histograms)
+        return self.snapshot.kind
 
     @property
     def classes(self) -> Classes:
@@ -49,7 +49,7 @@ class CurvesView(View):
 
     @property
     def scalar(self) -> bool:
-        return self.layout.first_class == 1
+        return self.kind.class_indices[0] == 1
 
     @property
     def averages(self) -> list[str]:
@@ -96,7 +96,7 @@ class CurvesView(View):
 
     @cached_property
     def _probabilities(self) -> Tensor:
-        return self.layout.bins.probabilities(self.snapshot.device)
+        return self.kind.bins.probabilities(self.snapshot.device)
 
     def averaged(
         self, measure: Measure, average: str | None, known: Tensor | None = None
@@ -151,11 +151,11 @@ class CurvesView(View):
     def cuts(self) -> Iterator[tuple[Tensor, Counts]]:
         """For a few classes at a time, on the CPU: the filled bins, and the counts at each edge."""
         for block in self.on_cpu.blocks():
-            yield block.any(-2), self.layout.class_counts({"histograms": block.double()})
+            yield block.any(-2), self.kind.class_counts({"histograms": block.double()})
 
     def deliver_thresholds(self, thresholds: Tensor) -> Tensor:
         """On the result's device, rounded so that a score on an edge is still not above it."""
-        if self.layout.bins.from_logits:
+        if self.kind.bins.from_logits:
             return -send_rounded_down(-thresholds, self.snapshot.device)
         return send_rounded_down(thresholds, self.snapshot.device)
 
@@ -163,11 +163,11 @@ class CurvesView(View):
         """The first class's counts and thresholds, from no sample called positive to all."""
         filled, counts = next(self.cuts())
         edges = filled[0].nonzero()[:, 0].flip(0)
-        thresholds = torch.from_numpy(self.layout.bins.thresholds)[edges]
+        thresholds = torch.from_numpy(self.kind.bins.thresholds)[edges]
         tp, fp, fn, tn = counts.map(lambda count: count[0])
         every = Counts(tp[:1] + fn[:1], fp[:1] + tn[:1], 0 * fn[:1], 0 * tn[:1])
         # No threshold lies below the lowest bin.
-        last = torch.nan if filled[0, 0] else self.layout.bins.thresholds[0]
+        last = torch.nan if filled[0, 0] else self.kind.bins.thresholds[0]
         points = (
             torch.cat([x[edges], end]) for x, end in zip((tp, fp, fn, tn), every, strict=True)
         )
@@ -175,6 +175,6 @@ class CurvesView(View):
 
     def crowding(self) -> tuple[float, float, int]:
         """The edges between which all scores lie, and the bin that ties the most pairs."""
-        filled, edges = self._pooled.any(0).nonzero()[:, 0].tolist(), self.layout.bins.edges
+        filled, edges = self._pooled.any(0).nonzero()[:, 0].tolist(), self.kind.bins.edges
         tied = torch.stack([block.double().prod(1).sum(0) for block in self.blocks()]).sum(0)
         return float(edges[max(filled[0] - 1, 0)]), float(edges[filled[-1]]), int(tied.argmax())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._schema.counts import widest_float
+from .._schema.backend import widest_float
 
 
 def to_float(counts: Tensor) -> Tensor:

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
+from .._counting.snapshot import Snapshot
+from .._kinds import kind_for
 from .._schema.classes import Selection, check_names
-from .._schema.layout import Sparse, layout_for
+from .._schema.layout import Sparse
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from .scores_view import ScoresView
 
 
@@ -56,17 +57,18 @@ def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
     merged["class_names"] = [*names, *map(classes.name, rest)]
     if classes.ignored is not None or options.labels is None:
         merged["ignore_index"] = new_index.get(options.ignored_code, options.ignore_index)  # type: ignore[arg-type]
-    layout = layout_for(Options.check(merged))
+    kind = kind_for(Options.check(merged))
+    layout = kind.layout
 
     parts = view.snapshot.layout.by_part(view.snapshot.filled())
     group, cell, amount = parts["matrix"]
     renumber = cell.new_tensor([new_index[index] for index in range(options.num_classes)])
     true, predicted = renumber[cell // options.num_classes], renumber[cell % options.num_classes]
-    slots = [layout.slot("matrix", group, layout.cell(true, predicted))]
+    slots = [layout.slot("matrix", group, true * len(members) + predicted)]
     slots.append(layout.slot("tallies", *parts["tallies"][:2]))
     sparse = Sparse(torch.cat(slots), torch.cat([amount, parts["tallies"].amount]))
     selection = view.selection
     if selection is not None:
         shown = dict.fromkeys([*range(len(names)), *map(new_index.__getitem__, selection.indices)])
         selection = Selection(tuple(shown), selection.by_exclusion)
-    return ScoresView(Snapshot(layout, sparse), selection)
+    return ScoresView(Snapshot(kind, sparse).to(view.snapshot.device), selection)

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._schema.backend import widest_float
 from .._schema.checks import check_per_class
 from .._schema.classes import Classes
-from .._schema.counts import Counts, widest_float
+from .._schema.counts import Counts
 from . import intervals
 from .curves_view import CurvesView
 from .devices import send_counts, send_rounded_down
@@ -58,7 +59,7 @@ class PointView(View):
     @property
     def settings(self) -> list[str]:
         """Which of "threshold" and "cutoff" there are."""
-        bins, softmax = self._curves.layout.bins, not self.options.task.thresholded
+        bins, softmax = self._curves.kind.bins, not self.options.task.thresholded
         return ["threshold"] * (not bins.even) + ["cutoff"] * (not (softmax and bins.from_logits))
 
     def __getitem__(self, name: str) -> Tensor:
@@ -70,7 +71,7 @@ class PointView(View):
         if name not in self.settings:
             reason = "With score_range" if name == "threshold" else "For multiclass logits"
             raise ValueError(f"{reason} there is no {name}. Use the point's {self.settings[0]}.")
-        bins, edges = self._curves.layout.bins, self.tables.narrow(self.edges)
+        bins, edges = self._curves.kind.bins, self.tables.narrow(self.edges)
         values = torch.from_numpy(bins.thresholds if name == "threshold" else bins.cutoffs)
         values = values[edges].masked_fill(edges < 0, math.nan)
         if name == "threshold" and bins.from_logits and widest_float(device) != values.dtype:
@@ -122,7 +123,7 @@ def maximising(curves: CurvesView, name: str) -> PointView:
 
 
 def nearest(curves: CurvesView, given: Any) -> PointView:
-    bins = curves.layout.bins
+    bins = curves.kind.bins
     low, high = (-math.inf, math.inf) if bins.even else (0, 1)
     wanted = check_per_class("threshold", given, len(curves.classes.indices), low, high, nan=True)
     thresholds = torch.from_numpy(bins.thresholds)
@@ -137,7 +138,7 @@ def nearest(curves: CurvesView, given: Any) -> PointView:
 
 
 def _best(curves: CurvesView, merit: Merit) -> PointView:
-    bins = curves.layout.bins
+    bins = curves.kind.bins
     has_threshold = np.flatnonzero(~np.isnan(bins.thresholds))
     after = np.searchsorted(has_threshold, np.arange(len(bins))).clip(max=len(has_threshold) - 1)
     next_with_threshold = torch.from_numpy(has_threshold[after])

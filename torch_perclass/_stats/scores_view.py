@@ -9,9 +9,10 @@ from typing import final
 import torch
 from torch import Tensor
 
+from .._kinds.multilabel import Multilabel
 from .._schema.checks import check_choice
-from .._schema.counts import Counts
-from .._schema.layout import Cells, MultilabelLayout, Pairs
+from .._schema.counts import Counts, Pairs
+from .._schema.layout import Cells
 from .._schema.options import Options
 from . import intervals
 from .devices import take, to_float
@@ -132,7 +133,7 @@ class ScoresView(View):
         """The tables with the groups on the first axis."""
         layout, _ = self.snapshot.layout, self.groups
         cells = layout.cells(self.snapshot.counts)
-        return self._tabulate(layout.class_counts(cells), lambda: cells)
+        return self._tabulate(self.snapshot.kind.class_counts(cells), lambda: cells)
 
     # Intervals
 
@@ -171,7 +172,7 @@ class ScoresView(View):
 def _count_rows(options: Options, cells: Callable[[], Cells]) -> Counts | None:
     """As `Tables.rows`."""
     if options.task.multilabel:
-        return MultilabelLayout.row_counts(cells())
+        return Multilabel.row_counts(cells())
     if not options.keep_matrix:
         return None
     matrix, classes = cells()["matrix"].flatten(-2), options.num_classes

@@ -12,10 +12,11 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from .._counting.snapshot import Snapshot
+from .._kinds import kind_for
 from .._schema.classes import Classes, Selection
-from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED, layout_for
+from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from . import keys
 from .devices import send, to_float
 from .formulas import Quantity
@@ -73,8 +74,8 @@ class View(ABC):
 
     def group(self: V, index: int) -> V:
         counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
-        layout = layout_for(replace(self.options, num_groups=None, group_names=None))
-        return replace(self, snapshot=Snapshot(layout, counts))
+        kind = kind_for(replace(self.options, num_groups=None, group_names=None))
+        return replace(self, snapshot=Snapshot(kind, counts))
 
     @property
     def averages(self) -> list[str]:

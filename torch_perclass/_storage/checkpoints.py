@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._counting.snapshot import Snapshot
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 from . import formats
 
 _HEADER = 4
@@ -24,7 +24,7 @@ _WRITTEN_HERE: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDicti
 
 
 def pack(snapshot: Snapshot, rank_and_world: tuple[int, int]) -> Tensor:
-    format, options = formats.describe(snapshot.options)
+    format, options = formats.describe(snapshot.kind)
     text = json.dumps(options).encode()
     words = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
     header = np.array([format.version, *rank_and_world, len(words)], np.int64)
@@ -49,8 +49,8 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
     format = formats.find(version)
     words, bits = stored[_HEADER : _HEADER + length], stored[_HEADER + length :]
     try:
-        layout = formats.read_layout(format, json.loads(words.numpy().astype("<i8").tobytes()))
-        saved = formats.upgrade(format, layout, bits.view(layout.dtype))
+        kind = formats.read_kind(format, json.loads(words.numpy().astype("<i8").tobytes()))
+        saved = formats.upgrade(format, kind, bits.view(kind.layout.dtype))
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{damaged} {error}") from None
     if refilled and world > 1 and (rank, world) != rank_and_world:

@@ -10,12 +10,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
-from .._schema import consistency
-from .._schema.layout import TALLY_NAMES, Layout, layout_for
+from .._counting.kind import Kind
+from .._counting.snapshot import Snapshot
+from .._kinds import kind_for
+from .._schema.layout import TALLY_NAMES, Sparse
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 
 
 class Format(NamedTuple):
@@ -37,7 +39,12 @@ VERSION_2 = Format(  # it also adds compact JSON, and results with excluded clas
     [*VERSION_1.options, *"curves labels group_names score_range bins".split()],
     VERSION_1.tallies,
 )
-FORMATS = [VERSION_1, VERSION_2]
+VERSION_3 = Format(  # it also adds curves with groups, and pickles of the filled cells alone
+    3,
+    [*VERSION_2.options],
+    VERSION_1.tallies,
+)
+FORMATS = [VERSION_1, VERSION_2, VERSION_3]
 
 
 def find(version: object) -> Format:
@@ -50,13 +57,13 @@ def find(version: object) -> Format:
     )
 
 
-def describe(options: Options, at_least: int = 1) -> tuple[Format, dict[str, Any]]:
+def describe(kind: Kind, at_least: int = 1) -> tuple[Format, dict[str, Any]]:
     """The oldest format that holds these counts, so older releases read them, and its options."""
-    plain, defaults = options.plain(), options.defaults()
+    plain, defaults = kind.options.plain(), Options.defaults()
     format = next(
         format
         for format in FORMATS
-        if format.version >= at_least
+        if format.version >= max(at_least, kind.oldest_format)
         and tuple(format.tallies) == TALLY_NAMES
         and all(plain[name] == defaults[name] for name in plain if name not in format.options)
     )
@@ -68,16 +75,20 @@ def tally_slots(format: Format) -> list[int]:
     return [TALLY_NAMES.index(name) for name in format.tallies]
 
 
-def read_layout(format: Format, stored: Mapping[str, Any]) -> Layout:
-    """Today's layout for stored options. It refuses sizes past the limit and allocates nothing."""
+def read_kind(format: Format, stored: Mapping[str, Any]) -> Kind:
+    """Today's kind for stored options. It refuses sizes past the limit and allocates nothing."""
     given = {name: stored[name] for name in format.options}
     if given["zero_division"] == "nan":
         given["zero_division"] = math.nan
-    return layout_for(Options.check(given))
+    kind = kind_for(Options.check(given))
+    if format.version < kind.oldest_format:
+        raise ValueError(f"Format version {format.version} cannot hold counts with these options.")
+    return kind
 
 
-def upgrade(format: Format, layout: Layout, stored: Tensor) -> Snapshot:
+def upgrade(format: Format, kind: Kind, stored: Tensor) -> Snapshot:
     """Stored counts, checked and in today's layout. Each tally finds its slot by name."""
+    layout = kind.layout
     tallies, cells = len(format.tallies), layout.width - len(TALLY_NAMES)
     if len(stored) != layout.groups * (tallies + cells) + tallies:
         raise ValueError(f"There are {len(stored):,} counts, which does not fit the options.")
@@ -87,5 +98,16 @@ def upgrade(format: Format, layout: Layout, stored: Tensor) -> Snapshot:
         new_tallies, new_cells, without_group = layout.split(counts)
         new_tallies[:, slots], new_cells[:] = blocks[:, :tallies], blocks[:, tallies:]
         without_group[slots] = stored[-tallies:]
-    snapshot = Snapshot(layout, counts)
-    return snapshot if counts.is_meta else consistency.check(snapshot)
+    snapshot = Snapshot(kind, counts)
+    return snapshot if counts.is_meta else snapshot.checked()
+
+
+def upgrade_filled(format: Format, kind: Kind, stored: Sparse) -> Snapshot:
+    """As `upgrade`, for the cells that are not zero."""
+    assert tuple(format.tallies) == TALLY_NAMES, "a new tally moves the slots of older formats"
+    slots, amounts = stored
+    dtypes_fit = (slots.dtype, amounts.dtype) == (torch.int64, kind.layout.dtype)
+    shapes_fit = slots.ndim == 1 and slots.shape == amounts.shape
+    if not (dtypes_fit and shapes_fit) or ((slots < 0) | (slots >= kind.layout.size)).any():
+        raise ValueError("The stored cells do not fit the options.")
+    return Snapshot(kind, stored).checked()

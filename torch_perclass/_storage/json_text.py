@@ -12,24 +12,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._counting.snapshot import Snapshot
+from .._kinds import RESULT_NAMES
 from .._schema import consistency
+from .._schema.backend import CPU
 from .._schema.checks import check_int
 from .._schema.classes import Selection
-from .._schema.layout import COUNTED, TALLY_NAMES, CurvesLayout, Layout, Sparse
-from .._schema.snapshot import Snapshot
+from .._schema.layout import COUNTED, TALLY_NAMES, Layout, Sparse
 from . import formats
 from .formats import Format
 
-_NAMES = {False: "torch_perclass.Scores", True: "torch_perclass.Curves"}  # by `Options.curves`
+_PREFIX = "torch_perclass."  # of "format", which goes on with the name of the result
 _EXACT = 2**53  # JavaScript's tools round larger integers, so those are written as text
 
 
 def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
     excluding = selection is not None and selection.by_exclusion
-    format, options = formats.describe(snapshot.options, 2 if compact or excluding else 1)
+    format, options = formats.describe(snapshot.kind, 2 if compact or excluding else 1)
     *groups, last = _filled_groups(snapshot) if compact else _whole_groups(snapshot)
     document = {
-        "format": _NAMES[snapshot.options.curves],
+        "format": _PREFIX + snapshot.kind.result_name,
         "version": format.version,
         **({"compact": True} if compact else {}),
         "options": options | {"ignore_index": _quote_large(options["ignore_index"])},
@@ -43,7 +45,7 @@ def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
 
 def _whole_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
     """An object for each group, and one for the tallies without a group."""
-    counts = snapshot.counts.cpu()
+    counts = snapshot.to(CPU).counts
     tallies, _, without_group = snapshot.layout.split(counts)
     groups = [
         {"tallies": dict(zip(TALLY_NAMES, map(_write_tally, row), strict=True))}
@@ -92,7 +94,7 @@ def _quote_large(value: Any) -> Any:
     return str(value) if isinstance(value, int) and abs(value) > _EXACT else value
 
 
-def load(text: str | bytes, curves: bool) -> tuple[Snapshot, Selection | None]:
+def load(text: str | bytes, result_name: str) -> tuple[Snapshot, Selection | None]:
     if not isinstance(text, str | bytes):
         raise TypeError(
             f"Got {type(text).__name__}; expected JSON text, as from path.read_bytes()."
@@ -107,12 +109,11 @@ def load(text: str | bytes, curves: bool) -> tuple[Snapshot, Selection | None]:
             "or, if this is a path, pass the file's contents."
         ) from None
     found = document.get("format") if isinstance(document, dict) else None
-    if found == _NAMES[not curves]:
+    expected = _PREFIX + result_name
+    if found != expected and str(found).removeprefix(_PREFIX) in RESULT_NAMES:
         raise ValueError(f"This JSON holds another kind of result. Read it with {found}.from_json.")
-    if found != _NAMES[curves]:
-        raise ValueError(
-            f'This JSON lacks "format": "{_NAMES[curves]}"; expected what to_json() writes.'
-        )
+    if found != expected:
+        raise ValueError(f'This JSON lacks "format": "{expected}"; expected what to_json() writes.')
     format = formats.find(document.get("version"))
     try:
         return _read(document, format)
@@ -132,8 +133,9 @@ def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection
     stored, compact = document["options"], document.get("compact") is True
     if not any(isinstance(label, str) for label in stored.get("labels") or ()):
         stored = stored | {"ignore_index": _unquote(stored["ignore_index"])}
-    layout = formats.read_layout(format, stored)
-    if _NAMES[layout.options.curves] != document["format"]:
+    kind = formats.read_kind(format, stored)
+    layout = kind.layout
+    if _PREFIX + kind.result_name != document["format"]:
         raise ValueError("Its options are those of another kind of result.")
     groups = _items(document["groups"], layout.groups, "groups")
     tallies = [group.get("tallies", {}) for group in groups] + [document["without_group"]]
@@ -143,14 +145,13 @@ def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection
 
     selection = document["selection"]
     if selection is not None:
-        first = layout.first_class if isinstance(layout, CurvesLayout) else 0
-        last = layout.options.num_classes - 1
+        first, last = kind.class_indices[0], kind.class_indices[-1]
         indices = tuple(check_int("selection", i, first, last) for i in selection)
         if not indices or len(set(indices)) < len(indices):
             raise ValueError("selection is empty or has a class twice.")
         selection = Selection(indices, document.get("by_exclusion") is True)
-    snapshot = consistency.check(Snapshot(layout, Sparse(slots, amounts.to(layout.dtype))))
-    return snapshot if compact else Snapshot(layout, snapshot.counts), selection
+    snapshot = Snapshot(kind, Sparse(slots, amounts.to(layout.dtype))).checked()
+    return snapshot if compact else Snapshot(kind, snapshot.counts), selection
 
 
 def _read_tallies(tallies: list[Any], format: Format, layout: Layout, compact: bool) -> Any:
@@ -160,7 +161,7 @@ def _read_tallies(tallies: list[Any], format: Format, layout: Layout, compact: b
         for name in named if compact else places:
             if (value := named[name]) == 0:
                 continue
-            unknown = value is None and places[name] == COUNTED and layout.options.use_weights
+            unknown = value is None and places[name] == COUNTED and layout.weighted
             slots.append(layout.slot("tallies", group, places[name]))
             counts.append(math.nan if unknown else _count(value, name))
     return np.array(slots, np.int64), np.array(counts, _dtype(layout))
@@ -201,12 +202,12 @@ def _items(value: Any, length: int, name: str) -> list[Any]:
 
 
 def _dtype(layout: Layout) -> Any:
-    return np.float64 if layout.options.use_weights else np.int64
+    return np.float64 if layout.weighted else np.int64
 
 
 def _numbers(values: list[Any], layout: Layout, name: str) -> Any:
     kinds = set(map(type, values))
-    if layout.options.use_weights:
+    if layout.weighted:
         if not kinds <= {int, float}:
             odd = next(value for value in values if type(value) not in (int, float))
             raise ValueError(f"{name} has {odd!r:.40}; expected a number.")

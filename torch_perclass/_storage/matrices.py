@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._counting.snapshot import Snapshot
+from .._kinds import kind_for
 from .._schema.ambiguity import warn
 from .._schema.classes import check_names
 from .._schema.consistency import MAX_TOTAL
 from .._schema.frames import as_names, disagree, ordered_categories
-from .._schema.layout import COUNTED, layout_for
+from .._schema.layout import COUNTED
 from .._schema.options import Options
-from .._schema.snapshot import Snapshot
 
 _PREDICTED = re.compile(r"(?<![a-z])pred(s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
 
@@ -86,7 +87,8 @@ def _check_axes(frame: Any) -> None:
 def load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"matrix has shape {tuple(matrix.shape)}; expected (classes, classes).")
-    floats = matrix.cpu().double()
+    device, matrix = matrix.device, matrix.cpu()
+    floats = matrix.double()
     if not (floats.ge(0).all() and floats.sum() < MAX_TOTAL):
         raise ValueError(
             f"matrix has values from {floats.min()} to {floats.max()}; expected counts of "
@@ -94,8 +96,9 @@ def load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
         )
     weighted = bool((floats != floats.floor()).any())
     implied = {"num_classes": len(matrix), "use_weights": weighted, "keep_matrix": True}
-    layout = layout_for(Options.check(options | implied))
+    kind = kind_for(Options.check(options | implied))
+    layout = kind.layout
     counts = matrix.new_zeros(layout.size, dtype=layout.dtype)
     layout.cells(counts)["matrix"].copy_(matrix)
     layout.split(counts)[0][0, COUNTED] = torch.nan if weighted else counts.sum()
-    return Snapshot(layout, counts)
+    return Snapshot(kind, counts).to(device)

@@ -11,8 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._counting.snapshot import Snapshot
+from .._schema.backend import CPU
 from .._schema.classes import Selection
-from .._schema.snapshot import Snapshot
+from .._schema.layout import Sparse
 from . import formats
 
 # The private paths that release 0.1 wrote into pickles, and what stands for each today.
@@ -27,6 +29,7 @@ OLD_PATHS = {
     "_scores.Scores": "Scores",
     "_tables.Tables": "_storage.pickles.OldRecord",
 }
+_ALWAYS_WHOLE = 2**15  # cells, up to which a pickle holds the empty ones too
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -58,11 +61,25 @@ def serve_old_paths() -> None:
         sys.modules[name] = _OldModule(name)
 
 
-def pack(snapshot: Snapshot, selection: Selection | None = None) -> dict[str, Any]:
+def pack(snapshot: Snapshot, at_least: int = 1) -> dict[str, Any]:
+    """An accumulator's counts. They stay on their device, so `map_location` can move them."""
+    format, options = formats.describe(snapshot.kind, at_least)
+    return {"version": format.version, "options": options, "counts": snapshot.counts}
+
+
+def pack_result(snapshot: Snapshot, selection: Selection | None) -> dict[str, Any]:
+    """A result's counts. They go by way of the CPU, so that they load on any machine."""
     indices, by_exclusion = selection or (None, False)
-    format, options = formats.describe(snapshot.options, 2 if by_exclusion else 1)
-    packed = {"version": format.version, "options": options, "counts": snapshot.counts}
-    return packed | {"selection": indices, "by_exclusion": by_exclusion}
+    shown = {"selection": indices, "by_exclusion": by_exclusion, "device": str(snapshot.device)}
+    if snapshot.device.type != "meta":
+        snapshot = snapshot.to(CPU)
+        size = snapshot.layout.size
+        if size > _ALWAYS_WHOLE and 4 * snapshot.number_filled() < size:
+            format, options = formats.describe(snapshot.kind, 3)
+            slots, counts = snapshot.filled()
+            packed = {"version": format.version, "options": options, "counts": counts}
+            return packed | {"slots": slots} | shown
+    return pack(snapshot, 2 if by_exclusion else 1) | shown
 
 
 def unpack_selection(packed: Mapping[str, Any]) -> Selection | None:
@@ -72,7 +89,23 @@ def unpack_selection(packed: Mapping[str, Any]) -> Selection | None:
 
 def unpack(packed: Mapping[str, Any]) -> Snapshot:
     format = formats.find(packed["version"])
-    return formats.upgrade(format, formats.read_layout(format, packed["options"]), packed["counts"])
+    kind, counts = formats.read_kind(format, packed["options"]), packed["counts"]
+    if "slots" in packed:
+        snapshot = formats.upgrade_filled(format, kind, Sparse(packed["slots"], counts))
+    else:
+        snapshot = formats.upgrade(format, kind, counts)
+    # Counts that `map_location` has put on a device stay there.
+    if "device" in packed and counts.is_cpu and _exists(packed["device"]):
+        return snapshot.to(torch.device(packed["device"]))
+    return snapshot
+
+
+def _exists(device: str) -> bool:
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError):  # which one depends on the kind of device
+        return False
+    return True
 
 
 def from_release_0_1(options: object, counts: Tensor) -> dict[str, Any]:

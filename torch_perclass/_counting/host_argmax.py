@@ -1,4 +1,4 @@
-"""`best_class` for eager CPU tensors. torch's own argmax is a scalar loop; these are not."""
+"""The predicted class of eager CPU scores. torch's own argmax is a scalar loop; these are not."""
 
 from __future__ import annotations
 
@@ -10,12 +10,6 @@ from torch import Tensor
 
 from .tensors import Array, as_array
 from .tuning import ARGMAX_BLOCK, FEW_SCORES, LONG_ROW, POOLED_CLASSES, RANK_BLOCK
-
-
-def best_class(scores: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """As `decisions.best_class`."""
-    index = torch.from_numpy(argmax(scores, axis))
-    return index.clamp(min=0), index < 0
 
 
 def argmax(scores: Tensor, axis: int) -> Array:

@@ -1,59 +1,14 @@
-"""The CPU path for curves. A binary search is slow there, and a float's bits tell its bin."""
+"""Scores to bins in NumPy. A binary search is slow on the CPU, and a float's bits tell its bin."""
 
 from __future__ import annotations
-
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .._schema.bins import ABOVE_HALF, BELOW_HALF, LARGEST_LOGIT, MAGNITUDES, Bins
-from .._schema.layout import TALLIES, CurvesLayout
-from .batch import Batch
-from .cpu_checks import are_valid, live_samples, narrow, with_tallies
-from .state import Steps
-from .tensors import Array, as_array
+from .tensors import Array
 from .tuning import LONG_ROW
-
-
-def count(
-    layout: CurvesLayout,
-    tallies: Array,
-    cells: Array,
-    batch: Batch,
-    target: Array,
-    mask: Array | None,
-) -> Steps | None:
-    """One block of curves, in few calls. Multilabel blocks are large enough without that."""
-    options, size = layout.options, len(layout.bins)
-    if options.task.multilabel or not serves(layout.bins, batch.preds):
-        return None
-    scores = as_array(batch.preds)
-    if batch.axis is None:
-        scores = scores[..., None]
-    elif batch.axis < scores.ndim - 1:
-        scores = np.moveaxis(scores, batch.axis, -1)
-    live, ignored = live_samples(target, mask, options.ignored_code)
-    if live is not None:
-        scores, target = scores[live], target[live]
-    scores, own = scores.reshape(target.size, scores.shape[-1]), np.empty(target.size, np.intp)
-    if not (own.size and are_valid(scores, options.from_logits)):
-        return None
-    if not narrow(target.reshape(-1), options.num_labels, None, own):
-        return None
-
-    if batch.axis is None:
-        index = find(layout.bins, scores)[:, 0] + own * size
-    else:
-        top, rows = scores.argmax(1), np.arange(len(own))
-        scores = log_odds(scores, top) if options.from_logits else scores
-        bins = find(layout.bins, scores)
-        top_cells = bins[rows, top] + (top == own) * size
-        bins[rows, own] += size
-        start = layout.offsets["histograms"] - TALLIES
-        index = np.append(bins + np.arange(start, len(cells), 2 * size), top_cells)
-    return with_tallies(partial(np.add.at, cells, index, 1), tallies, len(own), ignored)
 
 
 def serves(bins: Bins, scores: Tensor) -> bool:
@@ -89,7 +44,7 @@ def find(bins: Bins, scores: Array) -> Array:
 
 
 def log_odds(logits: Array, top: Array) -> Array:
-    """As `binning.log_odds`, for rows of logits."""
+    """As `_log_odds` in `_kinds/curves.py`, for rows of logits."""
     # Short rows would waste the vector loops, so each class becomes a long one.
     wide = logits.T.astype(np.float64, order="C" if logits.shape[1] < LONG_ROW else "K")
     np.maximum(np.minimum(wide, LARGEST_LOGIT, out=wide), -LARGEST_LOGIT, out=wide)

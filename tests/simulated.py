@@ -1,0 +1,122 @@
+"""A simulated accelerator: its tensors hold values on the CPU, and keep to a GPU's rules.
+
+It shows misplaced tensors and dtypes that a device lacks. It says nothing of real kernels or speed.
+"""
+
+import contextlib
+
+import torch
+from torch.utils import backend_registration
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from torch_perclass._schema import backend
+
+NAME = "privateuseone"  # under another name, torch would offer it to frameworks as the accelerator
+_SET_UP = getattr(backend_registration, "_setup_privateuseone_for_python_backend", None)
+AVAILABLE = _SET_UP is not None
+_FACTORIES = ["empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step"]
+_TAKES_HOST_INDICES = {"index", "index_put_", "index_put", "_index_put_impl_"}
+
+_library = None
+_profile = "cuda"
+
+
+class SimulatedTensor(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, values):
+        if values.dtype == torch.float64 and _profile == "mps":
+            raise TypeError("This device has no float64.")
+        # A view is an inference tensor just if its base is.
+        with torch.inference_mode(values.is_inference()):
+            self = torch.Tensor._make_wrapper_subclass(
+                cls,
+                values.shape,
+                values.stride(),
+                values.storage_offset(),
+                dtype=values.dtype,
+                device=torch.device(NAME, 0),
+            )
+        self.on_host = values
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
+        return _run(operator, *args, **kwargs or {})
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    def numpy(self, *, force=False):
+        if not force:
+            raise TypeError("Cannot convert a device tensor to NumPy. Use Tensor.cpu() first.")
+        return self.cpu().numpy(force=True)
+
+    def __format__(self, spec):
+        return format(self.item(), spec) if self.ndim == 0 else repr(self)
+
+    def __repr__(self):
+        return f"simulated {self.cpu()!r}"
+
+    def __reduce_ex__(self, protocol):
+        return torch.Tensor.to, (self.cpu(), NAME)
+
+
+def _run(operator, *args, **kwargs):
+    """Run an operator on the values behind the tensors."""
+    name = operator.overloadpacket.__name__
+    tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    _keep_to_the_rules(name, args, kwargs, tensors)
+    leaves = kwargs.get("device") is not None and kwargs["device"].type != NAME
+    if "device" in kwargs and not leaves:
+        kwargs["device"] = torch.device("cpu")
+    given = {id(getattr(x, "on_host", x)): x for x in tensors}
+    args, kwargs = tree_map_only(SimulatedTensor, lambda x: x.on_host, (args, kwargs))
+    found = operator(*args, **kwargs)
+    if leaves:
+        return found
+    in_place = operator._schema.is_mutable
+    return tree_map_only(
+        torch.Tensor, lambda x: given[id(x)] if in_place else SimulatedTensor(x), found
+    )
+
+
+def _keep_to_the_rules(name, args, kwargs, tensors):
+    if name in _TAKES_HOST_INDICES and not args[0].is_cpu:
+        tensors = [x for x in tensors if not any(x is index for index in args[1])]
+    # A 0-d tensor on the CPU passes as a number, unless it is written to.
+    on_cpu = [x for x in tensors if x.is_cpu and (x.ndim or (name[-1] == "_" and x is args[0]))]
+    if on_cpu and name not in ("copy_", "_to_copy"):
+        raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
+    if _profile == "mps" and name in ("add_", "sub_") and kwargs.get("alpha", 1) != 1:
+        if torch.result_type(args[0], args[1]) != args[0].dtype:
+            raise RuntimeError(f"There is no kernel for {name} with alpha into a narrower dtype.")
+
+
+def _register():
+    """Tensors come about in factories, and in copies that torch makes past the subclass."""
+    _SET_UP()
+    library = torch.library.Library("aten", "IMPL")
+    for name in _FACTORIES:
+        packet, _, overload = name.partition(".")
+        operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        library.impl(
+            name, lambda *a, operator=operator, **k: _run(operator, *a, **k), "PrivateUse1"
+        )
+
+    def copy_from(source, target, non_blocking=False):
+        getattr(target, "on_host", target).copy_(getattr(source, "on_host", source))
+        return target
+
+    library.impl("_copy_from", copy_from, "PrivateUse1")
+    return library
+
+
+@contextlib.contextmanager
+def device(profile):
+    """The device, with the rules of "cuda" or of "mps". The package takes it for such a one."""
+    global _library, _profile
+    _library, _profile = _library or _register(), profile
+    backend.TRAITS[NAME] = backend.TRAITS[profile]
+    yield torch.device(NAME, 0)
+    del backend.TRAITS[NAME]

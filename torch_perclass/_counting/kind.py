@@ -1,0 +1,106 @@
+"""What the shared life cycle asks of each kind of count. The kinds are in `_kinds`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from .._schema.backend import Backend
+from .._schema.consistency import StoredCounts
+from .._schema.counts import Counts
+from .._schema.layout import Cells, Layout, Sparse
+from .._schema.options import Options
+from .._schema.parts import Part, Step
+from .additions import Additions
+from .batch import Batch
+from .constants import Constants
+from .decisions import Verdict
+from .shapes import READERS
+from .tensors import Array
+
+STATE_LIMIT = 8 * 2**30  # bytes; it also keeps every slot within int32
+
+
+class Kind(ABC):
+    """One way of counting, for one set of options. It holds no counts itself."""
+
+    result_name: ClassVar[str] = "Scores"  # as JSON names it
+    advice_on_size: ClassVar[str] = "Pass keep_matrix=False, or use fewer groups."
+
+    def __init__(
+        self, options: Options, parts: Sequence[Part], sample_parts: Sequence[str] = ()
+    ) -> None:
+        """Each counted sample adds to exactly one cell of the `sample_parts`, if there are any."""
+        self.options, self.layout = options, Layout(options, parts)
+        self.class_indices = range(options.num_classes)  # those that a result has values for
+        self.oldest_format = 0  # that can store these counts, if their options do not tell
+        self.sample_parts = () if options.use_weights else tuple(sample_parts)
+        if 8 * self.layout.size > STATE_LIMIT:
+            raise ValueError(
+                f"{options.num_classes:,} classes in {self.layout.groups:,} group(s) need "
+                f"{self.layout.size >> 17:,} MiB of counts; the limit is 8 GiB. "
+                f"{self.advice_on_size}"
+            )
+
+    # From a batch to counts
+
+    def read(self, preds: Tensor, target: Tensor) -> Batch:
+        """Work out what the two are from their shapes and dtypes, or refuse them."""
+        return READERS[self.options.task.name](self.options, preds, target)
+
+    def tables(self, device: torch.device) -> Any:
+        """What `additions` needs on a device. It finds that in `Constants.tables`."""
+        return None
+
+    def blocks(self, batch: Batch) -> Sequence[Batch]:
+        """The batch in pieces, if eager code would take too much memory to count it whole."""
+        return (batch,)
+
+    def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
+        """The NumPy calls that add the whole batch to the flat counts, or None to decline it.
+
+        This is only a shortcut. It declines any batch with an invalid sample, so that faults are
+        named and tallied in one place.
+        """
+        return None
+
+    @abstractmethod
+    def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
+        """What the batch adds, for any options and on any device, with no value read back."""
+
+    def judge(self, batch: Batch, constants: Constants, backend: Backend) -> Verdict:
+        """A verdict that is only searched for faults, and so need not have the right cells."""
+        return self.additions(batch, constants, backend).verdict
+
+    def keeps_sparse(self, batch: Batch) -> bool:
+        """Whether the result of this batch alone should hold its additions, and not a state."""
+        return False
+
+    # From counts to a result
+
+    def meaning_of_cells(self) -> object:
+        """What must agree, beside the shapes, for equal counts to give equal scores."""
+        return None
+
+    def copy_for_result(self, counts: Tensor) -> Tensor:
+        return counts.clone()
+
+    @abstractmethod
+    def class_counts(self, cells: Cells) -> Counts:
+        """TP, FP, FN and TN of each class. Leading axes stay."""
+
+    def sparse_class_counts(self, sparse: Sparse) -> Counts | None:
+        """As `class_counts`, or None if the counts must be made dense for that."""
+        return None
+
+    @abstractmethod
+    def outcomes(self, cells: Cells) -> Tensor:
+        """On the last axis, how the samples of one true class were split up."""
+
+    @abstractmethod
+    def check(self, stored: StoredCounts) -> None:
+        """Raise `ValueError` unless some samples could have given these counts."""

@@ -1,0 +1,119 @@
+"""Counts that no longer change: what a result holds, and what is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .._schema.backend import CPU, can_hold
+from .._schema.consistency import StoredCounts
+from .._schema.counts import Counts, Pairs, row_blocks
+from .._schema.layout import TALLIES, Cells, Sparse
+from .kind import Kind
+
+
+class Snapshot:
+    """All selections of one result share it, and so share the sums that it caches.
+
+    Sparse counts become dense only when that is needed, since few samples may lie in a huge matrix.
+    """
+
+    def __init__(self, kind: Kind, held: Tensor | Sparse) -> None:
+        self.kind, self.layout, self.options = kind, kind.layout, kind.options
+        self._held = held  # a tensor may have been narrowed by `Kind.copy_for_result`
+
+    @property
+    def device(self) -> torch.device:
+        return self._held.slots.device if isinstance(self._held, Sparse) else self._held.device
+
+    @cached_property
+    def _dense(self) -> Tensor:
+        if not isinstance(held := self._held, Sparse):
+            return held
+        return held.amounts.new_zeros(self.layout.size).index_add_(0, *held)
+
+    @property
+    def counts(self) -> Tensor:
+        """The counts in the layout's own dtype, safe to merge and to store."""
+        return self._dense.to(self.layout.dtype)
+
+    def filled(self) -> Sparse:
+        """The slots that are not zero, each once and in order. They are on the CPU."""
+        if self.device != CPU:
+            return self.to(CPU).filled()
+        if isinstance(held := self._held, Sparse):
+            slots, which = held.slots.unique(return_inverse=True)  # type: ignore[no-untyped-call]
+            amounts = held.amounts.new_zeros(len(slots)).index_add_(0, which, held.amounts)
+            return Sparse(slots[amounts != 0], amounts[amounts != 0])
+        slots = held.nonzero()[:, 0]
+        return Sparse(slots, held[slots].to(self.layout.dtype))
+
+    def number_filled(self) -> int:
+        """At least as many as `filled` gives, without listing them."""
+        held = self._held
+        return len(held.slots) if isinstance(held, Sparse) else int(held.count_nonzero())
+
+    @cached_property
+    def tallies(self) -> Tensor:
+        if not isinstance(held := self._held, Sparse):
+            return self.layout.tallies(held)
+        place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # all cells share a spare one
+        return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[:TALLIES]
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The cells of all groups together."""
+        by_group, merged = self.layout.cells(self._dense), {}
+        for name, _, merge in self.layout.parts:
+            groups = by_group[name]
+            merged[name] = groups[0] if len(groups) == 1 else merge.along_first_axis(groups)
+        return merged
+
+    @cached_property
+    def class_counts(self) -> Counts:
+        if isinstance(self._held, Sparse):
+            if (found := self.kind.sparse_class_counts(self._held)) is not None:
+                return found
+        return self.kind.class_counts(self.cells)
+
+    def pairs(self) -> Iterator[Pairs]:
+        """The filled cells of the confusion matrix, in order and a bounded number at a time."""
+        if isinstance(self._held, Sparse) and self.layout.groups == 1:
+            _, cell, amount = self.layout.by_part(self.filled())["matrix"]
+            columns = self.layout.shapes["matrix"][1]
+            yield Pairs(cell // columns, cell % columns, amount)
+            return
+        for start, rows in row_blocks(self.to(CPU).cells["matrix"]):
+            true, predicted = rows.nonzero(as_tuple=True)
+            yield Pairs(true + start, predicted, rows[true, predicted])
+
+    def merged_with(self, other: Snapshot) -> Snapshot:
+        """The counts of both snapshots' samples together."""
+        both = torch.cat([self.counts, other.counts.to(self.device)])
+        return Snapshot(self.kind, self.layout.merge_copies(both))
+
+    def to(self, device: torch.device) -> Snapshot:
+        """The same counts on a device. Sums of weights stay on the CPU if it has no float64."""
+        if device == self.device:
+            return self
+        if device.type == "cpu" or not can_hold(device, self.layout.dtype):
+            return self if self.device == CPU else self._copy_on_cpu
+        return Snapshot(self.kind, self.counts.to(device))
+
+    @cached_property
+    def _copy_on_cpu(self) -> Snapshot:
+        """The one copy, and so the one wait for the device, that all readers of a result share."""
+        if not isinstance(held := self._held, Sparse):
+            return Snapshot(self.kind, held.cpu())
+        slots, bits = torch.stack([held.slots, held.amounts.view(torch.int64)]).cpu()
+        return Snapshot(self.kind, Sparse(slots, bits.view(held.amounts.dtype)))
+
+    def checked(self) -> Snapshot:
+        """This snapshot, if some samples could have given its counts. Otherwise it raises."""
+        stored = StoredCounts(self.layout, self.filled())
+        stored.check_amounts()
+        self.kind.check(stored)
+        return self

@@ -1,0 +1,44 @@
+"""Changing the counts: a batch is prepared as a list of calls, which then run as one."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._schema.backend import Backend
+from .._schema.parts import MAXIMUM, SUM, Merge, Step
+
+_MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}
+
+# Inductor turns `index_add_` into a sort on CUDA, and `scatter_add_` into two copies of the whole
+# table. It leaves an operator that it does not know as it is.
+_LIBRARY: Any = torch.library.Library("torch_perclass", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def _merge_at(table: Tensor, slots: Tensor, amounts: Tensor, merge: str) -> None:
+    _MERGES[merge].at(table, slots, amounts)()
+
+
+_LIBRARY.define("merge_at(Tensor(a!) table, Tensor slots, Tensor amounts, str merge) -> ()")
+_LIBRARY.impl("merge_at", _merge_at, "CompositeExplicitAutograd")
+_LIBRARY.impl("merge_at", lambda *_: None, "Meta")
+
+
+def merge_at(table: Tensor, slots: Tensor, amounts: Tensor, merge: Merge, backend: Backend) -> Step:
+    """The call that merges flat amounts into a table at flat slots."""
+    if backend.compiled:
+        return partial(torch.ops.torch_perclass.merge_at, table, slots, amounts, merge.name)
+    return merge.at(table, slots, amounts)
+
+
+def commit(steps: list[Step], backend: Backend) -> None:
+    """Run the steps. In eager code no Python runs between them, so Ctrl-C cannot split them."""
+    if backend.compiled:
+        for step in steps:
+            step()
+    else:
+        deque(map(partial.__call__, steps), 0)

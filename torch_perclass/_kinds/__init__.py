@@ -1,0 +1,18 @@
+"""The kinds of count, one file each. `_counting/kind.py` says what a kind must provide."""
+
+from .._counting.kind import Kind
+from .._schema.options import Options
+from .curves import Histograms
+from .margins import Margins
+from .matrix import Matrix
+from .multilabel import Multilabel
+
+RESULT_NAMES = {kind.result_name for kind in Kind.__subclasses__()}
+
+
+def kind_for(options: Options) -> Kind:
+    if options.curves:
+        return Histograms(options)
+    if options.task.multilabel:
+        return Multilabel(options)
+    return Matrix(options) if options.keep_matrix else Margins(options)

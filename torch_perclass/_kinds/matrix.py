@@ -1,0 +1,120 @@
+"""The confusion matrix, with true classes in rows and predicted classes in columns."""
+
+from __future__ import annotations
+
+from typing import final
+
+import torch
+from torch import Tensor
+
+from .._counting import host, host_large
+from .._counting.additions import Additions
+from .._counting.batch import Batch
+from .._counting.constants import Constants
+from .._counting.decisions import Verdict
+from .._counting.kind import Kind
+from .._counting.lookup import Lookup, lookup_for, places_in_matrix
+from .._counting.tensors import Array
+from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS
+from .._schema.backend import Backend
+from .._schema.consistency import StoredCounts
+from .._schema.counts import Counts, row_blocks, with_true_negatives
+from .._schema.layout import TALLIES, Cells, Sparse
+from .._schema.options import Options
+from .._schema.parts import Part, Step
+
+
+@final
+class Matrix(Kind):
+    def __init__(self, options: Options) -> None:
+        self._shape = (options.num_classes, options.num_classes)
+        super().__init__(options, [Part("matrix", self._shape)], sample_parts=["matrix"])
+
+    # From a batch to counts
+
+    def tables(self, device: torch.device) -> Lookup | None:
+        return lookup_for(self.options, device)
+
+    def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
+        place = places_in_matrix(batch, self.options, constants, backend)
+        return Additions(Verdict(batch, self.layout, place))
+
+    def keeps_sparse(self, batch: Batch) -> bool:
+        """A large matrix would take longer to clear, add and sum than the batch takes to count."""
+        return 0 < batch.target.numel() < self.layout.size - SPARSE_CELLS
+
+    def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
+        layout, options = self.layout, self.options
+        if batch.target.numel() > FEW_SAMPLES:
+            return host_large.count_by_group(counts, layout, options, batch, self._count_large)
+        if (live := host.read_live(counts, layout, options, batch)) is None:
+            return None
+        if (cells := host.cells_of((live.target, live.pred), self._shape)) is None:
+            return None
+        live.add(cells)
+        return live.steps
+
+    def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:
+        return host_large.count_labels(block, given, self.options, self._to_cells, 1)
+
+    def _to_cells(self, target: Array, pred: Array, live: Array | None) -> int:
+        target *= self.options.num_classes
+        target += pred
+        if live is not None:
+            target *= live
+        return 0
+
+    # From counts to a result
+
+    def copy_for_result(self, counts: Tensor) -> Tensor:
+        """A single matrix goes into int32 if it can, which leaves half as much to read."""
+        narrow = self.layout.groups == 1 and not self.options.use_weights
+        # No cell and no sum of cells exceeds the tally of counted samples.
+        narrow = narrow and max(self.layout.tallies(counts).tolist()) < 2**31
+        return counts.to(torch.int32 if narrow else counts.dtype, copy=True)
+
+    def class_counts(self, cells: Cells) -> Counts:
+        matrix = cells["matrix"]
+        if self.options.use_weights:
+            return _weighted_class_counts(matrix)
+        # Without a dtype, torch would first widen the whole of an int32 matrix.
+        predicted, true = (matrix.sum(axis, dtype=matrix.dtype) for axis in (-2, -1))
+        tp = matrix.diagonal(0, -2, -1).long()
+        return with_true_negatives(tp, predicted - tp, true - tp)
+
+    def sparse_class_counts(self, sparse: Sparse) -> Counts:
+        classes = self.options.num_classes
+        cell = sparse.slots % self.layout.width - TALLIES
+        # Tallies become a cell with an amount of 0, since picking them out would wait for a GPU.
+        amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
+        true, predicted = cell // classes, cell % classes
+        wrong = amount * (true != predicted)
+
+        def total(index: Tensor, values: Tensor) -> Tensor:
+            return values.new_zeros(classes).index_add_(0, index, values)
+
+        tp, fp, fn = total(true, amount - wrong), total(predicted, wrong), total(true, wrong)
+        if not self.options.use_weights:
+            return with_true_negatives(tp, fp, fn)
+        mistakes = total(true, wrong.sign()) + total(predicted, wrong.sign())
+        return with_true_negatives(tp, fp, fn, mistakes)
+
+    def outcomes(self, cells: Cells) -> Tensor:
+        return cells["matrix"]
+
+    def check(self, stored: StoredCounts) -> None:
+        stored.check_samples(stored.by_group("matrix"))
+
+
+def _weighted_class_counts(matrix: Tensor) -> Counts:
+    """Subtracting the diagonal from a sum of floats would lose small mistakes beside it."""
+    tp = matrix.diagonal(0, -2, -1)
+    fp, fn, mistakes = (torch.zeros_like(tp) for _ in range(3))
+    for start, rows in row_blocks(matrix):
+        off_diagonal, own = rows.clone(), slice(start, start + rows.shape[-2])
+        off_diagonal.diagonal(start, -2, -1).zero_()
+        fp += off_diagonal.sum(-2)
+        fn[..., own] = off_diagonal.sum(-1)
+        mistakes += off_diagonal.count_nonzero(-2)
+        mistakes[..., own] += off_diagonal.count_nonzero(-1)
+    return with_true_negatives(tp, fp, fn, mistakes)

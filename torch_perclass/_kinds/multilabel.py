@@ -1,0 +1,116 @@
+"""A 2 x 2 matrix for each label, and how many rows are wrong and right as a whole."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._counting import host, host_large
+from .._counting.additions import Addition, Additions
+from .._counting.batch import Batch
+from .._counting.constants import Constants
+from .._counting.decisions import Verdict
+from .._counting.kind import Kind
+from .._counting.lookup import Lookup, lookup_for, places_in_matrix
+from .._counting.tensors import Array
+from .._counting.tuning import FEW_LABELS, SAMPLE_BLOCK
+from .._schema.backend import Backend
+from .._schema.consistency import StoredCounts
+from .._schema.counts import Counts
+from .._schema.layout import TALLIES, Cells
+from .._schema.options import Options
+from .._schema.parts import Part, Step
+
+_ROWS = "wrong_and_right_rows"
+_FP, _FN, _CELLS_PER_LABEL = 1, 2, 4  # a label's cells are TN, FP, FN and TP
+
+
+@final
+class Multilabel(Kind):
+    def __init__(self, options: Options) -> None:
+        parts = [Part("matrix", (options.num_classes, 2, 2)), Part(_ROWS, (2,))]
+        super().__init__(options, parts, sample_parts=[_ROWS])
+
+    # From a batch to counts
+
+    def tables(self, device: torch.device) -> Lookup | None:
+        return lookup_for(self.options, device)
+
+    def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
+        """Each entry is placed as if it had the first label, and then moves to its own."""
+        place = places_in_matrix(batch, self.options, constants, backend)
+        verdict = Verdict(batch, self.layout, place)
+        place, counted = verdict.place, verdict.counted()
+        wrong = (place == TALLIES + _FP).logical_or_(place == TALLIES + _FN)
+        if verdict.present is not None:
+            wrong &= counted
+        rows, right_rows = counted.any(-1, keepdim=True), wrong.any(-1, keepdim=True).logical_not_()
+        row_places = right_rows + self.layout.offsets[_ROWS]
+        labels = constants.arange(self.options.num_classes, backend)
+        place.add_(counted * labels, alpha=_CELLS_PER_LABEL)
+        return Additions(verdict, [Addition(row_places, verdict.weigh(rows))], samples=rows)
+
+    def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
+        return host_large.count_by_group(counts, self.layout, self.options, batch, self._count_rows)
+
+    def _count_rows(self, block: Array, given: host.HostBatch) -> list[Step] | None:
+        """Column sums of bytes in place of a scatter."""
+        labels = self.options.num_classes
+        sums = np.zeros((4, labels), np.int64)
+        rows = wrong_rows = ignored = 0
+        shape = max(1, SAMPLE_BLOCK // labels), labels
+        for _, wide_pred, wide_target, mask in host_large.blocks(given, shape):
+            live, dropped = host.live_samples(wide_target, mask, self.options.ignored_code)
+            target, pred = np.empty_like(wide_target, np.int8), np.empty_like(wide_pred, np.int8)
+            if not host_large.narrow(wide_target, 2, live, target):
+                return None
+            if not host_large.narrow(wide_pred, 2, live, pred):
+                return None
+            if labels < FEW_LABELS:
+                target, pred = np.asfortranarray(target), np.asfortranarray(pred)
+                live = None if live is None else np.asfortranarray(live)
+            if live is not None:
+                target, pred = target * live, pred * live
+            sums[0] += len(target) if live is None else live.sum(0, dtype=np.int32)
+            for total, flags in zip(sums[1:], (target, pred, target & pred), strict=True):
+                total += flags.sum(0, dtype=np.int16 if len(target) < 2**15 else np.int32)
+            rows += len(target) if live is None else int(np.count_nonzero(live.any(1)))
+            wrong_rows += int(np.count_nonzero((target != pred).any(1)))
+            ignored += dropped
+        seen, true, predicted, tp = sums
+        tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
+        found, cells = np.append(tables, (wrong_rows, rows - wrong_rows)), block[TALLIES:]
+        return [partial(np.add, cells, found, cells), *host.tally_steps(block, rows, ignored)]
+
+    # From counts to a result
+
+    def class_counts(self, cells: Cells) -> Counts:
+        tn, fp, fn, tp = cells["matrix"].flatten(-2).unbind(-1)
+        return Counts(tp, fp, fn, tn)
+
+    @staticmethod
+    def row_counts(cells: Cells) -> Counts:
+        """The rows that are right in every label as the TP of one class, and the rest as its FN."""
+        wrong, right = cells[_ROWS].chunk(2, -1)
+        return Counts(right, torch.zeros_like(right), wrong, torch.zeros_like(right))
+
+    def outcomes(self, cells: Cells) -> Tensor:
+        return cells["matrix"]
+
+    def check(self, stored: StoredCounts) -> None:
+        rows, wrong_rows = stored.by_group(_ROWS), stored.by_group(_ROWS, lambda index: index == 0)
+        group, index, amount = stored.parts["matrix"]
+        label = index // _CELLS_PER_LABEL
+        stored.each_at_most(group, label, amount, rows, "A label has more entries than rows.")
+
+        def is_mistake(index: Array) -> Array:
+            return np.isin(index % _CELLS_PER_LABEL, (_FP, _FN))
+
+        problem = "The wrong rows do not fit the labels' mistakes."
+        stored.at_most(wrong_rows, stored.by_group("matrix", is_mistake), problem)
+        stored.each_at_most(group, label, amount * is_mistake(index), wrong_rows, problem)
+        stored.check_samples(rows)

@@ -1,0 +1,66 @@
+"""What can be done where. Nothing else in the package asks which device it is on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """How one update runs. It is chosen once, and handed down."""
+
+    reads_back: bool = False  # values can be looked at without a wait, so NumPy can count them
+    raises_in_update: bool = False  # otherwise invalid samples are tallied, and `compute` raises
+    compiled: bool = False  # operations are fused, and sizes may be symbolic
+
+
+HOST = Backend(reads_back=True, raises_in_update=True)
+ACCELERATOR = Backend()
+COMPILED = Backend(compiled=True)
+# The CPU in place of an accelerator that lacks a dtype. Errors come when the accelerator's would.
+STAND_IN = Backend(reads_back=True)
+
+
+@dataclass(frozen=True)
+class DeviceTraits:
+    has_float64: bool = True
+    adds_int64_by_index: bool = True
+    # Whether a non-blocking copy has read pageable host memory by the time that the call returns.
+    takes_host_memory_at_once: bool = False
+
+
+_USUAL_TRAITS = DeviceTraits()
+TRAITS = {
+    "cuda": DeviceTraits(takes_host_memory_at_once=True),
+    "mps": DeviceTraits(has_float64=False, adds_int64_by_index=torch.__version__ >= "2.9"),
+}
+
+
+def traits_of(device: torch.device) -> DeviceTraits:
+    return TRAITS.get(device.type, _USUAL_TRAITS)
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float64 if traits_of(device).has_float64 else torch.float32
+
+
+def can_hold(device: torch.device, dtype: torch.dtype) -> bool:
+    return dtype != torch.float64 or traits_of(device).has_float64
+
+
+def home_of_counts(device: torch.device, dtype: torch.dtype) -> torch.device:
+    """The device, if it can add up counts of this dtype, and else the CPU."""
+    return device if can_hold(device, dtype) and traits_of(device).adds_int64_by_index else CPU
+
+
+def copy_to(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a tensor to a device, without waiting for its queued work if that is safe."""
+    at_once = tensor.is_cpu and traits_of(device).takes_host_memory_at_once
+    if at_once and not torch.compiler.is_compiling():
+        # Pinned memory is read later, when the caller may have changed it.
+        return tensor.to(device, non_blocking=not tensor.is_pinned())
+    return tensor.to(device)
