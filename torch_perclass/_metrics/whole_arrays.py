@@ -96,7 +96,7 @@ class WholeArrays:
         warn_if_misaligned(metric._options, **self.given)  # noqa: SLF001
         keywords = {"mask": self.mask, "sample_weight": self.sample_weight, "group": self.group}
         keywords = {name: value for name, value in keywords.items() if value is not None}
-        results = {}
+        results: dict[str, R] = {}
         for name, preds in self.models.items():
             if results:
                 metric.reset()

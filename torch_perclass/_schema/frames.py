@@ -24,7 +24,8 @@ def column_names(given: Any) -> list[Any] | None:
 
 def ordered_categories(given: Any) -> list[Any] | None:
     """The categories of an ordered pandas Categorical or a polars Enum, alone or in a DataFrame."""
-    dtypes = list(given.dtypes) if hasattr(given, "columns") else [getattr(given, "dtype", None)]
+    is_frame = hasattr(given, "columns")
+    dtypes: list[Any] = list(given.dtypes) if is_frame else [getattr(given, "dtype", None)]
     for dtype in dtypes:
         if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
             return list(dtype.categories)
