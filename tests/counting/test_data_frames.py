@@ -9,7 +9,7 @@ import pytest
 from helpers import close
 from sklearn import metrics as sk
 
-from torch_perclass import AmbiguousInputWarning, Scores, evaluate
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate
 
 
 def warns(says):
@@ -202,3 +202,30 @@ def test_a_crosstab_with_missing_values():
 def test_a_matrix_with_members_of_an_enum_on_its_axes():
     members = list(enum.Enum("Animal", {"CAT": "cat", "DOG": "dog"}, type=str))
     assert Scores.from_matrix(pd.DataFrame(MATRIX, members, members)).class_names == ("cat", "dog")
+
+
+def test_update_warns_of_labels_that_disagree_with_the_positions():
+    target = pd.DataFrame(TAGS)
+    with warns("columns are paired by position"):
+        PerClassMetrics(3, task="multilabel").update(target.iloc[:, ::-1], target)
+    with warns("taken by position as the classes"):
+        PerClassMetrics(labels=["fox", "dog", "cat"]).update(target * 1.0, ["cat"] * 4)
+    with warns("preds and mask have their index labels in different orders"):
+        PerClassMetrics(2).update(ROWS.preds, ROWS.target, mask=ROWS["mask"][::-1])
+
+
+def test_class_names_that_reorder_the_classes_of_a_matrix():
+    table = pd.DataFrame(MATRIX, ["cat", "dog"], ["cat", "dog"])
+    with warns("renames by position.*Leave class_names out.*to_numpy"):
+        renamed = Scores.from_matrix(table, class_names=["dog", "cat"])
+    assert renamed == Scores.from_matrix(table.to_numpy(), class_names=["dog", "cat"])
+    assert Scores.from_matrix(table, class_names=["Katze", "Hund"]).class_names == ("Katze", "Hund")
+
+
+@pytest.mark.parametrize("option", ["class_names", "group_names"])
+def test_a_missing_value_among_the_names(option):
+    column = pd.Series(["a", "b", None])
+    with warns(r"missing value.*dropna\(\)"):
+        PerClassMetrics(3, **{option: column.unique()})
+    scores = PerClassMetrics(2, **{option: column.dropna().unique()}).compute()
+    assert getattr(scores, option) == ("a", "b")
