@@ -102,6 +102,7 @@ def test_real_scores(data, device, name, auroc, precision):
     close(curves.average_precision, sk.average_precision_score(own, clipped, average=None), 1e-3)
     close(curves.macro.auroc, auroc, 5e-5)
     close(curves.macro.average_precision, precision, 1e-3)
+    assert "share a bin" not in str(curves)
     if name == "imdb":
         close(curves.at(recall=0.93).specificity, 0.85616, 5e-4)
         for point in (curves.at(recall=0.93), curves.at(threshold=1), curves.best("precision")):
@@ -123,7 +124,6 @@ def test_a_point_has_the_scores_and_intervals_of_its_counts():
     close(torch.stack(point.interval("specificity")), expected)
     close(curves.at(threshold=point.threshold).tp, point.tp)
     close(curves.select([2, 0]).at(recall=[0.7, 0.9]).threshold, point.threshold[[2, 0]])
-    assert repr(point.threshold[0].item()) in str(point)
     assert point.to_rows(intervals=True)[1]["recall_low"] == point.interval("recall")[0][1]
     assert str(pickle.loads(pickle.dumps(point))) == str(point)
 
@@ -137,30 +137,12 @@ def test_logits_too_large_for_a_probability_keep_their_cutoff():
     assert scores([-1000.0, 1000.0], [0, 1]).accuracy == 1
 
 
-@pytest.mark.parametrize("options", [{"from_logits": True}, {"score_range": (0, 10**5)}], ids=str)
-def test_the_advice_on_crowded_bins_mends_the_number(options):
-    rng = np.random.default_rng(0)
-    own = rng.random(2000) < 0.5
-    scores = 100.1 + 0.6 * rng.random(2000) + 0.2 * own
-    exact, crowded = sk.roc_auc_score(own, scores), binary(scores, own, **options)
-    assert abs(crowded.auroc - exact) > 0.01
-    advice = " ".join(str(crowded).split()).partition("pass score_range=")[2].partition(")")[0]
-    mended = binary(scores, own, score_range=eval(f"{advice})"))
-    close(mended.auroc, exact, 1e-3)
-    assert "share a bin" not in str(mended)
-    assert "score_range that holds them" in str(binary(scores, own, score_range=(0, 1)))
-    saturated = torch.tensor(scores - 100).mul(80).sub(12).float().sigmoid()
-    assert "from_logits=True" in str(binary(saturated, own))
-    assert "more bins" in str(
-        binary([0.01, *[0.7] * 9, 0.99], own[:11], bins=256, score_range=(0, 1))
-    )
-
-
+@pytest.mark.filterwarnings("ignore:Many scores share a bin")  # as they do in so few bins
 @pytest.mark.parametrize("classes", [3, 1000])
 def test_the_report_fits_a_terminal_with_the_worst_first(classes):
     curves, _, _ = simulated(classes, bins=512)
     lines = curves.report(intervals=True).splitlines()
-    assert len(lines) < 36
+    assert len(lines) < 40
     assert max(map(len, lines)) <= 80
     assert lines[1].split()[0] == curves.worst(1)[0][0] == str(int(curves.auroc.argmin()))
     assert "Bins: 512 per class, fewer than the usual 8,192" in lines
@@ -230,7 +212,7 @@ EVEN = binary([0.2, 0.7], [0, 1], score_range=(0, 1))
         (lambda: CURVES.at(recall=95), "from 0 to 1"),
         (lambda: CURVES.at(recall=[0.1, 0.2]), "one per class"),
         (lambda: CURVES.best("accuracy"), "single number"),
-        (lambda: CURVES.interval("macro/auroc"), "each class's 'auroc'"),
+        (lambda: CURVES.interval("macro/auroc"), "each class's 'auroc'.*vary together"),
         (lambda: CURVES.bounds("brier"), "no bounds"),
         (lambda: CURVES.select(0), "no class 0"),
         (lambda: binary([0.5], [0], use_weights=True).interval("auroc"), "weights"),

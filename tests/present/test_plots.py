@@ -6,8 +6,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from helpers import close, count
+from matplotlib.figure import Figure
 
-from torch_perclass import Scores, plot_history
+from torch_perclass import PerClassCurves, Scores, plot_history
 
 
 def noisy(device, classes, names=None):
@@ -120,3 +121,48 @@ def test_history_needs_results_of_the_same_classes():
     ):
         with pytest.raises((TypeError, ValueError), match=says):
             plot_history(results)
+
+
+NAMES = [f"a rather long name of class {i}" for i in range(3)]
+SCORES = noisy("cpu", 3, NAMES)
+CURVES = PerClassCurves(class_names=NAMES, from_logits=True)(
+    np.random.default_rng(0).normal(4 * np.eye(3)[np.arange(600) % 3]), np.arange(600) % 3
+)
+LABELLED = {
+    "scores": SCORES.plot,
+    "roc": CURVES.plot_roc,
+    "precision_recall": CURVES.plot_precision_recall,
+    "calibration": CURVES.plot_calibration,
+    "history": lambda **options: plot_history([SCORES, SCORES], **options),
+}
+
+
+@pytest.mark.parametrize("draw", LABELLED.values(), ids=LABELLED)
+def test_two_models_on_the_users_axes_are_named_and_readable(draw):
+    ax = Figure().add_subplot()
+    for label in ("_old", r"$\new{$"):
+        figure = draw(ax=ax, label=label)
+    figure.draw_without_rendering()
+    texts = [text.get_text() for text in ax.get_legend().texts]
+    assert "_old" in texts[0]
+    assert r"$\new{$" in texts[-1]
+    assert all(figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())
+
+
+def test_the_users_figure_changes_only_where_text_would_be_lost():
+    figure = Figure(figsize=(12, 5))
+    left, right = figure.subplots(1, 2)
+    before = left.get_position().bounds
+    CURVES.plot_roc(ax=left)
+    assert left.get_position().bounds == before
+    SCORES.plot_matrix(ax=right)
+    assert not left.get_tightbbox().overlaps(right.get_tightbbox())
+    assert right.get_tightbbox().y0 >= 0
+
+
+def test_the_logarithmic_axis_of_the_roc_is_an_option():
+    scales = [CURVES.plot_roc(log_fpr=x).axes[0].get_xscale() for x in (None, False, True)]
+    assert scales == ["symlog", "linear", "symlog"]
+    poor = PerClassCurves(task="binary")([0.2, 0.4, 0.6], [0, 1, 0])
+    scales = [poor.plot_roc(log_fpr=x).axes[0].get_xscale() for x in (None, True)]
+    assert scales == ["linear", "symlog"]

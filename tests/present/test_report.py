@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from problems import problems
 from wcwidth import wcswidth
 
-from torch_perclass import PerClassMetrics, Scores
+from torch_perclass import PerClassCurves, PerClassMetrics, Scores
 
 HOSTILE = [
     "<script>x</script>",
@@ -176,3 +176,32 @@ def test_top_k_and_an_unlike_baseline_are_named(device):
 def test_names_that_differ_only_unseen_get_their_index(device):
     lines = str(named(device, ["cat", "cat ", "caf\u00e9", "cafe\u0301", "dog"])).splitlines()
     assert [line.split()[1] for line in lines[1:6]] == ["#0", "#1", "#2", "#3", "0.333"]
+
+
+def test_a_report_is_sorted_by_a_column_that_it_shows():
+    scores = Scores.from_matrix([[9, 1, 0], [0, 3, 0], [30, 0, 70]])
+    lines = scores.report(["support", "recall"], max_rows=1).splitlines()
+    assert (lines[1].split(), lines[2].split()[-1]) == (["2", "100", "0.700"], "recall")
+    lines = scores.report(["recall", "dice"], max_rows=1).splitlines()
+    assert (lines[1].split()[0], lines[2].split()[-1]) == ("0", "dice")
+    lines = scores.report("recall", sort_by="precision").splitlines()
+    assert lines[0].split() == ["class", "recall", "precision"]
+    assert lines[1].split() == ["0", "0.900", "0.231"]
+    assert scores.report("recall", sort_by="sensitivity").split()[:3] == ["class", "recall", "2"]
+
+
+def test_the_advice_on_averages_without_intervals_runs():
+    def footer(result, **options):
+        text = " ".join(result.report(intervals=True, **options).split())
+        return text.partition("Averages have no intervals: ")[2]
+
+    target = torch.arange(40) % 4
+    preds, rows = target.clamp(max=2), torch.eye(4)[target]
+    assert "keep_matrix=True" in footer(count("cpu", preds, target, 4, keep_matrix=False))
+    assert not footer(count("cpu", preds, target, 4, keep_matrix=True))
+    labels = count("cpu", rows, rows, 4, task="multilabel", num_groups=40, group=range(40))
+    assert footer(labels) == "pass resample='groups'"
+    assert not footer(labels, resample="groups")
+    curves = PerClassCurves(4)(rows * 0.6 + 0.1, target)
+    assert footer(curves).endswith("interval('auroc')")
+    assert curves.interval("auroc")[1].tolist() == [1] * 4

@@ -20,8 +20,11 @@ def to_dict(
     view: View, names: list[str], prefix: str, sep: str, per_class: bool, by_group: bool = False
 ) -> dict[str, float]:
     logged = _logged(view, names, per_class)
+    view.warn_if_far_off(logged)
     start = "" if by_group else prefix
-    keys = [key for each in logged for key in _keys(view, each, start, sep)]
+    keys: list[str] = []
+    for each in logged:
+        keys += _keys(view, each, start, sep)
     values = torch.hstack([each.value().double() for each in logged])
     if by_group:
         assert isinstance(view, ScoresView)
@@ -65,6 +68,7 @@ def to_rows(
 ) -> list[dict[str, Any]]:
     for name in names:
         view.catalogue.per_class(name)
+    view.warn_if_far_off([view.resolve(name) for name in names])
     bounds = {} if level is None else view.intervals_of(names, level, resample)
     columns = {}
     for name in names:

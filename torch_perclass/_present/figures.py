@@ -10,11 +10,12 @@ from typing import Any
 from .._schema.checks import check_int
 from .._stats import ranking
 from .._stats.view import View
-from .text import width
+from .text import printable, width
 
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import TightLayoutEngine
 except ImportError as error:
     raise ImportError(
         "Plots need matplotlib: install torch_perclass with its [plot] extra, "
@@ -68,6 +69,40 @@ def axes(ax: Axes | None, across: float, down: float) -> tuple[Figure, Axes]:
         ax = NotebookFigure(figsize=(across, down), layout="constrained").add_subplot()
     figure = ax.figure.figure  # the root, if the axes lie in a subfigure
     return figure, ax
+
+
+def is_ours(ax: Axes) -> bool:
+    """Whether the figure was sized for this plot, with room for a legend beside the axes."""
+    return isinstance(ax.figure, NotebookFigure)
+
+
+def make_room(ax: Axes) -> None:
+    """Widen the margins of a user's figure if text would be cut off, or run into other axes.
+
+    A figure with a layout engine, or with axes that were placed by hand, is left as it is.
+    """
+    figure = ax.figure
+    if not isinstance(figure, Figure) or figure.get_layout_engine() is not None:
+        return
+    if any(each.get_subplotspec() is None for each in figure.axes):
+        return
+    boxes = [each.get_tightbbox() for each in figure.axes if each.get_visible()]
+    drawn = [box for box in boxes if box is not None]
+    inside = all(figure.bbox.contains(*corner) for box in drawn for corner in box.corners())
+    if not inside or any(box.count_overlaps(drawn) > 1 for box in drawn):
+        TightLayoutEngine().execute(figure)
+
+
+def labelled(label: str | None, text: str) -> str:
+    return text if label is None else f"{printable(str(label))}: {text}"
+
+
+def legend(ax: Axes, lines: Sequence[Any], texts: Sequence[str], **style: Any) -> None:
+    # The texts are set afterwards, since a legend drops those that start with an underscore.
+    drawn = ax.legend(lines, ["x"] * len(lines), **style)
+    for entry, line, text in zip(drawn.get_texts(), lines, texts, strict=True):
+        line.set_label(text)  # for a legend of the user's own
+        entry.set(text=text, **AS_TEXT)
 
 
 def ticks(axis: Any, texts: Sequence[str], **style: Any) -> None:

@@ -2,51 +2,61 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from .._schema.checks import check_flag
 from .._stats.curves_view import CurvesView
 from .._stats.formulas import fpr, precision, recall
 from .._stats.view import View
 from . import figures
-from .figures import AS_TEXT, NAME_ROOM, STYLES, Axes, Figure
+from .figures import NAME_ROOM, STYLES, Axes, Figure
 from .table import decimals
-from .text import labels
+from .text import labels, printable
 
 _DASHES = ("-", "--", ":", "-.")
 _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
 _DRAWN = "_perclass_name"  # on each line: its text in the legend
 
 
-def plot_roc(view: CurvesView, max_classes: int | None, ax: Axes | None) -> Figure:
-    shown, title, figure, ax = _start(view, "auroc", "ROC", max_classes, ax)
+def plot_roc(
+    view: CurvesView,
+    max_classes: int | None,
+    ax: Axes | None,
+    label: str | None,
+    log_fpr: bool | None,
+) -> Figure:
+    shown, title, figure, ax = _start(view, "auroc", "ROC", max_classes, ax, label)
     smallest = 1.0
-    for position, text in enumerate(_texts(view, shown, "auroc")):
+    for position, text in enumerate(_texts(view, shown, "auroc", label)):
         counts, _ = shown.at([position]).curve()
         _line(ax, fpr(counts), recall(counts), text)
         smallest = min([smallest, *fpr(counts)[counts.fp > 0][:1].tolist()])
-    if shown["auroc"].nanmean() > 0.98 and smallest < 0.01:  # or all would hide in one corner
-        ax.set_xscale(
-            "symlog",
-            linthresh=max(10 ** torch.tensor(smallest).log10().ceil().item(), 1e-6),
-            linscale=0.5,
-        )
+    cornered = shown["auroc"].nanmean() > 0.98 and smallest < 0.01  # on a linear axis
+    if cornered if log_fpr is None else check_flag("log_fpr", log_fpr):
+        linear_up_to = 10.0 ** math.ceil(math.log10(smallest))
+        ax.set_xscale("symlog", linthresh=min(max(linear_up_to, 1e-6), 0.1), linscale=0.5)
+    elif log_fpr is not None:
+        ax.set_xscale("linear")
     chance = torch.logspace(-6, 0, 200, device="cpu")
     ax.plot(chance, chance, **_GUIDE)
     ax.set(
         xlim=(0, 1), ylim=(0, 1.01), xlabel="false positive rate (1 - specificity)", ylabel="recall"
     )
-    _finish(ax, title, "class (AUROC)")
+    _finish(ax, title, "class (AUROC)", "lower right")
     return figure
 
 
-def plot_precision_recall(view: CurvesView, max_classes: int | None, ax: Axes | None) -> Figure:
+def plot_precision_recall(
+    view: CurvesView, max_classes: int | None, ax: Axes | None, label: str | None
+) -> Figure:
     shown, title, figure, ax = _start(
-        view, "average_precision", "Precision and recall", max_classes, ax
+        view, "average_precision", "Precision and recall", max_classes, ax, label
     )
-    for position, text in enumerate(_texts(view, shown, "average_precision")):
+    for position, text in enumerate(_texts(view, shown, "average_precision", label)):
         counts, _ = shown.at([position]).curve()
         # Each precision holds back to the recall before it, so the area is the average precision.
         values = precision(counts)
@@ -59,41 +69,44 @@ def plot_precision_recall(view: CurvesView, max_classes: int | None, ax: Axes | 
         )
     top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
     ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
-    _finish(ax, title, "class (average precision)")
+    _finish(ax, title, "class (average precision)", "lower left")
     return figure
 
 
-def plot_calibration(view: CurvesView, bins: int, ax: Axes | None) -> Figure:
+def plot_calibration(view: CurvesView, bins: int, ax: Axes | None, label: str | None) -> Figure:
     share, claimed, found = view.reliability(bins)
     figure, ax = figures.axes(ax, 7.5, 4.8)
     filled, top = share > 0, not view.options.task.thresholded
     error = decimals(view.calibration_error(bins), 3)[0]
-    line = _line(ax, claimed[filled], found[filled], f"error {error}", marked=True)
+    line = _line(
+        ax, claimed[filled], found[filled], figures.labelled(label, f"error {error}"), marked=True
+    )
     starts, heights = [i / bins for i in range(bins)], share.nan_to_num(0).tolist()
     ax.bar(starts, heights, 1 / bins, align="edge", color=line.get_color(), alpha=0.15)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     ax.set(
         xlim=(0, 1.01), ylim=(0, 1.01), xlabel="predicted probability" + " of the top class" * top
     )
-    ax.set_ylabel(f"share that is {'right' if top else 'positive'} (bars: share of the samples)")
-    _finish(ax, "Calibration", "")
+    ax.set_ylabel(f"share that is {'right' if top else 'positive'}\n(bars: share of the samples)")
+    _finish(ax, "Calibration", "", "upper left")
     return figure
 
 
 def plot_history(
-    views: Sequence[View], name: str, max_classes: int | None, ax: Axes | None
+    views: Sequence[View], name: str, max_classes: int | None, ax: Axes | None, label: str | None
 ) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
     epochs, resolved = range(1, len(views) + 1), [view.resolve(name) for view in views]
     values, last = torch.stack([each.value().double() for each in resolved]), resolved[-1].view
+    last.warn_if_far_off(resolved[-1:])
     if resolved[-1].is_single:
         figure, ax = figures.axes(ax, 7.5, 4.8)
-        _line(ax, epochs, values, name, marked=len(views) <= 30)
-        title = figures.titled(last, name)
+        _line(ax, epochs, values, figures.labelled(label, printable(name)), marked=len(views) <= 30)
+        title = figures.titled(last, printable(name))
     else:
         positions, title = figures.choose(last, max_classes, resolved[-1].name, f"{name} by class")
-        texts = _texts(last, last.at(positions), resolved[-1].name)
+        texts = _texts(last, last.at(positions), resolved[-1].name, label)
         figure, ax = figures.axes(ax, 6.5 + figures.inches(texts), 4.8)
         for position, text in zip(positions, texts, strict=True):
             _line(ax, epochs, values[:, position], text, marked=len(views) <= 30)
@@ -102,32 +115,39 @@ def plot_history(
                 ax,
                 epochs,
                 values.nanmean(1),
-                "mean of all classes",
+                figures.labelled(label, "mean of all classes"),
                 color="black",
                 linewidth=2.5,
                 linestyle="-",
             )
             title += " at the end"
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="evaluation", ylabel=name)
-    _finish(ax, title, "" if resolved[-1].is_single else "class (last value)")
+    ax.set_xlabel("evaluation")
+    ax.set_ylabel(printable(name), parse_math=False)
+    _finish(ax, title, "" if resolved[-1].is_single else "class (last value)", "best")
     return figure
 
 
 def _start(
-    view: CurvesView, by: str, title: str, max_classes: int | None, ax: Axes | None
+    view: CurvesView,
+    by: str,
+    title: str,
+    max_classes: int | None,
+    ax: Axes | None,
+    label: str | None,
 ) -> tuple[CurvesView, str, Figure, Axes]:
     positions, chosen = figures.choose(view, max_classes, by, title)
     shown = view.at(positions)
-    width = 6 + max(1.2, figures.inches(_texts(view, shown, by)))
+    shown.warn_if_far_off([shown.resolve(by)])
+    width = 6 + max(1.2, figures.inches(_texts(view, shown, by, label)))
     return shown, chosen, *figures.axes(ax, width, 4.8)
 
 
-def _texts(view: View, shown: View, name: str) -> list[str]:
+def _texts(view: View, shown: View, name: str, label: str | None) -> list[str]:
     names = labels(view.classes, shown.classes.indices, NAME_ROOM)
     digits = 0 if view.catalogue.per_class(name).kind == "count" else 4 if name == "auroc" else 3
     return [
-        f"{text} ({value})"
+        figures.labelled(label, f"{text} ({value})")
         for text, value in zip(names, decimals(shown[name], digits), strict=True)
     ]
 
@@ -145,20 +165,14 @@ def _line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style: An
     return line
 
 
-def _finish(ax: Axes, title: str, heading: str) -> None:
+def _finish(ax: Axes, title: str, heading: str, corner: str) -> None:
+    """A user's figure has no room beside the axes, so there the legend goes into a corner."""
     lines = [line for line in ax.lines if hasattr(line, _DRAWN)]
-    ax.set_title(title)
+    ax.set_title(title, parse_math=False)
     ax.grid(alpha=0.3)
     if len(lines) <= len(STYLES) * len(_DASHES) + 1:  # beyond that, styles repeat
-        # The texts are set afterwards, since a legend drops those that start with an underscore.
-        legend = ax.legend(
-            lines,
-            ["x"] * len(lines),
-            title=heading,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            title_fontsize=9,
-        )
-        for text, line in zip(legend.get_texts(), lines, strict=True):
-            text.set(text=getattr(line, _DRAWN), **AS_TEXT)
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        place = beside if figures.is_ours(ax) else {"loc": corner}
+        texts = [getattr(line, _DRAWN) for line in lines]
+        figures.legend(ax, lines, texts, title=heading, title_fontsize=9, **place)
+    figures.make_room(ax)

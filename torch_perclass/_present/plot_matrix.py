@@ -59,6 +59,7 @@ def plot_matrix(view: ScoresView, max_classes: int | None, ax: Axes | None) -> F
     ax.grid(False)
     ax.set(title=figures.titled(view, title), xlabel="outcome" if multilabel else "predicted class")
     ax.set_ylabel("label" if multilabel else "true class")
+    figures.make_room(ax)
     return figure
 
 

@@ -13,7 +13,7 @@ from .._stats.view import Bounds, View
 from . import figures
 from .figures import MAX_TICKS, NAME_ROOM, STYLES, Axes, Figure
 from .report import resampled
-from .text import amount, labels
+from .text import amount, labels, printable
 
 _DRAWN = "_perclass_series"  # on each line: what a later result on the same axes must know of it
 
@@ -25,6 +25,7 @@ def plot(
     intervals: bool | float | None,
     resample: str,
     ax: Axes | None,
+    label: str | None,
 ) -> Figure:
     if counts := [name for name in names if view.catalogue.per_class(name).kind == "count"]:
         raise ValueError(f"{counts[0]!r} is a count; expected scores, such as 'recall'.")
@@ -44,11 +45,15 @@ def plot(
     figure, ax = rows_of_classes(ax, texts, len(names), stripes=not earlier)
     number = 1 + (earlier[-1]["result"] if earlier else 0)
     facts = {"result": number, "remark": view.remark, "support": support, "by": title}
-    facts |= {"indices": list(shown.classes.indices), "classes": shown.classes.names}
+    facts |= {
+        "label": label,
+        "indices": list(shown.classes.indices),
+        "classes": shown.classes.names,
+    }
     for i, name in enumerate(names):
         draw_dots(ax, shown[name], bounds[i] if bounds else None, facts | {"name": name})
     interval = level and f", with its {100 * level:g}% interval from {resampled(view, resample)}"
-    ax.set_xlabel(f"score{interval or ''}")
+    ax.set_xlabel(f"score{interval or ''}", wrap=True)
     if earlier:  # what differs between the results is in the legend
         title = earlier[0]["by"].removesuffix(f" ({earlier[0]['remark']})")
     finish(ax, title)
@@ -138,10 +143,19 @@ def finish(ax: Axes, title: str) -> None:
         if bars is not None:
             for path, height in zip(bars.get_paths(), y, strict=True):
                 path.vertices[:, 1] = height
-        which = ", ".join(filter(None, [f"result {series['result']}", series["remark"]]))
-        line.set_label(series["name"] + f" ({which})" * (every[-1]["result"] > 1))
-    columns = 5 if every[-1]["result"] == 1 else 2
+    several = every[-1]["result"] > 1
+    texts = [_legend_text(series, several) for series in every]
+    columns = 2 if several or not figures.is_ours(ax) else 5
     ax.set_title(title, pad=10 + 15 * -(-len(every) // columns))
-    ax.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, frameon=False, borderpad=0
-    )
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
+    lines = [series["line"] for series in every]
+    figures.legend(ax, lines, texts, **place, frameon=False, borderpad=0)
+    figures.make_room(ax)
+
+
+def _legend_text(series: dict[str, Any], several: bool) -> str:
+    label = series.get("label")
+    if label is None and not several:
+        return str(series["name"])
+    result = f"result {series['result']}" if label is None else printable(str(label))
+    return f"{series['name']} ({', '.join(filter(None, [result, series['remark']]))})"

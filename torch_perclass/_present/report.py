@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 from torch import Tensor
 
 from .._schema.option_rules import USUAL_BINS
 from .._stats import ranking
 from .._stats.curves_view import CurvesView
+from .._stats.histograms import AREAS
 from .._stats.points import PointView
 from .._stats.scores_view import ScoresView
 from .._stats.view import View
@@ -18,14 +17,15 @@ from .table import Request
 from .text import amount, labels
 
 _LISTED = 5  # classes or pairs in a note
-_WIDE_BOUNDS = 0.01  # of an AUROC, from which the report warns
+_WIDE_BOUNDS = 0.01  # from which the report shows the bounds of the areas
 
 
 def of_scores(
     view: ScoresView, request: Request, baseline: ScoresView | None, by_group: bool
 ) -> str:
     baseline = baseline and view.same_classes(baseline)
-    page = table.page(view, request := request._replace(baseline=baseline))
+    request = request.with_sorted_column(view)._replace(baseline=baseline)
+    page = table.page(view, request)
     covers = _samples(view, " on ")
     if len(view.classes.indices) < view.options.num_classes:
         covers += f", over all {view.options.num_classes:,} classes"
@@ -55,7 +55,7 @@ def _with_groups(
 ) -> Page:
     """A row for each group and class if that is short, or if the classes have no useful average."""
     chosen = None if request.sort_by == "class" else request.sort_by
-    by = chosen or view.headline
+    by = chosen or request.usual_order(view)
     order = ranking.worst_groups(view, by)
     total, classes = len(order), len(view.classes.indices)
     each_class = not view.averages or total * classes <= request.limit(total * classes)
@@ -88,7 +88,8 @@ def _summary(group: ScoresView, request: Request) -> list[str]:
 
 
 def of_curves(view: CurvesView, request: Request) -> str:
-    page = table.page(view, request._replace(sort_by=request.sort_by or view.headline))
+    request = request.with_sorted_column(view)
+    page = table.page(view, request._replace(sort_by=request.sort_by or request.usual_order(view)))
     notes = [("Counted", [_samples(view)])]
     if not view.kind.bins.even:
         title = "Calibration error" + " of the top class" * (not view.options.task.thresholded)
@@ -96,39 +97,38 @@ def of_curves(view: CurvesView, request: Request) -> str:
     notes += [_listing("Never seen", view, view["support"] == 0, request), _left_out(view)]
     if (bins := view.options.bins or 0) < USUAL_BINS:
         notes.append(("Bins", [f"{bins:,} per class", f"fewer than the usual {USUAL_BINS:,}"]))
-
-    low, high = view.bounds("auroc")
-    width = (high - low).nan_to_num(0)
-    order = width.argsort(descending=True, stable=True).tolist()
-    if wide := order[: int((width > _WIDE_BOUNDS).sum())]:
-        crowded, listed = view.at(wide), wide[:_LISTED]
-        names = labels(view.classes, crowded.classes.indices[:_LISTED], _room(request))
-        spans = table.brackets((low[listed], high[listed]), request.digits)
-        items = [f"{name} {span}" for name, span in zip(names, spans, strict=True)]
-        notes.append(("Many scores share a bin; the AUROC lies in", items + _more(wide)))
-        notes.append(("Unless those scores are equal", [_finer_bins(crowded)]))
+    notes += [_decisions(view), *_wide_bounds(view, request)]
     return render(page._replace(notes=notes + page.notes), request.format)
 
 
-def _finer_bins(crowded: CurvesView) -> str:
-    """What would split the bin that ties the most pairs."""
-    bins, (low, high, worst) = crowded.kind.bins, crowded.crowding()
-    instead = " in place of from_logits" * bins.from_logits
-    if bins.from_logits and not crowded.options.task.thresholded:
-        return "pass more bins"  # the scores that are ranked are not the logits that were given
-    if not 1 < worst < len(bins) - 1:
-        if not (bins.even or bins.from_logits):
-            return "pass logits with from_logits=True, which do not saturate"
-        return f"pass a score_range that holds them{instead}"
-    if not (high - low) / len(bins) < (bins.edges[worst] - bins.edges[worst - 1]) / 4:
-        return "pass more bins"
-    digits = 3 + max(0, math.ceil(math.log10(max(-low, high) / (high - low))))
-    return f"pass score_range=({low:.{digits}g}, {high:.{digits}g}){instead}"
+def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
+    """Both areas' bounds for the classes in which either may be noticeably off."""
+    low, high = view.bounds("auroc")
+    width = (high - low).nan_to_num(0).maximum(view.binning_errors["average_precision"])
+    wide = ranking.worst_first(-width)[: int((width > _WIDE_BOUNDS).sum())]
+    if not wide or view.looks_like_decisions:
+        return []
+    listed, notes = view.at(wide[:_LISTED]), []
+    names = labels(view.classes, listed.classes.indices, _room(request))
+    titles = "Many scores share a bin; the AUROC lies in", "The average precision lies in"
+    for title, area in zip(titles, AREAS, strict=True):
+        spans = table.brackets(listed.bounds(area), request.digits)
+        items = [f"{name} {span}" for name, span in zip(names, spans, strict=True) if span]
+        notes.append((title, items + _more(wide)))
+    advice = [view.at(wide).finer_bins(), "but exact ties cannot be split"]
+    return [*notes, ("To narrow these bounds", advice)]
+
+
+def _decisions(view: CurvesView) -> Note:
+    advice = ["pass the probabilities or logits behind them", "or use PerClassMetrics"]
+    title = "All scores are 0 or 1, so they look like decisions"
+    return title, advice if view.looks_like_decisions else []
 
 
 def of_point(view: PointView, request: Request) -> str:
+    request = request.with_sorted_column(view)
     page = table.page(view, request)
-    notes = [_listing("No such point", view, view["tp"].isnan(), request)]
+    notes = [_listing("No such point", view, view["tp"].isnan(), request), _decisions(view.curves)]
     if "threshold" in request.columns and len(view.settings) > 1:
         beyond = view["threshold"].isnan() & ~view["cutoff"].isnan()
         notes.append(_listing("No probability is this extreme; use cutoff", view, beyond, request))

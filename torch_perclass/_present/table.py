@@ -35,6 +35,24 @@ class Request(NamedTuple):
     def limit(self, total: int) -> int:
         return total if self.max_rows is None else check_int("max_rows", self.max_rows, 1)
 
+    def with_sorted_column(self, view: View) -> Request:
+        """A table shows what it is sorted by."""
+        if self.sort_by in (None, "class") or _column_of(view, self.columns, str(self.sort_by)):
+            return self
+        return self._replace(columns=[*self.columns, str(self.sort_by)])
+
+    def usual_order(self, view: View) -> str:
+        """The column that ranks the classes by default: the headline, or else the first."""
+        ranked = [name for name in self.columns if view.catalogue.per_class(name).kind != "setting"]
+        choices = [_column_of(view, ranked, view.headline), *_scores(view, ranked), *ranked]
+        return next(filter(None, choices), "class")
+
+
+def _column_of(view: View, columns: list[str], name: str) -> str | None:
+    """The column that shows a score, perhaps under another of its names."""
+    score = view.catalogue.per_class(name)
+    return next((each for each in columns if view.catalogue.per_class(each) is score), None)
+
 
 def page(view: View, request: Request) -> Page:
     """The classes and their averages. Only the classes shown are formatted, or bootstrapped."""
@@ -51,8 +69,7 @@ def page(view: View, request: Request) -> Page:
     header = [f"class ({view.remark})" if view.remark else "class", *request.columns]
     notes = []
     if request.level and averages and not _averages_have_intervals(view, request):
-        example = f"macro/{_scores(view, request.columns)[0]}"
-        notes.append(("Averages have no intervals", [f"interval({example!r}) says why"]))
+        notes.append(("Averages have no intervals", [view.interval_advice]))
     return Page(header, classes, omitted, averages, notes)
 
 
@@ -88,7 +105,7 @@ def _averages_have_intervals(view: View, request: Request) -> bool:
 def _choose_rows(view: View, request: Request) -> tuple[list[int], str]:
     """The positions of the classes to show, and a line on those left out."""
     limit = request.limit(total := len(view.classes.indices))
-    by = request.sort_by or ("class" if total <= limit else view.headline)
+    by = request.sort_by or ("class" if total <= limit else request.usual_order(view))
     if by == "class":
         order, rule = list(range(min(limit, total))), f"the first {limit}"
     else:
@@ -116,8 +133,8 @@ def entries(view: View, names: list[str], request: Request) -> dict[str, list[st
     )
     found = {}
     for name in names:
-        values, kind = view[name], view.catalogue.parse(name)[1].kind
-        if kind in ("count", "setting"):  # a rounded threshold would give other counts
+        values, kind = view.readable(name), view.catalogue.parse(name)[1].kind
+        if kind in ("count", "setting"):  # with fewer digits, a threshold gives other counts
             show = amount if kind == "count" else repr
             found[name] = ["-" if math.isnan(value) else show(value) for value in values.tolist()]
             continue

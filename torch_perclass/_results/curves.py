@@ -15,6 +15,7 @@ from .._schema.counts import Counts
 from .._stats import points
 from .._stats.curves_view import CurvesView
 from .._stats.formulas import fpr, precision, recall
+from .._stats.histograms import AREAS
 from .._storage import json_text
 from .point import OperatingPoint
 from .result import Result
@@ -26,15 +27,14 @@ if TYPE_CHECKING:
 
     PerClass = float | Tensor | ArrayLike
 
-AREAS = ("auroc", "average_precision")
-
 
 @final
 class Curves(Result[CurvesView]):
     """An immutable result, from `PerClassCurves` or `from_json`.
 
     Each class is scored against the rest. Values have one entry per class; for the binary task
-    they are 0-d and describe the positive class. `print(curves)` shows the report.
+    they are 0-d and describe the positive class. `print(curves)` shows the report. Reading an area
+    warns if crowded bins may have moved it by more than 0.02.
 
     >>> curves = PerClassCurves(task="binary")([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
     >>> curves.auroc.item(), curves.at(recall=1).specificity.item()
@@ -45,7 +45,7 @@ class Curves(Result[CurvesView]):
 
     def __getitem__(self, name: str) -> Tensor:
         """A value by name, such as "auroc", "macro/average_precision" or "auroc/cat"."""
-        return self._view.resolve(name).value()
+        return self._view.read(name)
 
     @property
     def auroc(self) -> Tensor:
@@ -101,7 +101,8 @@ class Curves(Result[CurvesView]):
         [0.5, 1.0]
         """
         resolved = self._view.resolve(name)
-        low, high = map(resolved.pick, self._view.bounds(resolved.name))
+        assert isinstance(resolved.view, CurvesView)
+        low, high = map(resolved.pick, resolved.view.bounds(resolved.name))
         return low, high
 
     def interval(self, name: str, level: float = 0.95) -> tuple[Tensor, Tensor]:
@@ -152,6 +153,7 @@ class Curves(Result[CurvesView]):
         specificity: PerClass | None = None,
         precision: PerClass | None = None,
         threshold: PerClass | None = None,
+        sensitivity: PerClass | None = None,
     ) -> OperatingPoint:
         """An operating point for each class, with NaN where there is none.
 
@@ -167,31 +169,40 @@ class Curves(Result[CurvesView]):
             recall: The most specific point with at least this recall.
             specificity: The point with the highest recall and at least this specificity.
             precision: The point with the highest recall and at least this precision.
-            threshold: The edge of a bin nearest to this probability, or with `score_range` score.
+            threshold: A probability, or with `score_range` a score. It moves up to the end of its
+                bin, so a score that equals it is not positive.
+            sensitivity: Another name for `recall`.
         """
-        targets = {"recall": recall, "specificity": specificity, "precision": precision}
-        given = {k: v for k, v in (targets | {"threshold": threshold}).items() if v is not None}
+        given = _targets(locals())
         if len(given) != 1:
             raise TypeError(
                 f"Got {' and '.join(given) or 'no target'}; expected one of recall, specificity, "
-                "precision and threshold."
+                "precision and threshold. best() takes several."
             )
         ((name, value),) = given.items()
-        view = (
-            points.nearest(self._view, value)
-            if name == "threshold"
-            else points.reaching(self._view, name, value)
-        )
-        return OperatingPoint(view, self, "at", {name: value})
+        return OperatingPoint(points.reaching(self._view, name, value), self, "at", given)
 
-    def best(self, name: str = "f1") -> OperatingPoint:
+    def best(
+        self,
+        name: str = "f1",
+        *,
+        recall: PerClass | None = None,
+        specificity: PerClass | None = None,
+        precision: PerClass | None = None,
+        threshold: PerClass | None = None,
+        sensitivity: PerClass | None = None,
+    ) -> OperatingPoint:
         """The operating point with the best value of a per-class score of `Scores`.
 
+        The keywords are those of `at`. Each is a minimum that the point must reach.
+
         >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
-        >>> curves.best("f1").f1.item()
-        0.8
+        >>> curves.best("f1").f1.item(), curves.best("precision", recall=0.6).threshold.item()
+        (0.8, 0.125)
         """
-        return OperatingPoint(points.maximising(self._view, name), self, "best", {"name": name})
+        given = _targets(locals())
+        view = points.maximising(self._view, name, given)
+        return OperatingPoint(view, self, "best", {"name": name} | given)
 
     # Reading
 
@@ -255,17 +266,31 @@ class Curves(Result[CurvesView]):
         request = Request(listed(columns), sort_by, max_rows, digits, level_of(intervals), format)
         return report.of_curves(self._view.on_cpu, request)
 
-    def plot_roc(self, *, max_classes: int | None = 10, ax: Axes | None = None) -> Figure:
+    def plot_roc(
+        self,
+        *,
+        max_classes: int | None = 10,
+        ax: Axes | None = None,
+        label: str | None = None,
+        log_fpr: bool | None = None,
+    ) -> Figure:
         """Draw each class's ROC curve, or of many the worst, and return the figure.
 
         >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).plot_roc().savefig("roc.png")
+
+        Args:
+            max_classes: Of more classes than this, the worst are drawn. None draws all.
+            ax: As in `Scores.plot`.
+            label: Names this result in the legend, beside others on the same axes.
+            log_fpr: Whether the false positive rate has a logarithmic axis. With None it has one
+                if the AUROCs are near 1.
         """
         from .._present.plot_lines import plot_roc
 
-        return plot_roc(self._view.on_cpu, max_classes, ax)
+        return plot_roc(self._view.on_cpu, max_classes, ax, label, log_fpr)
 
     def plot_precision_recall(
-        self, *, max_classes: int | None = 10, ax: Axes | None = None
+        self, *, max_classes: int | None = 10, ax: Axes | None = None, label: str | None = None
     ) -> Figure:
         """Draw each class's precision over its recall, or of many the worst, and return the figure.
 
@@ -274,9 +299,11 @@ class Curves(Result[CurvesView]):
         """
         from .._present.plot_lines import plot_precision_recall
 
-        return plot_precision_recall(self._view.on_cpu, max_classes, ax)
+        return plot_precision_recall(self._view.on_cpu, max_classes, ax, label)
 
-    def plot_calibration(self, *, bins: int = 15, ax: Axes | None = None) -> Figure:
+    def plot_calibration(
+        self, *, bins: int = 15, ax: Axes | None = None, label: str | None = None
+    ) -> Figure:
         """Draw the reliability diagram behind `calibration_error`, and return the figure.
 
         >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
@@ -284,7 +311,7 @@ class Curves(Result[CurvesView]):
         """
         from .._present.plot_lines import plot_calibration
 
-        return plot_calibration(self._view.on_cpu, bins, ax)
+        return plot_calibration(self._view.on_cpu, bins, ax, label)
 
     def to_json(self) -> str:
         """The whole result as strict, versioned JSON. It holds only the bins that are not empty."""
@@ -303,8 +330,13 @@ class Curves(Result[CurvesView]):
     def __repr__(self) -> str:
         count, meta = len(self._view.classes.indices), self._view.snapshot.device.type == "meta"
         what = "the positive class" if self._view.scalar else f"{count:,} classes"
-        value = "" if meta else f", {'macro ' * (count > 1)}AUROC {self.macro.auroc:.4f}"
+        value = "" if meta else f", {'macro ' * (count > 1)}AUROC {self._view['macro/auroc']:.4f}"
         return f"<Curves of {what}{value}>"
+
+
+def _targets(arguments: dict[str, Any]) -> dict[str, Any]:
+    names = ("recall", "sensitivity", "specificity", "precision", "threshold")
+    return {name: arguments[name] for name in names if arguments[name] is not None}
 
 
 @final

@@ -20,6 +20,7 @@ def plot_history(
     *,
     max_classes: int | None = 10,
     ax: Axes | None = None,
+    label: str | None = None,
 ) -> Figure:
     """Draw a line per class over a sequence of results, and return the figure. Needs matplotlib.
 
@@ -31,6 +32,7 @@ def plot_history(
         name: A per-class score, or a single one such as "macro/f1" or "recall/cat".
         max_classes: Of more classes than this, the worst in the last result are drawn.
         ax: As in `Scores.plot`.
+        label: Names this run in the legend, beside others on the same axes.
     """
     from .._present import plot_lines
 
@@ -44,4 +46,4 @@ def plot_history(
                 f"Result {number} has the classes {view.classes.names!r:.60}; expected those of "
                 f"the first, {views[0].classes.names!r:.60}."
             )
-    return plot_lines.plot_history(views, name, max_classes, ax)
+    return plot_lines.plot_history(views, name, max_classes, ax, label)

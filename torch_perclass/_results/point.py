@@ -37,7 +37,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
 
     def __getitem__(self, name: str) -> Tensor:
         """A per-class score or count by name, or "threshold" or "cutoff"."""
-        return self._view.resolve(name).value()
+        return self._view.read(name)
 
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.squeeze(self._view.evaluate(score))

@@ -112,7 +112,8 @@ class Result(Printable, Generic[V]):
 
     def _worst(self, k: int, by: str) -> list[tuple[str, float]]:
         view = self._view.on_cpu
-        names, values = self.class_names, view[by].tolist()
+        view.catalogue.per_class(by)
+        names, values = self.class_names, view.read(by).reshape(-1).tolist()
         return [(names[i], values[i]) for i in ranking.worst(view, by)[: check_int("k", k, 0)]]
 
     def to(self: R, device: torch.device | str | int) -> R:

@@ -45,7 +45,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
 
     def __getitem__(self, name: str) -> Tensor:
         """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`."""
-        return self._view.resolve(name).value()
+        return self._view.read(name)
 
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.tables.evaluate(score, None)
@@ -353,8 +353,8 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
 
         Args:
             columns: The per-class scores and counts to show.
-            sort_by: A score to sort by, worst first, or "class" for their own order. With None
-                the classes keep their order if all fit, and else go by F1.
+            sort_by: A score to show and sort by, worst first, or "class" for their own order. With
+                None they keep their order if all fit, and else go by F1 or the first score shown.
             max_rows: How many classes to show. None shows all.
             digits: The decimals of a score.
             intervals: True or a confidence level adds an interval to each score.
@@ -377,6 +377,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         intervals: bool | float | None = None,
         resample: Literal["samples", "groups"] = "samples",
         ax: Axes | None = None,
+        label: str | None = None,
     ) -> Figure:
         """Draw per-class scores with their intervals, and return the figure. Needs matplotlib.
 
@@ -388,11 +389,12 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
             intervals: False, True or a confidence level. None is 95% where there can be any.
             resample: As in `interval`.
             ax: The axes to draw on. With None, a new figure that pyplot does not hold on to.
-                Results drawn on the same axes share their classes, and are numbered.
+                Results drawn on the same axes share their classes.
+            label: Names this result in the legend. Without one, several results are numbered.
         """
         from .._present.plot_scores import plot
 
-        return plot(self._view.on_cpu, listed(names), max_classes, intervals, resample, ax)
+        return plot(self._view.on_cpu, listed(names), max_classes, intervals, resample, ax, label)
 
     def plot_matrix(self, *, max_classes: int | None = 20, ax: Axes | None = None) -> Figure:
         """Draw the matrix, coloured by share of the true class, and return the figure.

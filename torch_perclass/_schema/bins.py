@@ -31,17 +31,16 @@ _PROBABILITIES: dict[tuple[bool, int, torch.dtype], Tensor] = {}
 
 
 class Bins:
+    @np.errstate(all="ignore")  # edges may overflow or underflow in float32, which is allowed for
     def __init__(self, options: Options) -> None:
         assert options.bins is not None
         self.from_logits, self.even = options.from_logits, options.score_range is not None
+        self.for_probabilities = not (self.from_logits or self.even)
         self.mantissa_bits = options.bins.bit_length() - 7
         if options.score_range is not None:
             inner = np.linspace(*options.score_range, options.bins + 1)[1:-1]
-            with np.errstate(over="ignore", invalid="ignore"):
-                if (
-                    np.diff(inner.astype(np.float32)) > 0
-                ).all():  # so float32 can compare with them
-                    inner = inner.astype(np.float32)
+            if (np.diff(inner.astype(np.float32)) > 0).all():  # so float32 can compare with them
+                inner = inner.astype(np.float32)
             edges = np.r_[-np.inf, inner.astype(np.float64), np.inf]
         elif self.from_logits:
             positive = self._octaves(*MAGNITUDES)
@@ -50,9 +49,16 @@ class Bins:
             upper = 1 - self._octaves(*ABOVE_HALF)[-2::-1]
             edges = np.r_[0, self._octaves(*BELOW_HALF), upper, np.nextafter(1, 0), 1]
         self.edges: NDArray[np.float64] = edges
-        with np.errstate(over="ignore"):
-            single = edges.astype(np.float32)
+        # The bins of a single value (-inf, or 0 and 1), and the two that take all the rest beyond.
+        last = len(edges) - 1
+        self.exact = [0, last] if self.for_probabilities else [0]
+        self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
+        single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges
+        # The bins of a single value (-inf, or 0 and 1), and the two that take all the rest beyond.
+        last = len(edges) - 1
+        self.exact = [0, last] if self.for_probabilities else [0]
+        self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = np.where(single > edges, np.nextafter(single, np.float32(-np.inf)), single)
         # For `bucketize`. Rounded down, an edge parts the floats of its dtype as it did before.
         self.boundaries = {x.dtype: x[:-1] for x in map(torch.from_numpy, (edges, single))}
@@ -68,8 +74,7 @@ class Bins:
     @cached_property
     def cutoffs(self) -> NDArray[np.float64]:
         """Each edge, or NaN if `scores > edge` need not give the counts above its bin."""
-        overshoots = not (self.from_logits or self.even)
-        return np.append(self.edges[:-1], np.nan) if overshoots else self.edges
+        return np.append(self.edges[:-1], np.nan) if self.for_probabilities else self.edges
 
     @cached_property
     def thresholds(self) -> NDArray[np.float64]:

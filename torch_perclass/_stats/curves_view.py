@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import final
 
@@ -10,17 +10,20 @@ import torch
 from torch import Tensor
 
 from .._kinds.curves import Histograms
+from .._schema.ambiguity import warn
 from .._schema.checks import check_int, check_level
 from .._schema.classes import Classes
 from .._schema.counts import Counts
-from . import histograms
+from . import crowding, histograms
 from .devices import send_rounded_down, take, to_float
 from .formulas import Quantity
+from .histograms import AREAS
 from .intervals import NOT_FROM_WEIGHTS, normal_quantile
 from .names import Catalogue
-from .view import Bounds, View
+from .view import Bounds, Resolved, View
 
 _BLOCK = 2**17  # bins that are worked on at a time
+_FAR_OFF = 0.02  # the error of an area from which reading it warns
 _CATALOGUE = Catalogue(
     [
         Quantity("auroc"),
@@ -87,7 +90,7 @@ class CurvesView(View):
         return every if self.selection is None or self.scalar else take(every, self.classes.indices)
 
     @cached_property
-    def _pooled(self) -> Tensor:
+    def pooled(self) -> Tensor:
         """The histograms of the classes shown added up, without one that `ignore_index` names."""
         indices, ignored = self.classes.indices, self.classes.ignored
         kept = [position for position, index in enumerate(indices) if index != ignored]
@@ -103,8 +106,11 @@ class CurvesView(View):
     ) -> Tensor:
         """A measure of each class, or its average without the undefined values."""
         if average == "micro":
-            return measure(self._pooled)
+            return measure(self.pooled)
         values = torch.cat(list(map(measure, self.blocks()))) if known is None else known.clone()
+        return self._mean(values, average)
+
+    def _mean(self, values: Tensor, average: str | None) -> Tensor:
         if average is None:
             return values
         weights = to_float(self._support) if average == "weighted" else values.new_ones(len(values))
@@ -116,7 +122,7 @@ class CurvesView(View):
 
     def bounds(self, name: str) -> Bounds:
         average, score = self.catalogue.parse(name)
-        if score.name not in ("auroc", "average_precision"):
+        if score.name not in AREAS:
             raise ValueError(f"{name!r} has no bounds; expected auroc or average_precision.")
         measure = partial(histograms.bounds, name=score.name, weighted=self.options.use_weights)
         low, high = self.deliver(self.on_cpu.averaged(measure, average)).unbind(-1)
@@ -125,10 +131,18 @@ class CurvesView(View):
     def has_interval(self, name: str, resample: str) -> bool:
         return name == "auroc" and not self.options.use_weights
 
+    @property
+    def interval_advice(self) -> str:
+        return "DeLong's method covers single classes, as in interval('auroc')"
+
     def intervals(self, names: list[str], level: float, resample: str) -> list[Bounds]:
         for name in names:
             if self.catalogue.parse(name) != self.catalogue.parse("auroc"):
-                raise ValueError(f"DeLong's interval is for each class's 'auroc'; got {name!r}.")
+                raise ValueError(
+                    f"{name!r} has no interval. DeLong's method gives one only for each class's "
+                    "'auroc', since histograms do not tell how classes vary together. "
+                    "Use interval('auroc')."
+                )
             if self.options.use_weights:
                 raise ValueError(f"{NOT_FROM_WEIGHTS} Count without weights.")
         if not names:
@@ -141,7 +155,7 @@ class CurvesView(View):
     def reliability(self, bins: int) -> tuple[Tensor, ...]:
         """As `histograms.reliability`: of the top class if there is one, else of all shown."""
         top = self.snapshot.cells.get("top")
-        counts, (starts, middles) = self._pooled if top is None else top, self._probabilities
+        counts, (starts, middles) = self.pooled if top is None else top, self._probabilities
         return histograms.reliability(counts, starts, middles, check_int("bins", bins, 1, 1000))
 
     def calibration_error(self, bins: int) -> Tensor:
@@ -173,8 +187,66 @@ class CurvesView(View):
         )
         return Counts(*points), torch.cat([thresholds, thresholds.new_tensor([last])])
 
-    def crowding(self) -> tuple[float, float, int]:
-        """The edges between which all scores lie, and the bin that ties the most pairs."""
-        filled, edges = self._pooled.any(0).nonzero()[:, 0].tolist(), self.kind.bins.edges
-        tied = torch.stack([block.double().prod(1).sum(0) for block in self.blocks()]).sum(0)
-        return float(edges[max(filled[0] - 1, 0)]), float(edges[filled[-1]]), int(tied.argmax())
+    # Crowded bins
+
+    @cached_property
+    def binning_errors(self) -> dict[str, Tensor]:
+        """How far each area of each class shown may be off. Real ties do not count."""
+        blocks = [self._errors_of(block) for block in self.blocks()]
+        return {name: torch.cat([block[name] for block in blocks]) for name in AREAS}
+
+    def _errors_of(self, block: Tensor) -> dict[str, Tensor]:
+        crowded = crowding.crowded_bins(block, self.kind.bins)
+        return histograms.binning_errors(block, crowded, self.options.use_weights)
+
+    def warn_after_compute(self) -> None:
+        if self.snapshot.device.type not in ("cpu", "meta"):
+            view = self.on_cpu
+            view.warn_if_far_off([view.resolve(name) for name in AREAS])
+
+    def warn_if_far_off(self, names: Sequence[Resolved]) -> None:
+        if self.snapshot.device.type != "cpu":
+            return
+        for each in names:
+            assert isinstance(each.view, CurvesView)
+            warning = each.score.name in AREAS and each.view.crowding_warning(each)
+            if warning:
+                warn(warning)
+                return
+
+    def crowding_warning(self, area: Resolved) -> str:
+        """Empty unless the value may be far off."""
+        errors = area.pick(self._binning_error(area.name)).nan_to_num(0)
+        if errors.max() <= _FAR_OFF:
+            return ""
+        name = [*area.scope, area.name]
+        if not (self.scalar or self.catalogue.is_single(area.name)):
+            position = int(errors.argmax()) if area.position is None else area.position
+            name.append(self.classes.names[position])
+        return (
+            f"Many scores share a bin, so {'/'.join(name)!r} may be off by {errors.max():.2f}; "
+            f"bounds() gives its range. To tell them apart, {self.finer_bins()}. If those "
+            "scores are exactly equal, the value is right and this warning can be filtered."
+        )
+
+    def _binning_error(self, name: str) -> Tensor:
+        average, score = self.catalogue.parse(name)
+        if average == "micro":
+            return self._errors_of(self.pooled[None])[score.name][0]
+        errors = self.binning_errors[score.name]
+        return self._mean(errors.where(~self._areas[score.name].isnan(), torch.nan), average)
+
+    def finer_bins(self) -> str:
+        """Advice on the bin that ties the largest share of pairs. Real ties come last."""
+        bins, tied = self.kind.bins, []
+        for block in self.blocks():
+            shares = (block.double() / block.sum(-1, keepdim=True)).nan_to_num(0)
+            # Own samples that tie with each other move only the average precision, and less so.
+            pairs = shares[:, 1] * (shares[:, 0] + shares[:, 1] / 1000)
+            tied.append(pairs.where(crowding.crowded_bins(block, bins), pairs / 10**6).sum(0))
+        worst = int(torch.stack(tied).sum(0).argmax())
+        return crowding.advice(self.options, bins, self.showing(None).pooled, worst)
+
+    @property
+    def looks_like_decisions(self) -> bool:
+        return crowding.looks_like_decisions(self.pooled, self.kind.bins)

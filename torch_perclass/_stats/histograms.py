@@ -5,17 +5,20 @@ Each bin is one tie, and a value is NaN without the samples that it needs.
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .devices import running_total, to_float
 
+AREAS = ("auroc", "average_precision")
 _SLACK = 1e-12  # for rounding, so that bounds are certain
 
 
 def _own_bins(histograms: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """From the highest score down: each bin's own and other samples, and those down to it."""
-    falling = histograms.flip(-1)
+    # An accelerator may lack float64, so there the sums are taken of the integers.
+    falling = (histograms.double() if histograms.is_cpu else histograms).flip(-1)
     (others, own), (fp, tp) = to_float(falling).unbind(-2), running_total(falling).unbind(-2)
     return own, others, tp, fp
 
@@ -38,15 +41,46 @@ def bounds(histograms: Tensor, name: str, weighted: bool) -> Tensor:
     if name == "auroc":
         low, high = (1 - (own * x).sum(-1) / (positives * negatives) for x in (fp, fp - others))
     else:
-        # At best a bin's own samples come first and tie, so all get the precision of the last.
-        high = (own * tp / (tp + (fp - others).clamp(min=0))).nansum(-1) / positives
-        # At worst they come last, one by one. Weights may split into steps of any size, so after
-        # the first sample the sum of the rising precisions is bounded by their integral.
-        first = own.clamp(max=0 if weighted else 1)
-        before, rest = (tp - own).clamp(min=0) + first, own - first
-        lost = first * fp / (before + fp) + fp * (rest / (before + fp)).log1p()
-        low = 1 - lost.nansum(-1) / positives
+        lost, best = _precisions(own, others, tp, fp, weighted)
+        low, high = 1 - lost.nansum(-1) / positives, best.nansum(-1) / positives
     return torch.stack([low - _SLACK, high + _SLACK], -1).clamp(0, 1)
+
+
+def _precisions(
+    own: Tensor, others: Tensor, tp: Tensor, fp: Tensor, weighted: bool
+) -> tuple[Tensor, Tensor]:
+    """Summed over each bin's own samples: 1 - precision at worst, and the precision at best."""
+    # At best a bin's own samples come first and tie, so all get the precision of the last.
+    best = own * tp / (tp + (fp - others).clamp(min=0))
+    # At worst they come last, one by one. Weights may split into steps of any size, so after
+    # the first sample the sum of the rising precisions is bounded by their integral.
+    first = own.clamp(max=0 if weighted else 1)
+    before, rest = (tp - own).clamp(min=0) + first, own - first
+    return first * fp / (before + fp) + fp * (rest / (before + fp)).log1p(), best
+
+
+def binning_errors(histograms: Tensor, crowded: Tensor, weighted: bool) -> dict[str, Tensor]:
+    """How far each class's areas may be off, if only the scores in its crowded bins differ."""
+    counts, size = histograms.numpy(), histograms.shape[-1]  # NumPy picks from arrays much faster
+    # One sample has no order. Weights do not tell one from many, unless both kinds are there.
+    several = counts[:, 0] > 0 if weighted else (counts[:, 0] > 0) | (counts[:, 1] > 1)
+    chosen = np.flatnonzero(crowded.numpy() & several & (counts[:, 1] > 0))
+    if not len(chosen):
+        return dict.fromkeys(AREAS, torch.zeros(len(counts), dtype=torch.float64, device="cpu"))
+    rows = chosen // size
+    cells = chosen + size * np.stack([rows, rows + 1])  # of the other samples, and of the own
+    up_to = histograms.cumsum(-1).numpy()
+    totals, inside = up_to[..., -1].T, counts.take(cells)
+    down_to = totals.take(rows, 1) - up_to.take(cells) + inside
+    (others, own), (fp, tp), (negatives, positives) = (
+        torch.from_numpy(each).double() for each in (inside, down_to, totals)
+    )
+    lost, best = _precisions(own, others, tp, fp, weighted)
+    tied = own * tp / (tp + fp)
+    each = torch.stack([own * others / 2, tied - (own - lost.nan_to_num(0)), best - tied])
+    pairs, down, up = each.new_zeros(3, len(histograms)).index_add_(1, torch.from_numpy(rows), each)
+    errors = pairs / (positives * negatives), down.maximum(up) / positives
+    return {name: error.nan_to_num(0) for name, error in zip(AREAS, errors, strict=True)}
 
 
 def delong_error(histograms: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ _CACHES: WeakKeyDictionary[object, dict[str, Callable[..., tuple[str, ...]]]] = 
 
 def keys_of(classes: Classes, origin: object, start: str = "") -> tuple[str, ...]:
     """The key of each class shown, behind `start`. They are kept as long as `origin` lives."""
-    caches = _CACHES.setdefault(origin, {})
+    caches = _CACHES.get(origin) or _CACHES.setdefault(origin, {})
     if classes.noun not in caches:
         caches[classes.noun] = lru_cache(16)(partial(_keys, classes.all_names))
     return caches[classes.noun](start, classes.indices)

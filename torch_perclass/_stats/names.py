@@ -26,6 +26,9 @@ class Catalogue(Generic[Q]):
     def __init__(self, scores: Iterable[Q], averages: tuple[str, ...] = AVERAGES) -> None:
         self._scores = {name: score for score in scores for name in (score.name, *score.aliases)}
         self._averages = averages
+        per_class = [name for name, score in self._scores.items() if score.kind == "per_class"]
+        averaged = [f"{average}/{name}" for average in averages for name in per_class]
+        self.plain_names = frozenset([*self._scores, *averaged])
 
     def __contains__(self, name: str) -> bool:
         """Whether a full name asks for one of these scores. Its class or group may not exist."""
@@ -66,15 +69,14 @@ class Catalogue(Generic[Q]):
     def _suggest(self, name: str) -> str:
         if len(self._scores) <= _FEW:
             return f"Expected one of {', '.join(self._scores)}."
-        per_class = [known for known, score in self._scores.items() if score.kind == "per_class"]
-        averaged = [f"{average}/{known}" for average in self._averages for known in per_class]
-        by_words = {_words(known): known for known in [*self._scores, *averaged]}
+        by_words = {_words(known): known for known in self.plain_names}
         nearest = difflib.get_close_matches(_words(name), by_words, 3, 0.7)
         if not nearest:  # the rest may be a class, as in "recal/cat"
             nearest = difflib.get_close_matches(_words(name.partition("/")[0]), by_words, 3, 0.7)
         if nearest:
             return f"Did you mean {' or '.join(repr(by_words[words]) for words in nearest)}?"
-        examples = [*per_class[:2], *averaged[:1]]
+        first, second, *_ = dict.fromkeys(score.name for score in self._scores.values())
+        examples = [first, second, *(f"{average}/{first}" for average in self._averages[:1])]
         return f"Expected a name such as {' or '.join(map(repr, examples))}."
 
     def is_single(self, name: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, final
 
@@ -18,6 +18,7 @@ from .._schema.counts import Counts
 from . import intervals
 from .curves_view import CurvesView
 from .devices import send_counts, send_rounded_down
+from .digits import shortest_cut
 from .formulas import SCORES, Quantity, Score
 from .names import CATALOGUE, Catalogue
 from .tables import Tables
@@ -25,8 +26,9 @@ from .view import Bounds, View
 
 _SETTINGS = [Quantity(name, "setting") for name in ("threshold", "cutoff")]
 
-# How good a cut at each edge is, with NaN where it will not do. It gets a slice of the classes.
-Merit = Callable[[Counts, slice], Tensor]
+# Each class's edge, or -1, from its filled bins and its counts at each edge. It gets a few classes
+# at a time, and their slice among those shown.
+Pick = Callable[[Tensor, Counts, slice], Tensor]
 
 
 @final
@@ -41,16 +43,19 @@ class PointView(View):
     edges: Tensor = field(kw_only=True)
 
     @property
-    def _curves(self) -> CurvesView:
+    def curves(self) -> CurvesView:
         return CurvesView(self.snapshot, self.selection)
 
     @property
     def classes(self) -> Classes:
-        return self._curves.classes
+        return self.curves.classes
 
     @property
     def scalar(self) -> bool:
-        return self._curves.scalar
+        return self.curves.scalar
+
+    def group(self, index: int) -> PointView:
+        raise ValueError("An operating point has the counts of all groups together, not of one.")
 
     @property
     def tables(self) -> Tables:
@@ -59,7 +64,7 @@ class PointView(View):
     @property
     def settings(self) -> list[str]:
         """Which of "threshold" and "cutoff" there are."""
-        bins, softmax = self._curves.kind.bins, not self.options.task.thresholded
+        bins, softmax = self.curves.kind.bins, not self.options.task.thresholded
         return ["threshold"] * (not bins.even) + ["cutoff"] * (not (softmax and bins.from_logits))
 
     def __getitem__(self, name: str) -> Tensor:
@@ -71,12 +76,23 @@ class PointView(View):
         if name not in self.settings:
             reason = "With score_range" if name == "threshold" else "For multiclass logits"
             raise ValueError(f"{reason} there is no {name}. Use the point's {self.settings[0]}.")
-        bins, edges = self._curves.kind.bins, self.tables.narrow(self.edges)
+        bins, edges = self.curves.kind.bins, self.tables.narrow(self.edges)
         values = torch.from_numpy(bins.thresholds if name == "threshold" else bins.cutoffs)
         values = values[edges].masked_fill(edges < 0, math.nan)
         if name == "threshold" and bins.from_logits and widest_float(device) != values.dtype:
             return values  # in float32, the probability would stand for another logit
         return send_rounded_down(values, device)
+
+    def readable(self, name: str) -> Tensor:
+        """A threshold or cutoff gets the fewest digits that give the same counts."""
+        values = self[name]
+        if name not in self.settings:
+            return values
+        bins, edges = self.curves.kind.bins, self.tables.narrow(self.edges).tolist()
+        filled = torch.cat([block.any(-2) for block in self.curves.blocks()])
+        for position in (~values.isnan()).nonzero()[:, 0].tolist():
+            values[position] = shortest_cut(bins, filled[position], edges[position], name)
+        return values
 
     def evaluate(self, score: Score) -> Tensor:
         return self.deliver(self.tables.evaluate(score, None))
@@ -100,29 +116,26 @@ class PointView(View):
 
 def reaching(curves: CurvesView, name: str, given: Any) -> PointView:
     """Of the points that reach a target recall the most specific, and else the most sensitive."""
-    target = check_per_class(name, given, len(curves.classes.indices))[:, None]
-    formula = CATALOGUE.per_class(name).formula
+    if name == "threshold":
+        return _point(curves, _upper_edge(curves, given))
+    for_recall = CATALOGUE.per_class(name).name == "recall"
 
-    def merit(counts: Counts, at: slice) -> Tensor:
-        gain = -counts.fp if name == "recall" else counts.tp
-        return gain.where(formula(counts) >= target[at], math.nan)
+    def merit(counts: Counts) -> Tensor:
+        return -counts.fp if for_recall else counts.tp
 
-    return _best(curves, merit)
+    return _best(curves, merit, {name: given})
 
 
-def maximising(curves: CurvesView, name: str) -> PointView:
+def maximising(curves: CurvesView, name: str, targets: Mapping[str, Any]) -> PointView:
     score = CATALOGUE.per_class(name)
     if score.kind == "count":
         raise ValueError(f"{name!r} is a count; expected a score, such as 'f1'.")
-
-    def merit(counts: Counts, _: slice) -> Tensor:
-        values = score.formula(counts) * (-1 if score.lower_is_better else 1)
-        return values.where(counts.tp + counts.fn > 0, math.nan)
-
-    return _best(curves, merit)
+    sign = -1 if score.lower_is_better else 1
+    return _best(curves, lambda counts: sign * score.formula(counts), targets)
 
 
-def nearest(curves: CurvesView, given: Any) -> PointView:
+def _upper_edge(curves: CurvesView, given: Any) -> Pick:
+    """The end of a threshold's bin, so that a score equal to the threshold is not above it."""
     bins = curves.kind.bins
     low, high = (-math.inf, math.inf) if bins.even else (0, 1)
     wanted = check_per_class("threshold", given, len(curves.classes.indices), low, high, nan=True)
@@ -130,15 +143,26 @@ def nearest(curves: CurvesView, given: Any) -> PointView:
 
     def pick(filled: Tensor, _: Counts, at: slice) -> Tensor:
         # float32 would round another edge, perhaps past a score.
-        usable = filled | torch.from_numpy(bins.fits_float32 | bins.even)
-        distance = (thresholds - wanted[at, None]).abs().where(thresholds != wanted[at, None], 0)
-        return _highest(-distance.where(usable, math.nan), torch.zeros_like(distance))
+        usable = (filled | torch.from_numpy(bins.fits_float32 | bins.even)) & ~thresholds.isnan()
+        number = torch.arange(len(bins), device="cpu")
+        first = number.where(usable & (thresholds >= wanted[at, None]), len(bins)).amin(-1)
+        last = number.where(usable, -1).amax(-1)  # for a probability of 1, which is no cutoff
+        return first.minimum(last).masked_fill(wanted[at].isnan(), -1)
 
-    return _point(curves, pick)
+    return pick
 
 
-def _best(curves: CurvesView, merit: Merit) -> PointView:
-    bins = curves.kind.bins
+def _best(
+    curves: CurvesView, merit: Callable[[Counts], Tensor], targets: Mapping[str, Any]
+) -> PointView:
+    """The highest merit among the points that reach all targets. A class needs positives."""
+    bins, classes = curves.kind.bins, len(curves.classes.indices)
+    lowest_edge = _upper_edge(curves, targets["threshold"]) if "threshold" in targets else None
+    minima = {
+        name: check_per_class(name, given, classes)[:, None]
+        for name, given in targets.items()
+        if name != "threshold"
+    }
     has_threshold = np.flatnonzero(~np.isnan(bins.thresholds))
     after = np.searchsorted(has_threshold, np.arange(len(bins))).clip(max=len(has_threshold) - 1)
     next_with_threshold = torch.from_numpy(has_threshold[after])
@@ -146,10 +170,18 @@ def _best(curves: CurvesView, merit: Merit) -> PointView:
     def pick(filled: Tensor, counts: Counts, at: slice) -> Tensor:
         usable = filled.clone()
         usable[:, 0] = filled.any(-1)  # the cut below all scores
-        usable &= ~torch.from_numpy(bins.cutoffs).isnan()
+        if lowest_edge is not None:
+            lowest, number = (
+                lowest_edge(filled, counts, at)[:, None],
+                torch.arange(len(bins), device="cpu"),
+            )
+            usable = (usable & (number > lowest) & (lowest >= 0)) | (number == lowest)
         tp, fp, fn, tn = counts
+        usable &= ~torch.from_numpy(bins.cutoffs).isnan() & (tp + fn > 0)
+        for name, minimum in minima.items():
+            usable &= CATALOGUE.per_class(name).formula(counts) >= minimum[at]
         informedness = (tp / (tp + fn)).nan_to_num(0) - (fp / (fp + tn)).nan_to_num(0)
-        edge = _highest(merit(counts, at).where(usable, math.nan), informedness)
+        edge = _highest(merit(counts).where(usable, math.nan), informedness)
         # A huge logit has no probability. Any edge in the gap above it gives the same counts.
         moved, passed = next_with_threshold[edge], filled.cumsum(-1)
         same = passed.gather(1, torch.stack([edge.clamp(min=0), moved], 1)).diff()[:, 0] == 0
@@ -165,12 +197,13 @@ def _highest(merit: Tensor, among_ties: Tensor) -> Tensor:
     return best.masked_fill((merit != top).all(-1), -1)
 
 
-def _point(curves: CurvesView, pick: Callable[[Tensor, Counts, slice], Tensor]) -> PointView:
+def _point(curves: CurvesView, pick: Pick) -> PointView:
     total, indices, start = curves.options.num_classes, curves.classes.indices, 0
     edges = torch.full((total,), -1, device="cpu")
     found = torch.full((4, total), math.nan, dtype=torch.float64, device="cpu")
     for filled, counts in curves.cuts():
-        at = slice(start, start := start + len(filled))
+        at = slice(start, start + len(filled))
+        start = at.stop
         edges[list(indices[at])] = edge = pick(filled, counts, at)
         chosen = torch.stack(
             [count.gather(1, edge.clamp(min=0)[:, None])[:, 0] for count in counts]

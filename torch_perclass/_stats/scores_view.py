@@ -50,6 +50,10 @@ class ScoresView(View):
     def __getitem__(self, name: str) -> Tensor:
         return self.tables[name]
 
+    def read(self, name: str) -> Tensor:
+        # Training loops read a plain score at every step, so that takes the short way.
+        return self.tables[name] if str(name) in CATALOGUE.plain_names else super().read(name)
+
     def unfilled(self, name: str) -> Tensor:
         return to_float(CATALOGUE.per_class(name).formula(self.tables.selected))
 
@@ -141,6 +145,12 @@ class ScoresView(View):
         if resample == "groups":
             return self.options.num_groups is not None
         return not self.options.use_weights and (self.has_pairs or not intervals.is_joint(name))
+
+    @property
+    def interval_advice(self) -> str:
+        if not self.per_label:
+            return "count with keep_matrix=True"
+        return "pass resample='groups'" + ("" if self.has_groups else " after counting in groups")
 
     def intervals(
         self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -24,7 +24,7 @@ NO_MATRIX = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Tables:
     """The counts of every class, and how to show and average their scores."""
 
@@ -35,6 +35,7 @@ class Tables:
     ignored: int | None  # a class that enters no average
     average_absent: bool  # whether a class enters averages without a target or a prediction
     per_label: bool = False  # multilabel
+    _known: dict[str, tuple[Score, Tensor]] = field(default_factory=dict, init=False)
 
     @cached_property
     def rows(self) -> Counts | None:
@@ -91,9 +92,11 @@ class Tables:
         fill = self.zero_division
         if fill is None:
             fill = math.nan if average is None else 0.0
-        values = score.formula(self._pooled if average == "micro" else self.selected)
+        values = score.formula(self._pooled) if average == "micro" else self._unfilled(score)
         if not math.isnan(fill):
-            values.nan_to_num_(1 - fill if score.complement else fill, posinf=math.inf)
+            values = values.nan_to_num(1 - fill if score.complement else fill, posinf=math.inf)
+        elif average is None:
+            values = values.clone()
         if average in (None, "micro"):
             if not math.isnan(fill):
                 values.masked_fill_(self._empty, math.nan)
@@ -104,11 +107,19 @@ class Tables:
             # As in scikit-learn, classes that all lack support weigh the same.
             support = weights * (self.selected.tp + self.selected.fn)
             weights = torch.where(support.sum(-1, keepdim=True) > 0, support, weights)
-        return (values * weights).nansum(-1) / weights.sum(-1)
+        total = self._num_included if weights is self._included else weights.sum(-1)
+        return (values * weights).nansum(-1) / total
+
+    def _unfilled(self, score: Score) -> Tensor:
+        """A score and its averages are mostly read together, so its values are kept."""
+        known = self._known.get(score.name)
+        if known is None or known[0] is not score:
+            known = self._known[score.name] = score, score.formula(self.selected)
+        return known[1]
 
     @cached_property
     def selected(self) -> Counts:
-        return self.counts.map(self.narrow)
+        return self.counts if self.selection is None else self.counts.map(self.narrow)
 
     @cached_property
     def _included(self) -> Tensor:
@@ -119,6 +130,10 @@ class Tables:
             classes = torch.arange(self.counts.tp.shape[-1], device=tp.device)
             included = included * (self.narrow(classes) != self.ignored)
         return to_float(included)
+
+    @cached_property
+    def _num_included(self) -> Tensor:
+        return self._included.sum(-1)
 
     @cached_property
     def _pooled(self) -> Counts:

@@ -115,23 +115,34 @@ class View(ABC):
     def warn_after_compute(self) -> None:  # noqa: B027
         """Give the warnings that reading a score on an accelerator cannot give without a wait."""
 
+    def warn_if_far_off(self, names: Sequence[Resolved]) -> None:  # noqa: B027
+        """Warn once if a value that is being read may be far off, and that costs no wait."""
+
     def squeeze(self, values: Tensor) -> Tensor:
         return values.reshape(()) if self.scalar else values
 
     def resolve(self, name: str) -> Resolved:
         """What a full name means here, such as "recall/cat" or "group/night/macro/f1"."""
-        view, scope, rest = self._scope(str(name))
+        name = str(name)
+        view, scope, rest = (
+            self._group_in(name) if name.startswith(f"{GROUP}/") else (self, (), name)
+        )
         plain, text = view.catalogue.split_class(rest)
         score = view.catalogue.parse(plain)[1]
         position = None if text is None else keys.find(view.classes, self.origin, text)
         return Resolved(view, scope, plain, score, position)
 
-    def _scope(self, name: str) -> tuple[View, tuple[str, ...], str]:
-        """The view that a name's prefix stands for, the prefix as in a key, and the rest."""
+    def read(self, name: str) -> Tensor:
+        """The value of a full name, for a user."""
+        resolved = self.resolve(name)
+        resolved.view.warn_if_far_off([resolved])
+        return resolved.value()
+
+    def _group_in(self, name: str) -> tuple[View, tuple[str, ...], str]:
+        """The view of the group that a name starts with, that start as in a key, and the rest."""
         readings = self.catalogue.split_group(name)
         if not readings:
-            if name.startswith(f"{GROUP}/"):
-                self.catalogue.parse(name.split("/", 2)[-1])  # says what is wrong with the score
+            self.catalogue.parse(name.split("/", 2)[-1])  # says what is wrong with the score
             return self, (), name
         groups = self.groups
         group_keys = keys.keys_of(groups, self.origin)
@@ -144,12 +155,21 @@ class View(ABC):
     def __getitem__(self, name: str) -> Tensor:
         """A score by its plain name: one value per class shown, or a single one."""
 
+    def readable(self, name: str) -> Tensor:
+        """A value as a report prints it."""
+        return self[name]
+
     def unfilled(self, name: str) -> Tensor:
         """A per-class score with NaN where it is undefined, whatever `zero_division` says."""
         return to_float(self[name])
 
     @abstractmethod
     def has_interval(self, name: str, resample: str) -> bool: ...
+
+    @property
+    def interval_advice(self) -> str:
+        """What to do if the averages have no intervals."""
+        return ""
 
     @abstractmethod
     def intervals(self, names: list[str], level: float, resample: str) -> list[Bounds]:
@@ -192,8 +212,8 @@ class Resolved(NamedTuple):
     @property
     def is_single(self) -> bool:
         """Whether users get one number, and not one per class."""
-        view = self.view
-        return self.position is not None or view.scalar or view.catalogue.is_single(self.name)
+        averaged_or_overall = "/" in self.name or self.score.kind == "overall"
+        return averaged_or_overall or self.position is not None or self.view.scalar
 
     def pick(self, values: Tensor) -> Tensor:
         """What is meant of the plain name's values, or of their bounds or changes."""
@@ -206,4 +226,6 @@ class Resolved(NamedTuple):
         if self.scope and resample == "groups":
             raise ValueError("Within one group, only samples can be resampled. Leave out resample.")
         low, high = self.view.intervals([self.name], level, resample, *arguments)[0]
+        twin = self.view.on_cpu
+        twin.warn_if_far_off([self._replace(view=twin)])
         return self.pick(low), self.pick(high)
