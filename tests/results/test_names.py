@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import close
-from sklearn.metrics import cohen_kappa_score, recall_score
+from sklearn.metrics import cohen_kappa_score, recall_score, roc_auc_score
 
 from torch_perclass import (
     AmbiguousInputWarning,
@@ -125,3 +125,13 @@ def test_an_index_that_also_names_another_class_warns():
     assert merged.exclude("0").support.tolist() == [5, 4]
     assert merged.exclude("pet").support.tolist() == [1, 4]
     assert merged.select(2).support.tolist() == [4]  # no class is called "2"
+
+
+def test_a_group_of_curves_by_name():
+    scores, own = RNG.random(400).round(2), TARGET > 2
+    curves = PerClassCurves(task="binary", group_names=GROUPS)(scores, own, group=GROUP)
+    exact = roc_auc_score(own[GROUP == 0], scores[GROUP == 0])
+    close(curves["group/night/auroc"], exact)
+    close(sum(curves.bounds("group/night/auroc")) / 2, exact)
+    with pytest.raises(ValueError, match="all groups together"):
+        curves.best()["group/night/recall"]

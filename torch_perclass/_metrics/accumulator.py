@@ -98,6 +98,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             if faults := {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}:
                 message = describe(faults, self._options, {})
                 raise InvalidInputError(f"{message} This error's .scores has the rest.", result)
+        view_of(result).warn_after_compute()
         return result
 
     def reset(self) -> None:

@@ -7,7 +7,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from torch import Tensor
 
-from .._schema.bins import Bins, logit
+from .._schema.bins import Bins
+from .._schema.logits import logit
 
 
 def shortest_cut(bins: Bins, filled: Tensor, edge: int, name: str) -> float:
