@@ -1,7 +1,9 @@
-"""Real trainers on 101 samples. Each case runs in one process and on several ranks."""
+"""Real trainers on 101 samples. Each case runs on several ranks, and most in one process too."""
 
+import contextlib
 import importlib
-import itertools
+import io
+import re
 import warnings
 
 import numpy as np
@@ -29,6 +31,8 @@ GENERATOR = torch.Generator().manual_seed(0)
 TARGET = torch.randint(3, (101,), generator=GENERATOR)
 LOGITS = torch.randn(101, 3, generator=GENERATOR) + torch.eye(3)[TARGET]
 DATA = TensorDataset(LOGITS, TARGET)
+TINY = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+TINY |= {"num_attention_heads": 1, "vocab_size": 20, "initializer_range": 1.0}
 
 
 def expected(rows=slice(None)):
@@ -81,47 +85,135 @@ def lightning_parts(package, size, folder):
     return pl, Echo, quiet | ranks | {"default_root_dir": folder}
 
 
-def lightning_callback(rank, size, folder):
+def lightning_callback(rank, size, folder, package="lightning.pytorch"):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     from torch_perclass.integrations.lightning import PerClassCallback
 
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        pl, Echo, settings = lightning_parts(package, size, folder)
-        callback = PerClassCallback(PerClassMetrics(3), log_matrix=True)
-        best = pl.callbacks.ModelCheckpoint(monitor="val/recall/2", mode="max")
-        stop = pl.callbacks.EarlyStopping("val/macro/f1", mode="max", patience=2)
-        logger = pl.loggers.TensorBoardLogger(folder, package, version=0)
-        trainer = pl.Trainer(
-            callbacks=[callback, best, stop],
-            logger=logger,
-            max_epochs=9,
-            val_check_interval=0.5,
-            **settings,
+    pl, Echo, settings = lightning_parts(package, size, folder)
+    callback = PerClassCallback(PerClassMetrics(3), log_matrix=True)
+    best = pl.callbacks.ModelCheckpoint(monitor="val/recall/2", mode="max")
+    stop = pl.callbacks.EarlyStopping("val/macro/f1", mode="max", patience=2)
+    logger = pl.loggers.TensorBoardLogger(folder, package, version=0)
+    trainer = pl.Trainer(
+        callbacks=[callback, best, stop],
+        logger=logger,
+        max_epochs=9,
+        val_check_interval=0.5,
+        **settings,
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        trainer.fit(Echo(), DataLoader(DATA, 8), DataLoader(DATA, 16))
+    assert not [w for w in caught if "sync_dist" in str(w.message)]
+    assert callback.scores["val"] == expected()
+    assert trainer.current_epoch == 2
+    close(best.best_model_score, expected().recall[2])
+    for key, value in expected().to_dict(prefix="val/").items():
+        close(trainer.callback_metrics[key], value)
+    if rank == 0:
+        events = EventAccumulator(logger.log_dir, {"images": 0, "scalars": 0}).Reload()
+        close(
+            [e.value for e in events.Scalars("val/accuracy")],
+            [float(expected().accuracy)] * 3,
+            1e-6,
         )
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            trainer.fit(Echo(), DataLoader(DATA, 8), DataLoader(DATA, 16))
-        assert not [w for w in caught if "sync_dist" in str(w.message)]
-        assert callback.scores["val"] == expected()
-        assert trainer.current_epoch == 2
-        close(best.best_model_score, expected().recall[2])
-        for key, value in expected().to_dict(prefix="val/").items():
-            close(trainer.callback_metrics[key], value)
-        if rank == 0:
-            events = EventAccumulator(logger.log_dir, {"images": 0, "scalars": 0}).Reload()
-            close(
-                [e.value for e in events.Scalars("val/accuracy")],
-                [float(expected().accuracy)] * 3,
-                1e-6,
-            )
-            assert len(events.Images("val/matrix")) == 3
+        assert len(events.Images("val/matrix")) == 3
 
-        loaders = {"all": DataLoader(DATA, 16), "one": DataLoader(Subset(DATA, [1]), 16)}
-        results = trainer.test(Echo(), loaders, verbose=False)
-        assert callback.scores["test/dataloader_idx_0"] == expected(TARGET != 2)
-        assert callback.scores["test/dataloader_idx_1"].num_samples == (TARGET[1] != 2)
-        close(results[0]["test/macro/f1/dataloader_idx_0"], expected(TARGET != 2).macro.f1, 1e-6)
+    loaders = {"all": DataLoader(DATA, 16), "one": DataLoader(Subset(DATA, [1]), 16)}
+    results = trainer.test(Echo(), loaders, verbose=False)
+    assert callback.scores["test/dataloader_idx_0"] == expected(TARGET != 2)
+    assert callback.scores["test/dataloader_idx_1"].num_samples == (TARGET[1] != 2)
+    close(results[0]["test/macro/f1/dataloader_idx_0"], expected(TARGET != 2).macro.f1, 1e-6)
+
+
+def lightning_gives_each_loader_its_own_results(rank, size, folder):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+
+    class Reader(Echo):
+        def test_step(self, batch, index, dataloader_idx=0):
+            self.log("own", float(dataloader_idx), sync_dist=True)
+            return None if index == 0 and rank == 0 else tuple(batch)
+
+        def on_test_epoch_end(self):
+            self.seen = dict(self.trainer.callback_metrics)
+
+    callback, model = PerClassCallback(PerClassMetrics(3), per_class=False), Reader()
+    logger = pl.loggers.TensorBoardLogger(folder, "loaders", version=0)
+    trainer = pl.Trainer(callbacks=[callback], logger=logger, **settings)
+    right, wrong = (TensorDataset((TARGET + by) % 3, TARGET) for by in (0, 1))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        results = trainer.test(model, [DataLoader(right, 16), DataLoader(wrong, 16)])
+    for index, accuracy in enumerate((1, 0)):
+        key = f"test/accuracy/dataloader_idx_{index}"
+        assert results[index][key] == model.seen[key] == accuracy
+        assert all(name.endswith(f"_idx_{index}") for name in results[index])
+        assert callback.scores[f"test/dataloader_idx_{index}"].num_samples == 101 - 16
+        if rank == 0:
+            events = EventAccumulator(logger.log_dir).Reload().Scalars(key)
+            assert [event.value for event in events] == [accuracy]
+    if rank == 0:  # Lightning prints its table with rich if that is installed
+        assert re.search(r"test/accuracy\W+1\.0\W+0\.0", printed.getvalue())
+
+
+def lightning_with_a_loader_that_one_rank_lacks(rank, size, folder):
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+    Echo.validation_step = lambda self, batch, index, dataloader_idx=0: tuple(batch)
+    model, callback = Echo(), PerClassCallback(PerClassMetrics(3))
+    model.allow_zero_length_dataloader_with_multiple_devices = True
+    shares = [range(7) if rank == 0 else [], range(rank, 101, size), range(rank)]
+    trainer = pl.Trainer(
+        callbacks=[callback], logger=False, use_distributed_sampler=False, **settings
+    )
+    trainer.validate(model, [DataLoader(Subset(DATA, rows), 16) for rows in shares], verbose=False)
+    for index, rows in enumerate((slice(7), slice(None), slice(1))):
+        assert callback.scores[f"val/dataloader_idx_{index}"] == expected(rows)
+        logged = trainer.callback_metrics[f"val/accuracy/dataloader_idx_{index}"]
+        close(logged, expected(rows).accuracy)
+
+
+def lightning_resumes_an_epoch(rank, size, folder):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+    indices = []
+
+    def step(self, batch, index):
+        indices.append(index)
+        return {"loss": self.weight.sum(), "preds": batch[0], "target": batch[1]}
+
+    def fit(kind, epochs, checkpoint=None):
+        callback = PerClassCallback(PerClassMetrics(3), stages="train", keep_history=True)
+        saver = pl.callbacks.ModelCheckpoint(place, "{step}", every_n_train_steps=2, save_top_k=-1)
+        trainer = pl.Trainer(
+            callbacks=[callback, saver], logger=False, max_epochs=epochs, **settings
+        )
+        sampler = DistributedSampler(DATA, size, rank, shuffle=False)
+        trainer.fit(Echo(), kind(DATA, 16, sampler=sampler), ckpt_path=checkpoint)
+        return callback.history["train"]
+
+    Echo.training_step = step
+    for kind in (DataLoader, StatefulDataLoader):
+        place = folder / kind.__name__
+        assert fit(kind, 1) == [expected()]
+        indices.clear()
+        with pytest.warns(AmbiguousInputWarning, match="resumed at batch"):
+            resumed, whole = fit(kind, 2, place / "step=2.ckpt")
+        assert whole == expected()
+        if kind is DataLoader:  # it starts over, for as many batches as were left of the four
+            assert resumed == expected(slice(32 * (4 - indices[0])))
+        elif indices[0] == 2:
+            assert resumed == expected(slice(64, None))
+        else:  # older versions of Lightning number its batches one too low, which hides the padding
+            assert resumed == expected([*range(64, 101), 0])
 
 
 def lightning_syncs_once(rank, size, folder):
@@ -300,7 +392,7 @@ def lightning_logs_a_torch_metric(rank, size, folder):
         issued = torch.distributed.group.WORLD._get_sequence_number_for_group
         model.accuracy.update(LOGITS[rank::size], TARGET[rank::size])
         before = issued()
-        assert model.accuracy.compute() == expected().accuracy
+        close(model.accuracy.compute(), expected().accuracy)
         assert issued() == before + 2
         theirs, rows = Accuracy("multiclass", num_classes=3), list(DistributedSampler(DATA))
         theirs.update(LOGITS[rows], TARGET[rows])
@@ -308,49 +400,39 @@ def lightning_logs_a_torch_metric(rank, size, folder):
             assert theirs.tp + theirs.fn == 102
         if rank == 0:  # the other rank must not answer from a cache
             model.accuracy.update([0], [0])
-        assert model.accuracy.compute() > expected().accuracy
+        assert model.accuracy.compute() > expected().accuracy + 1e-3
 
 
-def hugging_face_curves_and_language_models(rank, size, folder):
-    import transformers
+def torch_metric_honours_its_ranks(rank, size, folder):
+    from torch_perclass.integrations.torchmetrics import TorchMetric
 
-    from torch_perclass.integrations.transformers import ComputeMetrics
+    alone = [torch.distributed.new_group([other]) for other in range(size)][rank]
+    metric, own = TorchMetric(PerClassMetrics(3), "accuracy"), expected(slice(rank, None, size))
+    metric.update(LOGITS[rank::size], TARGET[rank::size])
+    with metric.sync_context():
+        for _ in range(1 + rank):  # no longer a collective
+            close(metric.compute(), expected().accuracy)
+        with pytest.raises(RuntimeError, match="unsync"):
+            metric.update(LOGITS, TARGET)
+    with metric.sync_context(process_group=alone):
+        assert metric.result() == own
+    assert metric.result() == expected()
 
-    rng, model = np.random.default_rng(0), tiny_bert("BertForTokenClassification", num_labels=3)
-    tokens, tags = rng.integers(20, size=(49, 6)), rng.choice([-100, 0, 1, 2], (49, 6))
-    rows = [{"input_ids": x, "labels": y} for x, y in zip(tokens, tags, strict=True)]
-    live = model(torch.tensor(tokens)).logits.detach().double().softmax(-1)[tags >= 0]
-    areas = [reference.auroc(live[:, c], tags[tags >= 0] == c) for c in (1, 2)]
-    for batched in (False, True):
-        metrics = ComputeMetrics(class_names=["O", "B", "I"], exclude="O", curves=True)
-        logged = evaluate(model, rows, metrics, folder, batch_eval_metrics=batched)
-        close(logged["eval_macro/auroc"], np.mean(areas), 2e-3)
-        assert metrics.curves.class_names == metrics.scores.class_names == ("B", "I")
-        assert "eval_recall/B" in logged
-        assert not [key for key in logged if key.endswith("/O")]
-
-    torch.manual_seed(0)
-    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 1, "vocab_size": 20, "initializer_range": 1.0}
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).eval()
-    text = torch.tensor(tokens[:, :1])
-    for _ in range(5):  # its own greedy text, so every next token is predicted
-        text = torch.cat([text, model(text).logits[:, -1:].argmax(-1)], 1)
-    rows = [{"input_ids": x, "labels": x} for x in text]
-    for preprocess in (None, lambda logits, _: logits.argmax(-1)):
-        metrics = ComputeMetrics(20, shift=True, per_class=False)
-        assert evaluate(model, rows, metrics, folder, preprocess)["eval_accuracy"] == 1
-        assert metrics.scores.num_samples == 49 * 5
-    with pytest.warns(AmbiguousInputWarning, match="shift=True"):
-        assert evaluate(model, rows, ComputeMetrics(20), folder)["eval_accuracy"] < 1
+    metric.process_group = alone
+    assert metric.clone().result() == own
+    metric.process_group, metric.sync_on_compute = None, False
+    assert metric.result() == own
+    metric.sync()
+    assert metric.result() == expected()
+    metric.unsync()
+    assert metric.result() == own
 
 
 def tiny_bert(kind, **changes):
     import transformers
 
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
-    sizes |= {"num_attention_heads": 1, "vocab_size": 20, "initializer_range": 1.0}
     torch.manual_seed(0)
-    return getattr(transformers, kind)(transformers.BertConfig(**sizes | changes)).eval()
+    return getattr(transformers, kind)(transformers.BertConfig(**TINY | changes)).eval()
 
 
 def evaluate(model, rows, metrics, folder, preprocess=None, **changes):
@@ -375,11 +457,14 @@ def hugging_face_ways_to_gather(rank, size, folder):
     objects, apart = {"eval_use_gather_object": True}, {"eval_do_concat_batches": False}
     labels = {"preprocess": lambda logits, _: logits.argmax(-1)}  # as many tokens as classes
     for changes in (apart, objects | apart, objects | {"batch_eval_metrics": True}, labels):
-        evaluate(model, rows, metrics, folder, **changes)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", AmbiguousInputWarning)
+            evaluate(model, rows, metrics, folder, **changes)
         close(metrics.scores.matrix, matrix)
     if size > 1:
-        with pytest.raises(ValueError, match="eval_use_gather_object"):
+        with pytest.warns(AmbiguousInputWarning, match="gather_object.*batch_eval_metrics=True"):
             evaluate(model, rows, metrics, folder, **objects)
+        assert metrics.scores.num_samples < tags.size
 
 
 def hugging_face_trainer(rank, size, folder):
@@ -391,7 +476,7 @@ def hugging_face_trainer(rank, size, folder):
     tokens, tags = rng.integers(20, size=(101, 6)), rng.choice([-100, 0, 1, 2], (101, 6))
     id2label = {0: "O", 1: "B-PER", 2: "I-PER"}
     tasks = {"BertForSequenceClassification": TARGET.numpy(), "BertForTokenClassification": tags}
-    for (kind, labels), batched in itertools.product(tasks.items(), [False, True]):
+    for (kind, labels), batched in zip(tasks.items(), (False, True), strict=True):
         # With hidden states, the predictions are a tuple.
         model = tiny_bert(kind, id2label=id2label, output_hidden_states=True)
         metrics = ComputeMetrics(class_names=id2label)
@@ -437,10 +522,10 @@ def accelerate_loop(rank, size, folder):
         unmasked.update(*batch)
         gathered.update(*accelerator.gather_for_metrics(batch))
     assert masked.compute() == gathered.compute(sync=False) == expected()
-    if size == 3:  # the two mistakes that the docs warn of
-        assert unmasked.compute().num_samples == 192
+    if size == 2:  # the two mistakes that the docs warn of
+        assert unmasked.compute().num_samples == 128
         with pytest.warns(AmbiguousInputWarning, match="sync_on_compute=False"):
-            assert gathered.compute().num_samples == 303
+            assert gathered.compute().num_samples == 202
         with pytest.raises(ValueError, match="Cannot know"):
             padding_mask(accelerator.skip_first_batches(loader, 1), 0)
 

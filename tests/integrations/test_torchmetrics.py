@@ -1,3 +1,6 @@
+import collections
+import functools
+import operator
 import pickle
 
 import pytest
@@ -5,7 +8,7 @@ import torch
 import torchmetrics
 from framework_cases import LOGITS, TARGET, expected
 from helpers import close
-from torchmetrics import MetricCollection
+from torchmetrics import MetricCollection, wrappers
 
 from torch_perclass import PerClassCurves, PerClassMetrics
 from torch_perclass.integrations.torchmetrics import TorchMetric
@@ -35,7 +38,7 @@ def test_one_accumulator_serves_several_and_copies_are_independent():
     metric, curves = PerClassMetrics(3, num_groups=1), PerClassCurves(3, from_logits=True)
     members = {"f1": TorchMetric(metric), "fnr": TorchMetric(metric, "fnr")}
     train = MetricCollection(members | {"auroc": TorchMetric(curves, "macro/auroc")})
-    assert train(LOGITS[:9], TARGET[:9], group=0)["f1"] == expected(slice(9)).macro.f1
+    close(train(LOGITS[:9], TARGET[:9], group=0)["f1"], expected(slice(9)).macro.f1)
     copies = [train.clone(prefix="val/"), pickle.loads(pickle.dumps(train))]
     train.reset()
     for copy in copies:
@@ -63,3 +66,94 @@ def test_a_wrong_name_fails_at_once():
         TorchMetric(PerClassCurves(3))
     with pytest.raises(TypeError, match="PerClassMetrics or PerClassCurves"):
         TorchMetric(torchmetrics.MeanMetric())
+
+
+def both(name="macro/f1", **options):
+    """Ours, and torchmetrics' F1Score to compare it with."""
+    average = "macro" if name == "macro/f1" else None
+    theirs = torchmetrics.F1Score("multiclass", num_classes=3, average=average)
+    return TorchMetric(PerClassMetrics(3), name, **options), theirs
+
+
+def track_classes(metric):
+    classwise = wrappers.ClasswiseWrapper(metric, prefix="f1_")
+    return wrappers.MetricTracker(MetricCollection({"f1": classwise}), maximize=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrap"),
+    [
+        ("macro/f1", lambda m: wrappers.BootStrapper(m, 4, quantile=torch.tensor([0.1, 0.9]))),
+        ("macro/f1", wrappers.MinMaxMetric),
+        ("macro/f1", lambda m: MetricCollection({"error": 1 - m})),
+        ("f1", track_classes),
+    ],
+)
+def test_wrappers_give_what_they_give_for_f1_score(name, wrap):
+    values = []
+    for metric in map(wrap, both(name)):
+        torch.manual_seed(0)
+        tracks = isinstance(metric, wrappers.MetricTracker)
+        for rows in (slice(50), slice(50, None)):
+            if tracks:
+                metric.increment()
+            metric.update(LOGITS[rows], TARGET[rows])
+        values.append(metric.best_metric() if tracks else metric.compute())
+    assert values[0]
+    torch.testing.assert_close(*values, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["macro/f1", "f1"])
+def test_the_plot_is_that_of_f1_score(name):
+    from matplotlib.figure import Figure
+
+    drawn = []
+    for metric in both(name):
+        metric.update(LOGITS, TARGET)
+        _, ax = metric.plot(ax=Figure().subplots())
+        drawn.append([*(line.get_ydata().item() for line in ax.lines), *ax.get_ylim()])
+    close(*drawn, 1e-6)
+
+
+def test_a_failed_update_leaves_no_trace():
+    metric = TorchMetric(PerClassMetrics(3))
+    for count in (metric.update, metric):
+        with pytest.raises(TypeError, match="weights"):
+            count(LOGITS, TARGET, weights=1)
+    metric.update(LOGITS, TARGET)
+    close(metric.compute(), expected().macro.f1)
+    assert metric.update_count == 1
+
+
+def test_running_says_why_it_cannot_work_and_what_does():
+    with pytest.raises(ValueError, match="TorchMetric, whose counts are no states.*deque"):
+        wrappers.Running(TorchMetric(PerClassMetrics(3)))
+    metric, last = PerClassMetrics(3), collections.deque(maxlen=2)
+    theirs = wrappers.Running(both()[1], window=2)
+    for batch in zip(LOGITS.split(16), TARGET.split(16), strict=True):
+        last.append(metric(*batch))
+        theirs.update(*batch)
+    close(theirs.compute(), functools.reduce(operator.add, last).macro.f1)
+
+
+def test_ways_to_sync_that_it_cannot_honour_are_refused():
+    metric = TorchMetric(PerClassMetrics(3))
+    with pytest.raises(ValueError, match="cannot honour dist_sync_on_step"):
+        metric.dist_sync_on_step = True
+    with pytest.raises(ValueError, match="cannot honour dist_sync_fn"):
+        metric.sync(dist_sync_fn=print)
+    with pytest.raises(TypeError, match="dist_sync_on_step"):
+        TorchMetric(PerClassMetrics(3), dist_sync_on_step=True)
+
+
+def test_classes_can_be_excluded():
+    ours, theirs = both("f1", exclude=iter([0]))
+    close(ours(LOGITS, TARGET), theirs(LOGITS, TARGET)[1:])
+    close(ours.clone().compute(), theirs.compute()[1:])
+    assert ours.result().class_names == ("1", "2")
+    assert len(track_classes(ours).maximize) == 2
+
+
+def test_counts_stay_exact():
+    metric = TorchMetric(PerClassMetrics(2, use_weights=True), "support")
+    assert metric([0], [0], sample_weight=[2**24 + 1]).tolist() == [2**24 + 1, 0]

@@ -57,9 +57,15 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
     return mask
 
 
+def sampler_of(loader: Any) -> Any:
+    """The sampler that gives a loader's single indices, if there is one."""
+    batches = getattr(loader, "batch_sampler", None)  # it may have no length, and so no truth value
+    return getattr(loader if batches is None else batches, "sampler", None)
+
+
 def wrapped_sampler(loader: Any) -> Any:
     """The sampler inside Lightning's `DistributedSamplerWrapper`, if that shares it among ranks."""
-    sampler = getattr(getattr(loader, "batch_sampler", None) or loader, "sampler", None)
+    sampler = sampler_of(loader)
     if _named(sampler, "DistributedSamplerWrapper") and getattr(sampler, "num_replicas", 1) > 1:
         return getattr(getattr(sampler, "dataset", None), "_sampler", None)
     return None

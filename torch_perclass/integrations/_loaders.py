@@ -1,4 +1,4 @@
-"""The samples that Lightning's distributed loaders repeat or miss."""
+"""Lightning's loaders, and the samples that they repeat or miss on several ranks."""
 
 from __future__ import annotations
 
@@ -13,13 +13,33 @@ from .._schema.ambiguity import warn
 from .._schema.checks import unwrap
 
 
-def without_padding(arguments: dict[str, Any], loaders: list[Any], index: int) -> dict[str, Any]:
+def of_evaluation(trainer: Any) -> list[list[Any]]:
+    """The loaders behind each result. A CombinedLoader may zip several into one batch."""
+    # The public `val_dataloaders` does not tell whether they are zipped, and after `fit` it
+    # still gives the loaders of `fit` to `validate`.
+    loop = trainer._evaluation_loop  # noqa: SLF001
+    loaders = loop._combined_loader.flattened  # noqa: SLF001
+    return [[loader] for loader in loaders] if loop._is_sequential else [loaders]  # noqa: SLF001
+
+
+def positions(loaders: list[Any], batch_index: int, resumed_at: int) -> list[int]:
+    """Which of its own batches each loader has just given."""
+    found = []
+    for loader in loaders:
+        # In a resumed epoch Lightning counts on, while a loader without a state starts over.
+        position = batch_index if hasattr(loader, "load_state_dict") else batch_index - resumed_at
+        cycles = len(loaders) > 1  # so may zipped loaders, where they differ in length
+        found.append(position % len(loader) if cycles else position)
+    return found
+
+
+def without_padding(
+    arguments: dict[str, Any], loaders: list[Any], batch_index: int, resumed_at: int
+) -> dict[str, Any]:
     """Padding comes last in a batch, so cutting it off needs no mask on the device."""
     otherwise = "pass mask_padding=False and return a mask."
-    try:  # zipped loaders may start over, where they differ in length
-        masks = [
-            padding.real_rows(x, index % len(x) if len(loaders) > 1 else index) for x in loaders
-        ]
+    try:
+        masks = list(map(padding.real_rows, loaders, positions(loaders, batch_index, resumed_at)))
     except (ValueError, TypeError) as error:
         raise type(error)(f"{error} With PerClassCallback, {otherwise}") from None
     if all(mask.all() for mask in masks):
@@ -43,8 +63,9 @@ def check_one_order(trainer: Any, loaders: list[Any]) -> None:
     """Lightning shares out a custom sampler's order, which each rank draws for itself."""
     for loader in loaders:
         if (inner := padding.wrapped_sampler(loader)) is not None:
-            order = (loader.batch_sampler or loader).sampler.dataset._sampler_list  # noqa: SLF001
-            digest = zlib.crc32(repr([unwrap(index) for index in order or ()]).encode())
+            drawn = padding.sampler_of(loader).dataset
+            order = [unwrap(drawn[position]) for position in range(len(drawn))]
+            digest = zlib.crc32(repr(order).encode())
             digests = trainer.strategy.all_gather(
                 torch.tensor(digest, device=trainer.strategy.root_device)
             )

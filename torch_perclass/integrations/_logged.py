@@ -5,8 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
+
 from .._results.result import view_of
 from .._results.scores import USUAL
+
+
+def usual_float() -> torch.dtype:
+    """The dtype that Lightning logs in and torchmetrics computes in."""
+    return torch.promote_types(torch.get_default_dtype(), torch.float32)
+
+
+def has_groups(metric: Any) -> bool:
+    return metric._options.num_groups is not None  # noqa: SLF001
 
 
 def reusable(exclude: Any) -> Any:

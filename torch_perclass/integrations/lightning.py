@@ -1,14 +1,17 @@
 """Per-class scores for Lightning, imported as `lightning` or as `pytorch_lightning`."""
-# ruff: noqa: SLF001  (Lightning has no public way to read its loops)
 
 from __future__ import annotations
 
 import importlib.util
+import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import Tensor
 
 from .._metrics.accumulator import Accumulator
 from .._ranks import sync
@@ -20,42 +23,51 @@ from . import _loaders, _logged
 __all__ = ["PerClassCallback"]
 
 
-def _callback_classes() -> tuple[type, ...]:
-    """The two packages have a Callback class each, and a Trainer takes only its own."""
-    found = []
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        if importlib.util.find_spec(package.partition(".")[0]):
-            found.append(importlib.import_module(package).Callback)
-    if not found:
-        raise ImportError(
-            "PerClassCallback needs Lightning: install torch_perclass with its [lightning] "
-            "extra, or run `pip install lightning`."
-        )
-    return tuple(found)
+_PACKAGES = [
+    importlib.import_module(package)
+    for package in ("lightning.pytorch", "pytorch_lightning")
+    if importlib.util.find_spec(package.partition(".")[0])
+]
+if not _PACKAGES:
+    raise ImportError(
+        "PerClassCallback needs Lightning: install torch_perclass with its [lightning] extra, or "
+        "run `pip install lightning`."
+    )
 
+from . import _pending  # noqa: E402  (it needs torchmetrics, which comes with Lightning)
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback as _Callback
-else:
-    _Callback = type("_Callback", _callback_classes(), {})
+else:  # the two packages have a Callback class each, and a Trainer takes only its own
+    _Callback = type("_Callback", tuple(package.Callback for package in _PACKAGES), {})
 
 _ARGUMENTS = ("preds", "target", "mask", "sample_weight", "group")
 
 
-class _Running(NamedTuple):
-    """The counts of one dataloader, or of several that are zipped into one batch."""
+@dataclass
+class _Pass:
+    """One pass over a dataloader, or over several that are zipped into one batch."""
 
     loaders: list[Any]
     metrics: dict[str, Any]
+    suffix: str  # that Lightning puts behind this pass's keys
+    resumed_at: int  # Lightning's index of its first batch
+    num_batches: int = 0
+    has_outputs: bool = False
+    is_logged: bool = False
+    values: dict[str, Tensor] | None = None  # once it has ended
+    is_empty: bool = True  # on all ranks, once it has ended
 
 
 class PerClassCallback(_Callback):
     """Logs per-class scores each epoch, exactly, on any number of ranks.
 
-    A step returns `(preds, target)`, or a dict that holds the arguments of `update` by name. For
-    several heads it returns a dict of those under the accumulators' names. Keys are those of
-    `to_dict` behind "val/", "test/" or "train/", then the accumulator's name if there are several.
-    With several dataloaders they end in "/dataloader_idx_0" and so on, as Lightning's own do.
+    A step returns `(preds, target)`, a dict that holds the arguments of `update` by name, or None
+    to skip the batch. For several heads it returns a dict of those under the accumulators' names.
+
+    Keys are those of `to_dict` behind "val/", "test/" or "train/", then the accumulator's name if
+    there are several. With several dataloaders they end in "/dataloader_idx_0" and so on, as
+    Lightning's own do.
 
     Args:
         metric: A `PerClassMetrics` or `PerClassCurves`, or a dict of them by name. Each stage and
@@ -102,7 +114,7 @@ class PerClassCallback(_Callback):
         if unknown := self._exclude.keys() - self._templates.keys():
             raise ValueError(f"exclude has {unknown}; expected names from {list(self._templates)}.")
         self._keep_history = check_flag("keep_history", keep_history)
-        self._running: dict[str, list[_Running]] = {}  # by stage
+        self._running: dict[str, list[_Pass]] = {}  # by stage
         self.scores: dict[str, Any] = {}
         self.history: dict[str, list[Any]] = {}
 
@@ -124,7 +136,7 @@ class PerClassCallback(_Callback):
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         """Refuse a set-up in which the logged values would be wrong."""
         others = [c for c in trainer.callbacks if isinstance(c, PerClassCallback) and c is not self]
-        if any(self._starts() & other._starts() for other in others):
+        if any(self._starts() & other._starts() for other in others):  # noqa: SLF001
             raise ValueError(
                 f"Two PerClassCallbacks have prefix={self._prefix!r}, so they would log under the "
                 "same keys. Give each a prefix of its own, such as 'top1/' and 'top5/'."
@@ -140,12 +152,26 @@ class PerClassCallback(_Callback):
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         """Start from zero."""
-        loop = trainer._evaluation_loop
-        loaders = loop._combined_loader.flattened
-        # A CombinedLoader may zip its loaders into one batch, which gives one result.
-        self._start(
-            trainer, _stage(trainer), [[x] for x in loaders] if loop._is_sequential else [loaders]
-        )
+        self._start(trainer, _stage(trainer), _loaders.of_evaluation(trainer))
+
+    def on_validation_batch_start(
+        self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        """With several loaders, announce each one's keys while it runs."""
+        # Keys that are logged after the epoch would go into the results of every loader.
+        stage = _stage(trainer)
+        passes = self._running.get(stage, [])
+        if len(passes) < 2 or passes[dataloader_idx].is_logged or trainer.sanity_checking:
+            return
+        current = passes[dataloader_idx]
+        keys = [
+            key
+            for name, metric in current.metrics.items()
+            for key in self._values(stage, name, self._result(name, metric, sync=False))
+        ]
+        so_far = passes[: dataloader_idx + 1]
+        _pending.log(pl_module, keys, partial(self._end_in_order, trainer, stage, so_far))
+        current.is_logged = True
 
     def on_validation_batch_end(
         self,
@@ -157,39 +183,43 @@ class PerClassCallback(_Callback):
         dataloader_idx: int = 0,
     ) -> None:
         """Count what the step returned."""
-        if running := self._running.get(_stage(trainer)):
-            self._count(trainer, running[dataloader_idx], outputs, batch_idx)
+        if passes := self._running.get(_stage(trainer)):
+            self._count(trainer, passes[dataloader_idx], outputs, batch_idx)
 
     def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         """Sum over the ranks, once, and log."""
-        for loaders, _ in self._running.get(_stage(trainer), []):
-            _loaders.check_one_order(trainer, loaders)
-        values = self._finish(trainer, pl_module, _stage(trainer))
-        for outputs in trainer._evaluation_loop._logged_outputs:
-            outputs.update(values)
+        stage = _stage(trainer)
+        passes = self._running.pop(stage, [])
+        self._finish(trainer, pl_module, stage, passes)
+        for each in passes:
+            _loaders.check_one_order(trainer, each.loaders)
+        # Only a resumed fit validates before it has trained.
+        if trainer.state.fn == "fit" and not (trainer.sanity_checking or "train" in self._running):
+            _warn_if_cut_short(passes, trainer.num_val_batches)
 
     on_test_epoch_start = on_validation_epoch_start
+    on_test_batch_start = on_validation_batch_start
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
 
     def on_train_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        """Count what the step returned beside its loss, unless it skipped the batch."""
-        if "train" not in self._stages:
-            return
+        """Count what the step returned beside its loss."""
         if "train" not in self._running:  # a resumed epoch has no hook at its start
-            self._start(trainer, "train", [trainer.fit_loop._combined_loader.flattened])
-            if batch_idx:
-                warn(f"This epoch resumed at batch {batch_idx}. Its train/ scores cover the rest.")
-        if outputs is not None and not (isinstance(outputs, Mapping) and not outputs):
-            self._count(trainer, self._running["train"][0], outputs, batch_idx)
+            loaders = _PACKAGES[0].utilities.CombinedLoader(trainer.train_dataloader).flattened
+            self._start(trainer, "train", [loaders], resumed_at=batch_idx)
+            if batch_idx and "train" in self._stages:
+                warn(
+                    f"This epoch resumed at batch {batch_idx}, so its train/ scores cover only the "
+                    "batches since then. Those of the next epoch are whole."
+                )
+        for each in self._running["train"]:
+            self._count(trainer, each, outputs, batch_idx)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        """Sum over the ranks, once, and log at the step of the epoch's last batch."""
-        if values := self._finish(trainer, pl_module, "train"):
-            step = max(0, trainer.fit_loop.epoch_loop._batches_that_stepped - 1)
-            trainer._logger_connector.log_metrics(values | {"epoch": trainer.current_epoch}, step)
+        """Sum over the ranks, once, and log."""
+        self._finish(trainer, pl_module, "train", self._running.pop("train", []))
 
     def _empty(self) -> dict[str, Any]:
         metrics = {name: template.clone() for name, template in self._templates.items()}
@@ -200,24 +230,38 @@ class PerClassCallback(_Callback):
     def _result(self, name: str, metric: Any, sync: bool | None = None) -> Any:
         return _logged.without(metric.compute(sync=sync), self._exclude.get(name))
 
+    def _values(self, stage: str, name: str, result: Any) -> dict[str, float]:
+        return _logged.values(result, self._names, self._key_start(stage, name), self._per_class)
+
     def _key_start(self, stage: str, name: str) -> str:
-        return f"{stage}/{self._prefix}{name}{'/' * bool(name)}"
+        return f"{stage}/{self._prefix}{name}/" if name else f"{stage}/{self._prefix}"
 
     def _starts(self) -> set[str]:
         return {self._key_start(stage, name) for stage in self._stages for name in self._templates}
 
-    def _start(self, trainer: Any, stage: str, sources: list[list[Any]]) -> None:
-        running = [_Running(loaders, self._empty()) for loaders in sources if stage in self._stages]
+    def _start(
+        self, trainer: Any, stage: str, sources: list[list[Any]], resumed_at: int = 0
+    ) -> None:
+        self._running[stage] = []
+        if stage not in self._stages:
+            return
         mesh: Any = getattr(trainer.strategy, "device_mesh", None)
-        if "data_parallel" in (getattr(mesh, "mesh_dim_names", None) or ()):
-            for metric in (metric for each in running for metric in each.metrics.values()):
-                # Tensor-parallel ranks see the same samples.
-                metric.process_group = metric.process_group or mesh.get_group("data_parallel")
-        self._running[stage] = running
+        for index, loaders in enumerate(sources):
+            metrics = self._empty()
+            if "data_parallel" in (getattr(mesh, "mesh_dim_names", None) or ()):
+                for metric in metrics.values():  # tensor-parallel ranks see the same samples
+                    metric.process_group = metric.process_group or mesh.get_group("data_parallel")
+            suffix = f"/dataloader_idx_{index}" if len(sources) > 1 else ""
+            self._running[stage].append(_Pass(loaders, metrics, suffix, resumed_at))
 
-    def _count(self, trainer: Any, running: _Running, outputs: Any, index: int) -> None:
-        grouped = {name for name, metric in running.metrics.items() if metric._options.num_groups}
-        for name, metric in running.metrics.items():
+    def _count(self, trainer: Any, current: _Pass, outputs: Any, batch_idx: int) -> None:
+        current.num_batches = batch_idx + 1
+        # In training, Lightning turns None into an empty dict.
+        if outputs is None or (isinstance(outputs, Mapping) and not outputs):
+            return
+        current.has_outputs = True
+        grouped = {name for name, metric in current.metrics.items() if _logged.has_groups(metric)}
+        for name, metric in current.metrics.items():
             own = bool(name) and isinstance(outputs, Mapping) and name in outputs
             if own and outputs[name] is None:  # this batch has nothing for that head
                 continue
@@ -225,36 +269,69 @@ class PerClassCallback(_Callback):
             if grouped and name not in grouped:
                 arguments.pop("group", None)
             if self._mask_padding and trainer.world_size > 1:
-                arguments = _loaders.without_padding(arguments, running.loaders, index)
+                arguments = _loaders.without_padding(
+                    arguments, current.loaders, batch_idx, current.resumed_at
+                )
             metric.update(**arguments)
 
-    def _finish(self, trainer: Any, module: Any, stage: str) -> dict[str, Any]:
-        """Keep the results, and give their values to monitors.
+    def _finish(self, trainer: Any, module: Any, stage: str, passes: list[_Pass]) -> None:
+        """End the passes that are still open, and log those that are not logged yet."""
+        if not passes:
+            return
+        if trainer.sanity_checking:  # it shows that counting works, and is no result
+            for each in passes:
+                for metric in each.metrics.values():
+                    metric.compute()
+            return
+        for each in passes:
+            values = self._end(trainer, stage, each)
+            if len(passes) == 1:
+                _pending.log(module, values, partial(self._end, trainer, stage, each))
+            elif not each.is_logged:  # it had no batch on this rank, but monitors need its keys
+                trainer.callback_metrics.update({k + each.suffix: v for k, v in values.items()})
+        had_batches = any(each.num_batches for each in passes)
+        if had_batches and all(each.is_empty and not each.has_outputs for each in passes):
+            warn(
+                f"Every {stage} step returned None, so PerClassCallback counted nothing. Return "
+                f"the predictions and the target, or leave {stage!r} out of its stages."
+            )
 
-        `self.log` would build a metric object for each key, which takes seconds with 1,000 classes.
-        """
-        running = self._running.pop(stage, [])
+    def _end_in_order(self, trainer: Any, stage: str, passes: list[_Pass]) -> dict[str, Tensor]:
+        """The last pass's values. A rank must first join the sums of any that gave it no batch."""
+        return [self._end(trainer, stage, each) for each in passes][-1]
+
+    def _end(self, trainer: Any, stage: str, ended: _Pass) -> dict[str, Tensor]:
+        """The values to log. The first call sums over the ranks and keeps the results."""
+        if ended.values is not None:
+            return ended.values
         values: dict[str, float] = {}
-        for index, (_, metrics) in enumerate(running):
-            end = f"/dataloader_idx_{index}" if len(running) > 1 else ""
-            for name, metric in metrics.items():
-                result, start = self._result(name, metric), self._key_start(stage, name)
-                if trainer.sanity_checking:  # it has shown that counting works, and is no result
-                    continue
-                key = f"{stage}{'/' * bool(name)}{name}{end}"
-                self.scores[key] = result
-                if self._keep_history:
-                    self.history.setdefault(key, []).append(result.to("cpu"))
-                logged = _logged.values(result, self._names, start, self._per_class)
-                values |= {key + end: value for key, value in logged.items()}
-                if self._log_matrix and trainer.is_global_zero and isinstance(result, Scores):
-                    _log_matrix(trainer, f"{start}matrix{end}", result)
-        dtype = torch.promote_types(torch.get_default_dtype(), torch.float32)
-        row = torch.tensor(list(values.values()), dtype=dtype, device=module.device)
-        tensors = dict(zip(values, row.unbind(), strict=True))
-        if tensors:
-            trainer.callback_metrics.update(tensors)
-        return tensors
+        for name, metric in ended.metrics.items():
+            result = self._result(name, metric)
+            key = (f"{stage}/{name}" if name else stage) + ended.suffix
+            self.scores[key] = result
+            if self._keep_history:
+                self.history.setdefault(key, []).append(result.to("cpu"))
+            values |= self._values(stage, name, result)
+            ended.is_empty = ended.is_empty and not result.num_samples
+            if self._log_matrix and trainer.is_global_zero and isinstance(result, Scores):
+                _log_matrix(trainer, f"{self._key_start(stage, name)}matrix{ended.suffix}", result)
+        device = trainer.lightning_module.device
+        row = torch.tensor(list(values.values()), dtype=_logged.usual_float(), device=device)
+        ended.values = dict(zip(values, row.unbind(), strict=True))
+        return ended.values
+
+
+def _warn_if_cut_short(passes: list[_Pass], planned: list[float]) -> None:
+    """Lightning skips as many batches as a checkpoint's validation had run, and their counts."""
+    if len(passes) == 1:
+        planned = [min(planned)]  # zipped loaders may end with the shortest
+    seen = sum(each.num_batches for each in passes)
+    if passes and seen < sum(planned) < math.inf:
+        warn(
+            f"After the resume, Lightning ran only {seen} of the {sum(planned)} validation "
+            "batches, so these val/ scores cover only a part of the samples. The next validation "
+            "is whole. To avoid this, resume from a checkpoint that was saved after an epoch."
+        )
 
 
 def _named(given: Any) -> dict[str, Accumulator[Any]]:
@@ -286,7 +363,7 @@ def _arguments(outputs: Any, name: str) -> dict[str, Any]:
     if isinstance(outputs, tuple | list) and len(outputs) == 2:
         return {"preds": outputs[0], "target": outputs[1]}
     given = f"the keys {list(outputs)}" if isinstance(outputs, Mapping) else type(outputs).__name__
-    heads = f", for all heads or under {name!r}" * bool(name)
+    heads = f", for all heads or under {name!r}" if name else ""
     raise TypeError(
         f"The step returned {given}; PerClassCallback expects (preds, target), or a dict with "
         f"'preds' and 'target'{heads}. In training_step, put them into a dict beside 'loss'."

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,6 +12,7 @@ from torch import Tensor
 
 from .._metrics.accumulator import Accumulator
 from .._results.result import view_of
+from . import _logged
 
 try:
     from torchmetrics import Metric
@@ -23,6 +27,17 @@ if TYPE_CHECKING:
 
 __all__ = ["TorchMetric"]
 
+_OF_THE_ACCUMULATOR = ("process_group", "sync_on_compute")
+_REFUSED = {
+    "dist_sync_on_step": "a batch's value is that of one rank. Log the epoch's, which covers all",
+    "dist_sync_fn": "it sums with torch.distributed. Set process_group to choose the ranks",
+}
+# `Running` refuses a metric whose `full_state_update` is not False, and prints what it found.
+_WHY_NOT_RUNNING = (
+    "a TorchMetric, whose counts are no states of torchmetrics. For a running score, call the "
+    "accumulator on each batch, keep its last results in a deque, and add them up."
+)
+
 
 class TorchMetric(Metric):
     """One score of a `PerClassMetrics` or `PerClassCurves`, for `self.log` and `MetricCollection`.
@@ -34,13 +49,22 @@ class TorchMetric(Metric):
 
     Args:
         metric: The accumulator. It is copied, so one can serve for several of these.
-        name: What `compute` returns, such as "accuracy" or "macro/auroc".
+        name: What `compute` returns, such as "accuracy", "macro/auroc" or "f1/1". The last is the
+            F1 of class 1, which is what `BinaryF1Score` gives.
+        exclude: Classes to drop from the result, as `Scores.exclude` does.
 
     Attributes:
         metric: The copy that counts.
+        process_group: That of `metric`, to read and to set. So is `sync_on_compute`.
     """
 
-    def __init__(self, metric: Accumulator[Any], name: str = "macro/f1") -> None:
+    def __init__(
+        self,
+        metric: Accumulator[Any],
+        name: str = "macro/f1",
+        *,
+        exclude: Iterable[int | str] | int | str | None = None,
+    ) -> None:
         if not isinstance(metric, Accumulator):
             raise TypeError(
                 f"metric is {type(metric).__name__}; expected PerClassMetrics or PerClassCurves."
@@ -48,12 +72,53 @@ class TorchMetric(Metric):
         # It registers no state, so torchmetrics neither syncs it nor finds it equal to another.
         # A cached value would let one rank skip a sum that the others wait in.
         super().__init__(sync_on_compute=False, compute_with_cache=False)
-        self.metric, self.name, self._own_updates = metric.clone(), name, 0
-        view = view_of(self.metric.compute(sync=False))
-        view[name]  # a wrong name fails now
-        self._has_groups = view.has_groups
-        rising = not view.catalogue.parse(name)[1].lower_is_better
-        vars(self).update(higher_is_better=rising, is_differentiable=False)  # setattr refuses them
+        self.metric, self.name, self._exclude = metric.clone(), name, _logged.reusable(exclude)
+        self._own_updates = 0
+        self._synced: Any = None  # the result of all ranks, between `sync` and `unsync`
+        self._describe()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_exclude": None, "_synced": None} | state)
+        if "_exclude" not in state:  # release 0.2
+            self._describe()
+
+    def _describe(self) -> None:
+        """Set what torchmetrics and its wrappers read of a metric."""
+        for name in _OF_THE_ACCUMULATOR:  # Metric's own would hide the accumulator's
+            delattr(self, name)
+        empty = self.metric.clone()
+        empty.reset()
+        result = _logged.without(empty.compute(sync=False), self._exclude)
+        result[self.name]  # a wrong name fails now
+        score = view_of(result).catalogue.parse(self.name)[1]
+        low, high = (bound if math.isfinite(bound) else None for bound in score.range)
+        self._is_count = score.kind == "count"
+        vars(self).update(  # Metric's __setattr__ refuses most of these
+            num_classes=len(result.class_names),
+            higher_is_better=not score.lower_is_better,
+            is_differentiable=False,
+            full_state_update=_WHY_NOT_RUNNING,
+            plot_lower_bound=None if self._is_count else low,
+            plot_upper_bound=None if self._is_count else high,
+            plot_legend_name="Class",
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OF_THE_ACCUMULATOR:
+            return getattr(self.metric, name)
+        return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _REFUSED and value:
+            raise ValueError(f"TorchMetric cannot honour {name}: {_REFUSED[name]}.")
+        if name in _OF_THE_ACCUMULATOR and hasattr(self, "metric"):
+            setattr(self.metric, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _wrap_update(self, update: Any) -> Any:
+        # Its wrapper would count calls that fail, which `result` would take for missed batches.
+        return update
 
     @property
     def device(self) -> torch.device:
@@ -70,9 +135,8 @@ class TorchMetric(Metric):
         group: Data | None = None,
     ) -> None:
         """As the accumulator's `update`. One without groups takes no notice of `group`."""
-        self._own_updates += 1
         counter: Any = self.metric
-        counter.update(preds, target, **self._keywords(mask, sample_weight, group))
+        self._add(counter.update, preds, target, mask, sample_weight, group)
 
     def forward(
         self,
@@ -84,21 +148,28 @@ class TorchMetric(Metric):
         group: Data | None = None,
     ) -> Tensor:
         """As `update`, and return the score of this batch alone, on this rank alone."""
-        value: Tensor = self.metric(preds, target, **self._keywords(mask, sample_weight, group))[
-            self.name
-        ]
-        self._update_count, self._own_updates = self._update_count + 1, self._own_updates + 1
+        result = self._add(self.metric, preds, target, mask, sample_weight, group)
+        value = self._score(_logged.without(result, self._exclude))
         self._forward_cache: Any = value  # what Lightning logs on a step
         return value
 
-    def _keywords(self, mask: Any, sample_weight: Any, group: Any) -> dict[str, Any]:
-        keywords = {"mask": mask, "sample_weight": sample_weight}
-        return keywords | {"group": group} if self._has_groups else keywords
+    def _add(self, count: Any, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Any:
+        if self._synced is not None:
+            raise RuntimeError("This metric is synced, so it takes no batch. Call unsync() first.")
+        groups = {"group": group} if _logged.has_groups(self.metric) else {}
+        returned = count(preds, target, mask=mask, sample_weight=weight, **groups)
+        self._update_count += 1
+        self._own_updates += 1
+        return returned
 
     def compute(self) -> Tensor:
-        """The named score of `result()`."""
-        value: Tensor = self.result()[self.name]
-        return value
+        """The named score of `result()`, in float32 unless the default dtype is float64."""
+        return self._score(self.result())
+
+    def _score(self, result: Any) -> Tensor:
+        # Wrappers mix it with tensors of the default dtype, as BootStrapper does with `quantile`.
+        value: Tensor = result[self.name]
+        return value if self._is_count else value.to(_logged.usual_float())
 
     def result(self) -> Any:
         """The whole `Scores` or `Curves`, summed over the ranks, which must all call this."""
@@ -107,13 +178,55 @@ class TorchMetric(Metric):
                 "This metric was put into a compute group, and missed the batches that went to "
                 "the group's first metric. Leave it out of compute_groups."
             )
-        return self.metric.compute()
+        whole = self.metric.compute() if self._synced is None else self._synced
+        return _logged.without(whole, self._exclude)
+
+    def sync(
+        self,
+        dist_sync_fn: Any = None,
+        process_group: Any = None,
+        should_sync: bool = True,
+        distributed_available: Any = None,
+    ) -> None:
+        """Sum over the ranks now. Until `unsync`, any one of them can `compute` on its own."""
+        if not should_sync:
+            return
+        self.dist_sync_fn = dist_sync_fn  # which refuses any
+        summed = self.metric.clone()
+        summed.process_group = process_group or summed.process_group
+        is_distributed = distributed_available or self.distributed_available_fn
+        self._synced = summed.compute(sync=bool(is_distributed()))
+
+    def unsync(self, should_unsync: bool = True) -> None:
+        """Go back to this rank's own counts."""
+        if should_unsync:
+            self._synced = None
+
+    @contextlib.contextmanager
+    def sync_context(
+        self,
+        dist_sync_fn: Any = None,
+        process_group: Any = None,
+        should_sync: bool = True,
+        should_unsync: bool = True,
+        distributed_available: Any = None,
+    ) -> Iterator[None]:
+        """`sync` at the start of a block, and `unsync` at its end."""
+        self.sync(dist_sync_fn, process_group, should_sync, distributed_available)
+        try:
+            yield
+        finally:
+            self.unsync(should_sync and should_unsync)
+
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        """Plot the score, or the given values of it, as torchmetrics does."""
+        return self._plot(val, ax)
 
     def reset(self) -> None:
         """Set the counts to zero."""
         super().reset()
         self.metric.reset()
-        self._own_updates = 0
+        self._own_updates, self._synced = 0, None
 
     def persistent(self, mode: bool = False) -> None:
         """Whether this rank's counts go into `state_dict()`."""

@@ -1,0 +1,202 @@
+import pickle
+import warnings
+
+import framework_cases as cases
+import pytest
+from framework_cases import DATA, expected
+from helpers import close
+from lightning.pytorch import strategies
+from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
+
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, padding_mask
+from torch_perclass._ranks import padding
+from torch_perclass.integrations import _loaders
+from torch_perclass.integrations.lightning import PerClassCallback
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Lightning, a module that echoes its batches, and a maker of quiet trainers."""
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+
+    def trainer(*callbacks, **changes):
+        return pl.Trainer(callbacks=list(callbacks), logger=False, **settings | changes)
+
+    return pl, Echo, trainer
+
+
+def test_the_callback_serves_the_other_package_too(tmp_path):
+    cases.lightning_callback(0, 1, tmp_path, "pytorch_lightning")
+
+
+def test_the_private_names_give_the_loaders_that_are_running(parts):
+    pl, Echo, make_trainer = parts
+    Echo.validation_step = Echo.test_step = lambda self, batch, index, dataloader_idx=0: None
+    seen, (a, b, c) = [], (DataLoader(DATA, size) for size in (32, 64, 128))
+
+    class Watcher(pl.Callback):
+        def on_validation_epoch_start(self, trainer, module):
+            seen.append(_loaders.of_evaluation(trainer))
+
+        on_test_epoch_start = on_validation_epoch_start
+
+    trainer = make_trainer(Watcher(), max_epochs=1, enable_checkpointing=False)
+    trainer.fit(Echo(), c, a)
+    trainer.validate(Echo(), {"b": b, "c": c}, verbose=False)
+    trainer.test(Echo(), pl.utilities.CombinedLoader([a, b], "min_size"), verbose=False)
+    assert seen == [[[a]], [[a]], [[b], [c]], [[a, b]]]  # the sanity check comes first
+
+
+def test_the_private_name_gives_the_sampler_that_lightning_shares_out():
+    from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
+
+    own = SubsetRandomSampler(range(101))
+    shared = DistributedSamplerWrapper(own, num_replicas=2, rank=0, shuffle=False)
+    assert padding.wrapped_sampler(DataLoader(DATA, 16, sampler=shared)) is own
+    assert list(shared)[:50] == [shared.dataset[position] for position in range(0, 100, 2)]
+
+
+def test_loaders_without_a_length_get_their_own_results(parts):
+    _, Echo, make_trainer = parts
+    Echo.validation_step = lambda self, batch, index, dataloader_idx=0: tuple(batch)
+
+    class Stream(IterableDataset):
+        def __init__(self, size):
+            self.size = size
+
+        def __iter__(self):
+            return (DATA[row] for row in range(self.size))
+
+    trainer = make_trainer(PerClassCallback(PerClassMetrics(3)))
+    for sizes in ((101, 20), (9, 101)):  # the second run must not show the first one's values
+        loaders = [DataLoader(Stream(size), 16) for size in sizes]
+        for index, logged in enumerate(trainer.validate(Echo(), loaders, verbose=False)):
+            right = expected(slice(sizes[index])).to_dict(prefix="val/")
+            assert list(logged) == [f"{key}/dataloader_idx_{index}" for key in right]
+            close(list(logged.values()), list(right.values()), 1e-6)
+    assert padding_mask(loaders[0], 0)
+    kept = [logged.value for logged in trainer.validate_loop._results.values()]
+    assert b"Echo" not in pickle.dumps(kept)  # a strategy that spawns pickles the Trainer
+
+
+@pytest.mark.parametrize("stage", ["train", "val", "test"])
+def test_a_step_may_skip_batches_but_is_told_if_it_skips_all(parts, stage):
+    _, Echo, make_trainer = parts
+
+    def run(skipped, stages=stage):
+        def step(self, batch, index):
+            outputs = {"loss": self.weight.sum(), "preds": batch[0], "target": batch[1]}
+            return None if index in skipped else outputs
+
+        Echo.training_step = Echo.validation_step = Echo.test_step = step
+        callback, loader = PerClassCallback(PerClassMetrics(3), stages=stages), DataLoader(DATA, 16)
+        trainer = make_trainer(callback, max_epochs=1, enable_checkpointing=False)
+        if stage == "test":
+            trainer.test(Echo(), loader, verbose=False)
+        else:
+            trainer.fit(Echo(), loader, loader)
+        return callback.scores
+
+    assert run({0, 1, 6}) == {stage: expected(slice(32, 96))}  # the sanity check sees none
+    with pytest.warns(AmbiguousInputWarning, match=f"returned None.*leave '{stage}' out"):
+        assert run(range(7))[stage].num_samples == 0
+    assert run(range(7), stages=()) == {}
+
+
+def test_the_training_stage_needs_predictions(parts):
+    _, Echo, make_trainer = parts
+    trainer = make_trainer(PerClassCallback(PerClassMetrics(3), stages="train"), max_epochs=1)
+    with pytest.raises(TypeError, match="beside 'loss'"):
+        trainer.fit(Echo(), DataLoader(DATA, 16))
+
+
+def test_a_validation_that_a_resume_cuts_short_warns(parts, tmp_path):
+    pl, Echo, make_trainer = parts
+
+    class Interrupted(Echo):
+        def validation_step(self, batch, index):
+            if self.global_step == 3 and index == 4 and not self.trainer.ckpt_path:
+                self.trainer.save_checkpoint(tmp_path / "during.ckpt")
+            return tuple(batch)
+
+        def on_train_epoch_end(self):
+            if not self.trainer.ckpt_path:
+                self.trainer.save_checkpoint(tmp_path / "after.ckpt")
+
+    def fit(epochs, checkpoint=None):
+        """The size of each validation, and how many of them warned."""
+        callback = PerClassCallback(PerClassMetrics(3), keep_history=True)
+        saver = pl.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)
+        trainer = make_trainer(callback, saver, max_epochs=epochs, val_check_interval=3)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            loader = DataLoader(DATA, 16)
+            trainer.fit(
+                Interrupted(), loader, loader, ckpt_path=checkpoint and tmp_path / checkpoint
+            )
+        ours = [str(w.message) for w in caught if w.category is AmbiguousInputWarning]
+        assert all("of the 7 validation batches" in message for message in ours)
+        return [int(scores.num_samples) for scores in callback.history["val"]], len(ours)
+
+    assert fit(1) == ([101, 101], 0)
+    assert fit(1, "during.ckpt") == ([48, 101], 1)
+    # Older versions of Lightning run one batch more of a validation that had ended.
+    assert fit(1, "step=3.ckpt") in (([16, 101], 1), ([101], 0))
+    assert fit(2, "after.ckpt") == ([101, 101], 0)
+
+
+def test_a_step_that_returns_no_predictions_is_named(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+    Echo.validation_step = lambda self, batch, index: {"loss": 0.0}
+    trainer = pl.Trainer(callbacks=[PerClassCallback(PerClassMetrics(3))], logger=False, **settings)
+    with pytest.raises(TypeError, match=r"keys \['loss'\].*\(preds, target\)"):
+        trainer.validate(Echo(), DataLoader(DATA, 16))
+
+
+def test_loaders_that_are_zipped_give_one_result(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+    Echo.validation_step = lambda self, batch, index: tuple(batch[0])
+    loaders = pl.utilities.CombinedLoader([DataLoader(DATA, 16)] * 2, "min_size")
+    callback = PerClassCallback(PerClassMetrics(3))
+    pl.Trainer(callbacks=[callback], logger=False, **settings).validate(Echo(), loaders)
+    assert callback.scores == {"val": expected()}
+
+
+def test_two_callbacks_need_two_prefixes(tmp_path):
+    pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)
+
+    def validate(*prefixes):
+        callbacks = [
+            PerClassCallback(PerClassMetrics(3, top_k=k), prefix=prefix)
+            for k, prefix in enumerate(prefixes, 1)
+        ]
+        trainer = pl.Trainer(callbacks=callbacks, logger=False, **settings)
+        return trainer.validate(Echo(), DataLoader(DATA, 16), verbose=False)[0]
+
+    with pytest.raises(ValueError, match="prefix"):
+        validate("", "")
+    close(validate("top1/", "top2/")["val/top1/accuracy"], expected().accuracy, 1e-6)
+
+
+def test_ranks_that_torch_distributed_does_not_know_are_refused(tmp_path):
+    strategy = strategies.SingleDeviceStrategy()
+    strategy.world_size = 2  # as XLAStrategy, it has ranks and starts no process group
+    with pytest.raises(RuntimeError, match="torch.distributed is not running"):
+        cases.validate(1, tmp_path, DataLoader(DATA, 16), strategy=strategy)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "says"),
+    [
+        ({}, {}, "a dict of them"),
+        ({"a/b": PerClassMetrics(2)}, {}, "ASCII letters"),
+        ({"preds": PerClassMetrics(2)}, {}, "argument of update"),
+        (PerClassMetrics(2), {"stages": ["fit"]}, "'train', 'val', 'test'"),
+        (PerClassMetrics(2), {"exclude": "O"}, "no class 'O'"),
+        (PerClassMetrics(2), {"names": "auroc"}, "no score 'auroc'"),
+        ({"a": PerClassMetrics(2)}, {"exclude": {"b": 0}}, "expected names from"),
+    ],
+)
+def test_a_wrong_callback_fails_before_training(metric, options, says):
+    with pytest.raises((ValueError, TypeError), match=says):
+        PerClassCallback(metric, **options)

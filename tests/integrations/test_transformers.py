@@ -1,0 +1,180 @@
+import framework_cases as cases
+import numpy as np
+import pytest
+import torch
+import transformers
+from framework_cases import TINY, evaluate
+from helpers import close
+from transformers import EvalPrediction
+
+from torch_perclass import AmbiguousInputWarning, InvalidInputError, reference
+from torch_perclass.integrations.transformers import ComputeMetrics
+
+PROMPTS = torch.randint(3, 19, (24, 4), generator=torch.Generator().manual_seed(0))
+MODES = [{}, {"eval_do_concat_batches": False}, {"batch_eval_metrics": True}]
+
+
+def to_tokens(logits, labels):
+    return (logits[0] if isinstance(logits, tuple) else logits).argmax(-1)
+
+
+def greedy(logits_of, text):
+    """A model's own continuation, of which it predicts every token."""
+    for _ in range(5):
+        text = torch.cat([text, logits_of(text)[:, -1:].argmax(-1)], 1)
+    return text
+
+
+def causal_rows(model):
+    text = greedy(lambda text: model(input_ids=text).logits, PROMPTS)
+    labels = text.clone()
+    labels[:, : PROMPTS.shape[1]] = -100
+    return [{"input_ids": x, "labels": y} for x, y in zip(text, labels, strict=True)]
+
+
+def test_curves_of_tokens(tmp_path):
+    rng, model = (
+        np.random.default_rng(0),
+        cases.tiny_bert("BertForTokenClassification", num_labels=3),
+    )
+    tokens, tags = rng.integers(20, size=(49, 6)), rng.choice([-100, 0, 1, 2], (49, 6))
+    rows = [{"input_ids": x, "labels": y} for x, y in zip(tokens, tags, strict=True)]
+    live = model(torch.tensor(tokens)).logits.detach().double().softmax(-1)[tags >= 0]
+    areas = [reference.auroc(live[:, c], tags[tags >= 0] == c) for c in (1, 2)]
+    for batched in (False, True):
+        metrics = ComputeMetrics(class_names=["O", "B", "I"], exclude="O", curves=True)
+        logged = evaluate(model, rows, metrics, tmp_path, batch_eval_metrics=batched)
+        close(logged["eval_macro/auroc"], np.mean(areas), 2e-3)
+        assert metrics.curves.class_names == metrics.scores.class_names == ("B", "I")
+        assert "eval_recall/B" in logged
+        assert not [key for key in logged if key.endswith("/O")]
+
+
+def test_a_causal_model_is_known_by_its_counts_whatever_its_name(tmp_path):
+    torch.manual_seed(0)
+    vision = transformers.CLIPVisionConfig(**TINY, image_size=2, patch_size=2)
+    text = transformers.LlamaConfig(**TINY, num_key_value_heads=1, use_cache=False)
+    config = transformers.LlavaConfig(vision_config=vision, text_config=text)
+    model = transformers.LlavaForConditionalGeneration(config).eval()
+    rows = causal_rows(model)
+    for changes in ({}, {"batch_eval_metrics": True, "preprocess": to_tokens}):
+        with pytest.warns(AmbiguousInputWarning, match="Of 120 tokens.* 120 one.*shift=True"):
+            evaluate(model, rows, ComputeMetrics(20), tmp_path, **changes)
+        metrics = ComputeMetrics(20, shift=True)
+        assert evaluate(model, rows, metrics, tmp_path, **changes)["eval_accuracy"] == 1
+        assert metrics.scores.num_samples == 120
+    assert evaluate(model, rows, ComputeMetrics(20, shift=False), tmp_path)["eval_accuracy"] < 1
+
+
+def test_an_encoder_and_decoder_need_no_shift_and_their_generated_text_is_not_scored(tmp_path):
+    torch.manual_seed(0)
+    parts = (transformers.BertConfig(**TINY, use_cache=False) for _ in range(2))
+    config = transformers.EncoderDecoderConfig.from_encoder_decoder_configs(*parts)
+    config.decoder_start_token_id, config.pad_token_id = 1, 0
+    model = transformers.EncoderDecoderModel(config).eval()
+    model.decoder.get_output_embeddings().bias.data[:2] = -1e4  # it writes neither of those
+    start = torch.ones(24, 1, dtype=torch.long)
+    text = greedy(lambda text: model(input_ids=PROMPTS, decoder_input_ids=text).logits, start)
+    rows = [{"input_ids": x, "labels": y[1:]} for x, y in zip(PROMPTS, text, strict=True)]
+
+    def run(generate, **lengths):
+        settings = {"use_cpu": True, "report_to": [], "disable_tqdm": True}
+        arguments = transformers.Seq2SeqTrainingArguments(
+            str(tmp_path), predict_with_generate=generate, **settings
+        )
+        model.generation_config.update(decoder_start_token_id=1, pad_token_id=0, **lengths)
+        trainer = transformers.Seq2SeqTrainer(model, arguments, compute_metrics=ComputeMetrics(20))
+        return trainer.evaluate(rows, **lengths)["eval_accuracy"]
+
+    with pytest.warns(AmbiguousInputWarning, match="start token.*predict_with_generate=False"):
+        assert run(True, max_length=6) < 1
+    with pytest.raises(ValueError, match="4 tokens per row.*predict_with_generate=False"):
+        run(True, max_length=4)
+    assert run(False) == 1
+
+
+def test_taggers_of_any_skill_raise_no_false_alarm():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        classes, rows, length = rng.integers(2, 9), rng.integers(1, 60), rng.integers(2, 12)
+        runs = rng.choice(classes, (rows, length), p=rng.dirichlet(np.ones(classes) / 2))
+        tags = runs.repeat(rng.integers(1, 4), 1)  # neighbours often share their tag
+        guesses = rng.choice(classes, tags.shape, p=rng.dirichlet(np.ones(classes) / 2))
+        preds = np.where(rng.random(tags.shape) < rng.choice([0, 0.5, 1]), tags, guesses)
+        tags = np.where(rng.random(tags.shape) < rng.choice([0, 0.3]), -100, tags)
+        logged = ComputeMetrics(classes)(EvalPrediction(preds, tags))  # a warning fails the test
+        close(logged["accuracy"], (preds == tags)[tags >= 0].mean())
+
+
+def test_a_compiled_model(tmp_path):
+    class Echo(torch.nn.Module):
+        def forward(self, x, **_):
+            return {"loss": x.sum(), "logits": x}
+
+    rows = [{"x": x, "labels": y} for x, y in cases.DATA][:96]
+    model, metrics = torch.compile(Echo(), backend="eager"), ComputeMetrics(3)
+    evaluate(model, rows, metrics, tmp_path, label_names=["labels"], remove_unused_columns=False)
+    assert metrics.scores == cases.expected(slice(96))
+
+
+def test_a_mixture_of_experts_is_told_which_output_to_score(tmp_path):
+    torch.manual_seed(0)
+    experts = {"num_local_experts": 2, "num_experts_per_tok": 1, "output_router_logits": True}
+    config = transformers.MixtralConfig(**TINY, **experts, num_key_value_heads=1, use_cache=False)
+    model = transformers.MixtralForCausalLM(config).eval()
+    rows = causal_rows(model)
+    for mode in MODES:
+        with pytest.raises(ValueError, match="mixture of experts.*Pass output=1 "):
+            evaluate(model, rows, ComputeMetrics(20, shift=True), tmp_path, **mode)
+        metrics = ComputeMetrics(20, shift=True, output=1)
+        assert evaluate(model, rows, metrics, tmp_path, **mode)["eval_accuracy"] == 1
+
+
+def test_the_advice_for_question_answering_gives_the_right_number(tmp_path):
+    model, rng = cases.tiny_bert("BertForQuestionAnswering"), np.random.default_rng(0)
+    tokens, (starts, ends) = rng.integers(20, size=(30, 6)), rng.integers(6, size=(2, 30))
+    rows = [
+        {"input_ids": x, "start_positions": start, "end_positions": end}
+        for x, start, end in zip(tokens, starts, ends, strict=True)
+    ]
+    logits, metrics = model(torch.tensor(tokens)).end_logits.detach(), ComputeMetrics(6)
+    for mode in MODES:
+        with pytest.raises(ValueError, match="2 kinds of labels.*output=0"):
+            evaluate(model, rows, metrics, tmp_path, **mode)
+        second = ComputeMetrics(6, output=1)
+        evaluate(model, rows, second, tmp_path, **mode)
+        close(second.scores.matrix, reference.confusion_matrix(logits, ends, 6))
+
+    def by_hand(p):
+        return metrics(EvalPrediction(p.predictions[1], p.label_ids[1]))
+
+    evaluate(model, rows, by_hand, tmp_path)
+    assert metrics.scores == second.scores
+    with pytest.raises(ValueError, match="eval_do_concat_batches=False that picks a batch"):
+        evaluate(model, rows, by_hand, tmp_path, eval_do_concat_batches=False)
+    with pytest.raises(ValueError, match="output is 2, but the model has 2 outputs"):
+        evaluate(model, rows, ComputeMetrics(6, output=2), tmp_path)
+    with pytest.warns(AmbiguousInputWarning, match="several outputs.*output=0"):
+        metrics(EvalPrediction((logits, -logits), ends))
+    assert ComputeMetrics(6, output=0)(EvalPrediction((logits, -logits), ends)) == pytest.approx(
+        second.scores.to_dict(), nan_ok=True
+    )
+
+
+def test_probabilities_are_not_silently_taken_for_logits():
+    prediction = EvalPrediction(cases.LOGITS.softmax(1), cases.TARGET)
+    with pytest.warns(AmbiguousInputWarning, match="from_logits=False"):
+        ComputeMetrics(3, curves=True)(prediction)
+    logged = ComputeMetrics(3, curves=True, from_logits=False)(prediction)
+    close(logged["auroc/1"], reference.auroc(prediction.predictions[:, 1], cases.TARGET == 1), 1e-3)
+    with pytest.raises(ValueError, match="shift=True expects"):
+        ComputeMetrics(3, shift=True)(prediction)
+
+
+def test_a_failed_evaluation_does_not_leak_into_the_next():
+    metrics = ComputeMetrics(task="binary", from_logits=True)
+    good, bad = (EvalPrediction(np.array([[2.0]]), np.array([label])) for label in (1, 5))
+    metrics(good, compute_result=False)
+    with pytest.raises(InvalidInputError):
+        metrics(bad, compute_result=False)
+    assert metrics(good)["accuracy"] == metrics.scores.num_samples == 1

@@ -1,0 +1,93 @@
+"""Signs that the `Trainer`'s predictions are not what they are read as.
+
+The Trainer does not say how it is set up, so the values must tell. Each batch gives tallies on its
+own device, without a wait, and they are judged once at the end.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from .._results.scores import Scores
+from .._schema.ambiguity import warn
+from .._schema.options import Options
+
+_GENERATED = (
+    "Generated text does not line up with its labels, and the Trainer pads both with a real token. "
+    "Set predict_with_generate=False to score each token given the true ones before it"
+)
+
+
+def gather(
+    preds: Tensor, target: Tensor, options: Options, shift: bool | None
+) -> dict[str, Tensor]:
+    """The tallies of one batch, if it is made of rows of tokens."""
+    if options.task.thresholded or target.ndim != 2:
+        return {}
+    are_tokens = preds.ndim == 2 and not preds.is_floating_point()
+    if are_tokens and len(preds) == len(target) and preds.shape != target.shape:
+        raise ValueError(
+            f"The predictions have {preds.shape[1]} tokens per row and the labels have "
+            f"{target.shape[1]}; expected as many. Was the text generated? {_GENERATED}."
+        )
+    are_scores = preds.shape == (*target.shape, options.num_classes) and options.class_dim == -1
+    fits = are_scores or (are_tokens and preds.shape == target.shape)
+    if not fits or shift is False or target.shape[1] < 2:
+        return {}
+    target = target.to(preds.device)
+    found = {"start": _start_tallies(preds, target)} if are_tokens else {}
+    if shift is None:
+        tokens = preds if are_tokens else preds.argmax(-1)
+        found["next"] = (tokens[:, :-1] == target[:, 1:]).sum()
+    return found
+
+
+def _start_tallies(tokens: Tensor, target: Tensor) -> Tensor:
+    """Generated rows all open with one start token, and the first label's prediction follows."""
+    first, second, label = tokens[:, 0], tokens[:, 1], target[:, 0]
+    has_start = (first == first[:1]) & (first != label) & (first != second)
+    return torch.stack([has_start, ~has_start, second == label]).sum(1)
+
+
+def look_like_probabilities(preds: Tensor, options: Options) -> Tensor:
+    # The Trainer pads with -100, so only the first sample can be expected to sum to 1.
+    axis = 1 if options.class_dim is None else options.class_dim
+    first = preds.movedim(axis, -1)[(0,) * (preds.ndim - 1)].float()
+    return (preds.amax() <= 1) & (first.amin() >= 0) & ((first.sum() - 1).abs() < 1e-4)
+
+
+def warn_of(clues: Mapping[str, Tensor], scores: Scores) -> None:
+    """Judge the tallies of a whole evaluation, whose result is `scores`."""
+    if clues.get("probabilities"):
+        warn(
+            "The predictions look like probabilities, and curves=True takes them as logits. Pass "
+            "from_logits=False or from_logits=True to say which they are."
+        )
+    if "start" in clues:
+        with_start, without_start, late_hits = clues["start"].tolist()
+        if not without_start and late_hits >= max(3, with_start / 10):
+            warn(
+                "Every row of predictions opens with a start token that its labels lack. "
+                f"{_GENERATED}, or pass shift=False if the positions do match."
+            )
+            return
+    if "next" in clues:
+        _warn_if_the_next_token_fits(int(clues["next"]), scores)
+
+
+def _warn_if_the_next_token_fits(shifted_hits: int, scores: Scores) -> None:
+    total, hits = int(scores.num_samples), int(scores.tp.sum())
+    # An untrained model may do better in either reading, but not better than the commonest label.
+    to_beat = max(hits, int(scores.support.max()))
+    beyond_chance = 3 * math.sqrt(total)  # over four standard deviations of the difference
+    if shifted_hits - to_beat > max(beyond_chance, total / 20):
+        warn(
+            f"Of {total:,} tokens, {hits:,} are predicted at their own position and "
+            f"{shifted_hits:,} one position earlier, as by a causal language model. Pass "
+            "shift=True to score each position against the next token, or shift=False if the "
+            "labels are shifted already."
+        )
