@@ -193,6 +193,7 @@ def test_ranks_that_torch_distributed_does_not_know_are_refused(tmp_path):
         ({"preds": PerClassMetrics(2)}, {}, "argument of update"),
         (PerClassMetrics(2), {"stages": ["fit"]}, "'train', 'val', 'test'"),
         (PerClassMetrics(2), {"exclude": "O"}, "no class 'O'"),
+        ({"a": PerClassMetrics(2), "b": PerClassMetrics(3)}, {"names": "f1/7"}, "no class"),
         (PerClassMetrics(2), {"names": "auroc"}, "no score 'auroc'"),
         ({"a": PerClassMetrics(2)}, {"exclude": {"b": 0}}, "expected names from"),
     ],
@@ -200,3 +201,12 @@ def test_ranks_that_torch_distributed_does_not_know_are_refused(tmp_path):
 def test_a_wrong_callback_fails_before_training(metric, options, says):
     with pytest.raises((ValueError, TypeError), match=says):
         PerClassCallback(metric, **options)
+
+
+def test_a_name_with_a_class_goes_to_the_heads_that_have_it(parts):
+    _, Echo, make_trainer = parts
+    heads = {"pet": PerClassMetrics(class_names=["cat", "dog", "fox"]), "id": PerClassMetrics(3)}
+    callback = PerClassCallback(heads, names=["recall/fox", "mcc"], per_class=False)
+    (logged,) = make_trainer(callback).validate(Echo(), DataLoader(DATA, 16), verbose=False)
+    close(logged.pop("val/pet/recall/fox"), expected().recall[2], 1e-6)
+    assert set(logged) == {f"val/{head}/{name}" for head in heads for name in ("mcc", "accuracy")}

@@ -2,12 +2,13 @@ import collections
 import functools
 import operator
 import pickle
+import re
 
 import pytest
 import torch
 import torchmetrics
 from framework_cases import LOGITS, TARGET, expected
-from helpers import close
+from helpers import ROOT, close
 from torchmetrics import MetricCollection, wrappers
 
 from torch_perclass import PerClassCurves, PerClassMetrics
@@ -157,3 +158,26 @@ def test_classes_can_be_excluded():
 def test_counts_stay_exact():
     metric = TorchMetric(PerClassMetrics(2, use_weights=True), "support")
     assert metric([0], [0], sample_weight=[2**24 + 1]).tolist() == [2**24 + 1, 0]
+
+
+def test_the_manuals_replacements_for_binary_metrics():
+    page = (ROOT / "docs" / "migrating.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(Binary\w+)\(\)` \| `(.*)` \|$", page, re.MULTILINE)
+    assert "BinaryF1Score" in dict(rows)
+    preds, target = LOGITS.softmax(1)[:, 1], (TARGET == 1).long()
+    for kind, replacement in rows:
+        ours, theirs = eval(replacement), getattr(torchmetrics.classification, kind)()
+        close(ours(preds, target), theirs(preds, target), 1e-3, kind)
+        close(ours.compute(), theirs.compute(), 1e-3, kind)
+
+
+def test_every_key_of_a_result_is_a_name():
+    metric = PerClassMetrics(class_names=["macro", "a/b", "fox"], group_names=["day", "night"])
+    batch, group = (LOGITS, TARGET), torch.arange(101) % 2
+    keys = metric.clone()(*batch, group=group).to_dict(["fnr", "linear_kappa"], by_group=True)
+    for key, value in keys.items():
+        named = TorchMetric(metric, key)
+        close(named(*batch, group=group), value, name=key)
+        assert named.higher_is_better == ("fnr" not in key)
+    with pytest.raises(ValueError, match="fox"):
+        TorchMetric(metric, "recall/fox", exclude="fox")

@@ -178,3 +178,10 @@ def test_a_failed_evaluation_does_not_leak_into_the_next():
     with pytest.raises(InvalidInputError):
         metrics(bad, compute_result=False)
     assert metrics(good)["accuracy"] == metrics.scores.num_samples == 1
+
+
+def test_a_name_can_be_one_key():
+    metrics = ComputeMetrics(class_names=["O", "B-PER", "I-PER"], names="recall/B_PER")
+    logged = metrics(EvalPrediction(cases.LOGITS, cases.TARGET))
+    assert list(logged) == ["recall/B_PER", "accuracy"]
+    close(logged["recall/B_PER"], cases.expected().recall[1])

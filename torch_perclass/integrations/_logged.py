@@ -29,9 +29,18 @@ def without(result: Any, exclude: Any) -> Any:
     return result if exclude is None or view_of(result).scalar else result.exclude(exclude)
 
 
+def _has(result: Any, name: str) -> bool:
+    """Whether it has the name's score, and any class or group in it. Heads differ in those."""
+    try:
+        view_of(result).resolve(name)
+    except ValueError:
+        return False
+    return True
+
+
 def values(result: Any, names: list[str], prefix: str, per_class: bool) -> dict[str, float]:
-    """Those of the names that this kind of result has, or its usual ones if it has none of them."""
-    own = [name for name in names if name in view_of(result).catalogue]
+    """Those of the names that this result has, or its usual ones if it has none of them."""
+    own = [name for name in names if _has(result, name)]
     options = {"prefix": prefix, "per_class": per_class} | ({"names": own} if own else {})
     return dict(result.to_dict(**options))
 
@@ -39,5 +48,6 @@ def values(result: Any, names: list[str], prefix: str, per_class: bool) -> dict[
 def check_names(empty: Sequence[Any], names: list[str]) -> None:
     """What cannot be logged fails now, and not after an epoch of training."""
     for name in [] if tuple(names) == USUAL else names:
-        for result in [x for x in empty if name in view_of(x).catalogue] or empty:
+        with_score = [x for x in empty if name in view_of(x).catalogue]
+        for result in [x for x in with_score if _has(x, name)] or with_score or empty:
             result[name]

@@ -72,7 +72,8 @@ class PerClassCallback(_Callback):
     Args:
         metric: A `PerClassMetrics` or `PerClassCurves`, or a dict of them by name. Each stage and
             dataloader gets an empty copy.
-        names: The scores to log. An accumulator that has none of them logs its usual ones.
+        names: The scores to log, as for `to_dict`, such as "f1" or "recall/cat". An accumulator
+            that has none of them logs its usual ones.
         per_class: False logs only averages and overall scores.
         prefix: Put between "val/" and the rest, to keep two callbacks apart.
         log_matrix: Also send the plot of the matrix to each TensorBoard logger.

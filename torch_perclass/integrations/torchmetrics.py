@@ -49,8 +49,8 @@ class TorchMetric(Metric):
 
     Args:
         metric: The accumulator. It is copied, so one can serve for several of these.
-        name: What `compute` returns, such as "accuracy", "macro/auroc" or "f1/1". The last is the
-            F1 of class 1, which is what `BinaryF1Score` gives.
+        name: What `compute` returns: any name that the result takes, such as "accuracy",
+            "macro/auroc" or "recall/cat". "f1/1" is what `BinaryF1Score` gives.
         exclude: Classes to drop from the result, as `Scores.exclude` does.
 
     Attributes:
@@ -90,7 +90,7 @@ class TorchMetric(Metric):
         empty.reset()
         result = _logged.without(empty.compute(sync=False), self._exclude)
         result[self.name]  # a wrong name fails now
-        score = view_of(result).catalogue.parse(self.name)[1]
+        score = view_of(result).resolve(self.name).score
         low, high = (bound if math.isfinite(bound) else None for bound in score.range)
         self._is_count = score.kind == "count"
         vars(self).update(  # Metric's __setattr__ refuses most of these
