@@ -102,6 +102,8 @@ def test_taggers_of_any_skill_raise_no_false_alarm():
         guesses = rng.choice(classes, tags.shape, p=rng.dirichlet(np.ones(classes) / 2))
         preds = np.where(rng.random(tags.shape) < rng.choice([0, 0.5, 1]), tags, guesses)
         tags = np.where(rng.random(tags.shape) < rng.choice([0, 0.3]), -100, tags)
+        padding = np.arange(tags.shape[1]) >= rng.integers(1, 2 * length, (rows, 1))
+        preds[padding] = tags[padding] = -100  # as the Trainer joins batches of other lengths
         logged = ComputeMetrics(classes)(EvalPrediction(preds, tags))  # a warning fails the test
         close(logged["accuracy"], (preds == tags)[tags >= 0].mean())
 

@@ -39,18 +39,22 @@ def gather(
     if not fits or shift is False or target.shape[1] < 2:
         return {}
     target = target.to(preds.device)
-    found = {"start": _start_tallies(preds, target)} if are_tokens else {}
+    # The Trainer pads predicted tokens as it pads the labels, and those are no hits.
+    ignored = options.ignore_index if isinstance(options.ignore_index, int) else -100
+    counted = target.long() != ignored
+    found = {"start": _start_tallies(preds, target, counted)} if are_tokens else {}
     if shift is None:
         tokens = preds if are_tokens else preds.argmax(-1)
-        found["next"] = (tokens[:, :-1] == target[:, 1:]).sum()
+        found["next"] = ((tokens[:, :-1] == target[:, 1:]) & counted[:, 1:]).sum()
     return found
 
 
-def _start_tallies(tokens: Tensor, target: Tensor) -> Tensor:
+def _start_tallies(tokens: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     """Generated rows all open with one start token, and the first label's prediction follows."""
     first, second, label = tokens[:, 0], tokens[:, 1], target[:, 0]
     has_start = (first == first[:1]) & (first != label) & (first != second)
-    return torch.stack([has_start, ~has_start, second == label]).sum(1)
+    late_hits = (second == label) & counted[:, 0]
+    return torch.stack([has_start, ~has_start, late_hits]).sum(1)
 
 
 def look_like_probabilities(preds: Tensor, options: Options) -> Tensor:
