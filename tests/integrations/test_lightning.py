@@ -8,7 +8,7 @@ from helpers import close
 from lightning.pytorch import strategies
 from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
 
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics, padding_mask
+from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, padding_mask
 from torch_perclass._ranks import padding
 from torch_perclass.integrations import _loaders
 from torch_perclass.integrations.lightning import PerClassCallback
@@ -210,3 +210,17 @@ def test_a_name_with_a_class_goes_to_the_heads_that_have_it(parts):
     (logged,) = make_trainer(callback).validate(Echo(), DataLoader(DATA, 16), verbose=False)
     close(logged.pop("val/pet/recall/fox"), expected().recall[2], 1e-6)
     assert set(logged) == {f"val/{head}/{name}" for head in heads for name in ("mcc", "accuracy")}
+
+
+def test_groups_go_to_every_accumulator_that_has_them(parts):
+    _, Echo, make_trainer = parts
+    Echo.validation_step = lambda self, batch, index: {
+        "preds": batch[0],
+        "target": batch[1],
+        "group": batch[1] % 2,
+    }
+    curves = PerClassCurves(3, from_logits=True, num_groups=2)
+    callback = PerClassCallback({"soft": curves, "hard": PerClassMetrics(3)})
+    make_trainer(callback).validate(Echo(), DataLoader(DATA, 16), verbose=False)
+    whole = curves(cases.LOGITS, cases.TARGET, group=cases.TARGET % 2)
+    assert callback.scores == {"val/soft": whole, "val/hard": expected()}
