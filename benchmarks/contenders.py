@@ -19,7 +19,7 @@ class Contender(NamedTuple):
 
 def ours(work, device):
     metric = PerClassMetrics(work.num_classes, device=device, **work.options)
-    preds, target, keywords = work.preds, work.target, work.keywords | {"mask": work.mask}
+    (preds, target), keywords = work.for_us(), work.keywords | {"mask": work.mask}
 
     def counts():
         scores = metric.compute()
@@ -137,6 +137,8 @@ def torcheval(work, device):
             lambda: accuracy.update(*feed()),
             lambda: {"accuracy": accuracy.compute()},
         )
+        return
+    if work.target.dtype == torch.uint8:  # it takes only int64 labels
         return
     if task == "binary":
         matrix = metrics.BinaryConfusionMatrix(device=device)

@@ -5,7 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from workloads import build
 
-from torch_perclass._counting import dispatch
+
 
 ROWS = [
     *("Small batch", "ImageNet", "Segmentation", "Mask and voids", "Labels with voids"),

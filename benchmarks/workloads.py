@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 
 VOID = 255
+CITYSCAPES = [7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33]
 IMAGES = (2, 19, 512, 512)
 
 
@@ -18,6 +19,14 @@ class Workload:
     keywords: dict = field(default_factory=dict)  # for our update; no peer takes them
     compute: bool = False  # time compute() and the export, not update()
     call: bool = False  # time metric(preds, target).accuracy
+
+    def for_us(self):
+        """Preds and target, with the values of `labels` in place of class indices."""
+        if "labels" not in self.options:
+            return self.preds, self.target
+        values = self.target.new_tensor(self.options["labels"])
+        preds = self.preds if self.preds.is_floating_point() else values[self.preds.long()]
+        return preds, values[self.target.long()]
 
     def to(self, device):
         self.preds, self.target = self.preds.to(device), self.target.to(device)
@@ -78,6 +87,23 @@ def weighted(work):
     return work
 
 
+def in_blocks(work, groups=256):
+    """A group for each sample, as a comparison of two models needs."""
+    work.options["num_groups"] = groups
+    work.keywords["group"] = torch.randint(groups, work.target.shape)
+    return work
+
+
+def byte_masks():
+    return Workload(*torch.randint(2, (2, 4_000_000), dtype=torch.uint8), 2)
+
+
+def coded(work, values):
+    """We get these values in place of the class indices. The peers take only the indices."""
+    work.options["labels"] = values
+    return work
+
+
 def called(work):
     work.call = True
     return work
@@ -112,6 +138,12 @@ WORKLOADS = {
     "Skewed groups": lambda: grouped(skewed(scores(*IMAGES))),
     "Weights": lambda: weighted(voids(scores(*IMAGES))),
     "Weights, small": lambda: weighted(scores(256, 10)),
+    "Groups, small": lambda: in_blocks(scores(256, 10)),
+    "Top 3": lambda: scores(256, 300, top_k=3),
+    "Byte masks": byte_masks,
+    "Byte masks, 0 and 255": lambda: coded(byte_masks(), [0, 255]),
+    "Small images": lambda: scores(4, 19, 256, 256),
+    "Small images, label ids": lambda: coded(scores(4, 19, 256, 256), CITYSCAPES),
     "Call, 10": lambda: called(scores(256, 10)),
     "Call, 1,000": lambda: called(scores(256, 1000)),
     "Call, 4,000": lambda: called(scores(256, 4000)),

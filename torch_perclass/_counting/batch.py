@@ -11,7 +11,7 @@ from torch import Tensor
 _TENSORS = ("preds", "target", "mask", "weight", "group")
 
 
-@dataclass
+@dataclass(slots=True)
 class Batch:
     """Each tensor has the axes of the samples, in full or with size 1.
 
@@ -36,6 +36,16 @@ class Batch:
         changed: dict[str, Any] = {name: function(x) for name, x in self.tensors().items()}
         return replace(self, **changed)
 
+    def is_on_cpu(self) -> bool:
+        """Spelled out, since a loop would show in the time of a small batch."""
+        return (
+            self.preds.is_cpu
+            and self.target.is_cpu
+            and (self.mask is None or self.mask.is_cpu)
+            and (self.weight is None or self.weight.is_cpu)
+            and (self.group is None or self.group.is_cpu)
+        )
+
     def is_soft(self) -> bool:
         """Whether the target has the class axis too."""
         return self.axis is not None and self.target.ndim == self.preds.ndim
@@ -46,8 +56,9 @@ class Batch:
         holds_labels = {"preds": not has_scores, "target": not self.is_soft()}
         return [name for name, labels in holds_labels.items() if labels]
 
-    def blocks(self, limit: int, whole_axis: int | None) -> Iterator[Batch]:
-        """Views of the batch with about `limit` scores each. One axis of preds is never cut."""
+    def blocks(self, limit: int, multilabel: bool) -> Iterator[Batch]:
+        """Views of the batch with about `limit` scores each. No row of scores is cut."""
+        whole_axis = self.preds.ndim - 1 if multilabel else self.axis
         shape, scores = self.preds.shape, self.preds.numel()
         cuttable = [axis for axis, size in enumerate(shape) if size > 1 and axis != whole_axis]
         if scores <= limit or not cuttable:
@@ -57,7 +68,7 @@ class Batch:
         step = max(1, limit * shape[axis] // scores)
         for start in range(0, shape[axis], step):
             length = min(step, shape[axis] - start)
-            yield from self._narrow(axis, start, length).blocks(limit, whole_axis)
+            yield from self._narrow(axis, start, length).blocks(limit, multilabel)
 
     def _narrow(self, axis: int, start: int, length: int) -> Batch:
         """A stretch along one axis of preds."""

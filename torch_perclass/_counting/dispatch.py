@@ -25,41 +25,37 @@ from .state import State
 from .steps import commit
 
 
-def update(state: State, given: Batch) -> None:
+def update(state: State, given: Batch, compiling: bool) -> None:
     """Add a batch to the state."""
-    if _is_eager_on_cpu(state, given):  # spares small batches the steps below
+    if not compiling and state.on_cpu and given.is_on_cpu():  # spares small batches the rest
         count_into(state, given, HOST)
     elif not _is_dry_run(state, given):
-        batch, backend = _to_common_device(state, given)
+        batch, backend = _to_common_device(state, given, compiling)
         if batch.target.device == state.device:
             count_into(state, batch, backend)
         else:
             state.merge(_count_alone(state, batch, backend), backend)
 
 
-def update_and_keep(state: State, given: Batch) -> Tensor | Sparse:
+def update_and_keep(state: State, given: Batch, compiling: bool) -> Tensor | Sparse:
     """As `update`, and return the counts of this batch alone."""
-    if _is_eager_on_cpu(state, given):
+    if not compiling and state.on_cpu and given.is_on_cpu():
         batch, backend = given, HOST
     elif _is_dry_run(state, given):
         return State(state.kind, torch.device("meta")).release()
     else:
-        batch, backend = _to_common_device(state, given)
+        batch, backend = _to_common_device(state, given, compiling)
     counts = _count_alone(state, batch, backend)
     state.merge(counts, backend)
     return counts
 
 
+def merge(state: State, counts: Tensor, compiling: bool) -> None:
+    """Merge in counts that were made elsewhere."""
+    state.merge(counts, COMPILED if compiling else HOST)
+
+
 # Choosing the device and the backend
-
-
-def _is_eager_on_cpu(state: State, batch: Batch) -> bool:
-    if torch.compiler.is_compiling():
-        return False
-    for tensor in (state.counts, batch.preds, batch.target, batch.mask, batch.weight, batch.group):
-        if tensor is not None and not tensor.is_cpu:
-            return False
-    return True
 
 
 def _is_dry_run(state: State, batch: Batch) -> bool:
@@ -67,21 +63,21 @@ def _is_dry_run(state: State, batch: Batch) -> bool:
     return not state.counts.is_meta and any(x.is_meta for x in batch.tensors().values())
 
 
-def _to_common_device(state: State, given: Batch) -> tuple[Batch, Backend]:
+def _to_common_device(state: State, given: Batch, compiling: bool) -> tuple[Batch, Backend]:
     """Move counts on the CPU to the batch, and else the batch to the counts.
 
     A batch that the device cannot take, such as float64 for MPS, goes to the CPU.
     """
     tensors = list(given.tensors().values())
     off_cpu = [x for x in tensors if not x.is_cpu]
-    if (state.counts.is_cpu or state.counts.is_meta) and not any(x.is_meta for x in tensors):
+    if (state.on_cpu or state.counts.is_meta) and not any(x.is_meta for x in tensors):
         # FSDP moves modules without telling them, so the counts follow the inputs.
         home = home_of_counts(off_cpu[0].device if off_cpu else CPU, state.layout.dtype)
         if home != state.device:
             state.move(home)
     device = state.device if all(can_hold(state.device, x.dtype) for x in tensors) else CPU
 
-    if torch.compiler.is_compiling():
+    if compiling:
         backend = COMPILED
     elif device != CPU:
         backend = ACCELERATOR
@@ -107,20 +103,27 @@ def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Spars
 
 
 def count_into(state: State, batch: Batch, backend: Backend) -> None:
-    """Add a batch to counts on the same device: by NumPy if the kind can, and else by torch."""
-    if batch.target.numel() == 0:
+    """Add a batch to counts on the same device."""
+    scores = batch.preds.numel()
+    if backend.compiled or scores <= state.block_size:
+        if scores:
+            _count_block(state, batch, backend)
         return
-    kind = state.kind
-    blocks = (batch,) if backend.compiled else kind.blocks(batch)
-    if len(blocks) > 1 and _refuses(state, backend):  # before any block is counted
+    blocks = list(batch.blocks(state.block_size, state.kind.options.task.multilabel))
+    if _refuses(state, backend):  # before any block is counted
         if any(count_faults(_judge(state, block, backend)) for block in blocks):
-            refuse_invalid(batch, _judge(state, batch, backend), kind.options)
-    for given in blocks:
-        block = _with_indices(state, given, backend)
-        steps = kind.count_on_host(state.array(), block) if backend.reads_back else None
-        if steps is None:
-            steps = state.steps_to_add(_additions(state, given, block, backend), backend)
-        commit(steps, backend)
+            refuse_invalid(batch, _judge(state, batch, backend), state.kind.options)
+    for block in blocks:
+        _count_block(state, block, backend)
+
+
+def _count_block(state: State, given: Batch, backend: Backend) -> None:
+    """By NumPy if the kind can, and else by torch."""
+    batch = _with_indices(state, given, backend)
+    steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
+    if steps is None:
+        steps = state.steps_to_add(_additions(state, given, batch, backend), backend)
+    commit(steps, backend)
 
 
 def _with_indices(state: State, batch: Batch, backend: Backend) -> Batch:

@@ -19,21 +19,68 @@ from .batch import Batch
 from .host_argmax import argmax, top_k
 from .tensors import Array, as_array
 
+_add_at = np.add.at
 _INFINITY_BITS = 0x7FF << 52  # as unsigned, the bits of NaN and of negative floats are higher
 
 
-@dataclass
+@dataclass(slots=True)
 class HostBatch:
     """`pred` holds predicted classes, or a row of scores for each sample."""
 
     pred: Array
     target: Array
-    mask: Array | None
-    weight: Array | None
-    group: Array | None
+    mask: Array | None = None
+    weight: Array | None = None
+    block_start: Array | None = None  # the first slot of each sample's group
+
+    def add(
+        self, counts: Array, cells: Array, which: Array | None = None, weighted: bool = True
+    ) -> Step:
+        """The call that adds each sample, or those picked by `which`, to its cell or cells.
+
+        The batch must have been through `keep_live`.
+        """
+        start, weight = self.block_start, self.weight if weighted else None
+        if which is not None:
+            cells = cells[which]
+            start, weight = (x if x is None else x[which] for x in (start, weight))
+        if cells.ndim > 1:  # `add.at` is quick only for a flat index
+            start, weight = (x if x is None else x.repeat(cells.shape[1]) for x in (start, weight))
+            cells = cells.ravel()
+        slots = cells if start is None else cells + start
+        return partial(_add_at, counts[TALLIES:], slots, _one(counts) if weight is None else weight)
+
+    def keep_live(self, counts: Array, ignore: int | None) -> list[Step] | None:
+        """Flatten the batch, and drop masked and ignored samples. Returns the calls that tally."""
+        target, start = self.target, self.block_start
+        live, ignored = live_samples(target, self.mask, ignore)
+        if target.ndim != 1:
+            self.pred = self.pred.reshape(target.size, *self.pred.shape[target.ndim :])
+            self.target = target.ravel()
+        steps = []
+        if live is not None:
+            if ignored and start is not None:
+                is_ignored = ~live if self.mask is None else self.mask & ~live
+                steps = [partial(_add_at, counts[IGNORED:], start[is_ignored.ravel()], _one(counts))]
+            kept = live.ravel().nonzero()[0]  # taking is quicker than indexing by a mask
+            self.pred, self.target = self.pred.take(kept, 0), self.target.take(kept)
+            self.weight = None if self.weight is None else self.weight.take(kept)
+            self.block_start = None if start is None else start.take(kept)
+        if self.weight is not None and self.weight.size:
+            bits = self.weight.view(np.uint64)
+            if bits.item(bits.argmax()) >= _INFINITY_BITS:
+                return None
+        if self.block_start is None:
+            return tally_steps(counts, len(self.target), ignored)
+        return [*steps, partial(_add_at, counts, self.block_start, _one(counts))]
 
 
-def read(batch: Batch, options: Options, scores: Array | None = None) -> HostBatch | None:
+def _one(counts: Array) -> float:
+    """`add.at` is quick only for an amount that needs no cast."""
+    return 1.0 if counts.dtype.kind == "f" else 1
+
+
+def read(batch: Batch, options: Options, layout: Layout, scores: Array | None = None) -> HostBatch | None:
     """The batch with each sample's predicted class, or else with the given scores."""
     preds, axis = batch.preds, batch.axis
     target = as_array(batch.target)
@@ -59,9 +106,15 @@ def read(batch: Batch, options: Options, scores: Array | None = None) -> HostBat
         pred = _threshold(as_array(preds), options)
     else:
         pred = as_array(preds)
-    weight = None if batch.weight is None else as_array(batch.weight)
-    group = None if batch.group is None else as_array(batch.group)
-    return HostBatch(pred, target, mask, weight, group)
+    given = HostBatch(pred, target, mask)
+    if batch.weight is not None:
+        given.weight = _like(as_array(batch.weight).astype(np.float64, copy=False), target).ravel()
+    if batch.group is not None:
+        group = cells_of((as_array(batch.group),), (layout.groups,))
+        if group is None:
+            return None
+        given.block_start = _like(group * layout.width, target).ravel()
+    return given
 
 
 def _like(values: Array, target: Array) -> Array:
@@ -95,14 +148,14 @@ def whole_numbers(labels: Array) -> Array:
     return whole if (whole == labels).all() else labels
 
 
-def cells_of(labels: tuple[Array | int, ...], shape: tuple[int, ...]) -> Array | None:
+def cells_of(labels: tuple[Array, ...], shape: tuple[int, ...]) -> Array | None:
     """Flat indices into `shape`, or None if a label is out of range or not whole."""
     try:  # one call that checks the range of each, widens them and finds the cells
         return np.ravel_multi_index(labels, shape)
     except ValueError:
         return None
     except TypeError:  # floats, or uint64
-        whole = [whole_numbers(np.asarray(each)) for each in labels]
+        whole = [whole_numbers(each) for each in labels]
         if any(each.dtype.kind == "f" for each in whole):
             return None
         return cells_of(tuple(each.astype(np.int64) for each in whole), shape)
@@ -124,70 +177,3 @@ def tally_steps(block: Array, counted: int, ignored: int) -> list[Step]:
     if ignored:
         steps.append(partial(block.__setitem__, IGNORED, block.item(IGNORED) + ignored))
     return steps
-
-
-@dataclass
-class LiveSamples:
-    """The samples of a batch that count, each to be added on its own with any weight and group."""
-
-    counts: Array
-    pred: Array
-    target: Array
-    weight: Array | None
-    block_start: Array | None  # of each sample's group
-    steps: list[Step]  # so far, the tallies
-
-    def add(self, cells: Array, which: Array | None = None, weighted: bool = True) -> None:
-        """Add each sample, or those picked by `which`, to its cell or to its row of cells."""
-        start, weight = self.block_start, self.weight if weighted else None
-        if which is not None:
-            cells = cells[which]
-            start, weight = (x if x is None else x[which] for x in (start, weight))
-        has_rows = cells.ndim > 1
-        if start is not None:
-            cells = cells + (start[:, None] if has_rows else start)
-        if weight is None:
-            amounts: Array | float = 1.0 if self.counts.dtype.kind == "f" else 1
-        else:
-            amounts = weight.repeat(cells.shape[1]) if has_rows else weight
-        # `add.at` is quick only for a flat index, and amounts that need no cast.
-        self.steps.append(partial(np.add.at, self.counts[TALLIES:], cells.ravel(), amounts))
-
-
-def read_live(
-    counts: Array, layout: Layout, options: Options, batch: Batch, scores: Array | None = None
-) -> LiveSamples | None:
-    """As `read`, but only the samples that count, flat and with valid weights and groups."""
-    if (given := read(batch, options, scores)) is None:
-        return None
-    pred, target, weight, start = given.pred, given.target, given.weight, None
-    if given.group is not None:
-        start = cells_of((given.group, 0), (layout.groups, layout.width))
-        if start is None:
-            return None
-        start = _like(start, target).ravel()
-    if weight is not None:
-        weight = _like(weight, target).ravel()
-    live, ignored = live_samples(target, given.mask, options.ignored_code)
-    if target.ndim != 1:
-        pred, target = pred.reshape(target.size, *pred.shape[target.ndim :]), target.ravel()
-
-    steps, one = [], 1.0 if counts.dtype.kind == "f" else 1
-    if live is not None:
-        if ignored and start is not None:
-            is_ignored = ~live if given.mask is None else given.mask & ~live
-            steps.append(partial(np.add.at, counts[IGNORED:], start[is_ignored.ravel()], one))
-        kept = live.ravel().nonzero()[0]  # taking is quicker than indexing by a mask
-        pred, target = pred.take(kept, 0), target.take(kept)
-        weight = None if weight is None else weight.take(kept)
-        start = None if start is None else start.take(kept)
-    if weight is not None and weight.size:
-        weight = weight.astype(np.float64, copy=False)
-        bits = weight.view(np.uint64)
-        if bits.item(bits.argmax()) >= _INFINITY_BITS:
-            return None
-    if start is None:
-        steps = tally_steps(counts, target.size, ignored)
-    else:
-        steps.append(partial(np.add.at, counts, start, one))
-    return LiveSamples(counts, pred, target, weight, start, steps)

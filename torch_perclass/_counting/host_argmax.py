@@ -23,8 +23,10 @@ def argmax(scores: Tensor, axis: int) -> Array:
         _fill(index, rows)
         return index
     array = as_array(scores)
-    best: Array = np.asarray(array.argmax(axis))
-    return np.where(np.isnan(array).any(axis), -1, best) if _has_nan(array) else best
+    best: Array = array.argmax(axis)
+    if _has_nan(array) or array.ndim == 1:  # a single sample must give an array too
+        return np.where(np.isnan(array).any(axis), -1, best)
+    return best
 
 
 def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
@@ -34,18 +36,24 @@ def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
         halves = scores.tensor_split(2, cut + (cut >= axis)), np.array_split(target, 2, cut)
         return np.concatenate([top_k(x, axis, t, k) for x, t in zip(*halves, strict=True)], cut)
 
-    best, planes = argmax(scores, axis)[None], np.rollaxis(as_array(scores), axis)
-    narrow = np.int16 if len(planes) < 2**15 else np.int32
-    whole = np.nan_to_num(target).clip(0, len(planes)) if target.dtype.kind == "f" else target
-    own: Array = np.minimum(whole[None].astype(np.uint32), len(planes) - 1).astype(narrow)
-    own_score = np.take_along_axis(planes, own, 0)
-    rank = (planes > own_score).view(np.uint8).sum(0, dtype=narrow, keepdims=True)
+    rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
+    array = as_array(rows).reshape(target.size, -1)
+    (samples, classes), best = array.shape, argmax(scores, axis).ravel()
+    whole = np.nan_to_num(target).clip(0, classes) if target.dtype.kind == "f" else target
+    own = whole.ravel().astype(np.intp)
+    np.minimum(own.view(np.uintp), classes - 1, out=own.view(np.uintp))  # negative ones too
+    own_score = array[np.arange(samples), own][:, None]
+    narrow = np.int16 if classes < 2**15 else np.int32
+    rank = np.add.reduce((array > own_score).view(np.uint8), 1, narrow)
+    near = ((rank < k) & (best != own)).nonzero()[0]
+    near = near[best[near] >= 0]
     # Equal scores of a lower index are ahead too. That matters only for these few samples.
-    near = (rank < k) & (best != own)
-    if near.any():
-        lower = np.arange(len(planes))[:, None] < own[near]
-        rank[near] += ((planes[:, near[0]] == own_score[near]) & lower).sum(0, dtype=narrow)
-    return np.asarray(np.where((rank < k) & (best >= 0), own, best)[0])
+    equal = array.take(near, 0) == own_score.take(near, 0)
+    if np.count_nonzero(equal) > len(near):  # each score equals itself
+        equal &= np.arange(classes) < own[near, None]
+        near = near[rank[near] + equal.sum(1) < k]
+    best[near] = own[near]
+    return best.reshape(target.shape)
 
 
 def _has_nan(array: Array) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,8 @@ def count_by_group(
         groups = _large_groups(as_array(batch.group), batch.target.numel(), layout.groups)
         if groups is None:
             return None
-    if (given := host.read(batch, options)) is None:
+        batch = replace(batch, group=None)
+    if (given := host.read(batch, options, layout)) is None:
         return None
     if groups is None:
         return counter(counts[: layout.width], given)
@@ -41,7 +43,7 @@ def count_by_group(
     for index, at in groups.items():
         mask = None if given.mask is None else given.mask[at]
         block = counts[index * layout.width : (index + 1) * layout.width]
-        found = counter(block, HostBatch(given.pred[at], given.target[at], mask, None, None))
+        found = counter(block, HostBatch(given.pred[at], given.target[at], mask))
         if found is None:
             return None
         steps += found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -56,9 +57,9 @@ class Kind(ABC):
         """What `additions` needs on a device. It finds that in `Constants.tables`."""
         return None
 
-    def blocks(self, batch: Batch) -> Sequence[Batch]:
-        """The batch in pieces, if eager code would take too much memory to count it whole."""
-        return (batch,)
+    def block_size(self, device: torch.device) -> int:
+        """How many scores eager code counts at a time, if a whole batch takes too much memory."""
+        return sys.maxsize
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         """The NumPy calls that add the whole batch to the flat counts, or None to decline it.

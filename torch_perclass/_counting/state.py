@@ -27,6 +27,8 @@ class State:
     to be derived from the cells when they are read.
     """
 
+    on_cpu: bool
+    block_size: int
     lanes: int
     constants: Constants
 
@@ -40,6 +42,7 @@ class State:
             self.move(device)
         else:  # for one batch. It shares the constants, since making them would wait for a GPU
             self.lanes, self.constants = like.lanes, like.constants
+            self.on_cpu, self.block_size = like.on_cpu, like.block_size
             self.counts = torch.zeros_like(like.counts)
 
     @property
@@ -48,7 +51,7 @@ class State:
 
     @property
     def _derives_samples(self) -> bool:
-        return not self.counts.is_cpu and len(self.kind.sample_parts) > 0
+        return not self.on_cpu and len(self.kind.sample_parts) > 0
 
     # Moving
 
@@ -70,6 +73,7 @@ class State:
             new[:size] = self.release()
         self.constants = Constants(self.kind.options, dtype, device, self.kind.tables(device))
         self.counts, self.lanes, self._array = new, count, None
+        self.on_cpu, self.block_size = device.type == "cpu", self.kind.block_size(device)
 
     def _writable(self) -> Tensor:
         """The counts, copied out first if a compiled move left them an inference tensor."""
@@ -93,7 +97,7 @@ class State:
             self.constants,
             backend,
             tally_samples=complete or not self._derives_samples,
-            lanes_per_image=not self.counts.is_cpu and self.lanes < LANES,
+            lanes_per_image=not self.on_cpu and self.lanes < LANES,
         )
 
     def steps_to_add(self, additions: Additions, backend: Backend) -> list[Step]:
@@ -126,13 +130,13 @@ class State:
         with self.lock, torch.inference_mode(False):
             if self.counts.is_meta:
                 return torch.zeros(self.layout.size, dtype=self.layout.dtype, device=CPU)
-            if not self.counts.is_cpu:
+            if not self.on_cpu:
                 return self._merge_lanes()
             return self.kind.copy_for_result(self.counts) if for_result else self.counts.clone()
 
     def release(self) -> Tensor:
         """The counts, perhaps without a copy. The state must not change afterwards."""
-        return self.counts if self.counts.is_cpu else self._merge_lanes()
+        return self.counts if self.on_cpu else self._merge_lanes()
 
     def _merge_lanes(self) -> Tensor:
         counts = self.layout.merge_copies(self.counts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+import operator
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from .._schema.backend import Backend
 from .._schema.parts import MAXIMUM, SUM, Merge, Step
 
+_call = getattr(operator, "call", partial.__call__)  # the quicker one is new in Python 3.11
 _MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}
 
 # Inductor turns `index_add_` into a sort on CUDA, and `scatter_add_` into two copies of the whole
@@ -41,4 +42,4 @@ def commit(steps: list[Step], backend: Backend) -> None:
         for step in steps:
             step()
     else:
-        deque(map(partial.__call__, steps), 0)
+        [*map(_call, steps)]

@@ -6,7 +6,6 @@ class's score, for calibration: where that class is wrong, and where it is right
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import final
 
 import numpy as np
@@ -72,13 +71,9 @@ class Histograms(Kind):
         floats = torch.float32, widest_float(device)
         return {dtype: self.bins.boundaries[dtype].to(device) for dtype in floats}
 
-    def blocks(self, batch: Batch) -> Sequence[Batch]:
+    def block_size(self, device: torch.device) -> int:
         """Curves need one index per score, so large batches are split to limit memory."""
-        limit = CPU_SCORE_BLOCK if batch.preds.is_cpu else SCORE_BLOCK
-        if batch.preds.numel() <= limit:
-            return (batch,)
-        classes = batch.preds.ndim - 1 if self.options.task.multilabel else batch.axis
-        return list(batch.blocks(limit, whole_axis=classes))
+        return CPU_SCORE_BLOCK if device.type == "cpu" else SCORE_BLOCK
 
     def judge(self, batch: Batch, constants: Constants, backend: Backend) -> Verdict:
         return Verdict(batch, self.layout, place_of(*self._true_class(batch, backend)))
@@ -131,23 +126,23 @@ class Histograms(Kind):
         scores = as_array(batch.preds)
         if batch.axis is not None and batch.axis < scores.ndim - 1:
             scores = np.moveaxis(scores, batch.axis, -1)
-        live = host.read_live(counts, self.layout, options, batch, scores)
-        if live is None or not (live.pred.size and host.are_valid(live.pred, options.from_logits)):
+        if (given := host.read(batch, options, self.layout, scores)) is None:
             return None
-        scores, own = live.pred, np.empty(len(live.target), np.intp)
-        if not host_large.narrow(live.target, options.num_labels, None, own):
+        steps = given.keep_live(counts, options.ignored_code)
+        scores, own = given.pred, np.empty(len(given.target), np.intp)
+        if steps is None or not (scores.size and host.are_valid(scores, options.from_logits)):
+            return None
+        if not host_large.narrow(given.target, options.num_labels, None, own):
             return None
         if batch.axis is None:
-            live.add(host_bins.find(self.bins, scores) + own * size)
-            return live.steps
+            return [given.add(counts, host_bins.find(self.bins, scores) + own * size), *steps]
         top, rows = scores.argmax(1), np.arange(len(own))
         scores = host_bins.log_odds(scores, top) if options.from_logits else scores
         bins = host_bins.find(self.bins, scores)
-        live.add(bins[rows, top] + (top == own) * size)
+        steps.append(given.add(counts, bins[rows, top] + (top == own) * size))
         bins[rows, own] += size
         first, end = self.layout.offsets["histograms"] - TALLIES, self.layout.width - TALLIES
-        live.add(bins + np.arange(first, end, 2 * size))
-        return live.steps
+        return [given.add(counts, bins + np.arange(first, end, 2 * size)), *steps]
 
     # From counts to a result
 

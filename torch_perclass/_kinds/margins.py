@@ -53,19 +53,20 @@ class Margins(Kind):
         layout, options, classes = self.layout, self.options, self.options.num_classes
         if batch.target.numel() > FEW_SAMPLES:
             return host_large.count_by_group(counts, layout, options, batch, self._count_large)
-        if (live := host.read_live(counts, layout, options, batch)) is None:
+        if (given := host.read(batch, options, layout)) is None:
             return None
-        target, pred = (host.cells_of((side,), (classes,)) for side in (live.target, live.pred))
-        if target is None or pred is None:
+        steps = given.keep_live(counts, options.ignored_code)
+        target, pred = (host.cells_of((side,), (classes,)) for side in (given.target, given.pred))
+        if steps is None or target is None or pred is None:
             return None
         wrong = target != pred
-        live.add(target + wrong * classes)
-        live.add(pred + 2 * classes, wrong)
+        steps.append(given.add(counts, target + wrong * classes))
+        steps.append(given.add(counts, pred + 2 * classes, wrong))
         if options.use_weights:
-            has_weight = wrong if live.weight is None else wrong & (live.weight > 0)
+            has_weight = wrong if given.weight is None else wrong & (given.weight > 0)
             for side in (pred, target):
-                live.add(side + 3 * classes, has_weight, weighted=False)
-        return live.steps
+                steps.append(given.add(counts, side + 3 * classes, has_weight, weighted=False))
+        return steps
 
     def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:
         return host_large.count_labels(block, given, self.options, self._to_cells, 2)

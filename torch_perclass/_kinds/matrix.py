@@ -47,12 +47,11 @@ class Matrix(Kind):
         layout, options = self.layout, self.options
         if batch.target.numel() > FEW_SAMPLES:
             return host_large.count_by_group(counts, layout, options, batch, self._count_large)
-        if (live := host.read_live(counts, layout, options, batch)) is None:
+        if (given := host.read(batch, options, layout)) is None:
             return None
-        if (cells := host.cells_of((live.target, live.pred), self._shape)) is None:
-            return None
-        live.add(cells)
-        return live.steps
+        tallies = given.keep_live(counts, options.ignored_code)
+        cells = host.cells_of((given.target, given.pred), self._shape)
+        return None if tallies is None or cells is None else [given.add(counts, cells), *tallies]
 
     def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:
         return host_large.count_labels(block, given, self.options, self._to_cells, 1)

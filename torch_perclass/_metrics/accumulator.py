@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
 from .._counting import dispatch
 from .._counting.batch import Batch
@@ -63,15 +64,16 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         """Where the counts are."""
         return self._state.device
 
-    def _write(self, change: Callable[..., T], *arguments: Any) -> T:
-        """Call `change` with the state, one thread at a time."""
+    def _write(self, change: Callable[[State, Any, bool], T], argument: Any = None) -> T:
+        """Change the counts, one thread at a time. `change` is also told whether it is compiled."""
         if self._is_replica:
             raise RuntimeError(_REPLICA)
-        if torch.compiler.is_compiling():
-            return change(self._state, *arguments)
+        state = self._state
+        if is_compiling():
+            return change(state, argument, True)
         refuse_tracing()
-        with self._state.lock:
-            return change(self._state, *arguments)
+        with state.lock:
+            return change(state, argument, False)
 
     def _count_and_score(self, batch: Batch) -> R:
         counts = self._write(dispatch.update_and_keep, batch)
@@ -103,7 +105,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
 
     def reset(self) -> None:
         """Set the counts to zero, in place, so compiled code and CUDA graphs stay valid."""
-        self._write(State.reset)
+        self._write(lambda state, *_: state.reset())
 
     def clone(self: A) -> A:
         """An independent copy with the same options, counts and process group."""
@@ -121,7 +123,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             raise ValueError("Cannot merge a selection of classes. Merge first, then select.")
         if differences := self._options.counting_differences(snapshot.options):
             raise ValueError(f"Cannot merge counts made with other options: {differences}.")
-        self._write(State.merge, snapshot.counts)
+        self._write(dispatch.merge, snapshot.counts)
         return self
 
     def persistent(self: A, mode: bool = True) -> A:
@@ -167,7 +169,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             return
         self.reset()
         if counts is not None:
-            self._write(State.merge, counts)
+            self._write(dispatch.merge, counts)
 
     def _attributes(self) -> dict[str, Any]:
         """What a copy or a pickle takes as it is."""
