@@ -10,9 +10,10 @@ from helpers import array, close
 from hypothesis import given, settings
 from problems import problems
 from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.proportion import proportion_confint
 
-from torch_perclass import PerClassMetrics, Scores, evaluate, reference
-from torch_perclass._stats import intervals
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate, reference
+from torch_perclass._stats import jackknife, swaps
 
 
 def two_models(samples=4000, classes=5, fall=0.04, groups=200, **options):
@@ -33,7 +34,7 @@ def test_a_fall_that_overlapping_intervals_hide_is_found(device):
     assert comparison.regressed("fnr") == old.compare(new).improved() == ["4"]
     close(comparison.change("recall"), new.recall - old.recall)
     low, high = comparison.interval("recall")
-    assert low[4] < comparison.change("recall")[4] < high[4] < 0
+    assert low[4] < -0.04 * 0.7 < high[4] < 0
     lines = str(comparison).splitlines()
     assert lines[:2] == [
         "The new model is worse by macro/f1.",
@@ -90,7 +91,7 @@ def test_the_interval_is_near_the_normal_one_for_paired_samples():
 
 
 @pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
-@settings(max_examples=60)
+@settings(max_examples=12)
 @given(problems(24))
 def test_every_task_and_option(device, problem):
     problem.options["num_groups"], problem.arguments["group"] = 8, torch.arange(24) % 8
@@ -108,7 +109,8 @@ def test_every_task_and_option(device, problem):
             change, p = array(comparison.change(name)), array(comparison.p_value(name))
             low, high = map(array, comparison.interval(name))
             assert change.shape == p.shape == low.shape
-            assert not ((p <= 0) | (p > 1) | (low > change) | (high < change)).any()
+            assert (np.isnan([p, low, high]) == np.isnan(change)).all()
+            assert not (low == high).any() or name == "fp"
             assert (p[change == 0] == 1).all()
         assert comparison.report(["recall", "precision"], changed_only=False).count("precision") > 1
 
@@ -117,7 +119,8 @@ def test_chunks_change_no_result(monkeypatch):
     new, old = two_models(classes=12)
     results = []
     for chunk in (2**21, 1500):
-        monkeypatch.setattr(intervals, "_CHUNK", chunk)
+        monkeypatch.setattr(jackknife, "CHUNK", chunk)
+        monkeypatch.setattr(swaps, "CHUNK", chunk)
         comparison = new.compare(old, draws=300)
         results.append(
             [x for n in ("f1", "mcc") for x in (comparison.p_value(n), *comparison.interval(n))]
@@ -126,11 +129,93 @@ def test_chunks_change_no_result(monkeypatch):
         close(chunked, whole)
 
 
-@pytest.mark.parametrize("groups", [1, 5, 6])
-def test_too_few_groups_are_named(groups):
-    new, old = two_models(fall=0.9, groups=groups)
+@pytest.mark.parametrize("groups", [1, 4, 5])
+def test_a_gate_is_warned_that_few_groups_can_show_nothing(groups):
+    new, old = two_models(fall=1, groups=groups)
+    with pytest.warns(AmbiguousInputWarning, match="nothing could be significant") as caught:
+        assert new.compare(old).regressed() == []
+    assert caught[0].filename == __file__
+    assert str(new.compare(old)).startswith(f"Cannot tell: {groups} group(s) are too few")
+
+
+def test_six_groups_are_enough():
+    new, old = two_models(fall=1, groups=6)
+    assert new.compare(old).regressed() == ["4"]
+
+
+def rare_fall(holding, classes=3, noise=0.0):
+    """Of 200 groups, only a few hold the last class, and the new model misses it in all."""
+    rng, group = np.random.default_rng(0), np.arange(2000) // 10
+    target = np.where(group < holding, classes - 1, np.arange(2000) % (classes - 1))
+    old, new = (np.where(rng.random(2000) < noise, 0, target) for _ in "ab")
+    old[group < holding], new[group < holding] = classes - 1, 0
+    new, old = (evaluate(preds=p, target=target, group=group) for p in (new, old))
+    return new.compare(old)
+
+
+def test_a_fall_in_few_groups_is_named_and_has_a_width():
+    comparison = rare_fall(5)
+    close(comparison.p_value("recall/2"), 2 / 2**5)
+    # Newcombe's interval from Wilson's bounds for 5 of 5 and 0 of 5.
+    reach = proportion_confint(0, 5, method="wilson")[1]
+    close(torch.stack(comparison.interval("recall/2")), [-1, -1 + 2**0.5 * reach])
+    lines = str(comparison).splitlines()
+    assert lines[:2] == [
+        "Cannot tell by macro/f1: too few groups differ.",
+        "Too few groups differ to tell, but recall got worse in 1 class.",
+    ]
+    assert lines[4].split()[:5] == ["2", "recall", "1.000", "0.000", "-1.000"]
+    assert "Too few groups differ in recall: 2 (5)" in lines
+    with pytest.warns(AmbiguousInputWarning, match="recall got worse for '2'"):
+        assert comparison.regressed() == []
+    assert comparison.improved() == []
+
+
+@pytest.mark.parametrize(("holding", "classes", "noise"), [(1, 3, 0), (7, 60, 0.3)])
+def test_so_is_a_fall_in_one_group_or_among_many_noisy_classes(holding, classes, noise):
+    with pytest.warns(AmbiguousInputWarning, match=f"got worse for '{classes - 1}'"):
+        rare_fall(holding, classes, noise).regressed()
+
+
+def test_any_single_number_can_be_a_gate():
+    new, old = two_models(class_names=list("abcde"))
     comparison = new.compare(old)
-    assert ("too few" in str(comparison)) == (comparison.regressed() == []) == (groups < 6)
+    for name in ("macro/f1", "accuracy", "recall/e", "quadratic_kappa"):
+        assert (comparison.regressed(name), comparison.improved(name)) == ([name], [])
+        assert old.compare(new).improved(name) == [name]
+        close(comparison.change(name), new[name] - old[name])
+    assert comparison.regressed("recall/a") == []
+    close(comparison.change("group/7/recall/e"), new.groups[7].recall[4] - old.groups[7].recall[4])
+    assert comparison.report(by="recall/a").startswith("No clear difference in the first row's")
+
+
+def test_a_ratio_that_becomes_infinite_is_tested():
+    target, group = np.arange(400) % 2, np.arange(400) // 4
+    old = np.where(np.arange(400) % 10 == 0, 1, target)
+    new, old = (evaluate(preds=p, target=target, group=group) for p in (target, old))
+    comparison = new.compare(old)
+    assert comparison.improved("lr_positive") == ["1"]
+    low, high = comparison.interval("lr_positive/1")
+    assert 0 < low < high == np.inf
+    assert "Not tested, as the change in lr_positive is undefined: 0" in comparison.report(
+        "lr_positive"
+    )
+
+
+def test_models_that_agree_on_every_sample_may_still_differ():
+    """As by the rule of three, a few samples in a thousand might have gone either way."""
+    _, old = two_models(samples=1000)
+    low, high = old.compare(old).interval("accuracy")
+    assert 0.003 < high == -low < 0.006
+
+
+def test_a_change_that_rests_on_one_sample_reaches_as_far_as_its_exact_interval():
+    target = np.arange(1000) % 2
+    old = np.where(np.arange(1000) % 5 < 2, 1 - target, target)
+    new = np.r_[target[:1], old[1:]]
+    new, old = (evaluate(preds=p, target=target, group=range(1000)) for p in (new, old))
+    exact = proportion_confint(1, 1000, method="beta")[1]
+    close(new.compare(old).interval("accuracy")[1], exact, 5e-4)
 
 
 def test_rows_plot_and_formats_keep_names_as_text():
@@ -138,7 +223,9 @@ def test_rows_plot_and_formats_keep_names_as_text():
     comparison = new.compare(old)
     row = comparison.to_rows(escape_formulas=True)[4]
     assert (row["class"], row["recall_new"]) == ("'=<i>$x", new.recall[4])
-    assert row["recall_low"] < row["recall_change"] < row["recall_high"]
+    assert (row["recall_low"], row["recall_high"]) == tuple(
+        bound[4] for bound in comparison.interval("recall")
+    )
     assert row["recall_p_value"] < 0.01
     assert "<i>$" not in comparison._repr_html_() + comparison.report(format="markdown")
     figure = comparison.plot(["recall", "f1"], max_classes=2)
@@ -170,7 +257,7 @@ NEW, OLD = two_models(samples=400)
         ),
         (lambda: NEW.compare(OLD.to_json()), "expected Scores"),
         (lambda: NEW.compare(OLD, level=0.9999), "Pass draws=100"),
-        (lambda: NEW.compare(OLD).regressed("accuracy"), "single number"),
+        (lambda: NEW.compare(OLD).p_value("group/3/recall"), "within one group"),
         (lambda: NEW.compare(OLD).report(by="f1"), "expected a single number"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
+import trial_data
 from helpers import NAN, array, close, count
 from scipy import stats
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
-from torch_perclass import Scores, reference
+from torch_perclass import Scores, evaluate, reference
 from torch_perclass._stats.formulas import Score
 from torch_perclass._stats.names import CATALOGUE
 
@@ -31,7 +32,6 @@ def scores(device):
 def test_published_wilson_intervals(device, hits, total, expected):
     low, high = Scores.from_matrix([[hits, total - hits], [0, 0]]).to(device).interval("recall")
     close(torch.stack([low, high]), [[expected[0], NAN], [expected[1], NAN]], 5e-5)
-    assert low[0] <= hits / total <= high[0]
     assert low.device == device
 
 
@@ -70,6 +70,34 @@ def test_the_bootstrap_agrees_with_resampling_the_samples(scores):
         close(ours, list(found.confidence_interval), 0.02, name)
 
 
+def test_a_single_sample_rules_out_little():
+    close(
+        torch.stack(Scores.from_matrix([[1, 0], [1, 0]]).interval("recall")), [[0.05, 0], [1, 0.95]]
+    )
+
+
+@pytest.mark.parametrize("resample", ["samples", "groups"])
+def test_an_average_allows_for_a_class_that_is_missing_by_chance(resample):
+    target = np.arange(3000) % 3
+    preds = np.where(np.arange(3000) % 10 == 0, 3, target)
+    scores = evaluate(preds=preds, target=target, group=np.arange(3000) // 7)
+    close(scores.macro.recall, 0.9 * 3 / 4)
+    assert scores.interval("macro/recall", resample=resample)[1] > 0.9
+
+
+@pytest.mark.parametrize("resample", ["samples", "groups"])
+def test_an_average_of_many_small_classes_allows_for_its_bias(resample):
+    shares = trial_data.population(300, 0.6)
+    truth, held = Scores.from_matrix(shares).macro.f1, 0
+    for seed in range(8):
+        matrices = trial_data.blocks(shares, 900, 9)(np.random.default_rng(seed))
+        scores = trial_data.scores_of(matrices)
+        scores = scores if resample == "groups" else Scores.from_matrix(matrices.sum(0))
+        low, high = scores.interval("macro/f1", resample=resample, draws=100)
+        held += low < truth < high
+    assert held >= 7
+
+
 def test_the_bootstrap_is_seeded_and_leaves_global_generators_alone(scores):
     before = torch.get_rng_state(), np.random.get_state()[1].copy()
     assert (
@@ -106,7 +134,7 @@ def test_resampling_groups_sees_that_their_samples_go_together(device64, task, w
     scores = count(
         device64, preds, target, 2, task=task, group=range(40), num_groups=50, weight=weight
     )
-    expected = stats.binom.ppf([0.025, 0.975], 40, 0.5) / 40
+    expected = proportion_confint(20, 40, method="wilson")
     for name in ("recall", "weighted/recall", "accuracy"):
         bounds = [array(bound).ravel()[-1] for bound in scores.interval(name, resample="groups")]
         close(bounds, expected, 0.03, name)

@@ -3,47 +3,55 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from .._stats.paired import Paired
+from .._stats.paired import Paired, largest_first
+from .._stats.view import Resolved
 from . import export, table
-from .render import Page, render
+from .render import Note, Page, render
 from .report import unlike
 from .table import Request, brackets, decimals
 from .text import labels
 
+_LISTED = 5  # classes in a note or a warning
 
-def report(paired: Paired, request: Request, by: str, changed_only: bool) -> str:
+
+def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -> str:
     request.check()
     view, level = paired.new, f"{100 * paired.request.level:g}%"
-    if not view.catalogue.is_single(by):
-        raise ValueError(
-            f"by is {by!r}; expected a single number, such as 'macro/f1' or 'accuracy'."
-        )
-    found = [
-        (name, at) for name in request.columns for at in _order(paired, name, request, changed_only)
-    ]
-    shown = found[: request.limit(len(found))]
-    numbers = []
+    verdicts = paired.new_values.verdicts
+    if not by.is_single:
+        raise ValueError(f"by is {by.name!r}; expected a single number, such as {verdicts[0]!r}.")
     for name in request.columns:
-        if positions := [position for score, position in shown if score == name]:
-            numbers += _numbers(paired, name, positions, request.digits)
+        view.catalogue.per_class(name)
+    # The class that decides the verdict always has its row.
+    deciding = [] if view.catalogue.is_single(by.name) else [(by.name, by.position or 0)]
+    found = [(name, at) for name in request.columns for at in _order(paired, name, changed_only)]
+    found = list(dict.fromkeys(deciding + found))
+    shown = found[: request.limit(len(found))]
+    numbers = [_numbers(paired, name, at, request.digits) for name, at in shown]
+    singles = dict.fromkeys([by.name, *verdicts[1:]])
     overall = [
-        _numbers(paired, name, None, request.digits)[0] for name in dict.fromkeys([by, "accuracy"])
+        _numbers(paired, name, None, request.digits)
+        for name in singles
+        if view.catalogue.is_single(name)
     ]
 
     header = ["score", "old", "new", "change", f"{level} interval", "p"]
     room = table.name_room(request, [header, *numbers, *overall])
     names = labels(view.classes, [view.classes.indices[position] for _, position in shown], room)
-    notes = [
-        ("Paired over", [f"{paired.groups:,} groups"]),
-        ("Adjusted for the number of classes", ["the p-values", "not the intervals"] * bool(shown)),
+    adjusted = ["the p-values", "not the intervals"] if shown and not view.scalar else []
+    notes = [note for name in request.columns for note in _cannot_tell(paired, name, room)]
+    notes += [
+        ("Paired over", [f"{paired.groups:,} {'blocks' if paired.dealt else 'groups'}"]),
+        ("Adjusted for the number of classes", adjusted),
         unlike(view, paired.old),
     ]
     page = Page(
         [f"class ({view.remark})" if view.remark else "class", *header],
         [[name, *row] for name, row in zip(names, numbers, strict=True)],
-        f"... and {len(found) - len(shown):,} more" * (len(found) > len(shown)),
+        f"... and {len(found) - len(shown):,} more" if len(found) > len(shown) else "",
         [["overall", *row] for row in overall],
         notes,
         lead=_verdict(paired, request.columns, by),
@@ -51,56 +59,106 @@ def report(paired: Paired, request: Request, by: str, changed_only: bool) -> str
     return render(page, request.format)
 
 
-def _verdict(paired: Paired, columns: list[str], by: str) -> list[str]:
+def _verdict(paired: Paired, columns: list[str], by: Resolved) -> list[str]:
     if paired.too_few_groups:
         return [
-            f"No clear difference: {paired.groups} group(s) are too few to find any.",
+            f"Cannot tell: {paired.groups} group(s) are too few to find any difference.",
             f"No change can be significant with under {paired.groups_needed}; use dozens.",
         ]
-    direction = float(paired.direction(by))
-    lines = [
-        f"The new model is {'better' if direction > 0 else 'worse'} by {by}."
-        if direction
-        else f"No clear difference in {by}."
-    ]
-    if direction * float(paired.direction("accuracy")) < 0:
-        lines.append(f"By accuracy, though, it is {'worse' if direction > 0 else 'better'}.")
+    direction = float(by.pick(paired.direction(by.name)))
+    # A class's name is the user's text, which only the table and the notes escape.
+    title = by.name if by.position is None else f"the first row's {by.name}"
+    if direction:
+        lines = [f"The new model is {'better' if direction > 0 else 'worse'} by {title}."]
+    elif by.pick(paired.change(by.name)).isnan():
+        lines = [f"Cannot tell by {title}: its change is undefined."]
+    elif by.pick(paired.undecided(by.name)):
+        lines = [f"Cannot tell by {title}: too few groups differ."]
+    else:
+        lines = [f"No clear difference in {title}."]
+    for name in paired.new_values.verdicts[1:]:
+        if direction * float(paired.direction(name)) < 0:
+            lines.append(f"By {name}, though, it is {'worse' if direction > 0 else 'better'}.")
     for name in columns:
-        counts = {
-            word: len(paired.changed(name, sign))
-            for word, sign in (("regressed", -1), ("improved", 1))
-        }
-        parts = [f"{word} in {n:,} class{'es' * (n > 1)}" for word, n in counts.items() if n]
-        lines.append(
-            f"Beyond chance, {name} {' and '.join(parts)}."
-            if parts
-            else f"No class changed beyond chance in {name}."
-        )
+        if not (paired.new.scalar and name == by.name):
+            lines += _of_classes(paired, name)
     return lines
 
 
-def _order(paired: Paired, name: str, request: Request, changed_only: bool) -> list[int]:
-    """The positions to show: those that regressed, those that improved, and perhaps the rest."""
-    order = paired.changed(name, -1) + paired.changed(name, 1)
-    if not changed_only:
-        order = list(dict.fromkeys([*order, *range(len(paired.new.classes.indices))]))
-    return order
+def _of_classes(paired: Paired, name: str) -> list[str]:
+    def summary(gains: Any, worse: str, better: str) -> str:
+        counts = {worse: int((gains < 0).sum()), better: int((gains > 0).sum())}
+        parts = [
+            f"{word} in {n:,} {'classes' if n > 1 else 'class'}" for word, n in counts.items() if n
+        ]
+        return " and ".join(parts)
+
+    lines = []
+    if significant := summary(paired.direction(name), "regressed", "improved"):
+        lines.append(f"Beyond chance, {name} {significant}.")
+    if undecided := summary(paired.undecided(name), "got worse", "got better"):
+        lines.append(f"Too few groups differ to tell, but {name} {undecided}.")
+    return lines or [f"No class changed beyond chance in {name}."]
 
 
-def _numbers(
-    paired: Paired, name: str, positions: list[int] | None, digits: int
-) -> list[list[str]]:
-    values = (
-        paired.old_values[name],
-        paired.new_values[name],
-        paired.change(name),
-        paired.p_value(name),
+def _cannot_tell(paired: Paired, name: str, room: int | None) -> list[Note]:
+    """The classes for which the test says nothing, and why."""
+    classes, groups = paired.new.classes, paired.test(name).groups
+
+    def items(positions: list[int]) -> list[str]:
+        return labels(classes, [classes.indices[at] for at in positions[:_LISTED]], room)
+
+    undecided = largest_first(paired.undecided(name).abs())
+    untested = largest_first(paired.untested(name).double())
+    counted = [
+        f"{text} ({groups[at]:.0f})" for text, at in zip(items(undecided), undecided, strict=False)
+    ]
+    return [
+        (f"Too few groups differ in {name}", counted + _more(undecided)),
+        (f"Not tested, as the change in {name} is undefined", items(untested) + _more(untested)),
+    ]
+
+
+def _more(positions: list[int]) -> list[str]:
+    return [f"and {len(positions) - _LISTED:,} more"] if len(positions) > _LISTED else []
+
+
+def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -> str:
+    """Why a list of what got better (1) or worse (-1) may be too short, or else ""."""
+    if paired.too_few_groups:
+        return (
+            f"With {paired.groups} group(s) nothing could be significant, so this list is empty "
+            f"whatever changed. Count in at least {paired.groups_needed} groups, and better "
+            "dozens. To go by the size of the change alone, read change()."
+        )
+    name = resolved.name
+    positions = largest_first(sign * resolved.pick(paired.undecided(name)))
+    if not positions:
+        return ""
+    found = ", ".join([repr(names[at]) for at in positions[:_LISTED]] + _more(positions))
+    return (
+        f"{name} got {'better' if sign > 0 else 'worse'} for {found}, but too few groups differ "
+        "for that to be significant, so it is not in this list. Test on more groups, or read "
+        "change() and p_value() yourself."
     )
-    old, new, change, p = (x if positions is None else x[positions] for x in values)
-    columns = [decimals(old, digits), decimals(new, digits), decimals(change, digits, "+")]
-    columns.append(brackets(paired.interval(name, positions), digits, "+"))
-    columns.append(["-" if math.isnan(x) else f"{x:.2g}" for x in p.reshape(-1).tolist()])
-    return [[name, *row] for row in zip(*columns, strict=True)]
+
+
+def _order(paired: Paired, name: str, changed_only: bool) -> list[int]:
+    """The positions to show: worse, better, the same two where it cannot tell, and the rest."""
+    gains = paired.direction(name), paired.undecided(name)
+    order = [at for gain in gains for sign in (-1, 1) for at in largest_first(sign * gain)]
+    return order if changed_only else [*order, *range(len(paired.new.classes.indices))]
+
+
+def _numbers(paired: Paired, name: str, position: int | None, digits: int) -> list[str]:
+    values = paired.old_values[name], paired.new_values[name], paired.change(name)
+    old, new, change, low, high, p = (
+        x if position is None else x[position]
+        for x in (*values, *paired.interval(name), paired.p_value(name))
+    )
+    texts = decimals(old, digits) + decimals(new, digits) + decimals(change, digits, "+")
+    texts += brackets((low, high), digits, "+")
+    return [name, *texts, "-" if math.isnan(p) else f"{p:.2g}"]
 
 
 def to_rows(paired: Paired, names: list[str], escape_formulas: bool) -> list[dict[str, Any]]:

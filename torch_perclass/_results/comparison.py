@@ -1,4 +1,4 @@
-"""The result of `Scores.compare`."""
+"""The result of `compare`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from torch import Tensor
 
 from .._present import changes
 from .._present.table import Request
+from .._schema.ambiguity import warn
 from .._schema.checks import check_flag, listed
-from .._stats.paired import Paired
+from .._stats.paired import Paired, largest_first
+from .._stats.view import Resolved
 from .result import Printable
 
 if TYPE_CHECKING:
@@ -18,11 +20,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class _Usual(str):
+    """A default for scores, in whose place another kind of result puts its own."""
+
+
+_RECALL, _MACRO_F1 = _Usual("recall"), _Usual("macro/f1")
+
+
 @final
 class Comparison(Printable):
     """How a new model differs from an old one on the same samples. It is immutable.
 
-    A name is that of any score, such as "recall", "macro/f1" or "accuracy".
+    A name is that of any score, such as "recall", "recall/cat", "macro/f1" or "accuracy". For
+    curves, the defaults are "auroc" in place of "recall" and "macro/auroc" in place of "macro/f1".
 
     >>> target, group = [0, 1] * 20, range(40)
     >>> old = evaluate(preds=target, target=target, group=group)
@@ -45,35 +55,68 @@ class Comparison(Printable):
 
     def change(self, name: str) -> Tensor:
         """The new value minus the old."""
-        return self._paired.new.deliver(self._paired.change(name))
+        paired, resolved = self._paired, self._paired.new.resolve(name)
+        if resolved.scope and not paired.dealt:
+            new, old = (view.on_cpu.resolve(name).value() for view in (paired.new, paired.old))
+            return paired.new.deliver(new - old)
+        return self._deliver(resolved, paired.change(self._resolve(name).name))
 
     def interval(self, name: str) -> tuple[Tensor, Tensor]:
-        """The change's (low, high), from a bootstrap that draws the same groups for both models."""
-        low, high = map(self._paired.new.deliver, self._paired.interval(name))
-        return low, high
+        """The change's (low, high), from leaving out each group in both models at once."""
+        resolved = self._resolve(name)
+        low, high = self._paired.interval(resolved.name)
+        return self._deliver(resolved, low), self._deliver(resolved, high)
 
     def p_value(self, name: str) -> Tensor:
-        """Two-sided, from swapping the two models' counts in random groups.
+        """Two-sided. That of a class is adjusted for the number of classes.
 
-        Per-class values are adjusted for the number of classes, by Westfall and Young's max-T.
+        Scores are tested by swapping the two models' counts in random groups, and curves by the
+        jackknife of the difference.
         """
-        return self._paired.new.deliver(self._paired.p_value(name))
+        resolved = self._resolve(name)
+        return self._deliver(resolved, self._paired.p_value(resolved.name))
 
-    def regressed(self, name: str = "recall") -> list[str]:
-        """The classes that got worse beyond chance, the largest change first."""
-        names = self.class_names
-        return [names[position] for position in self._paired.changed(name, -1)]
+    def regressed(self, name: str = _RECALL) -> list[str]:
+        """The classes that got worse beyond chance, the largest change first.
 
-    def improved(self, name: str = "recall") -> list[str]:
-        """The classes that got better beyond chance, the largest change first."""
-        names = self.class_names
-        return [names[position] for position in self._paired.changed(name, 1)]
+        For a single number, such as "macro/f1", it is `[name]` or `[]`. It warns where too few
+        groups differ to tell, since an empty list then does not mean that nothing got worse.
+        """
+        return self._changed(self._listed(name)[0], -1)
+
+    def improved(self, name: str = _RECALL) -> list[str]:
+        """The classes that got better beyond chance, as `regressed` finds those that got worse."""
+        return self._changed(self._listed(name)[0], 1)
+
+    def _changed(self, name: str, sign: int) -> list[str]:
+        paired, resolved = self._paired, self._resolve(name)
+        single = resolved.position is not None or paired.new.catalogue.is_single(resolved.name)
+        names = [name] if single else self.class_names
+        if doubt := changes.doubt(paired, resolved, sign, names):
+            warn(doubt)
+        sizes = sign * resolved.pick(paired.direction(resolved.name))
+        return [names[position] for position in largest_first(sizes)]
+
+    def _resolve(self, name: str) -> Resolved:
+        resolved = self._paired.new.resolve(name)
+        if resolved.scope:
+            raise ValueError(
+                f"{name!r} lies within one group, and a test needs several. To test within a site, "
+                "count with finer groups, and compare the select_groups(...) of both results."
+            )
+        return resolved
+
+    def _deliver(self, resolved: Resolved, values: Tensor) -> Tensor:
+        return self._paired.new.deliver(resolved.pick(values))
+
+    def _listed(self, names: Iterable[str] | str) -> list[str]:
+        return [self._paired.new_values.compared] if names is _RECALL else listed(names)
 
     def report(
         self,
-        columns: Iterable[str] | str = "recall",
+        columns: Iterable[str] | str = _RECALL,
         *,
-        by: str = "macro/f1",
+        by: str = _MACRO_F1,
         changed_only: bool = True,
         max_rows: int | None = 20,
         digits: int = 3,
@@ -89,12 +132,14 @@ class Comparison(Printable):
             digits: The decimals of a score.
             format: "text", "markdown" or "html".
         """
-        request = Request(listed(columns), None, max_rows, digits, None, format)
-        return changes.report(self._paired, request, by, check_flag("changed_only", changed_only))
+        request = Request(self._listed(columns), None, max_rows, digits, None, format)
+        verdict = self._resolve(self._paired.new_values.verdicts[0] if by is _MACRO_F1 else by)
+        changed_only = check_flag("changed_only", changed_only)
+        return changes.report(self._paired, request, verdict, changed_only)
 
     def plot(
         self,
-        names: Iterable[str] | str = "recall",
+        names: Iterable[str] | str = _RECALL,
         *,
         max_classes: int | None = 30,
         ax: Axes | None = None,
@@ -102,13 +147,13 @@ class Comparison(Printable):
         """Draw each class's change with its interval, or of many the clearest. As `Scores.plot`."""
         from .._present.plot_scores import plot_changes
 
-        return plot_changes(self._paired, listed(names), max_classes, ax)
+        return plot_changes(self._paired, self._listed(names), max_classes, ax)
 
     def to_rows(
-        self, names: Iterable[str] | str = "recall", *, escape_formulas: bool = False
+        self, names: Iterable[str] | str = _RECALL, *, escape_formulas: bool = False
     ) -> list[dict[str, Any]]:
         """A dict per class, with `recall_old`, `_new`, `_change`, `_low`, `_high`, `_p_value`."""
-        return changes.to_rows(self._paired, listed(names), escape_formulas)
+        return changes.to_rows(self._paired, self._listed(names), escape_formulas)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._recipe

@@ -1,0 +1,94 @@
+"""The permutation test of two models: swap their counts in random groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .grouped import Request, Test
+from .jackknife import CHUNK, ROUNDING, Statistic, in_chunks
+
+_TIE = 1e-9  # relative; a draw this close to what was observed is as extreme
+
+
+def test(new: Statistic, old: Tensor, request: Request) -> Test:
+    """Single-step max-T (Westfall and Young), which for a single value is the plain test.
+
+    `old` holds the other model's parts. If the statistic has a value per class, it must take any
+    slice of the classes, which are its last axis.
+    """
+    shape, pieces = new.value().shape, [(new.parts, old)]
+    if shape:
+        step = max(1, 2 * CHUNK // (request.draws * old.shape[1]))
+        pieces = list(zip(new.parts.split(step, -1), old.split(step, -1), strict=True))
+    differing = ~torch.isclose(new.parts, old, ROUNDING, 0).flatten(1).all(1)
+    largest, found = torch.zeros((), dtype=torch.float64, device="cpu"), []
+    for parts, others in pieces:
+        pair = _Pair(Statistic(parts, new.of), others, differing)
+        sizes = torch.cat([pair.swapped(which) for which in _swaps(pair, request)]).abs()
+        sizes = sizes.nan_to_num(0)
+        sizes[sizes < ROUNDING] = 0
+        standard = (sizes / sizes.square().mean(0).sqrt()).nan_to_num(0)
+        largest = largest.maximum(standard.amax(1))
+        effects = pair.effects()
+        best = (effects.sum(0) / effects.square().sum(0).sqrt()).fmax(standard[0])
+        found.append(torch.stack([standard[0], best, effects.count_nonzero(0)]))
+    observed, best, groups = torch.cat(found, 1).reshape(3, *shape)
+
+    def p_value(standard: Tensor) -> Tensor:
+        smaller = torch.searchsorted(largest.sort().values, standard.reshape(-1) * (1 - _TIE))
+        p = (len(largest) - smaller).double().reshape(shape) / len(largest)
+        return p.maximum(smallest_p(groups))  # which random swaps could undercut by chance
+
+    return Test(p_value(observed), p_value(best), groups)
+
+
+def smallest_p(groups: Tensor) -> Tensor:
+    """With G groups that differ, the smallest possible p-value is 2 / 2^G."""
+    return (2.0 ** (1 - groups.double())).clamp(max=1)
+
+
+class _Pair:
+    """Two models' sums, and what swapping them in each group that differs would move."""
+
+    def __init__(self, new: Statistic, old: Tensor, differing: Tensor) -> None:
+        self.of, self.totals = new.of, (new.parts.sum(0), old.sum(0))
+        self.moves = new.parts[differing] - old[differing]
+        self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
+
+    def swapped(self, which: Tensor) -> Tensor:
+        """The change in each draw, from (draws, groups) flags."""
+        return self._change(torch.tensordot(which, self.moves, 1))
+
+    def effects(self) -> Tensor:
+        """How much swapping each group alone alters the change."""
+        none = self.moves.new_zeros(1, *self.moves.shape[1:])
+        changes = torch.cat([self._change(x) for x in in_chunks(torch.cat([none, self.moves]))])
+        effects = (changes[1:] - changes[0]).abs().nan_to_num(1)
+        return effects.masked_fill(effects < ROUNDING, 0)
+
+    def _change(self, moved: Tensor) -> Tensor:
+        # Sums of weights do not cancel exactly, and a 0/0 must stay one.
+        new, old = (
+            self.of(sums.masked_fill_(sums.abs() <= self.noise, 0))
+            for sums in (self.totals[0] - moved, self.totals[1] + moved)
+        )
+        return (new - old).reshape(len(moved), -1)
+
+
+def _swaps(pair: _Pair, request: Request) -> Iterator[Tensor]:
+    """Every way to swap if there are few, and else random ones. The first swaps nothing."""
+    rng, groups = np.random.default_rng(request.seed), len(pair.moves)
+    every = 2**groups <= request.draws
+    total = 2**groups if every else request.draws + 1
+    step = max(1, 2 * CHUNK // max(groups, pair.noise.numel()))
+    for start in range(0, total, step):
+        numbers = np.arange(start, min(start + step, total))[:, None]
+        if every:
+            flags = numbers >> np.arange(groups) & 1
+        else:
+            flags = rng.random((len(numbers), groups), np.float32) < 0.5
+        yield torch.from_numpy(flags * (numbers > 0)).double()
