@@ -22,7 +22,8 @@ def crowded_bins(histograms: Tensor, bins: Bins) -> Tensor:
     Real ties, such as votes or ratings, lie between empty bins. Crowded scores fill neighbouring
     bins, an outermost one, or a single one.
     """
-    filled = histograms.bool().numpy().any(1)  # NumPy is several times as fast with flags
+    flags = histograms.bool().numpy()  # NumPy is several times as fast with flags
+    filled = flags[:, 0] | flags[:, 1]
     mixable = filled.copy()
     mixable[:, bins.exact] = False
     crowded = np.zeros_like(filled)

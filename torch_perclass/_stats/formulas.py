@@ -100,7 +100,7 @@ def _cost_by_chance(c: Counts, power: int) -> Tensor:
     sides = torch.stack([c.tp + c.fn, c.tp + c.fp])
     if power == 1:  # the distance is the number of cuts between classes that part i from j
         below = running_total(sides)
-        true, predicted = below / below[..., -1:]
+        true, predicted = (below / below[..., -1:]).unbind()
         return (true * (1 - predicted) + predicted * (1 - true)).sum(-1)
     shares = divide(sides, sides.sum(-1, keepdim=True))
     index = torch.arange(shares.shape[-1], dtype=shares.dtype, device=shares.device)
