@@ -28,7 +28,7 @@ CURVES = PerClassCurves(class_names=CLASSES, from_logits=True)(
 
 @pytest.mark.parametrize("scores", [SCORES, SCORES.select(["C#", "macro"])], ids=["all", "some"])
 def test_every_key_of_scores_gives_its_value_and_an_interval(scores):
-    logged = scores.to_dict(["recall", "weighted/f1", "kappa"], by_group=True)
+    logged = scores.to_dict(["recall", "weighted/f1", "quadratic_kappa"], by_group=True)
     for key, value in logged.items():
         close(scores[key], value)
         close(scores.to_dict(key)[key], value)
@@ -77,7 +77,7 @@ def test_weighted_kappa_by_name_in_groups_and_with_intervals(weights):
     rng = np.random.default_rng(1)
     expected = np.quantile([kappa(rng.integers(400, size=400)) for _ in range(150)], [0.025, 0.975])
     singly = evaluate(preds=PREDS, target=TARGET, group=np.arange(400))
-    for resample in ("groups",):
+    for resample in ("samples", "groups"):
         close(torch.stack(singly.interval(name, resample=resample)), expected, 0.02)
 
     reversed_ = evaluate(preds=5 - PREDS, target=TARGET, group=np.arange(400))
