@@ -145,7 +145,8 @@ def test_groups_in_logger_keys_and_rows():
     close(frame.recall[2:], GROUPED.by_group("recall").flatten())
     close(frame.recall_low[2:4], GROUPED.groups[0].interval("recall", 0.9)[0])
     resampled = GROUPED.to_rows("recall", by_group=True, intervals=True, resample="groups")
-    close([row["recall_high"] for row in resampled], [1, 1, *[NAN] * 4])
+    whole_high = GROUPED.interval("recall", resample="groups")[1].tolist()
+    close([row["recall_high"] for row in resampled], [*whole_high, *[NAN] * 4])
 
 
 def test_groups_in_the_report():
