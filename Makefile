@@ -29,7 +29,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ARGS)
 
 # It builds no environment: PYTHON needs torch and NumPy, and nothing else.
 check-gpu:

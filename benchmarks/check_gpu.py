@@ -3,10 +3,12 @@
 import argparse
 import time
 import traceback
+from unittest import SkipTest
 
 import contenders
 import device_cases
 import torch
+from accelerators import SIMULATED, accelerator
 from measure import seconds, show_time
 from speed import introduce
 from workloads import WORKLOADS, build
@@ -47,35 +49,47 @@ def attempt(name, failures, call, *arguments):
     """One failure must not hide the rest."""
     try:
         return call(*arguments)
+    except SkipTest:
+        raise
     except (Exception, SystemExit):
         failures.append(name)
         traceback.print_exc()
 
 
+def outcome(case, gpu, failures):
+    try:
+        attempt(case.__name__, failures, case, gpu)
+    except SkipTest as reason:
+        return f"skipped ({reason})"
+    return "FAILED" if case.__name__ in failures else "passed"
+
+
 def main():
     found = "cuda" if torch.cuda.is_available() else "mps" * torch.backends.mps.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default=found, help="cpu rehearses the whole run")
+    parser.add_argument("--device", default=found, help=f"or one of {SIMULATED}, with no timings")
     parser.add_argument("--rounds", type=int, default=7)
     args, start, failures = parser.parse_args(), time.monotonic(), []
     if not args.device:
         raise SystemExit("There is no accelerator: torch finds neither CUDA nor MPS.")
-    device = torch.empty(0, device=args.device).device
 
-    for case in device_cases.CASES:
-        if device.type == "cuda" or case not in device_cases.CUDA_ONLY:
-            attempt(case.__name__, failures, device_cases.run, case, device)
-            print("FAILED" if case.__name__ in failures else "passed", case.__name__, flush=True)
+    with accelerator(args.device) as gpu:
+        for case in device_cases.all_cases():
+            print(outcome(case, gpu, failures), case.__name__, flush=True)
+    if gpu.is_real:
+        print_timings(gpu.device, args.rounds, start, failures)
+    if failures:
+        raise SystemExit(f"Failed: {', '.join(failures)}")
 
+
+def print_timings(device, rounds, start, failures):
     rows = []
     for name in ROWS:
         compile = device.type != "mps" and time.monotonic() - start < COMPILE_UNTIL
-        rows.append(attempt(name, failures, row, name, device, args.rounds, compile))
+        rows.append(attempt(name, failures, row, name, device, rounds, compile))
     introduce(device)
     print(f"\n| {' | '.join(HEADER)} |\n| :-- |{' --: |' * 4} :-- | --: |")
     print("\n".join(f"| {' | '.join(cells)} |" for cells in rows if cells))
-    if failures:
-        raise SystemExit(f"Failed: {', '.join(failures)}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from accelerators import REAL, accelerator
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -14,14 +15,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-DEVICES = [
-    "cpu",
-    *["cuda"] * torch.cuda.is_available(),
-    *["mps"] * torch.backends.mps.is_available(),
-]
+
+@pytest.fixture(params=["simulated-cuda"])
+def gpu(request):
+    """An accelerator, for tests of the code that only an accelerator runs."""
+    with accelerator(request.param) as found:
+        yield found
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture(params=["cpu", *REAL])
 def device(request):
     return torch.empty(0, device=request.param).device
 

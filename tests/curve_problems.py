@@ -68,5 +68,9 @@ def curve_problem(seed, rows=None, tasks=("multiclass", "binary", "multilabel"),
     if WIDE and rng.random() < 0.25:
         options["use_weights"] = True
         arguments["sample_weight"] = torch.tensor(rng.choice([0, 0.01, 1, 2.5], samples[0]))
+    if rng.random() < 0.3:
+        options["num_groups"] = 3
+        shape = samples if task != "multilabel" and rng.random() < 0.5 else samples[0]
+        arguments["group"] = torch.tensor(rng.integers(3, size=shape))
     laid = {name: relaid(x, lambda choices: pick(rng, choices)) for name, x in arguments.items()}
     return CurveProblem(classes, options, laid)

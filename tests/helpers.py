@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from torch_perclass import PerClassMetrics
+from torch_perclass._counting import dispatch, inputs
 from torch_perclass._results.result import view_of
+from torch_perclass._schema.backend import ACCELERATOR
 
 ROOT = Path(__file__).parent.parent
 NAN, INF = float("nan"), float("inf")
@@ -38,6 +40,34 @@ def close(actual, expected, atol=1e-10, name=""):
 def counts_of(result):
     """Every count and tally, flat."""
     return view_of(result).snapshot.counts
+
+
+def raises(kind, says, call, *arguments):
+    """The error that a call must raise, for the cases that run without pytest."""
+    error = None
+    try:
+        call(*arguments)
+    except kind as caught:
+        error = caught
+    assert says in str(error)
+    return error
+
+
+def counted_by_torch(
+    metric, preds, target, *, mask=None, sample_weight=None, group=None, backend=ACCELERATOR
+):
+    """The result of one batch as an accelerator or compiled code counts it, on any device."""
+    twin = metric.clone()
+    batch = inputs.read(twin._state.kind, preds, target, mask, sample_weight, group)
+    dispatch.count_into(twin._state, batch, backend)
+    return twin.compute()
+
+
+def numpy_takes(metric, preds, target, *, mask=None, sample_weight=None, group=None):
+    """Whether the NumPy counter takes the batch, and does not leave it to torch."""
+    state = metric._state
+    batch = inputs.read(state.kind, preds, target, mask, sample_weight, group)
+    return state.kind.count_on_host(state.array(), batch) is not None
 
 
 def pick(rng, choices):

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, array, pick
 
 from torch_perclass import PerClassMetrics, reference
+from torch_perclass._schema.backend import can_hold
 
 EVERYTHING = slice(None)
 WIDE = not torch.backends.mps.is_available()  # whether every device here has float64
@@ -24,7 +25,11 @@ class Problem:
         return PerClassMetrics(self.classes, device=device, **self.options | options)
 
     def rows(self, rows, device):
-        return {name: value[rows].to(device) for name, value in self.arguments.items()}
+        """What the device cannot hold stays on the CPU."""
+        return {
+            name: value[rows].to(device if can_hold(torch.device(device), value.dtype) else "cpu")
+            for name, value in self.arguments.items()
+        }
 
     def scores(self, device, **options):
         metric = self.metric(device, **options)
@@ -134,6 +139,22 @@ def build(choose, fill, rows, extras):
         options["num_groups"] = groups = choose([1, 2, 3])
         arguments["group"] = tensor(list(range(groups)), leading(samples), numbers)
     return Problem(classes, options, {name: relaid(x, choose) for name, x in arguments.items()})
+
+
+def with_own_labels(problem, step=-3):
+    """The same problem with other values than 0, 1, ... for the classes, if it can have them."""
+    options, batch = dict(problem.options), dict(problem.arguments)
+    has_scores = batch["preds"].is_floating_point()
+    is_soft = has_scores and batch["target"].shape == batch["preds"].shape
+    if options["task"] == "multilabel" or (is_soft and options["task"] == "multiclass"):
+        return problem
+    options["labels"] = [7 + step * index for index in range(problem.classes)]
+    if "ignore_index" in options:
+        options["ignore_index"] = 7 + step * options["ignore_index"]
+    for name in ["target"] if has_scores else ["preds", "target"]:
+        given = batch[name]
+        batch[name] = 7 + step * (given.float() if given.is_floating_point() else given.long())
+    return replace(problem, options=options, arguments=batch)
 
 
 def relaid(tensor, choose):

@@ -4,6 +4,8 @@ It shows misplaced tensors and dtypes that a device lacks. It says nothing of re
 """
 
 import contextlib
+import gc
+import weakref
 
 import torch
 from torch.utils import backend_registration
@@ -19,6 +21,7 @@ _TAKES_HOST_INDICES = {"index", "index_put_", "index_put", "_index_put_impl_"}
 
 _library = None
 _profile = "cuda"
+_alive = weakref.WeakValueDictionary()
 
 
 class SimulatedTensor(torch.Tensor):
@@ -38,6 +41,7 @@ class SimulatedTensor(torch.Tensor):
                 device=torch.device(NAME, 0),
             )
         self.on_host = values
+        _alive[id(self)] = self
         return self
 
     @classmethod
@@ -88,6 +92,9 @@ def _keep_to_the_rules(name, args, kwargs, tensors):
     on_cpu = [x for x in tensors if x.is_cpu and (x.ndim or (name[-1] == "_" and x is args[0]))]
     if on_cpu and name not in ("copy_", "_to_copy"):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
+    if name == "cumsum" and torch.are_deterministic_algorithms_enabled():
+        if (kwargs.get("dtype") or args[0].dtype).is_floating_point:  # as CUDA before torch 2.6
+            raise RuntimeError("cumsum of floats has no deterministic implementation.")
     if _profile == "mps" and name in ("add_", "sub_") and kwargs.get("alpha", 1) != 1:
         if torch.result_type(args[0], args[1]) != args[0].dtype:
             raise RuntimeError(f"There is no kernel for {name} with alpha into a narrower dtype.")
@@ -110,6 +117,12 @@ def _register():
 
     library.impl("_copy_from", copy_from, "PrivateUse1")
     return library
+
+
+def bytes_held():
+    gc.collect()
+    storages = [tensor.on_host.untyped_storage() for tensor in _alive.values()]
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
 @contextlib.contextmanager

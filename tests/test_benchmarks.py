@@ -10,6 +10,7 @@ import contenders
 import curves_speed
 import operations
 import pytest
+import simulated
 import speed
 import workloads
 from helpers import ROOT
@@ -20,6 +21,8 @@ from helpers import ROOT
     [
         "Mask, small",
         "Tokens",
+        "Groups, small",
+        "Byte masks, 0 and 255",
         "Multilabel",
         "Binary, small",
         "Compute, 10",
@@ -86,6 +89,7 @@ def test_a_large_fall_is_found_in_a_trial():
     )
 
 
+@pytest.mark.skipif(not simulated.AVAILABLE, reason="this torch cannot simulate a device")
 def test_the_table_of_operations_shows_who_waits(capsys):
     operations.print_table(["Small batch"])
     ours, torchmetrics = capsys.readouterr().out.splitlines()[-1].split(" | ")[1:3]

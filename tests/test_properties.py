@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import NAN, array, close, counts_of, on_path
+from helpers import NAN, array, close, counts_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from problems import EVERYTHING, problems
@@ -121,13 +121,11 @@ def test_scores_equal_scikit_learns(device, problem):
 def test_no_cut_of_the_batches_changes_a_count(device, problem, cuts):
     whole, edges = problem.scores(device), [0, *sorted(cuts), None]
     batches = [problem.rows(rows, device) for rows in map(slice, edges, edges[1:])]
-    running, merged, forced = (problem.metric(device) for _ in range(3))
+    running, merged = problem.metric(device), problem.metric(device)
     parts = [running(**batch) for batch in batches]
-    with on_path("device"):
-        for batch, part in zip(batches, parts, strict=True):
-            forced.update(**batch)
-            merged.merge_state(part)
-    for result in (running.compute(), merged.compute(), forced.compute(), sum(parts[1:], parts[0])):
+    for part in parts:
+        merged.merge_state(part)
+    for result in (running.compute(), merged.compute(), sum(parts[1:], parts[0])):
         close(counts_of(result), counts_of(whole))
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import NAN, SIGNED, UNSIGNED, close, counted_on, counts_of, on_path
+from helpers import NAN, SIGNED, UNSIGNED, close, counted_by_torch, counts_of
 from hypothesis import given, settings
-from problems import EVERYTHING, problems
+from problems import problems, with_own_labels
 from sklearn import datasets, linear_model
 from sklearn import metrics as sk
 
@@ -26,28 +26,9 @@ from torch_perclass import (
 @settings(max_examples=150)
 @given(problems())
 def test_any_labels_count_as_their_indices_do(device, problem):
-    options, batch = dict(problem.options), problem.rows(EVERYTHING, device)
-    scores = batch["preds"].is_floating_point()
-    if options["task"] == "multilabel" or (
-        batch["target"].shape == batch["preds"].shape and "class_dim" in options
-    ):
-        return
-    expected = counts_of(problem.scores(device))
-    options["labels"] = [7 - 3 * index for index in range(problem.classes)]
-    if "ignore_index" in options:
-        options["ignore_index"] = 7 - 3 * options["ignore_index"]
-    batch["target"] = 7 - 3 * (batch["target"].float() if scores else batch["target"].long())
-    batch["preds"] = batch["preds"] if scores else 7 - 3 * batch["preds"].long()
-    for path in (None, "device", "rules"):
-        close(
-            counts_of(counted_on(path, PerClassMetrics(device=device, **options), **batch)),
-            expected,
-        )
-    with on_path() as ran:  # no value is read back
-        PerClassMetrics(device="meta", **options).update(
-            **{k: x.to("meta") for k, x in batch.items()}
-        )
-    assert ran == ["device"]
+    own, expected = with_own_labels(problem), counts_of(problem.scores(device))
+    close(counts_of(own.scores(device)), expected)
+    close(counts_of(counted_by_torch(own.metric(device), **own.rows(..., device))), expected)
 
 
 @pytest.mark.parametrize("labels", [[3, 7, 11], [-1, 1], [255, 0], ["b", "a", "猫"]], ids=str)

@@ -1,10 +1,12 @@
 """Curves against the raw scores that they were counted from."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from curve_problems import curve_problem
-from helpers import FLOATS, INF, NAN, array, close, counts_of, on_path
+from helpers import FLOATS, INF, NAN, array, close, counted_by_torch, counts_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from measure import peak_bytes
@@ -12,8 +14,9 @@ from problems import EVERYTHING
 from sklearn import metrics as sk
 
 from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMetrics, reference
-from torch_perclass._counting import cpu_curves, dispatch
-from torch_perclass._schema.bins import logit
+from torch_perclass._counting import host_bins
+from torch_perclass._kinds import curves as curves_kind
+from torch_perclass._schema.logits import logit
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 SEEDS = st.integers(0, 10**6)
@@ -61,15 +64,13 @@ def test_the_reference_equals_scikit_learn(seed):
 def test_no_cut_order_or_path_changes_a_count(device, seed, cuts, block):
     problem = curve_problem(seed)
     whole, order = problem.scores(device), np.random.default_rng(seed).permutation(len(problem))
-    running, forced, blocked = (problem.metric(device) for _ in range(3))
+    running, batch = problem.metric(device), problem.rows(EVERYTHING, device)
+    results = [counted_by_torch(running, **batch)]
     parts = [running(**problem.rows(rows, device)) for rows in np.split(order, sorted(cuts))]
-    with on_path("device"):
-        forced.update(**problem.rows(EVERYTHING, device))
     with pytest.MonkeyPatch.context() as patch:
         for name in ("CPU_SCORE_BLOCK", "SCORE_BLOCK"):
-            patch.setattr(dispatch, name, block)
-        blocked.update(**problem.rows(EVERYTHING, device))
-    results = [metric.compute() for metric in (running, forced, blocked)]
+            patch.setattr(curves_kind, name, block)
+        results += [problem.scores(device), running.compute()]
     for result in (*results, sum(parts[1:], parts[0]), Curves.from_json(whole.to_json())):
         assert torch.allclose(counts_of(result).cpu(), counts_of(whole).cpu(), 1e-12, 0)
 
@@ -143,30 +144,29 @@ def test_delongs_interval_agrees_with_the_raw_scores(device, seed):
 @pytest.mark.parametrize("from_logits", [False, True])
 @pytest.mark.parametrize("bins", [256, 8192, 2**20])
 def test_the_bits_of_a_float_give_the_bin_that_a_search_gives(from_logits, bins):
-    made = PerClassCurves(task="binary", from_logits=from_logits, bins=bins)._state.layout.bins
+    made = PerClassCurves(task="binary", from_logits=from_logits, bins=bins)._state.kind.bins
     edges = np.append(made.edges, [-0.0, 1e-45, -1e-45, 1.001, -0.001, 3e38]).astype(np.float32)
     scores = np.concatenate([edges, *(np.nextafter(edges, np.float32(end)) for end in (-INF, INF))])
     expected = np.searchsorted(made.edges[:-1], scores)
-    assert np.array_equal(cpu_curves.find(made, scores), expected)
+    assert np.array_equal(host_bins.find(made, scores), expected)
     assert np.array_equal(
         torch.bucketize(torch.tensor(scores), made.boundaries[torch.float32]), expected
     )
-    assert set(cpu_curves.find(made, np.float32([NAN, -NAN]))) <= set(range(len(made)))
+    assert set(host_bins.find(made, np.float32([NAN, -NAN]))) <= set(range(len(made)))
     assert 0 <= len(made) - bins <= 5
     if from_logits:
         known = ~np.isnan(made.thresholds)
         assert list(map(logit, made.thresholds[known].tolist())) == made.edges[known].tolist()
 
 
-@pytest.mark.parametrize("path", [None, "device"])
+@pytest.mark.parametrize("by_torch", [False, True])
 @pytest.mark.parametrize("from_logits", [False, True])
-def test_segmentation_takes_the_memory_of_a_block(path, from_logits):
-    metric, peaks = PerClassCurves(19, from_logits=from_logits), []
+def test_segmentation_takes_the_memory_of_a_block(by_torch, from_logits):
+    metric, peaks = PerClassCurves(19, from_logits=from_logits, bins=256), []
+    update = partial(counted_by_torch, metric) if by_torch else metric.update
     for side in (128, 384):
         preds, target = torch.rand(2, 19, side, side), torch.randint(19, (2, side, side))
-        with on_path(path):
-            metric.update(preds[:1, :, :1], target[:1, :1])
-            peaks.append(peak_bytes(lambda: metric.update(preds, target), preds.device))  # noqa: B023
+        peaks.append(peak_bytes(partial(update, preds, target), preds.device))
     assert peaks[1] < min(1.5 * peaks[0], preds.nbytes / 3)
 
 
@@ -183,14 +183,43 @@ def test_a_fault_in_a_late_block_leaves_the_counts_as_they_were():
     assert (curves.num_invalid, curves.num_samples, curves.support.sum()) == (2, 119_998, 119_998)
 
 
-@settings(max_examples=40)
-@given(SEEDS)
-def test_no_option_reads_a_value_back(seed):
-    problem = curve_problem(seed)
-    with on_path() as ran:
-        result = problem.metric("meta")(**problem.rows(EVERYTHING, "meta"))
-    assert ran == ["device"]
-    assert result.auroc.is_meta
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
+@pytest.mark.parametrize("by_pixel", [False, True])
+def test_each_group_of_a_large_batch_has_its_own_scores(device, task, by_pixel):
+    rng = np.random.default_rng(0)
+    preds = rng.random((3, 200, 400) if task == "binary" else (3, 2, 200, 200), np.float32)
+    target = rng.integers(2, size=(3, 200, 200) if task == "multiclass" else preds.shape)
+    group = np.array([2, 0, 2]).reshape(3, 1).repeat(200, 1)
+    group[:, 150:] = 1 if by_pixel else group[:, :1]
+    metric = PerClassCurves(2, task=task, num_groups=3, bins=256, device=device)
+    metric.update(preds, target, group=group if by_pixel else group[:, 0])
+    each = counts_of(metric.compute())[:-12].view(3, -1)
+    for index in range(3):
+        mask = (
+            np.expand_dims(group == index, 1).repeat(2, 1)
+            if task == "multilabel"
+            else group == index
+        )
+        alone = PerClassCurves(2, task=task, bins=256)(preds, target, mask=mask)
+        close(each[index], counts_of(alone)[:-12])
+
+
+def test_ratings_are_counted_with_a_score_range(device):
+    ratings, target = np.random.default_rng(0).integers(1, 6, (2, 200))
+    metric = PerClassCurves(task="binary", score_range=(1, 5), device=device)
+    for dtype in (torch.uint8, torch.int64):
+        curves = metric(torch.tensor(ratings, dtype=dtype), ratings + target > 6)
+        close(curves.auroc, sk.roc_auc_score(ratings + target > 6, ratings))
+    with pytest.raises(TypeError, match="ratings, pass their score_range"):
+        PerClassCurves(task="binary").update(ratings, target > 3)
+
+
+def test_too_many_groups_are_refused_with_the_number_that_fits():
+    with pytest.raises(ValueError, match="10 classes in 4,000 groups.*up to 3,276 fit"):
+        PerClassCurves(10, num_groups=4000)
+    assert PerClassCurves(10, num_groups=3276, device="meta").device.type == "meta"
+    with pytest.raises(ValueError, match="limit is 8 GiB.*fewer groups"):
+        PerClassCurves(10, num_groups=10**6, bins=256)
 
 
 @pytest.mark.parametrize("seed", range(8))

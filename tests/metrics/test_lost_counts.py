@@ -10,7 +10,7 @@ import torch
 from helpers import ROOT
 
 from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Scores
-from torch_perclass._counting import dispatch
+from torch_perclass._kinds import curves
 
 KINDS = [
     {},
@@ -85,13 +85,12 @@ def test_ctrl_c_counts_all_of_a_batch_or_none(options, size):
     assert line > 20
 
 
-@pytest.mark.parametrize("path", [None, "device"])
-def test_ctrl_c_leaves_curves_that_agree_with_themselves(path, monkeypatch):
-    monkeypatch.setattr(dispatch, "CPU_SCORE_BLOCK", 30)
-    monkeypatch.setattr(dispatch, "forced", path)
-    metric, preds = PerClassCurves(3, bins=256), torch.rand(20, 3)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["by NumPy", "by torch"])
+def test_ctrl_c_leaves_curves_that_agree_with_themselves(dtype, monkeypatch):
+    monkeypatch.setattr(curves, "CPU_SCORE_BLOCK", 30)
+    metric, preds = PerClassCurves(3, bins=256), torch.rand(20, 3, dtype=dtype)
     counted = set()
-    for line in itertools.count(0, 3):
+    for line in itertools.count(0, 7):
         metric.reset()
         stopped = interrupted(lambda: metric.update(preds, [1] * 20), line)
         counted.add(int(Curves.from_json(metric.compute().to_json()).num_samples))

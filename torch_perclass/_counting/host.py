@@ -61,7 +61,9 @@ class HostBatch:
         if live is not None:
             if ignored and start is not None:
                 is_ignored = ~live if self.mask is None else self.mask & ~live
-                steps = [partial(_add_at, counts[IGNORED:], start[is_ignored.ravel()], _one(counts))]
+                steps = [
+                    partial(_add_at, counts[IGNORED:], start[is_ignored.ravel()], _one(counts))
+                ]
             kept = live.ravel().nonzero()[0]  # taking is quicker than indexing by a mask
             self.pred, self.target = self.pred.take(kept, 0), self.target.take(kept)
             self.weight = None if self.weight is None else self.weight.take(kept)
@@ -80,7 +82,9 @@ def _one(counts: Array) -> float:
     return 1.0 if counts.dtype.kind == "f" else 1
 
 
-def read(batch: Batch, options: Options, layout: Layout, scores: Array | None = None) -> HostBatch | None:
+def read(
+    batch: Batch, options: Options, layout: Layout, scores: Array | None = None
+) -> HostBatch | None:
     """The batch with each sample's predicted class, or else with the given scores."""
     preds, axis = batch.preds, batch.axis
     target = as_array(batch.target)

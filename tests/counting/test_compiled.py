@@ -1,13 +1,13 @@
-"""update never waits for the device, and compiles once."""
+"""update compiles, once, and counts as eager code does."""
 
 import device_cases
 import pytest
 import torch
-from helpers import NAN, UNSIGNED, close, counts_of, on_path
-from hypothesis import given, settings
-from problems import EVERYTHING, problems, seeded
+from helpers import NAN, UNSIGNED, close, counted_by_torch, counts_of
+from problems import EVERYTHING, seeded
 
 from torch_perclass import InvalidInputError, PerClassMetrics
+from torch_perclass._schema.backend import COMPILED
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 
@@ -19,32 +19,37 @@ def recompiling_is_an_error():
         yield
 
 
-@settings(max_examples=150)
-@given(problems())
-def test_no_option_reads_a_value_back(problem):
-    # Meta tensors have no values, so any attempt to read one raises.
-    metric, batch = problem.metric("meta"), problem.rows(EVERYTHING, "meta")
-    with on_path() as ran:
-        metric.update(**batch)
-    assert ran == ["device"]
-    assert metric(**batch).macro.f1.is_meta
+def test_inductor_counts_alike_and_sorts_nothing():
+    with torch._dynamo.config.patch(error_on_recompile=False):
+        device_cases.check_compiled_code(torch.device("cpu"))
 
 
-@pytest.mark.parametrize("case", device_cases.CASES)
-def test_on_each_device(device, case):
-    if device.type != "cuda" and case in device_cases.CUDA_ONLY:
-        pytest.skip("needs a CUDA GPU")
-    device_cases.run(case, device)
+def test_the_steps_of_compiled_code_on_an_accelerator(gpu):
+    """They run one by one here, since a simulated device cannot be compiled for."""
+    for problem in device_cases.mixed_problems(60):
+        metric, batch = problem.metric(gpu.device, on_invalid="skip"), problem.rows(..., gpu.device)
+        result = counted_by_torch(metric, **batch, backend=COMPILED)
+        close(counts_of(result), counts_of(problem.scores("cpu", on_invalid="skip")), 1e-7)
 
 
-@pytest.mark.parametrize(
-    ("backend", "seed"),
-    [*(("aot_eager", s) for s in range(24)), ("inductor", 24)],
-)
-def test_update_compiles_once_with_the_same_counts(device64, backend, seed):
+@pytest.mark.parametrize("groups", [2, 50_000])
+def test_lanes_compile(groups):
+    metric, graphs = PerClassMetrics(3, num_groups=groups, device="meta"), []
+    labels, group = (torch.zeros(shape, dtype=torch.long, device="meta") for shape in ((2, 999), 2))
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    torch.compile(metric.update, fullgraph=True, backend=backend)(labels, labels, group=group)
+    assert graphs[0].code.count("torch_perclass.merge_at(") == (1 if groups == 2 else 2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_update_compiles_once_with_the_same_counts(device64, seed):
     problem = seeded(seed)
     compiled, eager = problem.metric(device64), problem.metric(device64)
-    update = torch.compile(compiled.update, fullgraph=True, backend=backend)
+    update = torch.compile(compiled.update, fullgraph=True, backend="aot_eager")
     batch = problem.rows(EVERYTHING, device64)
     if torch.__version__ < "2.5":  # its compiler takes no tensor of the wider unsigned types
         batch = {name: x.long() if x.dtype in UNSIGNED else x for name, x in batch.items()}

@@ -1,0 +1,52 @@
+"""The accelerators that the device cases run on: two simulated ones, and any that is real."""
+
+import contextlib
+import warnings
+from dataclasses import dataclass
+from unittest import SkipTest  # pytest takes it as a skip too
+
+import simulated
+import torch
+from watch import Watch
+
+from torch_perclass import AmbiguousInputWarning
+
+SIMULATED = ["simulated-cuda", "simulated-mps"]
+REAL = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
+
+
+@dataclass
+class Accelerator:
+    device: torch.device
+    rules: str  # "cuda" or "mps"
+    is_real: bool
+
+    @property
+    def has_float64(self):
+        return self.rules != "mps"
+
+    def watch(self, **options):
+        return Watch(self.device, **options)
+
+    def tensor(self, values, dtype=None):
+        return torch.as_tensor(values, dtype=dtype).to(self.device)
+
+    def needs(self, condition, what):
+        if not condition:
+            raise SkipTest(f"needs {what}")
+
+
+@contextlib.contextmanager
+def accelerator(name):
+    """One of `SIMULATED`, or a device such as "cuda:1"."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AmbiguousInputWarning)  # random problems are ambiguous
+        if name not in SIMULATED:
+            device = torch.empty(0, device=name).device
+            yield Accelerator(device, device.type, is_real=True)
+        elif not simulated.AVAILABLE:
+            raise SkipTest(f"torch {torch.__version__} cannot simulate a device")
+        else:
+            rules = name.removeprefix("simulated-")
+            with simulated.device(rules) as device:
+                yield Accelerator(device, rules, is_real=False)
