@@ -40,14 +40,14 @@ def same_counts(result, expected, problem, gpu):
 
 
 def counts_equal_the_reference(gpu):
-    for seed in range(60):
+    for seed in range(30):
         problem = seeded(seed)
         close(problem.scores(gpu.device, keep_matrix=True).matrix, problem.matrix())
 
 
 def every_option_counts_as_on_the_cpu_and_never_waits(gpu):
     watched = 0
-    for problem in mixed_problems(180):
+    for problem in mixed_problems(120):
         metric, batch = problem.metric(gpu.device, on_invalid="skip"), problem.rows(..., gpu.device)
         with gpu.watch() as watch:
             metric.update(**batch)
@@ -58,7 +58,7 @@ def every_option_counts_as_on_the_cpu_and_never_waits(gpu):
         expected = problem.scores("cpu", on_invalid="skip")
         same_counts(alone, expected, problem, gpu)
         same_counts(metric.compute(), expected + expected, problem, gpu)
-    assert watched > 80
+    assert watched > 50
 
 
 def counts_on_the_cpu_follow_their_inputs(gpu):

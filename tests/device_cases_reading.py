@@ -14,7 +14,7 @@ import torch_perclass
 from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Scores
 
 PER_CLASS = """precision ppv recall sensitivity specificity npv fpr fnr f1 dice iou jaccard
-binary_accuracy informedness gmean lr_positive lr_negative""".split()
+binary_accuracy youden informedness gmean lr_positive lr_negative""".split()
 COUNTS = ["tp", "fp", "fn", "tn", "support"]
 TALLIES = ["x.num_ignored", "x.num_invalid"]
 

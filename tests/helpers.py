@@ -49,7 +49,7 @@ def raises(kind, says, call, *arguments):
         call(*arguments)
     except kind as caught:
         error = caught
-    assert says in str(error)
+    assert says in str(error), error
     return error
 
 

@@ -9,7 +9,6 @@ import weakref
 
 import torch
 from torch.utils import backend_registration
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from torch_perclass._schema import backend
 
@@ -69,20 +68,33 @@ class SimulatedTensor(torch.Tensor):
 def _run(operator, *args, **kwargs):
     """Run an operator on the values behind the tensors."""
     name = operator.overloadpacket.__name__
-    tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    tensors = tensors_in([*args, *kwargs.values()])
     _keep_to_the_rules(name, args, kwargs, tensors)
     leaves = kwargs.get("device") is not None and kwargs["device"].type != NAME
     if "device" in kwargs and not leaves:
         kwargs["device"] = torch.device("cpu")
-    given = {id(getattr(x, "on_host", x)): x for x in tensors}
-    args, kwargs = tree_map_only(SimulatedTensor, lambda x: x.on_host, (args, kwargs))
-    found = operator(*args, **kwargs)
+    given = {id(_on_host(x)): x for x in tensors}
+    kwargs = {key: _convert(value, _on_host) for key, value in kwargs.items()}
+    found = operator(*_convert(args, _on_host), **kwargs)
     if leaves:
         return found
-    in_place = operator._schema.is_mutable
-    return tree_map_only(
-        torch.Tensor, lambda x: given[id(x)] if in_place else SimulatedTensor(x), found
-    )
+    return _convert(found, (lambda x: given[id(x)]) if operator._schema.is_mutable else SimulatedTensor)
+
+
+def _on_host(tensor):
+    return getattr(tensor, "on_host", tensor)
+
+
+def _convert(value, function):
+    if isinstance(value, list | tuple):
+        return type(value)([_convert(item, function) for item in value])
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
+def tensors_in(values):
+    found = []
+    _convert(values, found.append)
+    return found
 
 
 def _keep_to_the_rules(name, args, kwargs, tensors):
@@ -112,7 +124,7 @@ def _register():
         )
 
     def copy_from(source, target, non_blocking=False):
-        getattr(target, "on_host", target).copy_(getattr(source, "on_host", source))
+        _on_host(target).copy_(_on_host(source))
         return target
 
     library.impl("_copy_from", copy_from, "PrivateUse1")

@@ -2,7 +2,7 @@
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from simulated import tensors_in
 
 _FREE = {"_unsafe_view", "empty", "empty_like", "_sparse_coo_tensor_with_dims_and_tensors"}
 # The host needs a value from the device, or the size of a result that depends on values.
@@ -24,7 +24,7 @@ class Watch(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         found, name = operator(*args, **kwargs or {}), operator.overloadpacket.__name__
-        tensors = [x for x in tree_leaves((args, kwargs, found)) if isinstance(x, torch.Tensor)]
+        tensors = tensors_in([args, found])
         if any(x.device.type == self._type for x in tensors):
             if not operator.is_view and name not in _FREE:
                 self.operations.append(operator)
