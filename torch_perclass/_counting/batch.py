@@ -24,7 +24,7 @@ class Batch:
     axis: int | None = None
     mask: Tensor | None = None
     weight: Tensor | None = None
-    group: Tensor | None = None
+    group: Tensor | None = None  # or, where each sample is kept apart, its index
     unknown: tuple[Any, ...] = ()  # the strings that are no label, for an error to show
 
     def tensors(self) -> dict[str, Tensor]:

@@ -72,7 +72,7 @@ def _to_common_device(state: State, given: Batch, compiling: bool) -> tuple[Batc
     off_cpu = [x for x in tensors if not x.is_cpu]
     if (state.on_cpu or state.counts.is_meta) and not any(x.is_meta for x in tensors):
         # FSDP moves modules without telling them, so the counts follow the inputs.
-        home = home_of_counts(off_cpu[0].device if off_cpu else CPU, state.layout.dtype)
+        home = home_of_counts(off_cpu[0].device if off_cpu else CPU, state.layout)
         if home != state.device:
             state.move(home)
     device = state.device if all(can_hold(state.device, x.dtype) for x in tensors) else CPU

@@ -42,10 +42,12 @@ class Kind(ABC):
         self.sample_parts = () if options.use_weights else tuple(sample_parts)
         if 8 * self.layout.size > STATE_LIMIT:
             raise ValueError(
-                f"{options.num_classes:,} classes in {self.layout.groups:,} group(s) need "
-                f"{self.layout.size >> 17:,} MiB of counts; the limit is 8 GiB. "
-                f"{self.advice_on_size}"
+                f"{self.describe_size()} need {self.layout.size >> 17:,} MiB of counts; the limit "
+                f"is 8 GiB. {self.advice_on_size}"
             )
+
+    def describe_size(self) -> str:
+        return f"{self.options.num_classes:,} classes in {self.layout.groups:,} group(s)"
 
     # From a batch to counts
 

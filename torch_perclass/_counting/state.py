@@ -57,7 +57,7 @@ class State:
 
     def move(self, device: torch.device) -> None:
         """Put a new copy of the counts on `device`. Leaving the meta device gives zeros."""
-        device = home_of_counts(device, self.layout.dtype)
+        device = home_of_counts(device, self.layout)
         if torch.compiler.is_compiling():
             self._allocate(device)
         else:

@@ -6,11 +6,14 @@ from .curves import Histograms
 from .margins import Margins
 from .matrix import Matrix
 from .multilabel import Multilabel
+from .samples import Records
 
 RESULT_NAMES = {kind.result_name for kind in Kind.__subclasses__()}
 
 
 def kind_for(options: Options) -> Kind:
+    if options.num_samples is not None:
+        return Records(options)
     if options.curves:
         return Histograms(options)
     if options.task.multilabel:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
+from .layout import Layout
+
 CPU = torch.device("cpu")
 
 
@@ -29,6 +31,7 @@ STAND_IN = Backend(reads_back=True)
 class DeviceTraits:
     has_float64: bool = True
     adds_int64_by_index: bool = True
+    takes_int64_maximum_by_index: bool = True
     # Whether a non-blocking copy has read pageable host memory by the time that the call returns.
     takes_host_memory_at_once: bool = False
 
@@ -36,7 +39,11 @@ class DeviceTraits:
 _USUAL_TRAITS = DeviceTraits()
 TRAITS = {
     "cuda": DeviceTraits(takes_host_memory_at_once=True),
-    "mps": DeviceTraits(has_float64=False, adds_int64_by_index=torch.__version__ >= "2.9"),
+    "mps": DeviceTraits(
+        has_float64=False,
+        adds_int64_by_index=torch.__version__ >= "2.9",
+        takes_int64_maximum_by_index=False,  # only the newest torch has it, from macOS 15
+    ),
 }
 
 
@@ -52,9 +59,11 @@ def can_hold(device: torch.device, dtype: torch.dtype) -> bool:
     return dtype != torch.float64 or traits_of(device).has_float64
 
 
-def home_of_counts(device: torch.device, dtype: torch.dtype) -> torch.device:
-    """The device, if it can add up counts of this dtype, and else the CPU."""
-    return device if can_hold(device, dtype) and traits_of(device).adds_int64_by_index else CPU
+def home_of_counts(device: torch.device, layout: Layout) -> torch.device:
+    """The device, if it can hold and merge counts of this layout, and else the CPU."""
+    traits = traits_of(device)
+    merges = traits.adds_int64_by_index and (layout.all_sums or traits.takes_int64_maximum_by_index)
+    return device if merges and can_hold(device, layout.dtype) else CPU
 
 
 def copy_to(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

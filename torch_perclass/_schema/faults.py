@@ -83,6 +83,12 @@ def _known(names: Sequence[object]) -> str:
 
 def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple[str, str]:
     """What is wrong, and the likely fix."""
+    if fault is Fault.GROUP_VALUE and options.num_samples is not None:
+        return (
+            f"an index that is missing or not one of 0 to {options.num_samples - 1}",
+            "Pass each row's position in the data set, and the length of that as num_samples. "
+            "Leave out rows of padding with a mask.",
+        )
     known = options.labels or (options.class_names if isinstance(value, str) else None)
     labels = f"the labels {_known(known)}" if known else f"0 to {options.num_labels - 1}"
     groups = f"0 to {(options.num_groups or 1) - 1}"

@@ -60,7 +60,7 @@ class Layout:
         self.size = self.groups * self.width + TALLIES
         self.weighted = options.use_weights
         self.dtype = torch.float64 if self.weighted else torch.int64
-        self._all_sums = all(part.merge is SUM for part in parts)
+        self.all_sums = all(part.merge is SUM for part in parts)
 
     # Views
 
@@ -107,7 +107,7 @@ class Layout:
 
     def by_merge(self, counts: Tensor) -> list[tuple[Tensor, Merge]]:
         """Views that together cover the counts, each with the way in which it merges."""
-        if self._all_sums:
+        if self.all_sums:
             return [(counts, SUM)]
         cells = self.cells(counts)
         return [(self._tally_rows(counts), SUM)] + [(cells[p.name], p.merge) for p in self.parts]

@@ -14,6 +14,7 @@ from .tasks import BINARY, MULTICLASS
 MATRIX_BUDGET = 128 * 2**20  # bytes, up to which keep_matrix=None keeps the matrix
 HISTOGRAM_BUDGET = 128 * 2**20  # bytes, until which bins=None is halved
 MIN_BINS, USUAL_BINS, MAX_BINS = 2**8, 2**13, 2**20
+MAX_CLASSES_OF_SAMPLES = 2**15  # two classes and a margin share one int64
 
 # A check takes the option's name, its value and the options above it.
 Check = Callable[[str, Any, Any], Any]
@@ -163,3 +164,21 @@ def keep_matrix(name: str, given: Any, above: Any) -> bool:
             "four counts per label. Leave it out."
         )
     return keep
+
+
+def num_samples(name: str, given: Any, above: Any) -> int | None:
+    if given is None:
+        return None
+    if above.task.multilabel:
+        raise ValueError(
+            "PerClassSamples keeps one decision per sample, and task='multilabel' has one per "
+            "label. Use task='binary' on the column of one label."
+        )
+    if above.num_classes > MAX_CLASSES_OF_SAMPLES:
+        raise ValueError(
+            f"There are {above.num_classes:,} classes; PerClassSamples takes up to "
+            f"{MAX_CLASSES_OF_SAMPLES:,}, since it keeps both classes of a sample in 8 bytes."
+        )
+    if above.curves or above.use_weights or above.num_groups is not None:
+        raise ValueError("num_samples does not go with curves, weights or groups.")
+    return check_int(name, given, 1)

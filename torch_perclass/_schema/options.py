@@ -24,9 +24,9 @@ def option(default: object, check: rules.Check, *, affects_counts: bool = True) 
 
 @dataclass(frozen=True)
 class Options:
-    """The options of both accumulators. Each needs a line here, and one in a signature."""
+    """The options of all accumulators. Each needs a line here, and one in a signature."""
 
-    curves: bool = option(False, rules.flag)  # which of the two it is
+    curves: bool = option(False, rules.flag)  # whether it is `PerClassCurves`
     task: Task = option("multiclass", lambda name, x, _: TASKS[check_choice(name, x, TASKS)])
     labels: tuple[int, ...] | tuple[str, ...] | None = option(
         None, lambda _, x, __: None if x is None else check_labels(x)
@@ -50,6 +50,7 @@ class Options:
     keep_matrix: bool = option(None, rules.keep_matrix)
     score_range: tuple[float, float] | None = option(None, rules.score_range)
     bins: int | None = option(None, rules.bins)
+    num_samples: int | None = option(None, rules.num_samples)  # only `PerClassSamples` has it
 
     ignored_code: ClassVar[int | None]  # `ignore_index` once labels have become indices
     cutoffs: ClassVar[tuple[float, ...]]  # the thresholds on the scale of the scores
