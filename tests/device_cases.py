@@ -171,7 +171,7 @@ def lists_and_float64_arrays_are_counted(gpu):
     assert metric.compute().tp.tolist() == [1, 1]
     metric.update([gpu.tensor(1)] * 2, [1, 1])
     assert metric.compute().tp.tolist() == [1, 3]
-    raises(TypeError, "mixes tensors on", metric.update, [gpu.tensor(1), 0], [1, 1])
+    raises(TypeError, "among other values", metric.update, [gpu.tensor(1), 0], [1, 1])
 
 
 def evaluate_and_the_reference_take_device_tensors(gpu):

@@ -78,7 +78,9 @@ def _run(operator, *args, **kwargs):
     found = operator(*_convert(args, _on_host), **kwargs)
     if leaves:
         return found
-    return _convert(found, (lambda x: given[id(x)]) if operator._schema.is_mutable else SimulatedTensor)
+    return _convert(
+        found, (lambda x: given[id(x)]) if operator._schema.is_mutable else SimulatedTensor
+    )
 
 
 def _on_host(tensor):

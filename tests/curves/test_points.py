@@ -114,3 +114,9 @@ def test_reading_does_not_depend_on_numpys_error_state(options):
     with np.errstate(all="raise"):
         strict = read()
     assert strict == read()
+
+
+def test_logits_far_apart_are_counted_when_numpy_raises_on_underflow():
+    with np.errstate(all="raise"):
+        curves = PerClassCurves(3, from_logits=True)([[900.0, 0, -900], [0, 900, -900]], [0, 1])
+    assert curves.auroc[:2].tolist() == [1, 1]

@@ -1,12 +1,13 @@
 import enum
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import counts_of
 from measure import peak_bytes
 
-from torch_perclass import PerClassMetrics
+from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics
 
 
 @pytest.mark.parametrize(
@@ -97,3 +98,22 @@ def test_an_update_allocates_by_the_batch_not_by_the_classes(device64, classes, 
     metric = PerClassMetrics(classes, use_weights=use_weights, device=device64)
     preds, target = torch.randint(classes, (2, 256), device=device64)
     assert peak_bytes(lambda: metric.update(preds, target), device64) < 100_000
+
+
+def test_a_tuned_threshold_that_is_nan_names_its_label_and_the_fix():
+    preds, target = [[0.9, 0.2], [0.1, 0.3]], [[1, 0], [0, 0]]
+    options = {"task": "multilabel", "class_names": ["rain", "snow"]}
+    tuned = PerClassCurves(**options)(preds, target).best().threshold
+    with pytest.raises(ValueError, match=r"the label 'snow' is NaN.*nan_to_num\(0.5\)"):
+        PerClassMetrics(**options, threshold=tuned)
+    scores = PerClassMetrics(**options, threshold=tuned.nan_to_num(0.5))(preds, target)
+    assert scores.accuracy == 1
+
+
+def test_thresholds_in_a_series_with_the_labels_in_another_order_warn():
+    options = {"task": "multilabel", "class_names": ["rain", "snow"]}
+    thresholds = pd.Series({"snow": 0.1, "rain": 0.8})
+    with pytest.warns(AmbiguousInputWarning, match="taken by position"):
+        PerClassMetrics(**options, threshold=thresholds)
+    metric = PerClassMetrics(**options, threshold=thresholds.loc[["rain", "snow"]])
+    assert metric([[0.5, 0.5]], [[0, 1]]).accuracy == 1

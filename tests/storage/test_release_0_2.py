@@ -22,6 +22,7 @@ NAMES = ["cat", "猫", "a|b"]
 TARGET = np.arange(48) % 3
 LOGITS = np.sin(np.arange(144.0).reshape(48, 3) ** 2).astype(np.float32) + np.eye(3)[TARGET]
 GROUP = np.arange(48) // 3
+FEW_BINS = pytest.mark.filterwarnings("ignore:Many scores share a bin")
 
 
 def scores(logits=LOGITS):
@@ -103,6 +104,7 @@ def test_a_torch_metric_in_the_middle_of_an_epoch(stored):
     assert fresh.result() == scores()
 
 
+@FEW_BINS
 def test_a_callback_with_two_heads_and_a_history(stored, tmp_path):
     from framework_cases import lightning_parts
 
@@ -116,6 +118,7 @@ def test_a_callback_with_two_heads_and_a_history(stored, tmp_path):
     assert callback.history["val/soft"] == [curves().exclude(0)] * 2
 
 
+@FEW_BINS
 def test_compute_metrics_with_curves_in_the_middle_of_an_evaluation(stored):
     from transformers import EvalPrediction
 

@@ -51,12 +51,13 @@ def log_odds(logits: Array, top: Array) -> Array:
     at = top, np.arange(len(top))
     highest, wide[at] = wide[at], -np.inf
     second = wide.max(0)
-    shares = np.exp(wide - second)
-    total, lead = shares.sum(0), highest - second
-    wide -= highest
-    wide -= np.log1p((total - shares) * np.exp(-lead))
-    wide[at] = lead - np.log(total)
-    return wide.T.astype(np.float32)
+    with np.errstate(under="ignore"):  # a class that is far behind has a share of 0
+        shares = np.exp(wide - second)
+        total, lead = shares.sum(0), highest - second
+        wide -= highest
+        wide -= np.log1p((total - shares) * np.exp(-lead))
+        wide[at] = lead - np.log(total)
+        return wide.T.astype(np.float32)
 
 
 def _bits(exponent: int) -> int:

@@ -99,6 +99,31 @@ def codes(
     return found if names and len(found) == len(names) else None
 
 
+def disagree(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether a label that two axes of one length share has another position in each."""
+    if len(first) != len(second):
+        return False
+    shared = set(first) & set(second)
+    if len(shared) < len(first) and (_are_positions(first) or _are_positions(second)):
+        return False  # such as fresh predictions beside a test split, which kept its row numbers
+    unmatched = set(enumerate(first)) ^ set(enumerate(second))
+    return any(label in shared for _, label in unmatched)
+
+
+def _are_positions(labels: Sequence[Any]) -> bool:
+    return all(str(label) == str(position) for position, label in enumerate(labels))
+
+
+def warn_if_reordered(name: str, given: Any, class_names: Sequence[str]) -> None:
+    """For one value per class: warn if a Series has the classes in another order."""
+    if hasattr(given, "iloc") and disagree(index := list(map(str, given.index)), class_names):
+        warn(
+            f"{name} is a Series with the index {index!r:.60}, but is taken by position for the "
+            f"classes {list(class_names)!r:.60}. Put it into that order with .loc[...]. If the "
+            "positions are right, pass its .to_numpy()."
+        )
+
+
 class Selection(NamedTuple):
     """Some of a metric's classes. Those that `select` picked enter averages even if absent."""
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from .ambiguity import warn
+from .classes import disagree
 from .options import Options
 
 
@@ -35,17 +36,6 @@ def ordered_categories(given: Any) -> list[Any] | None:
 def as_names(labels: Sequence[Any]) -> list[str]:
     """Plain strings. A member of a string enum gives its value, as it does in `class_names`."""
     return ["".join(label) if isinstance(label, str) else str(label) for label in labels]
-
-
-def disagree(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether a label that two axes of one length share has another position in each."""
-    if len(first) != len(second):
-        return False
-    shared = set(first) & set(second)
-    if len(shared) < len(first) and (_are_positions(first) or _are_positions(second)):
-        return False  # such as fresh predictions beside a test split, which kept its row numbers
-    unmatched = set(enumerate(first)) ^ set(enumerate(second))
-    return any(label in shared for _, label in unmatched)
 
 
 def warn_if_misaligned(options: Options, **arguments: Any) -> None:
@@ -94,7 +84,3 @@ def _check_columns(options: Options, columns: Mapping[str, list[str]]) -> None:
 
 def _is_default(axis: Any) -> bool:
     return type(axis).__name__ == "RangeIndex" and (axis.start, axis.step) == (0, 1)
-
-
-def _are_positions(labels: Sequence[Any]) -> bool:
-    return all(str(label) == str(position) for position, label in enumerate(labels))

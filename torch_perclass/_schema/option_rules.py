@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from .checks import check_flag, check_int, unwrap
-from .classes import check_names, codes
+from .classes import check_names, codes, warn_if_reordered
 from .tasks import BINARY, MULTICLASS
 
 MATRIX_BUDGET = 128 * 2**20  # bytes, up to which keep_matrix=None keeps the matrix
@@ -76,23 +76,34 @@ def ignore_index(name: str, given: Any, above: Any) -> int | str | None:
     return None if given is None else check_int(name, given, -(2**63), 2**64 - 1)
 
 
-def threshold(_: str, given: Any, above: Any) -> float | tuple[float, ...]:
-    given = unwrap(given)
-    per_label = isinstance(given, list | tuple)
-    values = [unwrap(value) for value in given] if per_label else [given]
-    if per_label and (not above.task.multilabel or len(values) != above.num_classes):
+def threshold(name: str, given: Any, above: Any) -> float | tuple[float, ...]:
+    if not isinstance(values := unwrap(given), list | tuple):
+        return _probability(name, values)
+    if not above.task.multilabel or len(values) != above.num_classes:
         raise ValueError(
             f"threshold has {len(values)} values; expected one number, or with "
             f"task='multilabel' one for each of the {above.num_classes} labels."
         )
-    for value in values:
-        if isinstance(value, bool) or not isinstance(value, Real):
-            raise TypeError(f"threshold is {value!r}; expected a number.")
-        if not 0 <= float(value) <= 1:
-            raise ValueError(
-                f"threshold is {value}; expected a probability from 0 to 1, with from_logits too."
-            )
-    return tuple(map(float, values)) if per_label else float(given)
+    labels = above.class_names or tuple(map(str, range(above.num_classes)))
+    warn_if_reordered(name, given, labels)
+    pairs = zip(labels, map(unwrap, values), strict=True)
+    return tuple(_probability(f"{name} for the label {label!r}", value) for label, value in pairs)
+
+
+def _probability(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} is {value!r}; expected a number.")
+    if math.isnan(value):
+        raise ValueError(
+            f"{name} is NaN; expected a probability. A tuned threshold is NaN where there is no "
+            "operating point, as for a label without positives. Choose a value for those, as with "
+            "threshold.nan_to_num(0.5)."
+        )
+    if not 0 <= float(value) <= 1:
+        raise ValueError(
+            f"{name} is {value}; expected a probability from 0 to 1, with from_logits too."
+        )
+    return float(value)
 
 
 def zero_division(_: str, given: Any, __: Any) -> float | None:

@@ -12,9 +12,9 @@ from torch import Tensor
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
 from .._schema.ambiguity import warn
-from .._schema.classes import check_names
+from .._schema.classes import check_names, disagree
 from .._schema.consistency import MAX_TOTAL
-from .._schema.frames import as_names, disagree, ordered_categories
+from .._schema.frames import as_names, ordered_categories
 from .._schema.layout import COUNTED
 from .._schema.options import Options
 
