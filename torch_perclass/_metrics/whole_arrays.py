@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import Tensor
 
+from .._counting.discovery import Argument, find_classes, find_groups
 from .._counting.tensors import Array
 from .._results.result import Result
 from .._results.scores import Scores
 from .._schema.frames import warn_if_misaligned
-from .discovery import Argument, find_classes, find_groups
 from .per_class_metrics import PerClassMetrics
 
 if TYPE_CHECKING:

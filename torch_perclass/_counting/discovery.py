@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from .._counting.arrays import is_text, to_array
-from .._counting.inputs import fit
-from .._counting.tensors import Array, as_array, as_tensor_or_text
 from .._schema.ambiguity import warn
 from .._schema.faults import MISSING
 from .._schema.frames import as_names, column_names, ordered_categories
+from .arrays import is_text, to_array
+from .inputs import fit
+from .tensors import Array, as_array, as_tensor_or_text
 
 Found = dict[str, Any]  # options for an accumulator
 
