@@ -11,13 +11,21 @@ valid input only, as arrays, lists or tensors on any device.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["auroc", "average_precision", "confusion_matrix", "exact_match", "scores"]
+__all__ = [
+    "auroc",
+    "average_precision",
+    "confusion_matrix",
+    "entity_matrix",
+    "exact_match",
+    "scores",
+]
 
 _Array = NDArray[Any]
 
@@ -96,6 +104,61 @@ def exact_match(
             if not matrix[:, 0, 1].any() and not matrix[:, 1, 0].any():
                 right += _value(sample_weight, row, 1)
     return _divide(right, total)
+
+
+def entity_matrix(
+    preds: Sequence[Sequence[str]],
+    target: Sequence[Sequence[str]],
+    types: Sequence[str],
+    *,
+    scheme: str | None = None,
+) -> _Array:
+    """The matrix of `task="entities"`, from sentences of tags that are spelled as "B-PER".
+
+    After the types come a row and a column for other bounds, and then those for no entity.
+
+    >>> entity_matrix([["B-X", "O", "B-X"]], [["B-X", "I-X", "B-X"]], ["X"]).tolist()
+    [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
+    """
+    matrix = np.zeros((len(types) + 2, len(types) + 2), np.int64)
+
+    def in_place_of_a_type(tags: Sequence[str]) -> int:
+        return len(types) + all(tag == "O" for tag in tags)
+
+    for predicted_tags, true_tags in zip(preds, target, strict=True):
+        predicted, true = _entities(predicted_tags, scheme), _entities(true_tags, scheme)
+        for (start, stop), name in true.items():
+            if (start, stop) in predicted:
+                column = types.index(predicted[start, stop])
+            else:
+                column = in_place_of_a_type(predicted_tags[start:stop])
+            matrix[types.index(name), column] += 1
+        for (start, stop), name in predicted.items():
+            if (start, stop) not in true:
+                matrix[in_place_of_a_type(true_tags[start:stop]), types.index(name)] += 1
+    return matrix
+
+
+def _entities(tags: Sequence[str], scheme: str | None) -> dict[tuple[int, int], str]:
+    """The type of each entity in a sentence, by its start and its stop."""
+    well_formed = {
+        None: ".*",
+        "IOB2": "BI*",
+        "IOE2": "I*E",
+        "IOBES": "S|BI*E",
+        "BILOU": "U|BI*L",
+        "BMES": "S|BM*E",
+    }[scheme]
+    found, start = {}, 0
+    for stop in range(1, len(tags) + 1):
+        tag, following = tags[stop - 1], tags[stop] if stop < len(tags) else "O"
+        if tag[0] in "BIM" and following[0] in "IMEL" and tag[2:] == following[2:]:
+            continue
+        letters = "".join(each[0] for each in tags[start:stop])
+        if tag != "O" and re.fullmatch(well_formed, letters):
+            found[start, stop] = tag[2:]
+        start = stop
+    return found
 
 
 def auroc(preds: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:

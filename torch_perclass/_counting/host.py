@@ -94,9 +94,9 @@ def read(
         return None
     mask = None
     if batch.mask is not None:
-        given = as_array(batch.mask)
-        mask = given.astype(bool, copy=False)
-        if given is not mask and (given != mask).any():
+        numbers = as_array(batch.mask)
+        mask = numbers.astype(bool, copy=False)
+        if numbers is not mask and (numbers != mask).any():
             return None
         mask = _like(mask, target)
 

@@ -10,6 +10,7 @@ from .._schema.frames import warn_if_misaligned
 from .._schema.options import Options
 from .batch import Batch
 from .kind import Kind
+from .sentences import pad
 from .shapes import Shape, alike, class_axis, without
 from .tensors import as_tensor
 from .text import Text
@@ -25,6 +26,8 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
         )
     tensors = tensors and (group is None or type(group) is Tensor)
     text = None if tensors and options.labels is None else Text(options)
+    if options.task.sentences and not tensors:
+        preds, target, mask = pad(preds, target, mask, text)
     preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
     batch = kind.read(preds, target)
     if (group is None) != (options.num_groups is None):
@@ -68,7 +71,9 @@ def _fit_keywords(
         batch.mask = fit("mask", mask, samples, target.shape)
     if weight is not None:
         batch.weight = fit("sample_weight", weight, samples, target.shape)
-    if group is not None:
+    if group is not None and options.task.sentences:  # an entity has one group
+        batch.group = fit("group", group, samples[:1])[:, None]
+    elif group is not None:
         batch.group = fit("group", group, samples, target.shape)
 
 

@@ -46,7 +46,7 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
                 "sample can have several classes, use task='multilabel'. If they are labels, "
                 "flatten preds and target."
             )
-        return _pair(preds, target)
+        return pair(preds, target)
 
     if floats and len(shape) > 1 and shape[-1] == classes and target.shape in (shape[:-1], shape):
         fix = "The class axis seems to be the last: pass class_dim=-1."
@@ -78,7 +78,7 @@ def _read_binary(options: Options, preds: Tensor, target: Tensor) -> Batch:
             "If the axis of size 2 holds the two classes, use task='multiclass'. If each value is "
             "a sample, flatten preds and target."
         )
-    return _pair(preds, target)
+    return pair(preds, target)
 
 
 def _read_multilabel(options: Options, preds: Tensor, target: Tensor) -> Batch:
@@ -116,7 +116,7 @@ def class_axis(options: Options, preds: Tensor) -> int:
     return options.class_dim % preds.ndim
 
 
-def _pair(preds: Tensor, target: Tensor) -> Batch:
+def pair(preds: Tensor, target: Tensor) -> Batch:
     """Two tensors that are `alike`, in the shorter of their shapes."""
     shape = preds.shape if preds.ndim < target.ndim else target.shape
     return Batch(_reshape(preds, shape), _reshape(target, shape))

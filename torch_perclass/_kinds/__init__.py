@@ -3,6 +3,7 @@
 from .._counting.kind import Kind
 from .._schema.options import Options
 from .curves import Histograms
+from .entities import Entities
 from .margins import Margins
 from .matrix import Matrix
 from .multilabel import Multilabel
@@ -16,6 +17,8 @@ def kind_for(options: Options) -> Kind:
         return Records(options)
     if options.curves:
         return Histograms(options)
+    if options.task.sentences:
+        return Entities(options)
     if options.task.multilabel:
         return Multilabel(options)
     return Matrix(options) if options.keep_matrix else Margins(options)

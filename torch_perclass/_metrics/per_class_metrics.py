@@ -37,9 +37,14 @@ class PerClassMetrics(Accumulator[Scores]):
             If they do not, strings in the input are looked up in them.
         labels: The values that stand for the classes in the input, in class order: integers such
             as [-1, 1], or strings. Binary: (negative, positive). Any other value is invalid.
-        task: "multiclass" (segmentation and token tagging too), "binary" or "multilabel".
+        task: "multiclass" (segmentation too), "binary", "multilabel" or "entities". For entities,
+            each row is a sentence, `class_names` are the tags, and the result's classes are the
+            entity types.
+        scheme: For entities: count only those whose tags keep to this scheme. With None, any run
+            of tags is an entity, as in conlleval and by default in seqeval.
         ignore_index: Samples with this target are dropped. It may be a class, or lie outside.
-        class_dim: The class axis of the scores. None is axis 1, as in `cross_entropy`.
+        class_dim: The class axis of the scores. None is axis 1, as in `cross_entropy`, or for
+            entities the last axis.
         top_k: The prediction is the target where it is among the k best, else the best.
         threshold: A probability above it is positive. Multilabel also takes one per label.
         from_logits: Whether binary or multilabel scores are logits. It is never guessed.
@@ -63,7 +68,8 @@ class PerClassMetrics(Accumulator[Scores]):
         *,
         class_names: Iterable[object] | Mapping[Any, object] | None = None,
         labels: Iterable[int] | Iterable[str] | None = None,
-        task: Literal["multiclass", "binary", "multilabel"] = "multiclass",
+        task: Literal["multiclass", "binary", "multilabel", "entities"] = "multiclass",
+        scheme: Literal["IOB2", "IOE2", "IOBES", "BILOU", "BMES"] | None = None,
         ignore_index: int | str | None = None,
         class_dim: int | None = None,
         top_k: int = 1,

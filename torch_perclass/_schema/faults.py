@@ -59,6 +59,8 @@ class Example(NamedTuple):
 
 def _recoding(options: Options, argument: str, value: float | str | None) -> str:
     """How to pass classes that are coded with other values than the metric expects."""
+    if options.tags:
+        return "Pass every tag in class_names, in the order of their ids."
     if options.labels and argument == "preds" and not isinstance(value, str):
         return "If preds are class indices, pass the scores, or torch.tensor(labels)[preds]."
     if options.labels or isinstance(value, str):
@@ -89,7 +91,7 @@ def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple
             "Pass each row's position in the data set, and the length of that as num_samples. "
             "Leave out rows of padding with a mask.",
         )
-    known = options.labels or (options.class_names if isinstance(value, str) else None)
+    known = options.labels or (options.label_names if isinstance(value, str) else None)
     labels = f"the labels {_known(known)}" if known else f"0 to {options.num_labels - 1}"
     groups = f"0 to {(options.num_groups or 1) - 1}"
     other_scores = " For other scores, such as distances, pass score_range." if options.bins else ""

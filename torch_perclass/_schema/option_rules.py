@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from .checks import check_flag, check_int, unwrap
+from .checks import check_choice, check_flag, check_int, unwrap
 from .classes import check_names, codes, warn_if_reordered
+from .tags import SCHEMES, check_tags, entity_types, read_tags
 from .tasks import BINARY, MULTICLASS
 
 MATRIX_BUDGET = 128 * 2**20  # bytes, up to which keep_matrix=None keeps the matrix
@@ -28,7 +29,42 @@ def optional_int(low: float = -math.inf, high: float = math.inf) -> Check:
     return lambda name, given, _: None if given is None else check_int(name, given, low, high)
 
 
+def scheme(name: str, given: Any, _: Any) -> str | None:
+    if isinstance(given, type):  # as seqeval has them
+        given = given.__name__
+    return None if given is None else check_choice(name, given, SCHEMES)
+
+
+def with_names_as_tags(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments for entities, whose class_names and num_classes are those of the tags."""
+    names, count = given.get("class_names"), given.get("num_classes")
+    names = None if names is None else check_names("class_names", names)
+    if names is not None and count is not None and check_int("num_classes", count) != len(names):
+        raise ValueError(f"class_names has {len(names)} tags; expected {count}, as num_classes.")
+    return {**given, "tags": names, "class_names": None, "num_classes": None}
+
+
+def tags(name: str, given: Any, above: Any) -> tuple[str, ...] | None:
+    if not above.task.sentences:
+        return None
+    if above.curves:
+        raise ValueError(
+            "task='entities' has no curves, since a model scores tokens and not entities. For the "
+            "curves of each tag, use task='multiclass' with class_dim=-1."
+        )
+    if given is None:
+        raise ValueError(
+            "task='entities' needs the tags as class_names, such as ['O', 'B-PER', 'I-PER'] or "
+            "model.config.id2label; got none."
+        )
+    names = check_names(name, given)
+    check_tags(names, above.ignore_index, above.scheme)
+    return names
+
+
 def class_names(name: str, given: Any, above: Any) -> tuple[str, ...] | None:
+    if above.tags:
+        return entity_types(read_tags(above.tags, above.ignore_index))
     if given is None:
         return above.labels and tuple(map(str, above.labels))
     names = check_names(name, given, are_values=above.labels is None)
@@ -164,15 +200,16 @@ def bins(name: str, given: Any, above: Any) -> int | None:
 def keep_matrix(name: str, given: Any, above: Any) -> bool:
     if above.curves:
         return False
+    always = above.task.multilabel or above.task.sentences
     if given is None:
         # Up to three classes, the matrix is no larger than three counts per class.
         size = 8 * (above.num_groups or 1) * above.num_classes**2
-        return bool(above.task.multilabel or above.num_classes <= 3 or size <= MATRIX_BUDGET)
+        return bool(always or above.num_classes <= 3 or size <= MATRIX_BUDGET)
     keep = check_flag(name, given)
-    if above.task.multilabel and not keep:
+    if always and not keep:
         raise ValueError(
-            "keep_matrix=False does not apply to task='multilabel', whose matrix is only "
-            "four counts per label. Leave it out."
+            f"keep_matrix=False does not apply to task={above.task.name!r}, whose matrix is small. "
+            "Leave it out."
         )
     return keep
 
@@ -184,6 +221,11 @@ def num_samples(name: str, given: Any, above: Any) -> int | None:
         raise ValueError(
             "PerClassSamples keeps one decision per sample, and task='multilabel' has one per "
             "label. Use task='binary' on the column of one label."
+        )
+    if above.task.sentences:
+        raise ValueError(
+            "PerClassSamples keeps one decision per sample, and task='entities' has any number in "
+            "a sentence. To find the worst sentences, give each its own group in PerClassMetrics."
         )
     if above.num_classes > MAX_CLASSES_OF_SAMPLES:
         raise ValueError(

@@ -13,7 +13,7 @@ from . import option_rules as rules
 from .checks import check_choice, check_int
 from .classes import check_labels, codes
 from .logits import logit
-from .tasks import TASKS, Task
+from .tasks import ENTITIES, TASKS, Task
 
 _NO_CLASS = -2  # what an ignored label that is no class is counted as; an unknown one is -1
 
@@ -31,9 +31,12 @@ class Options:
     labels: tuple[int, ...] | tuple[str, ...] | None = option(
         None, lambda _, x, __: None if x is None else check_labels(x)
     )
+    ignore_index: int | str | None = option(None, rules.ignore_index)
+    scheme: str | None = option(None, rules.scheme)
+    # Users pass the tags of entities as class_names. Here the classes are the entities' types.
+    tags: tuple[str, ...] | None = option(None, rules.tags)
     class_names: tuple[str, ...] | None = option(None, rules.class_names)
     num_classes: int = option(None, rules.num_classes)
-    ignore_index: int | str | None = option(None, rules.ignore_index)
     class_dim: int | None = option(None, rules.optional_int(), affects_counts=False)
     top_k: int = option(1, lambda name, x, above: check_int(name, x, 1, above.num_classes))
     threshold: float | tuple[float, ...] = option(0.5, rules.threshold)
@@ -70,6 +73,8 @@ class Options:
     @classmethod
     def check(cls, given: Mapping[str, Any]) -> Options:
         """Pick the options out of `given`, refuse what is wrong, and fill in what is missing."""
+        if given.get("task") == ENTITIES.name and "tags" not in given:
+            given = rules.with_names_as_tags(given)
         checked = SimpleNamespace()
         for each in fields(cls):
             name, default = each.name, each.metadata["default"]
@@ -79,8 +84,8 @@ class Options:
             if unfit and value != default and not (checked.curves and name == "from_logits"):
                 tasks = [task.name for task in TASKS.values() if name not in task.inapplicable]
                 raise ValueError(
-                    f"{name}={value!r} does not apply to task={checked.task.name!r}, only to "
-                    f"{' and '.join(tasks)}. Leave it out, or change the task."
+                    f"{name}={value!r} does not apply to task={checked.task.name!r}, where "
+                    f"{checked.task.why}. Leave it out, or change the task to {' or '.join(tasks)}."
                 )
         return cls(**vars(checked))
 
@@ -94,13 +99,18 @@ class Options:
     @property
     def num_labels(self) -> int:
         """How many values a target can take."""
-        return 2 if self.task.thresholded else self.num_classes
+        return 2 if self.task.thresholded else len(self.tags or ()) or self.num_classes
+
+    @property
+    def label_names(self) -> tuple[str, ...] | None:
+        """The name of each of those values."""
+        return self.tags or self.class_names
 
     @property
     def ignored_class(self) -> int | None:
-        """The class that `ignore_index` names. For multilabel it is a value, never a label."""
-        index = self.ignored_code
-        if self.task.multilabel or index is None or not 0 <= index < self.num_classes:
+        """The class that `ignore_index` names. For multilabel and entities it names none."""
+        index = None if self.task.multilabel or self.tags else self.ignored_code
+        if index is None or not 0 <= index < self.num_classes:
             return None
         return index
 
@@ -113,6 +123,9 @@ class Options:
         """The number that each string in the input stands for, or None if that is not known."""
         labels: Any = self.labels
         found = codes(labels) if self.text_labels else codes(self.class_names, labels)
+        if self.tags:  # tags of one name mean the same, except for one that is ignored
+            ignored_first = sorted(enumerate(self.tags), key=lambda x: x[0] != self.ignore_index)
+            found = {name: index for index, name in ignored_first}
         if found is None or self.task.multilabel:
             return None
         ignored = self.ignored_code if self.text_labels else self.ignore_index

@@ -1,4 +1,4 @@
-"""The three tasks. Other code asks a task for these traits, never for its name."""
+"""The tasks. Other code asks a task for these traits, never for its name."""
 
 from __future__ import annotations
 
@@ -8,12 +8,28 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Task:
     name: str
-    thresholded: bool  # each score is a yes or no of its own, and does not compete with others
-    multilabel: bool  # a sample may have any number of the classes
     inapplicable: tuple[str, ...]  # the options that it does not take
+    why: str  # it does not take them
+    thresholded: bool = False  # each score is a yes or no of its own, and competes with no other
+    multilabel: bool = False  # a sample may have any number of the classes
+    sentences: bool = False  # each row is a sequence of tags, and its entities are scored
 
 
-MULTICLASS = Task("multiclass", False, False, ("threshold", "from_logits"))
-BINARY = Task("binary", True, False, ("class_dim", "top_k"))
-MULTILABEL = Task("multilabel", True, True, ("top_k", "labels"))
-TASKS = {task.name: task for task in (MULTICLASS, BINARY, MULTILABEL)}
+MULTICLASS = Task("multiclass", ("threshold", "from_logits", "scheme"), "the highest score wins")
+BINARY = Task(
+    "binary", ("class_dim", "top_k", "scheme"), "a sample has a single score", thresholded=True
+)
+MULTILABEL = Task(
+    "multilabel",
+    ("top_k", "labels", "scheme"),
+    "each label is a 0 or 1 of its own",
+    thresholded=True,
+    multilabel=True,
+)
+ENTITIES = Task(
+    "entities",
+    ("threshold", "from_logits", "top_k", "labels", "use_weights"),
+    "each token has one of the tags in class_names, and each entity counts once",
+    sentences=True,
+)
+TASKS = {task.name: task for task in (MULTICLASS, BINARY, MULTILABEL, ENTITIES)}

@@ -41,7 +41,7 @@ VERSION_2 = Format(  # it also adds compact JSON, and results with excluded clas
 )
 VERSION_3 = Format(  # it also adds curves with groups, and pickles of the filled cells alone
     3,
-    [*VERSION_2.options, "num_samples"],
+    [*VERSION_2.options, "num_samples", "scheme", "tags"],
     VERSION_1.tallies,
 )
 FORMATS = [VERSION_1, VERSION_2, VERSION_3]

@@ -34,7 +34,7 @@ def gather(
             f"The predictions have {preds.shape[1]} tokens per row and the labels have "
             f"{target.shape[1]}; expected as many. Was the text generated? {_GENERATED}."
         )
-    are_scores = preds.shape == (*target.shape, options.num_classes) and options.class_dim == -1
+    are_scores = preds.shape == (*target.shape, options.num_labels) and options.class_dim == -1
     fits = are_scores or (are_tokens and preds.shape == target.shape)
     if not fits or shift is False or target.shape[1] < 2:
         return {}

@@ -1,0 +1,140 @@
+"""Tags such as "B-PER": what each says about its token, and what a tagging scheme demands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+UNNAMED_TYPE = "entity"  # of tags that are only a letter, such as "B"
+
+# Each letter as one of Begin, Inside, End and Single.
+_ROLES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
+_LETTER = f"(?P<letter>[{''.join(_ROLES)}])"
+_SPELLINGS = [  # the first that fits every tag is taken
+    re.compile(pattern, re.IGNORECASE | re.ASCII | re.DOTALL)
+    for pattern in (
+        f"{_LETTER}(-(?P<type>.+))?",
+        f"{_LETTER}(_(?P<type>.+))?",
+        f"((?P<type>.+)-)?{_LETTER}",
+        f"((?P<type>.+)_)?{_LETTER}",
+    )
+]
+
+
+class Scheme(NamedTuple):
+    """The letters that it has, and the roles with which an entity may start and end."""
+
+    letters: str
+    first: str
+    last: str
+
+
+LENIENT = Scheme("".join(_ROLES), first="BIES", last="BIES")  # as conlleval
+SCHEMES = {
+    "IOB2": Scheme("BI", first="B", last="BI"),
+    "IOE2": Scheme("IE", first="IE", last="E"),
+    "IOBES": Scheme("BIES", first="BS", last="ES"),
+    "BILOU": Scheme("BILU", first="BS", last="ES"),
+    "BMES": Scheme("BMES", first="BS", last="ES"),
+}
+
+
+class Tag(NamedTuple):
+    """A tag of a token in an entity. None stands for one outside."""
+
+    letter: str
+    type: str
+
+    @property
+    def role(self) -> str:
+        return _ROLES[self.letter]
+
+
+def read_tags(names: Sequence[str], ignored: object = None) -> list[Tag | None]:
+    """What each name says. The one at the index `ignored` may be anything, such as "[PAD]"."""
+    inside = {
+        index: name.strip()
+        for index, name in enumerate(names)
+        if index != ignored and not _is_outside(name)
+    }
+    readings = [{i: spelling.fullmatch(n) for i, n in inside.items()} for spelling in _SPELLINGS]
+    best = max(readings, key=lambda matches: sum(map(bool, matches.values())))
+    if unread := [names[index] for index, match in best.items() if not match]:
+        raise ValueError(_explain(unread, some_were_read=len(unread) < len(inside)))
+    tags = {i: Tag(m["letter"].upper(), m["type"] or UNNAMED_TYPE) for i, m in best.items() if m}
+    return [tags.get(index) for index in range(len(names))]
+
+
+def _is_outside(name: str) -> bool:
+    return name.strip() in ("O", "o")
+
+
+def _explain(unread: list[str], some_were_read: bool) -> str:
+    if some_were_read:
+        return (
+            f"Cannot read the tags {unread!r:.80}; expected 'O', or a role and a type that are "
+            "spelled as in the other tags. Rename a tag that marks no entity to the letter 'O', "
+            "which may occur more than once. If it marks padding, pass its index as ignore_index."
+        )
+    return (
+        f"The tags {unread!r:.80} do not say where an entity begins; expected tags such as 'O', "
+        "'B-PER' and 'I-PER'. Pass the data set's tags as class_names, in the order of their ids. "
+        "If each run of one type is an entity, put 'I-' before each type."
+    )
+
+
+def entity_types(tags: Sequence[Tag | None]) -> tuple[str, ...]:
+    """Sorted, so that two models can be compared although their tags have other ids."""
+    return tuple(sorted({tag.type for tag in tags if tag}))
+
+
+def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> None:
+    """Refuse tags with which no entity could be found, or found rightly."""
+    tags = [tag for tag in read_tags(names, ignored) if tag]
+    if not tags:
+        raise ValueError(
+            f"The tags are {list(names)!r:.80}; expected at least one of an entity, such as "
+            "'B-PER'. Pass all tags as class_names."
+        )
+    if isinstance(ignored, int) and 0 <= ignored < len(names):
+        _check_ignored(names, ignored)
+    if scheme is None:
+        return
+    letters, rules = {tag.letter for tag in tags}, SCHEMES[scheme]
+    if foreign := sorted(letters - set(rules.letters)):
+        fitting = [name for name, other in SCHEMES.items() if letters <= set(other.letters)]
+        raise ValueError(
+            f"The tags use the letter {foreign[0]}, and scheme={scheme!r} has only "
+            f"{', '.join(rules.letters)} and O. Pass scheme={next(iter(fitting), None)!r}."
+        )
+    roles = [{tag.role for tag in tags if tag.type == name} for name in entity_types(tags)]
+    if not any(own & set(rules.first) and own & set(rules.last) for own in roles):
+        raise ValueError(
+            f"With only the letters {', '.join(sorted(letters))}, scheme={scheme!r} could find no "
+            "entity, since none could start and end as it demands. Leave out scheme."
+        )
+
+
+def _check_ignored(names: Sequence[str], ignored: int) -> None:
+    name = names[ignored]
+    is_only_outside = _is_outside(name) and sum(map(_is_outside, names)) == 1
+    if is_only_outside or _can_read([*names[:ignored], *names[ignored + 1 :]], name):
+        raise ValueError(
+            f"ignore_index is {ignored}, which is the tag {name!r}; expected the value that marks "
+            "padding, such as -100. Skipping real tokens would join entities and hide mistakes. "
+            "'O' is never scored, and exclude() leaves a type out of the result."
+        )
+
+
+def _can_read(others: list[str], name: str) -> bool:
+    try:
+        return read_tags([*others, name])[-1] is not None
+    except ValueError:
+        return False
+
+
+def look_like_tags(names: Sequence[str]) -> bool:
+    """Whether classes are surely tags. A name such as "B-cell" or "S" alone could be anything."""
+    matches = (spelling.fullmatch(name) for name in names for spelling in _SPELLINGS)
+    return any(map(_is_outside, names)) and any(match and match["type"] for match in matches)
