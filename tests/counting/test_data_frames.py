@@ -78,6 +78,42 @@ def test_scores_are_not_assumed_to_follow_the_categories():
     assert evaluate(preds=np.eye(2), target=ordered(["a", "b"], ["a", "b"])).accuracy == 1
 
 
+def test_categories_do_not_change_which_class_is_positive():
+    target = pl.Series(["spam", "ham", "ham", "ham"], dtype=pl.Enum(["spam", "ham"]))
+    arguments = {"preds": ["spam", "spam", "ham", "ham"], "target": target, "task": "binary"}
+    with warns("positive class is taken to be 'spam'.*labels="):
+        assert evaluate(**arguments).recall[1] == 1
+    close(evaluate(**arguments, labels=["spam", "ham"]).recall[1], 2 / 3)
+
+
+def test_columns_of_scores_in_another_order_than_the_categories():
+    preds = pd.get_dummies(PREDICTED, dtype=float)
+    with warns(r"preds\[\['low', 'mid', 'high'\]\]"):
+        close(evaluate(preds=preds, target=ordered(TRUE)).accuracy, 0.5)
+    close(evaluate(preds=preds[SCALE], target=ordered(TRUE))["quadratic_kappa"], 4 / 7)
+
+
+def test_columns_that_are_named_true_and_false():
+    preds = pd.DataFrame({True: [0.9, 0.1], False: [0.1, 0.9]})
+    with warns("taken by position as the classes"):
+        evaluate(preds=preds, target=[True, False])
+    assert evaluate(preds=preds.iloc[:, ::-1], target=[True, False]).accuracy == 1
+
+
+@pytest.mark.parametrize("column", [pd.Series, pl.Series])
+def test_a_missing_row_in_a_column_of_rows(column):
+    scores = PerClassMetrics(2, on_invalid="skip")(
+        column([[0.9, 0.1], None, [0.2, 0.8]]), [0, 0, 1]
+    )
+    assert (scores.accuracy, scores.num_invalid) == (1, 1)
+
+
+def test_a_member_of_an_enum_as_ignore_index():
+    cat, dog, unknown = enum.Enum("Animal", {"CAT": "cat", "DOG": "dog", "UNKNOWN": "?"})
+    scores = evaluate(preds=[cat, dog, dog], target=[cat, dog, unknown], ignore_index=unknown)
+    assert (scores.class_names, scores.accuracy, scores.num_ignored) == (("cat", "dog"), 1, 1)
+
+
 TAGS = {"cat": [1, 0, 0, 1], "dog": [0, 1, 0, 0], "fox": [0, 0, 1, 0]}
 
 
@@ -147,7 +183,7 @@ ROWS = pd.DataFrame(
 def test_rows_in_another_order(name, index):
     rows = ROWS.set_axis(pd.MultiIndex.from_arrays(index) if len(index) == 2 else index)
     turned = rows[name].iloc[::-1]
-    with warns(rf"{name}.*paired by position.*\.loc\[.*to_numpy\(\)") as caught:
+    with warns(rf"{name}.*paired by position.*to_numpy\(\).*\.loc\[") as caught:
         by_position = evaluate(**{**rows, name: turned})
     assert [warning.filename for warning in caught] == [__file__]
     assert by_position == evaluate(**{**rows, name: turned.to_numpy()}) != evaluate(**rows)

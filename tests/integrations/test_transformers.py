@@ -93,6 +93,29 @@ def test_an_encoder_and_decoder_need_no_shift_and_their_generated_text_is_not_sc
     assert run(False) == 1
 
 
+def test_a_causal_model_whose_answer_is_nearly_always_the_same():
+    text = np.c_[np.full((200, 3), 3), 1 + (np.arange(200) < 8)]
+    labels = np.where(np.arange(4) == 3, text, -100)
+    prediction = EvalPrediction(np.eye(4)[np.roll(text, -1, 1)], labels)
+    with pytest.warns(AmbiguousInputWarning, match="shift=True"):
+        assert ComputeMetrics(4)(prediction)["accuracy"] == 0
+    assert ComputeMetrics(4, shift=True)(prediction)["accuracy"] == 1
+
+
+def test_the_padding_of_an_untrained_generator_is_not_taken_for_hits(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"d_model": 8, "d_ff": 8, "d_kv": 4, "num_layers": 1, "num_heads": 1}
+    config = transformers.T5Config(vocab_size=20, decoder_start_token_id=0, **sizes)
+    settings = {"use_cpu": True, "report_to": [], "disable_tqdm": True}
+    arguments = transformers.Seq2SeqTrainingArguments(
+        str(tmp_path), predict_with_generate=True, generation_max_length=8, **settings
+    )
+    model = transformers.T5ForConditionalGeneration(config)
+    trainer = transformers.Seq2SeqTrainer(model, arguments, compute_metrics=ComputeMetrics(20))
+    with pytest.warns(AmbiguousInputWarning, match="predict_with_generate=False"):
+        trainer.evaluate([{"input_ids": x, "labels": x} for x in PROMPTS])
+
+
 def test_taggers_of_any_skill_raise_no_false_alarm():
     rng = np.random.default_rng(0)
     for _ in range(300):

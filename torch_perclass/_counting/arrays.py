@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from .._schema.classes import GAP_TYPES, as_name, is_gap
 from .._schema.faults import MISSING
 
 Array = NDArray[Any]
@@ -29,7 +30,6 @@ _INTEGERS = (Integral, np.bool_)
 _NUMBERS = (Real, Decimal, np.bool_)
 _NAMES = (str, bytes, datetime.date, datetime.time, datetime.timedelta, uuid.UUID)
 _PANDAS_NAMES = ("Interval", "Period")
-_GAPS = ("NoneType", "NAType", "NaTType")
 
 
 def to_array(name: str, given: Any) -> Array:
@@ -190,23 +190,24 @@ def _from_objects(name: str, array: Array) -> Array:
         items = [item.value if isinstance(item, Enum) else item for item in items]
         types = set(map(type, items))
     if any(_is_row(kind) for kind in types):  # such as a column with each sample's scores
-        rows = to_array(name, items)
+        blank = np.full(np.shape(next(x for x in items if _is_row(type(x)))), None)
+        rows = to_array(name, [x if _is_row(type(x)) or not is_gap(x) else blank for x in items])
         return rows.reshape(*array.shape, *rows.shape[1:])
     _refuse_other_objects(name, types, array.ndim)
 
-    gaps = np.fromiter(map(_is_gap, items), bool, len(items))
+    gaps = np.fromiter(map(is_gap, items), bool, len(items))
     present = list(itertools.compress(items, ~gaps))
     if (numbers := _as_numbers(present)) is not None:
         return mark_gaps(name, _spread(numbers, gaps)[0], gaps).reshape(array.shape)
     names = np.full(len(items), None, object)
-    known = {item: _as_name(item) for item in set(present)}
+    known = {item: as_name(item) for item in set(present)}
     names[~gaps] = np.array([known[item] for item in present], object)
     return names.reshape(array.shape)
 
 
 def _refuse_other_objects(name: str, types: set[type], ndim: int) -> None:
     for kind in types:
-        gap = ndim > 0 and kind.__name__ in _GAPS
+        gap = ndim > 0 and kind.__name__ in GAP_TYPES
         if not (gap or issubclass(kind, _NUMBERS + _NAMES) or kind.__name__ in _PANDAS_NAMES):
             fix = (
                 "Replace each with its label."
@@ -224,10 +225,6 @@ def _is_row(kind: type) -> bool:
     return _is_list(kind) or (hasattr(kind, "__array__") and not issubclass(kind, np.generic))
 
 
-def _is_gap(item: Any) -> bool:
-    return type(item).__name__ in _GAPS or bool(item != item)
-
-
 def _as_numbers(items: list[Any]) -> Array | None:
     """None if there are no items, or some are names. Integers too long for int64 are names too."""
     types = set(map(type, items))
@@ -237,9 +234,3 @@ def _as_numbers(items: list[Any]) -> Array | None:
         return np.array(items, np.float32 if types == {np.float32} else np.float64)
     integers = list(map(int, items))
     return np.array(integers, np.int64) if max(map(abs, integers)) < 2**63 else None
-
-
-def _as_name(item: Any) -> str:
-    if isinstance(item, bytes):
-        return item.decode()
-    return "".join(item) if isinstance(item, str) else str(item)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -53,37 +54,41 @@ def find_classes(
     """The option that gives every model the same classes."""
     task, class_dim = options.get("task", "multiclass"), options.get("class_dim", 1)
     ignored = options.get("ignore_index")
+    ignored = ignored.value if isinstance(ignored, Enum) else ignored
     if target.is_text and ignored is not None:
         [ignored] = as_names([ignored])
 
-    ranked = [m for m in models if task == "multiclass" and _has_class_scores(m, class_dim)]
-    width = _width((ranked or models)[0], class_dim)
-    columns = _first_columns(ranked or models) if class_dim in (1, -1) else None
-    if task == "multilabel" or (ranked and target.values.shape == ranked[0].values.shape):
+    # Where the scores have a class axis, that tells the number of classes.
+    with_axis = [m for m in models if task == "multiclass" and _has_class_scores(m, class_dim)]
+    width = _width((with_axis or models)[0], class_dim)
+    columns = _first_columns(with_axis or models) if class_dim in (1, -1) else None
+    if task == "multilabel" or (with_axis and target.values.shape == with_axis[0].values.shape):
         if columns and target.columns == columns:
             return {"class_names": as_names(columns)}
         return {"num_classes": width}
-    if ranked and not target.is_text and not columns:
+    if with_axis and not target.is_text and not columns:
         return {"num_classes": width}
 
-    scored = [m for m in models if m.is_float] if task == "binary" else ranked
-    labelled = [m for m in models if all(m is not other for other in scored)]
-    true, predicted = _labels_in_use(labelled, target, mask, ignored, models, class_dim)
+    # Otherwise the labels that occur must tell, or at least name them.
+    with_scores = [m for m in models if m.is_float] if task == "binary" else with_axis
+    with_labels = [m for m in models if all(m is not other for other in with_scores)]
+    true, predicted = _labels_in_use(with_labels, target, mask, ignored, models, class_dim)
     found = true | predicted
     if len(set(map(type, found))) > 1:
         raise TypeError(
             "One of preds and target holds strings, and the other numbers. Pass "
             "class_names=[...], which takes both."
         )
-    if ranked and columns and (labels := _columns_as_labels(columns, found)):
+    if with_axis and columns and (labels := _columns_as_labels(columns, found)):
+        _warn_if_off_the_scale(labels, target.order)
         return {"labels": labels}
-    if ranked and not target.is_text:
+    if with_axis and not target.is_text:
         return {"num_classes": width}
 
-    labels = sorted(found)
-    expected = width if ranked else 2 if task == "binary" else None
-    if order := _declared_order([target, *labelled], found, ignored, expected):
-        labels = sorted(order) if scored else order  # scikit-learn sorts its scores regardless
+    expected = width if with_axis else 2 if task == "binary" else None
+    declared = _declared_order([target, *with_labels], found, ignored, expected)
+    # Scores and the positive class go by sorted labels whatever the categories, as in scikit-learn.
+    labels = declared if declared and expected is None else sorted(declared or found)
     if len(labels) < 2 and set(labels) <= {0, 1}:
         labels = [0, 1]
     if len(labels) != (expected or max(2, len(labels))):
@@ -92,12 +97,19 @@ def find_classes(
             "labels=[...] with all classes in order, and a value that is no class as ignore_index."
         )
 
-    if scored and (labels != order if order else target.is_text and found):
+    is_reordered = declared is not None and labels != declared
+    is_guessed = declared is None and target.is_text and bool(found)
+    if with_scores and (is_reordered or is_guessed):
         warn(
             f"The scores are taken to belong to the labels in sorted order, {labels!r:.60}, as "
             "in scikit-learn. Pass labels=[...] to say which order they have."
         )
-    if not scored and task == "multiclass" and found and found <= {0, 1}:
+    elif is_reordered:
+        warn(
+            f"The positive class is taken to be {labels[1]!r}, which sorts last, although the "
+            "categories have it first. Pass labels=[negative, positive] to say which it is."
+        )
+    if not with_scores and task == "multiclass" and found and found <= {0, 1}:
         _warn_of_indicator_rows(target)
     _warn_of_filler(true, predicted, ignored)
     return _as_option(labels)
@@ -197,6 +209,16 @@ def _columns_as_labels(columns: list[Any], found: set[Any]) -> list[Any] | None:
             "holds positions, pass the scores' .to_numpy()."
         )
     return None
+
+
+def _warn_if_off_the_scale(columns: list[Any], order: list[Any] | None) -> None:
+    """Weighted kappa goes by the order of the classes."""
+    if order and (scale := [label for label in order if label in columns]) != columns:
+        warn(
+            f"The classes take the order of the scores' columns, {columns!r:.60}, and not that of "
+            f"the target's categories. To keep that order, pass preds[{scale!r:.60}]. If the "
+            "columns' order is meant, pass them as labels=[...]."
+        )
 
 
 def _are_plain(columns: list[Any]) -> bool:

@@ -55,10 +55,6 @@ class Bins:
         self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges
-        # The bins of a single value (-inf, or 0 and 1), and the two that take all the rest beyond.
-        last = len(edges) - 1
-        self.exact = [0, last] if self.for_probabilities else [0]
-        self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = np.where(single > edges, np.nextafter(single, np.float32(-np.inf)), single)
         # For `bucketize`. Rounded down, an edge parts the floats of its dtype as it did before.
         self.boundaries = {x.dtype: x[:-1] for x in map(torch.from_numpy, (edges, single))}

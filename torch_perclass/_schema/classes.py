@@ -11,7 +11,11 @@ from typing import Any, NamedTuple
 from .ambiguity import warn
 from .checks import check_int, unwrap
 
-_MISSING_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
+GAP_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
+
+
+def is_gap(value: Any) -> bool:
+    return type(value).__name__ in GAP_TYPES or bool(value != value)
 
 
 def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
@@ -22,7 +26,7 @@ def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
     values = [unwrap(value.value if isinstance(value, Enum) else value) for value in unwrap(given)]
     labels: tuple[int, ...] | tuple[str, ...]
     if all(isinstance(value, str | bytes) for value in values):
-        labels = tuple(map(_as_text, values))
+        labels = tuple(map(as_name, values))
     elif all(
         isinstance(value, int | float) and abs(value) < 2**53 and not value % 1 for value in values
     ):
@@ -46,7 +50,7 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
                 f"{option} has the keys {list(given)!r:.80}; expected the indices 0 to "
                 f"{len(given) - 1}. If it maps names to indices, invert it."
             )
-        return tuple(_as_text(by_index[str(i)]) for i in range(len(given)))
+        return tuple(as_name(by_index[str(i)]) for i in range(len(given)))
     if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
         raise TypeError(
             f"{option} is {given!r:.80}; expected a list of names in order, "
@@ -56,7 +60,7 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
         sorted(given) if isinstance(given, type) and issubclass(given, IntEnum) else unwrap(given)
     )
     names = [unwrap(name) for name in names]
-    if any(type(name).__name__ in _MISSING_TYPES or name != name for name in names):
+    if any(map(is_gap, names)):
         warn(
             f"{option} has a missing value, which becomes a name that no sample has. Leave it out, "
             "as with .dropna(). If it is meant, pass it as a string."
@@ -75,7 +79,7 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
             f"these are the values in your data, {fix}. If they are only names, pass them as "
             "strings."
         )
-    return tuple(map(_as_text, names))
+    return tuple(map(as_name, names))
 
 
 def _are_other_numbers(values: Iterable[object]) -> bool:
@@ -84,7 +88,7 @@ def _are_other_numbers(values: Iterable[object]) -> bool:
     return numbers and any(value != index for index, value in enumerate(values))
 
 
-def _as_text(name: object) -> str:
+def as_name(name: object) -> str:
     if isinstance(name, IntEnum | bytes):
         return name.decode() if isinstance(name, bytes) else name.name
     # Joining turns a subclass of str into a plain one, which is safe to store.
@@ -190,9 +194,10 @@ class Classes(NamedTuple):
         if len(matches) > 1:
             raise ValueError(f"The indices {matches} are all named {item!r}. Select by index.")
         if not matches or matches[0] not in shown:
+            or_index = "" if isinstance(item, str) else ", or an index from 0"
             raise ValueError(
-                f"There is no {self.noun} {item!r} among these {len(self.indices):,}. Expected an "
-                f"index from 0, or a name from {self.names!r:.80}."
+                f"There is no {self.noun} {item!r} among these {len(self.indices):,}. Expected a "
+                f"name from {self.names!r:.80}{or_index}."
             )
         return matches[0]
 

@@ -13,14 +13,16 @@ from typing import Any
 import torch
 
 from .ambiguity import warn
-from .classes import disagree
+from .classes import as_name, disagree
 from .options import Options
 
 
 def column_names(given: Any) -> list[Any] | None:
     """A DataFrame's column names. None for other input, and for pandas' default numbering."""
     columns = getattr(given, "columns", None)
-    return None if columns is None or _is_default(columns) else list(columns)
+    if columns is None or _is_default(columns):
+        return None
+    return [int(name) if isinstance(name, bool) else name for name in columns]  # as labels are
 
 
 def ordered_categories(given: Any) -> list[Any] | None:
@@ -34,8 +36,7 @@ def ordered_categories(given: Any) -> list[Any] | None:
 
 
 def as_names(labels: Sequence[Any]) -> list[str]:
-    """Plain strings. A member of a string enum gives its value, as it does in `class_names`."""
-    return ["".join(label) if isinstance(label, str) else str(label) for label in labels]
+    return list(map(as_name, labels))
 
 
 def warn_if_misaligned(options: Options, **arguments: Any) -> None:
@@ -52,8 +53,8 @@ def _check_rows(indexes: Mapping[str, Any]) -> None:
         if not ours.equals(theirs) and disagree(ours.tolist(), theirs.tolist()):
             warn(
                 f"{first} and {second} have their index labels in different orders, and rows are "
-                "paired by position. To pair them by index, select the same rows of both, as with "
-                f"{first}.loc[{second}.index]. If the positions are right, pass {first}.to_numpy()."
+                f"paired by position. If that is right, pass {first}.to_numpy(). Only if equal "
+                f"labels mark the same sample, pair by them, as with {first}.loc[{second}.index]."
             )
             return
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -102,6 +103,7 @@ def num_classes(name: str, given: Any, above: Any) -> int:
 
 
 def ignore_index(name: str, given: Any, above: Any) -> int | str | None:
+    given = given.value if isinstance(given, Enum) else given
     if isinstance(given, str) and above.labels and isinstance(above.labels[0], str):
         return "".join(given)
     if isinstance(unwrap(given), list | tuple | set | range):

@@ -50,11 +50,25 @@ def gather(
 
 
 def _start_tallies(tokens: Tensor, target: Tensor, counted: Tensor) -> Tensor:
-    """Generated rows all open with one start token, and the first label's prediction follows."""
+    """How many rows show each sign of generated text, and how many rule it out.
+
+    Generated rows all open with one start token, here 0, which the labels lack. A trained model
+    then writes the labels one position late: [0, 5, 6, 7] for [5, 6, 7, 1]. An untrained one is
+    known by labels that are padded with the start token, as T5's are: [5, 1, 0, 0].
+    """
     first, second, label = tokens[:, 0], tokens[:, 1], target[:, 0]
-    has_start = (first == first[:1]) & (first != label) & (first != second)
+    has_start = (first == first[:1]) & (first != label)
     late_hits = (second == label) & counted[:, 0]
-    return torch.stack([has_start, ~has_start, late_hits]).sum(1)
+    padded = (target[:, -2:] == first[:, None]).all(1)
+    signs = [has_start, ~has_start, first == second, late_hits, padded, ~counted.all(1)]
+    return torch.stack(signs).sum(1)
+
+
+def _looks_generated(tallies: Tensor) -> bool:
+    rows, without_start, start_twice, late_hits, padded, with_ignored = tallies.tolist()
+    is_late = not start_twice and late_hits >= max(3, rows / 10)
+    is_padded = not with_ignored and padded >= max(10, rows / 2)
+    return not without_start and (is_late or is_padded)
 
 
 def look_like_probabilities(preds: Tensor, options: Options) -> Tensor:
@@ -71,24 +85,23 @@ def warn_of(clues: Mapping[str, Tensor], scores: Scores) -> None:
             "The predictions look like probabilities, and curves=True takes them as logits. Pass "
             "from_logits=False or from_logits=True to say which they are."
         )
-    if "start" in clues:
-        with_start, without_start, late_hits = clues["start"].tolist()
-        if not without_start and late_hits >= max(3, with_start / 10):
-            warn(
-                "Every row of predictions opens with a start token that its labels lack. "
-                f"{_GENERATED}, or pass shift=False if the positions do match."
-            )
-            return
-    if "next" in clues:
+    if "start" in clues and _looks_generated(clues["start"]):
+        warn(
+            "Every row of predictions opens with a start token that its labels lack. "
+            f"{_GENERATED}, or pass shift=False if the positions do match."
+        )
+    elif "next" in clues:
         _warn_if_the_next_token_fits(int(clues["next"]), scores)
 
 
 def _warn_if_the_next_token_fits(shifted_hits: int, scores: Scores) -> None:
     total, hits = int(scores.num_samples), int(scores.tp.sum())
+    beyond_chance = 3 * math.sqrt(total)  # over four standard deviations of the difference
     # An untrained model may do better in either reading, but not better than the commonest label.
     to_beat = max(hits, int(scores.support.max()))
-    beyond_chance = 3 * math.sqrt(total)  # over four standard deviations of the difference
-    if shifted_hits - to_beat > max(beyond_chance, total / 20):
+    has_learnt = shifted_hits - to_beat > max(beyond_chance, total / 20)
+    is_far_better = shifted_hits - hits > max(beyond_chance, 0.75 * total)
+    if has_learnt or is_far_better:
         warn(
             f"Of {total:,} tokens, {hits:,} are predicted at their own position and "
             f"{shifted_hits:,} one position earlier, as by a causal language model. Pass "

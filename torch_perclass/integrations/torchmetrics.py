@@ -32,11 +32,17 @@ _REFUSED = {
     "dist_sync_on_step": "a batch's value is that of one rank. Log the epoch's, which covers all",
     "dist_sync_fn": "it sums with torch.distributed. Set process_group to choose the ranks",
 }
-# `Running` refuses a metric whose `full_state_update` is not False, and prints what it found.
+# `Running` refuses any `full_state_update` but False, and quotes the value in its error. This text
+# serves as that value, so that the error says why.
 _WHY_NOT_RUNNING = (
     "a TorchMetric, whose counts are no states of torchmetrics. For a running score, call the "
     "accumulator on each batch, keep its last results in a deque, and add them up."
 )
+
+
+def _refuse(name: str, value: Any) -> None:
+    if name in _REFUSED and value:
+        raise ValueError(f"TorchMetric cannot honour {name}: {_REFUSED[name]}.")
 
 
 class TorchMetric(Metric):
@@ -50,7 +56,8 @@ class TorchMetric(Metric):
     Args:
         metric: The accumulator. It is copied, so one can serve for several of these.
         name: What `compute` returns: any name that the result takes, such as "accuracy",
-            "macro/auroc" or "recall/cat". "f1/1" is what `BinaryF1Score` gives.
+            "macro/auroc" or "recall/cat". `BinaryF1Score` is "f1/" and the name of the positive
+            class, which is "f1/1" unless the classes have names or labels of their own.
         exclude: Classes to drop from the result, as `Scores.exclude` does.
 
     Attributes:
@@ -109,8 +116,7 @@ class TorchMetric(Metric):
         return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _REFUSED and value:
-            raise ValueError(f"TorchMetric cannot honour {name}: {_REFUSED[name]}.")
+        _refuse(name, value)
         if name in _OF_THE_ACCUMULATOR and hasattr(self, "metric"):
             setattr(self.metric, name, value)
         else:
@@ -191,7 +197,7 @@ class TorchMetric(Metric):
         """Sum over the ranks now. Until `unsync`, any one of them can `compute` on its own."""
         if not should_sync:
             return
-        self.dist_sync_fn = dist_sync_fn  # which refuses any
+        _refuse("dist_sync_fn", dist_sync_fn)
         summed = self.metric.clone()
         summed.process_group = process_group or summed.process_group
         is_distributed = distributed_available or self.distributed_available_fn

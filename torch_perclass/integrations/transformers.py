@@ -68,6 +68,12 @@ class ComputeMetrics:
                     f"{name} does not apply here: the Trainer passes only predictions and labels, "
                     "gathered from all ranks already. Leave it out."
                 )
+        if "num_samples" in options:
+            raise ValueError(
+                "The Trainer does not say which samples a batch holds, so ComputeMetrics cannot "
+                "keep them. Call PerClassSamples(..., num_samples=len(data)) on the predictions "
+                "and label_ids of trainer.predict(data)."
+            )
         options.setdefault("ignore_index", -100)
         if (task := options.get("task", "multiclass")) != "binary":
             options.setdefault("class_dim", -1)
