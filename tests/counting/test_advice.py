@@ -83,7 +83,7 @@ def test_soft_binary_targets_beside_missing_and_ignored_ones():
 
 def test_a_model_that_abstains():
     preds, target = T([0, -1, 1, -1]), [0, 0, 1, 1]
-    refusal("spare class and select", preds, target, 3)
+    refusal("a class of its own and select", preds, target, 3)
     assert scores(preds % 3, target, 3).select([0, 1]).macro.recall == 0.5
 
 

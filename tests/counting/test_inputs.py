@@ -213,7 +213,7 @@ INVALID = [
     ([[NAN, NAN, NAN], [9, 0, NAN]], [0, 2], 3, {}, 2, "2 with a NaN score"),
     ([[NAN, 0, 1], [9, 0, 1]], [2, 2], 3, {"top_k": 2}, 1, "NaN score"),
     ([0.1, 0.8, 0.9], [0, 1, 1], 2, {}, 3, 'task="binary"'),
-    ([0, -1, 1, -1], [0, 0, 1, 1], 2, {}, 2, "spare class and select"),
+    ([0, -1, 1, -1], [0, 0, 1, 1], 2, {}, 2, "a class of its own and select"),
     (ROWS, [[1, 1], [0, 0]], 2, {"ignore_index": 0}, 2, "does not sum to 1"),
     (ROWS, [[2, -1], [NAN, 1]], 2, {}, 2, "does not sum to 1"),
     ([0.9, 0.1], [0.9, 0.1], 2, BINARY, 2, "target > 0.5"),

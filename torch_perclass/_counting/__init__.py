@@ -1,1 +1,5 @@
-"""What all kinds of count share: the batch, its way into the state, and the tools for that."""
+"""The code that takes a batch from `update` to the counts, shared by all kinds of count.
+
+Start with `inputs.read` and `dispatch.update`. The terms *tally*, *cell*, *place* and *slot* are
+defined in `_schema/layout.py`. The *host* is the CPU, where NumPy can do the counting.
+"""

@@ -1,6 +1,7 @@
-"""What a batch adds, and the step from places in a group's block to slots in the flat counts.
+"""What a batch adds to the counts, and how its places in a block become slots in the whole.
 
-Each sample adds to its cell, or else to its tally, so the work is in proportion to the batch.
+Each sample adds to its cell, or to a tally if it is ignored or invalid. So the work grows with the
+size of the batch, and not with the size of the counts.
 """
 
 from __future__ import annotations
@@ -22,18 +23,18 @@ from .decisions import Verdict
 class Addition(NamedTuple):
     """Amounts to merge into the counts. They broadcast to the shape of `at`."""
 
-    at: Tensor  # places in the block of each sample's group, or after `flatten` slots
+    at: Tensor  # places in the block of each sample's group; `flatten` turns them into slots
     amounts: Tensor
     merge: Merge = SUM
 
 
 class Additions(NamedTuple):
-    """Each sample adds its weight, or 1, at the place that its verdict names."""
+    """All that a batch adds. Each sample adds its weight, or 1, at its place in the verdict."""
 
     verdict: Verdict
-    # What else it adds. The amount is 0 for a sample that is not counted.
+    # Further additions, such as a false positive. Their amount is 0 for an uncounted sample.
     others: Sequence[Addition] = ()
-    samples: Tensor | None = None  # what is tallied as a sample, if not each counted entry
+    samples: Tensor | None = None  # flags to tally as samples; by default, `verdict.counted()`
 
 
 def flatten(
@@ -45,13 +46,13 @@ def flatten(
     tally_samples: bool,
     lanes_per_image: bool,
 ) -> list[Addition]:
-    """All additions with flat slots, and amounts in the counts' dtype. Places are overwritten."""
+    """The additions as flat slots and amounts in the counts' dtype. This overwrites the places."""
     verdict, group = additions.verdict, additions.verdict.group
-    # Paired with whether a sample with an invalid group would add past the end of the counts.
+    # The flag says whether a sample with an invalid group could add past the end of the counts.
     found = [(addition, True) for addition in additions.others]
     if tally_samples:
         samples = verdict.counted() if additions.samples is None else additions.samples
-        # Summed first, or the samples would queue up at one address.
+        # Sum them first, because a GPU makes additions to the same address one after another.
         totals = samples.sum_to_size(() if group is None else group.shape)
         found.append((Addition(torch.full_like(totals, COUNTED, dtype=torch.int32), totals), False))
     found.append((Addition(verdict.place, verdict.amounts(constants.one)), False))
@@ -62,25 +63,25 @@ def flatten(
         if group is not None:
             is_large = slots.numel() // group.numel() >= 2 * layout.width
             if lanes_per_image and is_large and merge is SUM:
-                slots, amounts = _by_image(slots, amounts, group, layout, constants, backend)
+                slots, amounts = _count_by_image(slots, amounts, group, layout, constants, backend)
             else:
-                slots = _in_group(slots, group, layout, may_overrun)
+                slots = _to_slots(slots, group, layout, may_overrun)
         flat.append(Addition(slots.reshape(-1), amounts.reshape(-1), merge))
     return flat
 
 
-def _in_group(places: Tensor, group: Tensor, layout: Layout, may_overrun: bool) -> Tensor:
+def _to_slots(places: Tensor, group: Tensor, layout: Layout, may_overrun: bool) -> Tensor:
     if places.ndim > group.ndim:  # a place for each class
         group = group[..., None]
     if places.dtype == group.dtype:
         slots = places.add_(group, alpha=layout.width)
-    else:  # in place, MPS lacks the kernel for mixed dtypes
+    else:  # MPS cannot add mixed dtypes in place
         slots = places.add(group, alpha=layout.width)
-    # The tallies without a group have no cells behind them. Only zeros are added there.
+    # An invalid group has tallies but no cells. Its samples add 0 to cells, so any slot will do.
     return slots.clamp_(max=layout.size - 1) if may_overrun else slots
 
 
-def _by_image(
+def _count_by_image(
     places: Tensor,
     amounts: Tensor,
     group: Tensor,
@@ -88,7 +89,10 @@ def _by_image(
     constants: Constants,
     backend: Backend,
 ) -> tuple[Tensor, Tensor]:
-    """Many groups leave no room for lanes, so each image gets lanes of its own for a moment."""
+    """Count each image into temporary lanes, and return the slots and amounts of their totals.
+
+    This is for a state with so many groups that it cannot afford all its lanes.
+    """
     images, width = group.numel(), layout.width
     tables = lanes.count_rows(
         places.reshape(images, -1), amounts.reshape(images, -1), width, constants, backend

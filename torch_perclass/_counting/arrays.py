@@ -1,7 +1,8 @@
-"""Lists, NumPy arrays and the columns of pandas and polars, to arrays of numbers or of names.
+"""Converts lists, NumPy arrays and pandas or polars data into arrays of numbers or of names.
 
-Left to itself, NumPy turns integers with a gap into floats, a NaN among strings into "nan", and
-every string into one as long as the longest. So values and gaps are read apart, and joined here.
+A *gap* is a missing value. `np.asarray` alone would turn integers with a gap into floats, turn a
+NaN among strings into "nan", and pad every string to the longest. So the values and the gaps are
+read separately, and combined afterwards.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ _PANDAS_NAMES = ("Interval", "Period")
 
 
 def to_array(name: str, given: Any) -> Array:
-    """Numbers, or else names: an array of objects, each a plain string or None for a gap."""
+    """An array of numbers, or for names an array of objects: plain strings, and None for gaps."""
     values, gaps = _read(name, given)
     if values.dtype.kind in "Mm":
         values = _dates(name, values)
@@ -49,7 +50,11 @@ def is_text(array: Array) -> bool:
 
 
 def mark_gaps(name: str, values: Array, gaps: Array) -> Array:
-    """Put NaN in the gaps, or `MISSING` where floats would be scores or would lose digits."""
+    """Mark the gaps with NaN, or with `MISSING` if the values must stay integers.
+
+    They must if they are predictions, which as floats would be read as scores, or if they are too
+    long for float64.
+    """
     if not gaps.any():
         return values
     if values.dtype.kind not in "biu":
@@ -63,7 +68,7 @@ def mark_gaps(name: str, values: Array, gaps: Array) -> Array:
 
 
 def _leaf_types(given: Any) -> set[type]:
-    """The types at the bottom of nested lists, or the type of something that is no list."""
+    """The types of the items in nested lists. If `given` is not a list, its own type."""
     leaves: set[type] = set()
     level = given if _is_list(type(given)) else [given]
     while level:
@@ -80,7 +85,7 @@ def _is_list(kind: type) -> bool:
 
 
 def _read(name: str, given: Any) -> tuple[Array, Array | None]:
-    """The values, and where they stand for a gap. Floats and objects can hold their own gaps."""
+    """The values, and a mask of the gaps. Without a mask, gaps are NaN or None in the values."""
     if isinstance(given, np.ndarray):
         return np.asarray(given), None
     if hasattr(given, "columns") and hasattr(given, "dtypes"):
@@ -141,7 +146,7 @@ def _common_dtype(name: str, dtypes: set[np.dtype[Any]]) -> Any:
         return object
     if not floats:
         return np.int64
-    # A score meets the threshold in its own precision.
+    # Scores keep their precision, because widening one could move it across the threshold.
     return np.result_type(*floats) if name in PREDICTIONS else np.float64
 
 
@@ -151,7 +156,7 @@ def _from_pandas(column: Any) -> tuple[Array, Array | None]:
     # Before pandas 2.2, nullable numbers become objects unless their dtype is asked for.
     dtype = getattr(column.dtype, "numpy_dtype", None) if column.dtype.kind in "biuf" else None
     values = getattr(column, "array", column)  # far quicker than the Series around it
-    return _spread(np.asarray(values.dropna(), dtype), np.asarray(values.isna()))
+    return _restore_gaps(np.asarray(values.dropna(), dtype), np.asarray(values.isna()))
 
 
 def _from_polars(name: str, column: Any) -> tuple[Array, Array | None]:
@@ -159,11 +164,11 @@ def _from_polars(name: str, column: Any) -> tuple[Array, Array | None]:
         return _from_frame(name, column.struct.unnest())
     if hasattr(column.dtype, "inner") and "Float" not in str(column.dtype):
         return _from_list(name, column.to_list()), None  # polars makes floats of rows with a null
-    return _spread(column.drop_nulls().to_numpy(), column.is_null().to_numpy())
+    return _restore_gaps(column.drop_nulls().to_numpy(), column.is_null().to_numpy())
 
 
-def _spread(present: Array, gaps: Array) -> tuple[Array, Array | None]:
-    """Put the values of a column without its gaps back in their places."""
+def _restore_gaps(present: Array, gaps: Array) -> tuple[Array, Array | None]:
+    """Put the values that are present back at their positions, with zeros in the gaps."""
     if not gaps.any():
         return present, None
     values = np.zeros((len(gaps), *present.shape[1:]), present.dtype)
@@ -172,7 +177,7 @@ def _spread(present: Array, gaps: Array) -> tuple[Array, Array | None]:
 
 
 def _dates(name: str, values: Array) -> Array:
-    """Python's dates and durations, which NumPy gives only down to microseconds."""
+    """Convert to Python's dates and durations, which go no finer than microseconds."""
     if np.datetime_data(values.dtype)[0] in ("ns", "ps", "fs", "as"):
         coarse = values.astype(f"{values.dtype.kind}8[us]")
         if not np.array_equal(coarse, values, equal_nan=True):
@@ -198,7 +203,7 @@ def _from_objects(name: str, array: Array) -> Array:
     gaps = np.fromiter(map(is_gap, items), bool, len(items))
     present = list(itertools.compress(items, ~gaps))
     if (numbers := _as_numbers(present)) is not None:
-        return mark_gaps(name, _spread(numbers, gaps)[0], gaps).reshape(array.shape)
+        return mark_gaps(name, _restore_gaps(numbers, gaps)[0], gaps).reshape(array.shape)
     names = np.full(len(items), None, object)
     known = {item: as_name(item) for item in set(present)}
     names[~gaps] = np.array([known[item] for item in present], object)
@@ -226,7 +231,10 @@ def _is_row(kind: type) -> bool:
 
 
 def _as_numbers(items: list[Any]) -> Array | None:
-    """None if there are no items, or some are names. Integers too long for int64 are names too."""
+    """The items as an array of numbers, or None if there are none or any of them is a name.
+
+    Integers that are too long for int64 count as names.
+    """
     types = set(map(type, items))
     if not types or not all(issubclass(kind, _NUMBERS) for kind in types):
         return None

@@ -1,4 +1,4 @@
-"""The arguments of one update, once it is known what they are."""
+"""The arguments of one update, converted to tensors whose shapes fit each other."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _TENSORS = ("preds", "target", "mask", "weight", "group")
 
 @dataclass(slots=True)
 class Batch:
-    """Each tensor has the axes of the samples, in full or with size 1.
+    """One batch. Each tensor has all the axes of the samples, with size 1 where it is broadcast.
 
     Multiclass scores and soft targets have the class axis `axis` as well. For multilabel a
     sample is an entry, and the last axis holds the labels.
@@ -24,11 +24,11 @@ class Batch:
     axis: int | None = None
     mask: Tensor | None = None
     weight: Tensor | None = None
-    group: Tensor | None = None  # or, where each sample is kept apart, its index
-    unknown: tuple[Any, ...] = ()  # the strings that are no label, for an error to show
+    group: Tensor | None = None  # for `PerClassSamples`, each sample's index in the data set
+    unknown: tuple[Any, ...] = ()  # strings that could not be looked up, for the error message
 
     def tensors(self) -> dict[str, Tensor]:
-        """Those that were given, by the name of their field."""
+        """The tensors that were given, by the name of their field."""
         return {name: x for name in _TENSORS if (x := getattr(self, name)) is not None}
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Batch:
@@ -37,7 +37,7 @@ class Batch:
         return replace(self, **changed)
 
     def is_on_cpu(self) -> bool:
-        """Spelled out, since a loop would show in the time of a small batch."""
+        """Whether all tensors are on the CPU. A loop here would measurably slow small batches."""
         return (
             self.preds.is_cpu
             and self.target.is_cpu
@@ -47,7 +47,7 @@ class Batch:
         )
 
     def is_soft(self) -> bool:
-        """Whether the target has the class axis too."""
+        """Whether the target is one-hot or soft, and so has the class axis too."""
         return self.axis is not None and self.target.ndim == self.preds.ndim
 
     def label_arguments(self, thresholded: bool) -> list[str]:
@@ -71,7 +71,7 @@ class Batch:
             yield from self._narrow(axis, start, length).blocks(limit, multilabel)
 
     def _narrow(self, axis: int, start: int, length: int) -> Batch:
-        """A stretch along one axis of preds."""
+        """A slice of the batch along one axis of preds."""
         is_after_classes = self.axis is not None and axis > self.axis
 
         def narrow(tensor: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The small tensors that counting needs on its device.
 
-They are made when the counts move there, since a copy from the host would wait for a GPU.
+They are made once, when the counts move there. Copying them in each update would wait for a GPU.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class Constants:
     def __init__(
         self, options: Options, dtype: torch.dtype, device: torch.device, tables: Any
     ) -> None:
-        self.tables = tables  # the kind's own
+        self.tables = tables  # from `Kind.tables`
         self.one = torch.ones((), dtype=dtype, device=device)
         cutoffs = torch.tensor(options.cutoffs, dtype=widest_float(device), device=device)
         self.cutoffs = cutoffs.squeeze(0)

@@ -1,4 +1,4 @@
-"""A batch to a verdict on each sample: the cell that it counts in, or why it is not counted.
+"""Decides for each sample of a batch which cell it counts in, or why it is not counted.
 
 Nothing here reads a value back, so it runs on every device and compiles.
 """
@@ -23,17 +23,18 @@ from .tuning import RANK_BLOCK
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
 
-Reasons = list[tuple[int, Tensor]]  # a tally's slot, and the samples that go there
+Reasons = list[tuple[int, Tensor]]  # why samples are not counted: a tally's place, and their mask
 
 
 class Verdict:
-    """Where each sample counts, once its weight, its group and the mask have had their say.
+    """The place of each sample, after its weight, its group and the mask have been checked too.
 
-    A bad weight or group yields to other reasons not to count a sample. The mask outranks all.
+    A sample goes to only one tally. The mask is looked at first, then the reasons that are already
+    in `place`, and last the weight and the group.
     """
 
     def __init__(self, batch: Batch, layout: Layout, place: Tensor) -> None:
-        self.weight: Tensor | None = None  # finite whatever the place
+        self.weight: Tensor | None = None  # 0 in place of an invalid one
         self.group: Tensor | None = None  # num_groups in place of an invalid one
         self.present = batch.mask  # where the mask leaves a sample in
         self._counted: Tensor | None = None
@@ -43,9 +44,10 @@ class Verdict:
             place.masked_fill_(bad & (place >= TALLIES), int(Fault.WEIGHT_VALUE))
             self.weight = weight.masked_fill(bad, 0)
         if batch.group is not None:
-            self.group = _groups(batch.group, layout.groups)
-            # Send samples with an invalid group to their tally; an earlier fault wins. The limit
-            # lies past every place for a valid group. This takes half the operations of a fill.
+            self.group = _group_indices(batch.group, layout.groups)
+            # Send samples with an invalid group to their tally; an earlier fault wins. The cap,
+            # end - group * width, is that tally for an invalid group, and lies past every place
+            # for a valid one. This takes half as many operations as a masked fill.
             end = layout.groups * layout.width + Fault.GROUP_VALUE.value
             place = place.minimum(torch.rsub(self.group, end, alpha=layout.width))
         if batch.mask is not None and batch.mask.dtype != torch.bool:
@@ -68,6 +70,7 @@ class Verdict:
         return torch.where(self.counted(), self.weight, unweighted)
 
     def weigh(self, flags: Tensor) -> Tensor:
+        """The flags times each sample's weight, if there are weights."""
         return flags if self.weight is None else flags * self.weight
 
 
@@ -78,15 +81,15 @@ def decide(
     reasons: Reasons = []
     target = true_class(batch, options, backend, reasons)
     if batch.axis is not None:
-        pred = _ranked(batch.preds, batch.axis, target, options.top_k, backend, reasons)
+        pred = _predicted_class(batch.preds, batch.axis, target, options.top_k, backend, reasons)
     elif options.task.thresholded and batch.preds.is_floating_point():
-        # Compared in half precision, the threshold would be rounded, perhaps past a score.
+        # In half precision the threshold would be rounded, and might cross a score.
         scores = widen(batch.preds)
         reasons += score_faults(scores, scores, not options.from_logits)
         pred = (scores > constants.cutoffs.to(scores.dtype)).int()
     else:
         faults = Fault.PREDS_FRACTION, Fault.PREDS_RANGE
-        pred = whole_below(batch.preds, options.num_labels, *faults, reasons)
+        pred = _label_indices(batch.preds, options.num_labels, *faults, reasons)
     return target, pred, reasons
 
 
@@ -108,12 +111,15 @@ def best_class(scores: Tensor, axis: int, backend: Backend) -> tuple[Tensor, Ten
 
 
 def true_class(batch: Batch, options: Options, backend: Backend, reasons: Reasons) -> Tensor:
-    """The target as int32, in range whatever it was. `ignore_index` outranks any fault."""
+    """The target as int32, clamped into range. Ignored and invalid ones are added to `reasons`.
+
+    A target that is `ignore_index` is ignored, even if it is out of range.
+    """
     if not batch.is_soft():
         if (ignored := equals(batch.target, options.ignored_code)) is not None:
             reasons.append((IGNORED, ignored))
         faults = Fault.TARGET_FRACTION, Fault.TARGET_RANGE
-        return whole_below(batch.target, options.num_labels, *faults, reasons)
+        return _label_indices(batch.target, options.num_labels, *faults, reasons)
     rows, axis = batch.target, batch.axis or 0  # the likeliest class counts
     rows = widen(rows) if rows.is_floating_point() else rows.float()
     sound = ((rows.sum(axis) - 1).abs() <= ROW_TOLERANCE) & (rows.amin(axis) >= -OVERSHOOT)
@@ -125,16 +131,17 @@ def true_class(batch: Batch, options: Options, backend: Backend, reasons: Reason
 
 
 def score_faults(lowest: Tensor, highest: Tensor, probabilities: bool) -> Reasons:
+    """The faults of scores, given each sample's lowest and highest score."""
     reasons: Reasons = [(Fault.PREDS_NAN, highest.isnan())]
     if probabilities:
         reasons.append((Fault.PREDS_PROBABILITY, (lowest < -OVERSHOOT) | (highest > 1 + OVERSHOOT)))
     return reasons
 
 
-def whole_below(
+def _label_indices(
     given: Tensor, limit: int, fraction: Fault, outside: Fault, reasons: Reasons
 ) -> Tensor:
-    """The values as int32 from 0 to `limit` - 1. Any other value gets a reason, and is clamped."""
+    """The labels as int32, clamped to 0 to `limit` - 1. Invalid ones are added to `reasons`."""
     if given.dtype == torch.bool and limit >= 2:
         return given.int()
     if given.is_floating_point():
@@ -146,7 +153,7 @@ def whole_below(
     return clamped.int()
 
 
-def _groups(given: Tensor, groups: int) -> Tensor:
+def _group_indices(given: Tensor, groups: int) -> Tensor:
     """The groups as int64, with `groups` in place of an invalid one."""
     if not given.is_floating_point():
         return given.long().clamp(-1, groups).remainder_(groups + 1)
@@ -155,7 +162,7 @@ def _groups(given: Tensor, groups: int) -> Tensor:
     return whole.clamp_(-1, groups).remainder_(groups + 1)
 
 
-def _ranked(
+def _predicted_class(
     scores: Tensor, axis: int, target: Tensor, top_k: int, backend: Backend, reasons: Reasons
 ) -> Tensor:
     """The target where it is among the `top_k` best classes, else the best."""
@@ -166,12 +173,12 @@ def _ranked(
 
 
 def _rank(scores: Tensor, axis: int, target: Tensor, backend: Backend) -> Tensor:
-    """How many classes are ahead of the target. Unlike topk, it breaks ties alike on any device."""
+    """How many classes rank ahead of the target. Unlike topk, ties break the same on any device."""
     own = target.unsqueeze(axis)
     own_score = scores.gather(axis, own.long())
     classes = torch.arange(scores.shape[axis], dtype=torch.int32, device=scores.device)
     classes = classes.view(-1, *[1] * (scores.ndim - axis - 1))
-    # Large scores go a few classes at a time, to spare memory. Compiled, it is all fused anyway.
+    # To save memory, compare a large batch a few classes at a time. Compiled code is fused instead.
     pieces = 1 if backend.compiled else min(32, 1 + scores.numel() // RANK_BLOCK)
     rank = torch.zeros_like(target, dtype=torch.int16 if len(classes) < 2**15 else torch.int32)
     for part, indices in zip(scores.chunk(pieces, axis), classes.chunk(pieces), strict=True):

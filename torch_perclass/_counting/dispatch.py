@@ -1,4 +1,4 @@
-"""The way of a batch into a state, from top to bottom."""
+"""Adds a batch to a state: chooses the device and the backend, then counts by NumPy or by torch."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .steps import commit
 
 def update(state: State, given: Batch, compiling: bool) -> None:
     """Add a batch to the state."""
-    if not compiling and state.on_cpu and given.is_on_cpu():  # spares small batches the rest
+    if not compiling and state.on_cpu and given.is_on_cpu():  # a shortcut for small batches
         count_into(state, given, HOST)
     elif not _is_dry_run(state, given):
         batch, backend = _to_common_device(state, given, compiling)
@@ -59,12 +59,12 @@ def merge(state: State, counts: Tensor, compiling: bool) -> None:
 
 
 def _is_dry_run(state: State, batch: Batch) -> bool:
-    """Meta tensors have no values, and following them to their device would erase the counts."""
+    """Whether to skip a batch of meta tensors. Moving the counts to meta would erase them."""
     return not state.counts.is_meta and any(x.is_meta for x in batch.tensors().values())
 
 
 def _to_common_device(state: State, given: Batch, compiling: bool) -> tuple[Batch, Backend]:
-    """Move counts on the CPU to the batch, and else the batch to the counts.
+    """Move the counts to the batch's device if they are on the CPU, and else the batch to them.
 
     A batch that the device cannot take, such as float64 for MPS, goes to the CPU.
     """
@@ -90,7 +90,7 @@ def _to_common_device(state: State, given: Batch, compiling: bool) -> tuple[Batc
 
 
 def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Sparse:
-    """The counts of one batch. The state only lends its constants."""
+    """The counts of this batch alone. The state does not change; only its constants are used."""
     device = batch.target.device
     if device == state.device and state.kind.keeps_sparse(batch):
         additions = _additions(state, batch, _with_indices(state, batch, backend), backend)
@@ -110,7 +110,7 @@ def count_into(state: State, batch: Batch, backend: Backend) -> None:
             _count_block(state, batch, backend)
         return
     blocks = list(batch.blocks(state.block_size, state.kind.options.task.multilabel))
-    if _refuses(state, backend):  # before any block is counted
+    if _raises_on_invalid(state, backend):  # check all blocks before any is counted
         if any(count_faults(_judge(state, block, backend)) for block in blocks):
             refuse_invalid(batch, _judge(state, batch, backend), state.kind.options)
     for block in blocks:
@@ -118,7 +118,7 @@ def count_into(state: State, batch: Batch, backend: Backend) -> None:
 
 
 def _count_block(state: State, given: Batch, backend: Backend) -> None:
-    """By NumPy if the kind can, and else by torch."""
+    """Count a batch or a block of one: by NumPy if the kind can, and else by torch."""
     batch = _with_indices(state, given, backend)
     steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
     if steps is None:
@@ -134,7 +134,7 @@ def _with_indices(state: State, batch: Batch, backend: Backend) -> Batch:
 
 def _additions(state: State, given: Batch, with_indices: Batch, backend: Backend) -> Additions:
     additions = state.kind.additions(with_indices, state.constants, backend)
-    if _refuses(state, backend):
+    if _raises_on_invalid(state, backend):
         refuse_invalid(given, additions.verdict, state.kind.options)
     return additions
 
@@ -143,6 +143,6 @@ def _judge(state: State, batch: Batch, backend: Backend) -> Verdict:
     return state.kind.judge(_with_indices(state, batch, backend), state.constants, backend)
 
 
-def _refuses(state: State, backend: Backend) -> bool:
+def _raises_on_invalid(state: State, backend: Backend) -> bool:
     """Whether an invalid sample raises now, and leaves its whole batch uncounted."""
     return backend.raises_in_update and state.kind.options.on_invalid == "raise"

@@ -1,7 +1,8 @@
 """A batch as NumPy arrays, for the counters that the kinds have on the CPU.
 
-At these sizes the cost is the number of calls, so each step makes as few as it can. A function
-that returns None has declined the batch, which torch then counts.
+For a small batch, the time depends on the number of NumPy calls, so each step makes as few as it
+can. A function that returns None has declined the batch, which torch then counts. A sample is
+*live* if it is neither masked out nor ignored.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _INFINITY_BITS = 0x7FF << 52  # as unsigned, the bits of NaN and of negative flo
 
 @dataclass(slots=True)
 class HostBatch:
-    """`pred` holds predicted classes, or a row of scores for each sample."""
+    """A batch in NumPy. `pred` holds each sample's predicted class, or its row of scores."""
 
     pred: Array
     target: Array
@@ -38,7 +39,7 @@ class HostBatch:
     ) -> Step:
         """The call that adds each sample, or those picked by `which`, to its cell or cells.
 
-        The batch must have been through `keep_live`.
+        Call `keep_live` first.
         """
         start, weight = self.block_start, self.weight if weighted else None
         if which is not None:
@@ -51,7 +52,10 @@ class HostBatch:
         return partial(_add_at, counts[TALLIES:], slots, _one(counts) if weight is None else weight)
 
     def keep_live(self, counts: Array, ignore: int | None) -> list[Step] | None:
-        """Flatten the batch, and drop masked and ignored samples. Returns the calls that tally."""
+        """Flatten the batch in place, and drop its masked and ignored samples.
+
+        Returns the calls that update the tallies, or None if a weight may be invalid.
+        """
         target, start = self.target, self.block_start
         live, ignored = live_samples(target, self.mask, ignore)
         if target.ndim != 1:
@@ -78,14 +82,14 @@ class HostBatch:
 
 
 def _one(counts: Array) -> float:
-    """`add.at` is quick only for an amount that needs no cast."""
+    """1 in the type of the counts, because `add.at` is slow if it has to cast."""
     return 1.0 if counts.dtype.kind == "f" else 1
 
 
 def read(
     batch: Batch, options: Options, layout: Layout, scores: Array | None = None
 ) -> HostBatch | None:
-    """The batch with each sample's predicted class, or else with the given scores."""
+    """Convert a batch to NumPy. Its `pred` is `scores` if given, and else the predicted classes."""
     preds, axis = batch.preds, batch.axis
     target = as_array(batch.target)
     if options.ignored_code and abs(options.ignored_code) >= 2**24:  # NumPy might round it
@@ -98,7 +102,7 @@ def read(
         mask = numbers.astype(bool, copy=False)
         if numbers is not mask and (numbers != mask).any():
             return None
-        mask = _like(mask, target)
+        mask = _broadcast_to_target(mask, target)
 
     # An invalid score gives a class that is out of range, so one check finds all faults.
     if scores is not None:
@@ -112,16 +116,18 @@ def read(
         pred = as_array(preds)
     given = HostBatch(pred, target, mask)
     if batch.weight is not None:
-        given.weight = _like(as_array(batch.weight).astype(np.float64, copy=False), target).ravel()
+        given.weight = _broadcast_to_target(
+            as_array(batch.weight).astype(np.float64, copy=False), target
+        ).ravel()
     if batch.group is not None:
         group = cells_of((as_array(batch.group),), (layout.groups,))
         if group is None:
             return None
-        given.block_start = _like(group * layout.width, target).ravel()
+        given.block_start = _broadcast_to_target(group * layout.width, target).ravel()
     return given
 
 
-def _like(values: Array, target: Array) -> Array:
+def _broadcast_to_target(values: Array, target: Array) -> Array:
     return values if values.shape == target.shape else np.broadcast_to(values, target.shape)
 
 
@@ -137,6 +143,7 @@ def _threshold(scores: Array, options: Options) -> Array:
 
 
 def are_valid(scores: Array, from_logits: bool) -> bool:
+    """Whether no score is NaN, and probabilities are in range."""
     highest: float = scores.item(scores.argmax())  # or the first NaN
     if from_logits:
         return highest == highest
@@ -144,7 +151,7 @@ def are_valid(scores: Array, from_logits: bool) -> bool:
 
 
 def whole_numbers(labels: Array) -> Array:
-    """Floats as integers, if they are whole. What stays float is refused as an index."""
+    """Convert floats to integers if all are whole. Otherwise return them unchanged."""
     if labels.dtype.kind != "f":
         return labels
     with np.errstate(invalid="ignore"):
@@ -177,6 +184,7 @@ def live_samples(target: Array, mask: Array | None, ignore: int | None) -> tuple
 
 
 def tally_steps(block: Array, counted: int, ignored: int) -> list[Step]:
+    """The calls that add to a block's tallies of counted and ignored samples."""
     steps = [partial(block.__setitem__, COUNTED, block.item(COUNTED) + counted)]
     if ignored:
         steps.append(partial(block.__setitem__, IGNORED, block.item(IGNORED) + ignored))

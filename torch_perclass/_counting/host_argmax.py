@@ -1,4 +1,4 @@
-"""The predicted class of eager CPU scores. torch's own argmax is a scalar loop; these are not."""
+"""Vectorised argmax and top k for scores on the CPU, where torch's own argmax is a scalar loop."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ def argmax(scores: Tensor, axis: int) -> Array:
     size = scores.numel()
     if size > FEW_SCORES:
         if size <= ARGMAX_BLOCK and axis == 1 and scores.ndim == 2:  # the usual batch is one block
-            return _mark_nan(*_by_rows(scores))
+            return _mark_nan(*_max_by_rows(scores))
         rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
         index = np.empty(rows.shape[:-1], np.int16 if rows.shape[-1] < 2**15 else np.int32)
-        _fill(index, rows)
+        _argmax_into(index, rows)
         return index
     array = as_array(scores)
     best: Array = array.argmax(axis)
@@ -30,7 +30,7 @@ def argmax(scores: Tensor, axis: int) -> Array:
 
 
 def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
-    """As `argmax`, but the target where it is among the `k` best. Any target is safe to pass."""
+    """As `argmax`, but the target where it is among the `k` best. The target may be invalid."""
     if scores.numel() > RANK_BLOCK and target.size > 1:  # in halves, to bound the memory
         cut = next(i for i, size in enumerate(target.shape) if size > 1)
         halves = scores.tensor_split(2, cut + (cut >= axis)), np.array_split(target, 2, cut)
@@ -41,13 +41,15 @@ def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
     (samples, classes), best = array.shape, argmax(scores, axis).ravel()
     whole = np.nan_to_num(target).clip(0, classes) if target.dtype.kind == "f" else target
     own = whole.ravel().astype(np.intp)
-    np.minimum(own.view(np.uintp), classes - 1, out=own.view(np.uintp))  # negative ones too
+    np.minimum(
+        own.view(np.uintp), classes - 1, out=own.view(np.uintp)
+    )  # as unsigned, so negative too
     own_score = array[np.arange(samples), own][:, None]
     narrow = np.int16 if classes < 2**15 else np.int32
     rank = np.add.reduce((array > own_score).view(np.uint8), 1, narrow)
     near = ((rank < k) & (best != own)).nonzero()[0]
     near = near[best[near] >= 0]
-    # Equal scores of a lower index are ahead too. That matters only for these few samples.
+    # A tied class with a lower index also ranks ahead. Only the samples in `near` need that check.
     equal = array.take(near, 0) == own_score.take(near, 0)
     if np.count_nonzero(equal) > len(near):  # each score equals itself
         equal &= np.arange(classes) < own[near, None]
@@ -61,7 +63,7 @@ def _has_nan(array: Array) -> bool:
     return math.isnan(array.item(array.argmax()))
 
 
-def _fill(index: Array, rows: Tensor) -> None:
+def _argmax_into(index: Array, rows: Tensor) -> None:
     """Write the argmax over the last axis into `index`, a block at a time, for any strides."""
     size, classes = rows.numel(), rows.shape[-1]
     planar = rows.ndim > 2 and rows.stride(-1) != 1 and rows.movedim(-1, 1).is_contiguous()
@@ -69,13 +71,13 @@ def _fill(index: Array, rows: Tensor) -> None:
         planar and classes >= POOLED_CLASSES and len(rows) == 1
     ):
         if len(rows) == 1:
-            return _fill(index[0], rows[0])
+            return _argmax_into(index[0], rows[0])
         step = max(1, ARGMAX_BLOCK * len(rows) // size)
         for start in range(0, len(rows), step):
-            _fill(index[start : start + step], rows[start : start + step])
+            _argmax_into(index[start : start + step], rows[start : start + step])
         return
 
-    found = _pool(rows.movedim(-1, 1).flatten(2)) if planar else _by_rows(rows)
+    found = _max_by_pooling(rows.movedim(-1, 1).flatten(2)) if planar else _max_by_rows(rows)
     index[...] = _mark_nan(*found).reshape(index.shape)
 
 
@@ -85,15 +87,15 @@ def _mark_nan(best: Array, highest: Array) -> Array:
     return best
 
 
-def _by_rows(rows: Tensor) -> tuple[Array, Array]:
+def _max_by_rows(rows: Tensor) -> tuple[Array, Array]:
     """The argmax and the maximum over the last axis, flattened."""
     classes = rows.shape[-1]
     array = as_array(rows).reshape(-1, classes)
     if classes >= LONG_ROW and array.strides[1] == array.itemsize:
         best = array.argmax(1)
         return best, array[np.arange(len(array)), best]
-    # A short row wastes the vector loop, so each class becomes a long one. Of the classes that
-    # reach the maximum, the first has the largest countdown.
+    # NumPy vectorises short rows badly, so transpose them into one long row per class. Among the
+    # classes that reach the maximum, the first is the one with the largest countdown.
     planes = np.ascontiguousarray(array.T)
     highest = planes.max(0)
     countdown = np.arange(classes, 0, -1, dtype=np.min_scalar_type(classes))[:, None]
@@ -101,11 +103,12 @@ def _by_rows(rows: Tensor) -> tuple[Array, Array]:
     return np.subtract(classes, first, dtype=np.int32), highest
 
 
-def _pool(scores: Tensor) -> tuple[Array, Array]:
+def _max_by_pooling(scores: Tensor) -> tuple[Array, Array]:
     """The argmax and the maximum over the middle of three contiguous axes."""
-    # Seen as the channels of a C x 1 image, the last axis is in channels-last layout with no
-    # copy, and there max pooling is vectorised. It keeps the first of ties, and any NaN.
-    # The strides are spelled out, since torch tells the layout from those of size-1 axes too.
+    # View the scores, without a copy, as images of C x 1 pixels whose channels are the last axis.
+    # That is the channels-last layout, for which max pooling is vectorised. Pooling keeps the first
+    # of tied scores, and any NaN. All strides are given, because torch also looks at those of
+    # size-1 axes to recognise the layout.
     images, classes, size = scores.shape
     image = scores.as_strided((images, size, classes, 1), (classes * size, 1, size, size))
     highest, best = torch.nn.functional.max_pool2d_with_indices(image, (classes, 1))

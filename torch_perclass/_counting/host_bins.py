@@ -1,4 +1,4 @@
-"""Scores to bins in NumPy. A binary search is slow on the CPU, and a float's bits tell its bin."""
+"""Finds the bin of each score from its bits, because a binary search is slow on the CPU."""
 
 from __future__ import annotations
 
@@ -12,11 +12,17 @@ from .tuning import LONG_ROW
 
 
 def serves(bins: Bins, scores: Tensor) -> bool:
+    """Whether `find` can handle these bins and scores."""
     return scores.dtype != torch.float64 and scores.ndim > 0 and not bins.even
 
 
 def find(bins: Bins, scores: Array) -> Array:
-    """How many edges lie below each float32 score. A NaN gets some bin."""
+    """The bin of each float32 score: how many edges lie below it. A NaN gets an arbitrary bin.
+
+    The edges are symmetric about 0 for logits, and nearly so about 1/2 for probabilities. Those in
+    the upper half (logits) or the lower half (probabilities) are counted from the score's own bits,
+    and the others from the bits of its mirror image, -x or 1 - p.
+    """
     shift = 23 - bins.mantissa_bits
     if bins.from_logits:
         low, high = map(_bits, MAGNITUDES)
@@ -45,7 +51,7 @@ def find(bins: Bins, scores: Array) -> Array:
 
 def log_odds(logits: Array, top: Array) -> Array:
     """As `_log_odds` in `_kinds/curves.py`, for rows of logits."""
-    # Short rows would waste the vector loops, so each class becomes a long one.
+    # NumPy vectorises short rows badly, so transpose them into one long row per class.
     wide = logits.T.astype(np.float64, order="C" if logits.shape[1] < LONG_ROW else "K")
     np.maximum(np.minimum(wide, LARGEST_LOGIT, out=wide), -LARGEST_LOGIT, out=wide)
     at = top, np.arange(len(top))
@@ -61,5 +67,5 @@ def log_odds(logits: Array, top: Array) -> Array:
 
 
 def _bits(exponent: int) -> int:
-    """Those of the float32 2**exponent."""
+    """The bits of 2**exponent as a float32."""
     return (127 + exponent) << 23

@@ -1,4 +1,4 @@
-"""Large batches in NumPy: a block that fits the cache at a time, in the narrowest integer type."""
+"""Counts large batches in NumPy, in pieces that fit the cache and in the narrowest integer type."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from .host import HostBatch, live_samples, tally_steps, whole_numbers
 from .tensors import Array, as_array
 from .tuning import FEW_CELLS, GROUP_SAMPLES, SAMPLE_BLOCK
 
-# Counts unweighted samples into the block of their one group.
+# Takes one group's block of counts and its unweighted samples, and returns the calls that add them.
 BlockCounter = Callable[[Array, HostBatch], list[Step] | None]
 
 
 def count_by_group(
     counts: Array, layout: Layout, options: Options, batch: Batch, counter: BlockCounter
 ) -> list[Step] | None:
-    """Count a batch without weights whose groups, if it has any, span whole images."""
+    """Count one group at a time. A batch with weights or with small groups is declined."""
     if options.use_weights:
         return None
     groups = None
@@ -51,7 +51,7 @@ def count_by_group(
 
 
 def _large_groups(group: Array, samples: int, limit: int) -> dict[int, Any] | None:
-    """The index that picks each group's samples, if the groups are valid and large."""
+    """For each group, the index that picks its samples. None if groups are invalid or small."""
     if group.size * GROUP_SAMPLES > samples and group.size > 1:
         return None
     while group.ndim and group.shape[-1] == 1:
@@ -69,7 +69,7 @@ def _large_groups(group: Array, samples: int, limit: int) -> dict[int, Any] | No
 def blocks(
     given: HostBatch, shape: tuple[int, ...]
 ) -> Iterator[tuple[slice, Array, Array, Array | None]]:
-    """Where each block of `shape` lies, and its predictions, targets and mask."""
+    """Cut the batch into pieces of `shape`. Yields each one's slice, preds, targets and mask."""
     step, *row = shape
     pred, target = given.pred.reshape(-1, *row), given.target.reshape(-1, *row)
     mask = None if given.mask is None else given.mask.reshape(-1, *row)
@@ -79,7 +79,7 @@ def blocks(
 
 
 def narrow(labels: Array, limit: int, live: Array | None, out: Array) -> bool:
-    """Copy labels into `out`. False if a live one is not a whole number below `limit`."""
+    """Copy labels into `out`, and return whether all live ones are whole numbers below `limit`."""
     if labels.dtype.kind == "f":
         labels, live = whole_numbers(labels if live is None else np.where(live, labels, 0)), None
     kind = labels.dtype.kind
@@ -96,19 +96,20 @@ def narrow(labels: Array, limit: int, live: Array | None, out: Array) -> bool:
     return not bad
 
 
-# Overwrites targets and predictions with the cells that they add to. It gives the cell 0 to what
-# must not count, and returns how many of the predictions do count.
+# Takes targets, predictions and the live mask, and overwrites the first two with the cells that
+# they add to. What must not count gets cell 0. Returns how many predictions add to a cell.
 ToCells = Callable[[Array, Array, Array | None], int]
 
 
 def count_labels(
     block: Array, given: HostBatch, options: Options, to_cells: ToCells, cells_per_sample: int
 ) -> list[Step] | None:
-    """Count pairs of labels. With one cell per sample, only the targets become cells."""
+    """Count pairs of labels. A sample adds to its target's cell, and perhaps its prediction's."""
     cells, classes, samples = block[TALLIES:], options.num_classes, given.target.size
     dtype = np.uint8 if len(cells) <= 2**8 else np.int16 if len(cells) <= 2**15 else np.int32
-    # Nothing is added until all is checked, so the cells wait here. One that must not count is
-    # multiplied by 0, which unlike a selection has no branch to mispredict.
+    # Nothing may be added until the whole batch is checked, so `index` collects the cells. A sample
+    # that must not count goes to cell 0, and is subtracted from it at the end. That is faster than
+    # filtering it out, which has a branch to mispredict.
     index = np.empty((cells_per_sample, samples), dtype)
     scratch = np.empty(min(samples, SAMPLE_BLOCK), dtype)
     counted = ignored = counted_predictions = 0

@@ -1,4 +1,4 @@
-"""The arguments of `update` to one `Batch`. Only shapes and dtypes are looked at, never values."""
+"""Turns the arguments of `update` into a `Batch`. Shapes and dtypes decide how, never values."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._schema.options import Options
 from .batch import Batch
 from .kind import Kind
 from .sentences import pad
-from .shapes import Shape, alike, class_axis, without
+from .shapes import Shape, class_axis, shapes_match, without
 from .tensors import as_tensor
 from .text import Text
 
@@ -36,7 +36,10 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
             f"num_groups={options.num_groups}. Pass both or neither."
         )
     if weight is not None and not options.use_weights:
-        raise ValueError("sample_weight is given, so build the metric with use_weights=True.")
+        raise ValueError(
+            "sample_weight is given, but the metric counts no weights. Build it with "
+            "use_weights=True."
+        )
     if not (mask is None and weight is None and group is None):
         if text is not None and group is not None:
             group = as_tensor("group", group, text)
@@ -53,7 +56,7 @@ def _fit_keywords(
     weight: Any,
     group: Any,
 ) -> None:
-    """Put the keywords into the batch. They are shaped like `preds` and `target` as given."""
+    """Reshape the mask, the weights and the groups to fit the batch, and put them into it."""
     samples: Shape = batch.target.shape
     if options.task.multilabel:  # a mask may go by entry; weights and groups go by row
         if mask is not None:
@@ -78,16 +81,18 @@ def _fit_keywords(
 
 
 def fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
-    """A keyword argument shaped like `shape` or its leading axes, made broadcastable to it."""
+    """Make an argument broadcast to `shape`. It must have that shape, or its leading axes."""
     tensor = as_tensor(name, given)
     own: Shape = tensor.shape
     if own == shape:
         return tensor
-    if len(own) > len(shape) and alike(own, shape):
+    if len(own) > len(shape) and shapes_match(own, shape):
         return tensor.reshape(shape)
     if own == shape[: len(own)]:
         return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
-    if own == target[: len(own)] and alike(target, shape):  # it has the target's axis of size 1
+    if own == target[: len(own)] and shapes_match(
+        target, shape
+    ):  # it has the target's axis of size 1
         return fit(name, tensor, target).expand(target).reshape(shape)
     raise ValueError(
         f"{name} has shape {tuple(own)}; expected {tuple(shape)} or its leading axes. "

@@ -1,4 +1,4 @@
-"""What the shared life cycle asks of each kind of count. The kinds are in `_kinds`."""
+"""The interface that each kind of count implements. The kinds themselves are in `_kinds`."""
 
 from __future__ import annotations
 
@@ -29,16 +29,19 @@ STATE_LIMIT = 8 * 2**30  # bytes; it also keeps every slot within int32
 class Kind(ABC):
     """One way of counting, for one set of options. It holds no counts itself."""
 
-    result_name: ClassVar[str] = "Scores"  # as JSON names it
+    result_name: ClassVar[str] = "Scores"  # the name of the result's class in JSON
     advice_on_size: ClassVar[str] = "Pass keep_matrix=False, or use fewer groups."
 
     def __init__(
         self, options: Options, parts: Sequence[Part], sample_parts: Sequence[str] = ()
     ) -> None:
-        """Each counted sample adds to exactly one cell of the `sample_parts`, if there are any."""
+        """`sample_parts` names parts whose cells add up to the number of counted samples.
+
+        An accelerator then need not tally the samples in each update.
+        """
         self.options, self.layout = options, Layout(options, parts)
-        self.class_indices = range(options.num_classes)  # those that a result has values for
-        self.oldest_format = 0  # that can store these counts, if their options do not tell
+        self.class_indices = range(options.num_classes)  # the classes that a result shows
+        self.oldest_format = 0  # raise it if these counts need a newer format than their options do
         self.sample_parts = () if options.use_weights else tuple(sample_parts)
         if 8 * self.layout.size > STATE_LIMIT:
             raise ValueError(
@@ -56,7 +59,7 @@ class Kind(ABC):
         return READERS[self.options.task.name](self.options, preds, target)
 
     def tables(self, device: torch.device) -> Any:
-        """What `additions` needs on a device. It finds that in `Constants.tables`."""
+        """Any tensors that `additions` needs on a device. It gets them as `constants.tables`."""
         return None
 
     def block_size(self, device: torch.device) -> int:
@@ -76,25 +79,26 @@ class Kind(ABC):
         """What the batch adds, for any options and on any device, with no value read back."""
 
     def judge(self, batch: Batch, constants: Constants, backend: Backend) -> Verdict:
-        """A verdict that is only searched for faults, and so need not have the right cells."""
+        """A verdict that is used only to find invalid samples, so its cells need not be right."""
         return self.additions(batch, constants, backend).verdict
 
     def keeps_sparse(self, batch: Batch) -> bool:
-        """Whether the result of this batch alone should hold its additions, and not a state."""
+        """Whether the result of this batch alone should list its additions instead of all cells."""
         return False
 
     # From counts to a result
 
     def meaning_of_cells(self) -> object:
-        """What must agree, beside the shapes, for equal counts to give equal scores."""
+        """What two results must share, besides their shapes, for equal counts to mean the same."""
         return None
 
     def copy_for_result(self, counts: Tensor) -> Tensor:
+        """The copy of CPU counts that a result keeps. It may have a narrower dtype."""
         return counts.clone()
 
     @abstractmethod
     def class_counts(self, cells: Cells) -> Counts:
-        """TP, FP, FN and TN of each class. Leading axes stay."""
+        """TP, FP, FN and TN of each class. Leading axes, such as groups, are kept."""
 
     def sparse_class_counts(self, sparse: Sparse) -> Counts | None:
         """As `class_counts`, or None if the counts must be made dense for that."""
@@ -102,7 +106,7 @@ class Kind(ABC):
 
     @abstractmethod
     def outcomes(self, cells: Cells) -> Tensor:
-        """On the last axis, how the samples of one true class were split up."""
+        """The counts arranged so that the last axis holds the outcomes of one true class."""
 
     @abstractmethod
     def check(self, stored: StoredCounts) -> None:

@@ -1,4 +1,4 @@
-"""Integer labels in any dtype: exact comparisons, and users' own values to class indices."""
+"""Compares integer labels exactly in any dtype, and maps users' own labels to class indices."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from .batch import Batch
 from .tensors import Array, as_array, widen
 from .tuning import FEW_VALUES, SAMPLE_BLOCK, VALUE_SPAN
 
-_UNKNOWN = -1  # the index of a value that is no label
+_UNKNOWN = -1  # the index of a value that is not in `labels`
 _FLOAT32_DIGITS, _FLOAT64_DIGITS = 24, 53
 
 
 def to_int64(labels: Tensor) -> Tensor:
-    """Whole numbers exactly, unless they are beyond any label. A NaN becomes some number.
+    """Convert to int64. Whole numbers stay exact if they are small enough to be labels.
 
-    A uint64 past 2**63 turns negative.
+    A NaN becomes an arbitrary number, and a uint64 past 2**63 turns negative.
     """
     if labels.is_floating_point():  # what an infinity turns into depends on the device
         return widen(labels).clamp(-(2.0**62), 2.0**62).long()
@@ -49,7 +49,7 @@ class IntegerLabels:
     def __init__(self, options: Options, device: torch.device) -> None:
         self._options = options
         self._index: dict[Any, int] = {label: i for i, label in enumerate(options.labels or ())}
-        # Each label has a bucket of its own, between buckets for the values that are no label.
+        # Each label gets a bucket of its own. The buckets in between hold the unknown values.
         edges = sorted({*self._index, *[label + 1 for label in self._index]})
         indices = [self._index.get(edge, _UNKNOWN) for edge in edges]
         self._edges = torch.tensor(edges, dtype=torch.int64, device=device)
@@ -58,7 +58,7 @@ class IntegerLabels:
         self._table: Array | None = None
 
     def to_indices(self, batch: Batch, backend: Backend) -> Batch:
-        """What is no label becomes -1, and `ignore_index` becomes `Options.ignored_code`."""
+        """Map labels to indices, unknown values to -1, and `ignore_index` to `ignored_code`."""
         options, found = self._options, {}
         for name in batch.label_arguments(options.task.thresholded):
             given = getattr(batch, name)

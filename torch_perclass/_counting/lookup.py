@@ -1,7 +1,8 @@
-"""The place of every pair of a target and a prediction, worked out once as a table.
+"""A precomputed table of the place of every pair of a target and a prediction.
 
-It gives what the rules in `decisions` give, in three to five operations where that takes a dozen.
-On a GPU each one is a kernel launch. Compiled code fuses the rules, and has no use for it.
+It gives the same places as the rules in `decisions`, in three to five operations instead of a
+dozen. That matters on a GPU, where each operation launches a kernel. Compiled code fuses the rules,
+so it does not use the table.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from .tuning import TABLE_CLASSES
 
 
 def lookup_for(options: Options, device: torch.device) -> Lookup | None:
-    """The table, where it pays and is possible."""
+    """The table for these options and this device, or None if it would not work or not help."""
     serves = (
         device.type != "cpu"
         and not torch.compiler.is_compiling()
@@ -46,7 +47,11 @@ def places_in_matrix(
 
 
 class Lookup:
-    """`bucketize` gives each value a row or a column, which checks its range at the same time."""
+    """A table of places, with a row for each target and a column for each prediction.
+
+    `bucketize` finds the row and the column. Invalid values have rows and columns of their own, so
+    the same call also checks the range.
+    """
 
     def __init__(self, options: Options, device: torch.device) -> None:
         labels, ignore = options.num_labels, options.ignored_code
@@ -59,7 +64,7 @@ class Lookup:
         rows = np.append(np.where(values == ignore, IGNORED, rows), Fault.TARGET_FRACTION)[:, None]
 
         def table(*columns: int) -> Tensor:
-            """A column is a predicted class, or minus a fault. The target's fault outranks it."""
+            """Each column is a predicted class or a negated fault. A fault of the target wins."""
             preds = np.array(columns)
             places = np.where(rows < TALLIES, rows, np.where(preds < 0, -preds, rows + preds))
             return torch.from_numpy(places.astype(np.int32)).to(device)
@@ -84,12 +89,12 @@ class Lookup:
 
     @staticmethod
     def covers(batch: Batch) -> bool:
-        """Soft targets have no row, and neither has a uint64 past the range of int64."""
+        """Whether the table can be used. It has no rows for soft targets or huge uint64 values."""
         return not batch.is_soft() and torch.uint64 not in (batch.preds.dtype, batch.target.dtype)
 
     def places(self, batch: Batch) -> Tensor:
         preds, target, axis = batch.preds, batch.target, batch.axis
-        # All is flattened, since torch would read a 0-d index back.
+        # Flatten everything, because indexing with a 0-d tensor would wait for the device.
         if axis is None and not (self._thresholded and preds.is_floating_point()):
             table, column = self._by_label, self._bucket(preds, self._by_label.shape[1] - 1)
         else:
@@ -111,7 +116,10 @@ class Lookup:
 
 
 def _score_edges(options: Options, dtype: torch.dtype) -> Tensor:
-    """Each bucket holds its upper edge, so the lowest edge lies just below the lowest score."""
+    """The edges that split scores into too low, negative, positive and too high.
+
+    A bucket includes its upper edge, so the first edge lies just below the lowest valid score.
+    """
     (cutoff,) = options.cutoffs
     edges = torch.tensor([-OVERSHOOT, cutoff, 1 + OVERSHOOT], dtype=dtype, device="cpu")
     edges[0] = edges[0].nextafter(edges[0] - 1)

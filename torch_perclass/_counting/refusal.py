@@ -1,4 +1,4 @@
-"""Refusing an update: for its invalid samples, or because nothing could be counted here."""
+"""The errors of an update whose samples are invalid, or which runs under a tracer."""
 # ruff: noqa: SLF001  (torch has no public way to ask what is tracing)
 
 from __future__ import annotations
@@ -19,11 +19,11 @@ def count_faults(verdict: Verdict) -> dict[Fault, int]:
     """How many samples have each fault. This reads values back."""
     if verdict.place.min() >= TALLIES:
         return {}
-    tally = _tally_slots(verdict).reshape(-1).bincount(minlength=TALLIES).tolist()
+    tally = _tally_places(verdict).reshape(-1).bincount(minlength=TALLIES).tolist()
     return {fault: tally[fault] for fault in Fault if tally[fault]}
 
 
-def _tally_slots(verdict: Verdict) -> Tensor:
+def _tally_places(verdict: Verdict) -> Tensor:
     """The tally of each sample, or TALLIES for one that is counted or masked."""
     place = verdict.place.clamp(max=TALLIES)
     return place if verdict.present is None else place.masked_fill_(~verdict.present, TALLIES)
@@ -33,7 +33,7 @@ def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
     """Raise if any sample is invalid, and show the first with each fault."""
     if not (counts := count_faults(verdict)):
         return
-    place = _tally_slots(verdict)
+    place = _tally_places(verdict)
     examples = {}
     for fault in counts:
         first = tuple((place == fault).nonzero()[0].tolist())
@@ -48,7 +48,7 @@ def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
 
 
 def refuse_tracing() -> None:
-    """A tracer would record none of the counting, and a transform cannot change the counts."""
+    """Raise inside a tracer, which would miss the counting, or a transform, which forbids it."""
     internals: Any = torch._C
     if internals._is_tracing():
         inside = "torch.jit.trace"

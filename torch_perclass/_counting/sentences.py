@@ -15,14 +15,14 @@ from .._schema.ambiguity import warn
 from .._schema.backend import copy_to
 from .._schema.options import Options
 from .batch import Batch
-from .shapes import READERS, alike, pair, show
+from .shapes import READERS, pair, shapes_match, show
 from .tensors import FromText, as_tensor
 
 
 def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor) -> Batch:
     """A batch whose samples are shaped (sentences, tokens)."""
     are_tags = not preds.is_floating_point() or not preds.numel()
-    if are_tags and alike(preds.shape, target.shape):
+    if are_tags and shapes_match(preds.shape, target.shape):
         batch = pair(preds, target)
     else:
         batch = READERS["multiclass"](of_tokens, preds, target)
@@ -69,7 +69,10 @@ def joined(sentences: Sequence[Any]) -> Any:
 
 
 def pad(preds: Any, target: Any, mask: Any, from_text: FromText | None) -> tuple[Any, Any, Any]:
-    """The three as tensors with masked padding, if their sentences differ in length."""
+    """Pad sentences of different lengths into tensors, and mask the padding.
+
+    Returns preds, target and mask, which are unchanged if all sentences have the same length.
+    """
     given = {"preds": preds, "target": target, "mask": mask}
     lists = {name: found for name, x in given.items() if (found := as_sentences(x)) is not None}
     lengths = {name: list(map(len, sentences)) for name, sentences in lists.items()}

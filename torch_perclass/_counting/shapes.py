@@ -1,4 +1,4 @@
-"""What preds and target are, for each task. Only shapes and dtypes are looked at, never values."""
+"""Decides for each task whether preds and target are scores or labels, by shape and dtype."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
     shape, classes = preds.shape, options.num_classes
     floats = preds.is_floating_point()
     if floats and len(shape) == 2 and options.class_dim is None:
-        # The usual batch. At small sizes the general reading below would outweigh the counting.
+        # A shortcut for the usual batch. For a small one, the checks below cost more than counting.
         if shape[1] == classes and target.shape == (shape[0],):
             return Batch(preds, target, 1)
 
     if floats or (options.class_dim or 0) in range(-len(shape), len(shape)):
         axis = class_axis(options, preds)
         size = shape[axis] if shape else 1
-    else:  # labels need not have the axis that class_dim names in scores
+    else:  # class_dim describes scores, so integer labels need not have that axis
         axis = size = 0
     if floats and size == classes:
         samples = without(shape, axis)
@@ -33,7 +33,7 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
                 _warn_if_ambiguous(options, shape)
             return Batch(preds, target if soft else _reshape(target, samples), axis)
 
-    if (not floats or len(shape) <= 1 or size == 1) and alike(shape, target.shape):
+    if (not floats or len(shape) <= 1 or size == 1) and shapes_match(shape, target.shape):
         if options.top_k > 1:
             raise ValueError(
                 f"top_k={options.top_k} needs float scores with a class axis of size {classes}, "
@@ -52,7 +52,7 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
         fix = "The class axis seems to be the last: pass class_dim=-1."
     elif not floats and size == classes:
         fix = "Integer preds are always labels; if they are scores or one-hot, pass preds.float()."
-    elif floats and len(shape) > 1 and alike(shape, target.shape):
+    elif floats and len(shape) > 1 and shapes_match(shape, target.shape):
         fix = (
             "If each value is the probability or logit of one class, use task='binary'. If they "
             "are whole numbers, pass preds.long(). Otherwise check num_classes."
@@ -67,7 +67,7 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
 
 
 def _read_binary(options: Options, preds: Tensor, target: Tensor) -> Batch:
-    if not alike(preds.shape, target.shape) and not preds.numel() == target.numel() == 1:
+    if not shapes_match(preds.shape, target.shape) and not preds.numel() == target.numel() == 1:
         raise ValueError(
             f"preds are {show(preds)} and target is {show(target)}. task='binary' expects one "
             "score or label for each target. For two scores per sample, use task='multiclass'."
@@ -117,19 +117,19 @@ def class_axis(options: Options, preds: Tensor) -> int:
 
 
 def pair(preds: Tensor, target: Tensor) -> Batch:
-    """Two tensors that are `alike`, in the shorter of their shapes."""
+    """A batch of two tensors whose shapes match. Both get the shape with fewer axes."""
     shape = preds.shape if preds.ndim < target.ndim else target.shape
     return Batch(_reshape(preds, shape), _reshape(target, shape))
 
 
-def alike(a: Shape, b: Shape) -> bool:
+def shapes_match(a: Shape, b: Shape) -> bool:
     """Whether two shapes are equal, give or take one axis of size 1."""
     short, long = (a, b) if len(a) < len(b) else (b, a)
     return a == b or any(n == 1 and without(long, i) == short for i, n in enumerate(long))
 
 
 def _lost_batch_axis(squeezed: Shape, shape: Shape) -> bool:
-    """Whether `squeeze()` took the first axis from a last batch of one."""
+    """Whether `squeezed` is `shape` without its first axis, as after squeezing a batch of one."""
     return (1, *squeezed) == tuple(shape)
 
 

@@ -16,9 +16,9 @@ from .kind import Kind
 
 
 class Snapshot:
-    """All selections of one result share it, and so share the sums that it caches.
+    """Frozen counts. A result and all its selections share one, and so share its cached sums.
 
-    Sparse counts become dense only when that is needed, since few samples may lie in a huge matrix.
+    Sparse counts become dense only when needed, because a huge matrix may hold only a few samples.
     """
 
     def __init__(self, kind: Kind, held: Tensor | Sparse) -> None:
@@ -52,7 +52,7 @@ class Snapshot:
         return Sparse(slots, held[slots].to(self.layout.dtype))
 
     def number_filled(self) -> int:
-        """At least as many as `filled` gives, without listing them."""
+        """An upper bound on the number of slots in `filled`, found without listing them."""
         held = self._held
         return len(held.slots) if isinstance(held, Sparse) else int(held.count_nonzero())
 
@@ -60,7 +60,7 @@ class Snapshot:
     def tallies(self) -> Tensor:
         if not isinstance(held := self._held, Sparse):
             return self.layout.tallies(held)
-        place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # all cells share a spare one
+        place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # cells go to a spare place
         return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[:TALLIES]
 
     @cached_property
@@ -105,14 +105,14 @@ class Snapshot:
 
     @cached_property
     def _copy_on_cpu(self) -> Snapshot:
-        """The one copy, and so the one wait for the device, that all readers of a result share."""
+        """A cached copy on the CPU, so that reading a result waits for the device only once."""
         if not isinstance(held := self._held, Sparse):
             return Snapshot(self.kind, held.cpu())
         slots, bits = torch.stack([held.slots, held.amounts.view(torch.int64)]).cpu()
         return Snapshot(self.kind, Sparse(slots, bits.view(held.amounts.dtype)))
 
     def checked(self) -> Snapshot:
-        """This snapshot, if some samples could have given its counts. Otherwise it raises."""
+        """Return this snapshot, or raise `ValueError` if no samples could have given its counts."""
         stored = StoredCounts(self.layout, self.filled())
         stored.check_amounts()
         self.kind.check(stored)

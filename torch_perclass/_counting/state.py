@@ -1,4 +1,4 @@
-"""The running counts. Every read, move and reset goes through here, and so sees all lanes."""
+"""The running counts of an accumulator. Reading, moving and resetting them all happens here."""
 
 from __future__ import annotations
 
@@ -21,10 +21,13 @@ from .tuning import LANE_BYTES, LANES
 
 
 class State:
-    """Never a buffer: DDP would overwrite it with rank 0's, and SWA and EMA would average it.
+    """The flat tensor of counts on its device, with the constants that counting needs there.
 
-    On an accelerator the counts have lanes, and to save operations the tally of samples is left
-    to be derived from the cells when they are read.
+    The tensor is not a module buffer, because DDP would overwrite a buffer with that of rank 0, and
+    SWA and EMA would average it.
+
+    On an accelerator it holds several copies of the counts (see `lanes`). To save operations there,
+    updates skip the tally of samples, which is derived from the cells when they are read.
     """
 
     on_cpu: bool
@@ -34,13 +37,13 @@ class State:
 
     def __init__(self, kind: Kind, device: torch.device, like: State | None = None) -> None:
         self.kind, self.layout = kind, kind.layout
-        # Compiled code cannot take a lock. A signal handler may re-enter this one.
+        # Compiled code cannot take a lock. It is re-entrant, in case a signal handler reads counts.
         self.lock: Any = None if torch.compiler.is_compiling() else threading.RLock()
         self._array: Array | None = None
         if like is None:
             self.counts = torch.empty(self.layout.size, device="meta")
             self.move(device)
-        else:  # for one batch. It shares the constants, since making them would wait for a GPU
+        else:  # for one batch. It borrows the constants, since new ones would wait for a GPU
             self.lanes, self.constants = like.lanes, like.constants
             self.on_cpu, self.block_size = like.on_cpu, like.block_size
             self.counts = torch.zeros_like(like.counts)
@@ -76,7 +79,10 @@ class State:
         self.on_cpu, self.block_size = device.type == "cpu", self.kind.block_size(device)
 
     def _writable(self) -> Tensor:
-        """The counts, copied out first if a compiled move left them an inference tensor."""
+        """The counts, ready to change in place.
+
+        A move in compiled code may have made them an inference tensor, which is replaced first.
+        """
         if not torch.compiler.is_compiling() and self.counts.is_inference():
             self.move(self.device)
         return self.counts
@@ -90,7 +96,7 @@ class State:
         return self._array
 
     def flatten(self, additions: Additions, backend: Backend, complete: bool) -> list[Addition]:
-        """The additions with flat slots. Unless `complete`, they leave out what is derived."""
+        """The additions with flat slots. With `complete`, they always tally the samples too."""
         return flatten(
             additions,
             self.layout,

@@ -1,4 +1,4 @@
-"""Changing the counts: a batch is prepared as a list of calls, which then run as one."""
+"""Changes the counts. A batch is first prepared as a list of calls, which then all run together."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from torch import Tensor
 from .._schema.backend import Backend
 from .._schema.parts import MAXIMUM, SUM, Merge, Step
 
-_call = getattr(operator, "call", partial.__call__)  # the quicker one is new in Python 3.11
+_call = getattr(operator, "call", partial.__call__)  # `call` is faster, but needs Python 3.11
 _MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}
 
 # Inductor turns `index_add_` into a sort on CUDA, and `scatter_add_` into two copies of the whole
-# table. It leaves an operator that it does not know as it is.
+# table. A custom operator avoids both, because Inductor leaves it unchanged.
 _LIBRARY: Any = torch.library.Library("torch_perclass", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 

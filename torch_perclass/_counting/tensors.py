@@ -1,4 +1,4 @@
-"""Data as users hold it to plain tensors. Only types and dtypes decide how, never values."""
+"""Converts users' data into plain tensors. Types and dtypes decide how, never values."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _DTYPES = frozenset(_UNSIGNED + _SIGNED + _FLOATS)
 
 
 def widen(values: Tensor) -> Tensor:
-    """Half precision to float32, which holds each of its values exactly. The rest stays."""
+    """Convert half precision to float32, which is exact. Other dtypes are returned unchanged."""
     return values.float() if values.dtype in _HALVES else values
 
 
 def as_array(values: Tensor) -> Array:
-    """A CPU tensor for NumPy. It is copied only if it is in half precision, or negated lazily."""
+    """A CPU tensor as an array. It is copied only if it is in half precision or lazily negated."""
     return (values.float() if values.dtype in _HALVES else values).numpy(force=True)
 
 
@@ -83,7 +83,7 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
             f"{name} has dtype {array.dtype}; expected bool, integers or floats of up to 64 bits. "
             "Convert it first, as with .astype(float)."
         )
-    # torch shares only memory that is writeable, in native byte order and strides forward.
+    # torch can share only writeable memory in native byte order, without negative strides.
     dtype = np.dtype(f"{array.dtype.kind}{array.itemsize}")
     shared = array.flags.writeable and all(
         s >= 0 and s % dtype.itemsize == 0 for s in array.strides

@@ -1,4 +1,4 @@
-"""Strings in the arguments of `update` to the numbers of classes and groups, on the host."""
+"""Turns the strings in the arguments of `update` into the numbers of classes and groups."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Text:
     def __call__(self, name: str, array: Array) -> Array | None:
         """The numbers that stand for the strings, or None if there are no names to look them up in.
 
-        An unknown string gets a number far out of range, which leads back to it.
+        An unknown string gets its own number just above `MISSING`, so that an error can name it.
         """
         options = self._options
         if (codes := options.group_codes if name == "group" else options.class_codes) is None:
@@ -41,6 +41,7 @@ class Text:
         return numbers.reshape(array.shape)
 
     def finish(self, batch: Batch) -> Batch:
+        """Refuse numbers if the labels are strings, and note the unknown strings in the batch."""
         if self._options.text_labels and batch.preds.numel():
             for name in batch.label_arguments(self._options.task.thresholded):
                 if name not in self._arguments:

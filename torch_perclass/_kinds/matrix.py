@@ -40,7 +40,7 @@ class Matrix(Kind):
         return Additions(Verdict(batch, self.layout, place))
 
     def keeps_sparse(self, batch: Batch) -> bool:
-        """A large matrix would take longer to clear, add and sum than the batch takes to count."""
+        """True for a matrix so large that clearing and adding it would outweigh the counting."""
         return 0 < batch.target.numel() < self.layout.size - SPARSE_CELLS
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
@@ -57,6 +57,7 @@ class Matrix(Kind):
         return host_large.count_labels(block, given, self.options, self._to_cells, 1)
 
     def _to_cells(self, target: Array, pred: Array, live: Array | None) -> int:
+        """A target becomes the cell of its pair. The prediction needs no cell of its own."""
         target *= self.options.num_classes
         target += pred
         if live is not None:
@@ -66,7 +67,7 @@ class Matrix(Kind):
     # From counts to a result
 
     def copy_for_result(self, counts: Tensor) -> Tensor:
-        """A single matrix goes into int32 if it can, which leaves half as much to read."""
+        """Copy an ungrouped matrix as int32 if it fits, which halves the memory to read."""
         narrow = self.layout.groups == 1 and not self.options.use_weights
         # No cell and no sum of cells exceeds the tally of counted samples.
         narrow = narrow and max(self.layout.tallies(counts).tolist()) < 2**31
@@ -84,7 +85,7 @@ class Matrix(Kind):
     def sparse_class_counts(self, sparse: Sparse) -> Counts:
         classes = self.options.num_classes
         cell = sparse.slots % self.layout.width - TALLIES
-        # Tallies become a cell with an amount of 0, since picking them out would wait for a GPU.
+        # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell instead.
         amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
         true, predicted = cell // classes, cell % classes
         wrong = amount * (true != predicted)
@@ -106,7 +107,7 @@ class Matrix(Kind):
 
 
 def _weighted_class_counts(matrix: Tensor) -> Counts:
-    """Subtracting the diagonal from a sum of floats would lose small mistakes beside it."""
+    """Sum the cells off the diagonal. Subtracting it from totals would lose small mistakes."""
     tp = matrix.diagonal(0, -2, -1)
     fp, fn, mistakes = (torch.zeros_like(tp) for _ in range(3))
     for start, rows in row_blocks(matrix):

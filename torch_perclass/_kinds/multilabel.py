@@ -1,4 +1,4 @@
-"""A 2 x 2 matrix for each label, and how many rows are wrong and right as a whole."""
+"""Multilabel counts: a 2 x 2 matrix for each label, and how many rows have a mistake or none."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Multilabel(Kind):
         return lookup_for(self.options, device)
 
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
-        """Each entry is placed as if it had the first label, and then moves to its own."""
+        """Find each entry's cell in the first label's matrix, then shift it to its own label's."""
         place = places_in_matrix(batch, self.options, constants, backend)
         verdict = Verdict(batch, self.layout, place)
         place, counted = verdict.place, verdict.counted()
@@ -58,7 +58,7 @@ class Multilabel(Kind):
         return host_large.count_by_group(counts, self.layout, self.options, batch, self._count_rows)
 
     def _count_rows(self, block: Array, given: host.HostBatch) -> list[Step] | None:
-        """Column sums of bytes in place of a scatter."""
+        """Count by summing columns of bytes, which is faster than adding entry by entry."""
         labels = self.options.num_classes
         sums = np.zeros((4, labels), np.int64)
         rows = wrong_rows = ignored = 0
@@ -94,7 +94,7 @@ class Multilabel(Kind):
 
     @staticmethod
     def row_counts(cells: Cells) -> Counts:
-        """The rows that are right in every label as the TP of one class, and the rest as its FN."""
+        """Whole rows as one class: TP if all labels are right, else FN. Accuracy is its recall."""
         wrong, right = cells[_ROWS].chunk(2, -1)
         return Counts(right, torch.zeros_like(right), wrong, torch.zeros_like(right))
 

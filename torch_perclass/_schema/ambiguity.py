@@ -13,12 +13,12 @@ _NOT_THE_CALLER = (__name__.partition(".")[0], "torch")  # torch calls `forward`
 class AmbiguousInputWarning(UserWarning):
     """The input is valid, but probably not what you meant.
 
-    The message names the fix, and how to say that the input is meant.
+    The message names the fix, and how to silence the warning if the input is what you meant.
     """
 
 
 def warn(message: str) -> None:
-    """Warn at the line that called into the package."""
+    """Issue an `AmbiguousInputWarning` that points to the user's line of code."""
     if torch.compiler.is_compiling():  # a warning would break the graph
         return
     frame, level = inspect.currentframe(), 1

@@ -1,4 +1,4 @@
-"""What can be done where. Nothing else in the package asks which device it is on."""
+"""What each device can do, and how an update runs on it. Other code asks here, not the device."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Backend:
-    """How one update runs. It is chosen once, and handed down."""
+    """How one update runs. `dispatch` chooses it, and passes it to every step."""
 
-    reads_back: bool = False  # values can be looked at without a wait, so NumPy can count them
+    reads_back: bool = False  # the values are on the CPU, so NumPy can count them without a wait
     raises_in_update: bool = False  # otherwise invalid samples are tallied, and `compute` raises
     compiled: bool = False  # operations are fused, and sizes may be symbolic
 
@@ -23,12 +23,14 @@ class Backend:
 HOST = Backend(reads_back=True, raises_in_update=True)
 ACCELERATOR = Backend()
 COMPILED = Backend(compiled=True)
-# The CPU in place of an accelerator that lacks a dtype. Errors come when the accelerator's would.
+# The CPU counts for an accelerator that lacks a dtype. As on that accelerator, `compute` raises.
 STAND_IN = Backend(reads_back=True)
 
 
 @dataclass(frozen=True)
 class DeviceTraits:
+    """The abilities in which devices differ."""
+
     has_float64: bool = True
     adds_int64_by_index: bool = True
     takes_int64_maximum_by_index: bool = True
@@ -60,7 +62,7 @@ def can_hold(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def home_of_counts(device: torch.device, layout: Layout) -> torch.device:
-    """The device, if it can hold and merge counts of this layout, and else the CPU."""
+    """Where to keep the counts: on `device` if it can hold and merge them, and else on the CPU."""
     traits = traits_of(device)
     merges = traits.adds_int64_by_index and (layout.all_sums or traits.takes_int64_maximum_by_index)
     return device if merges and can_hold(device, layout.dtype) else CPU

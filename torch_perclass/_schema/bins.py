@@ -19,24 +19,27 @@ from .backend import widest_float
 from .logits import sigmoid
 from .options import Options
 
-# The powers of two between which the edges lie. Each kind has 64 octaves in all.
+# The powers of two between which the edges lie. An octave runs from one power to the next.
+# Probabilities have 64 octaves in all, and so do logits.
 BELOW_HALF, ABOVE_HALF = (-41, -1), (-25, -1)  # of p, and of 1 - p
 MAGNITUDES = (-16, 16)  # of logits, on either side of 0
-LARGEST_LOGIT = 1e30  # stands for an infinite one, so that a difference of logits is never NaN
+LARGEST_LOGIT = 1e30  # replaces an infinite logit, so that a difference of logits is never NaN
 
 _EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
 
-# These are never freed, since a device may read one long after its copy was asked for.
+# These tensors are never freed, because a non-blocking copy may read them much later.
 _PROBABILITIES: dict[tuple[bool, int, torch.dtype], Tensor] = {}
 
 
 class Bins:
-    @np.errstate(all="ignore")  # edges may overflow or underflow in float32, which is allowed for
+    """The edges of the bins: evenly spaced with `score_range`, and else dense in the tails."""
+
+    @np.errstate(all="ignore")  # edges may overflow or underflow in float32; that is handled
     def __init__(self, options: Options) -> None:
         assert options.bins is not None
         self.from_logits, self.even = options.from_logits, options.score_range is not None
         self.for_probabilities = not (self.from_logits or self.even)
-        self.mantissa_bits = options.bins.bit_length() - 7
+        self.mantissa_bits = options.bins.bit_length() - 7  # 64 octaves share the bins
         if options.score_range is not None:
             inner = np.linspace(*options.score_range, options.bins + 1)[1:-1]
             if (np.diff(inner.astype(np.float32)) > 0).all():  # so float32 can compare with them
@@ -49,14 +52,15 @@ class Bins:
             upper = 1 - self._octaves(*ABOVE_HALF)[-2::-1]
             edges = np.r_[0, self._octaves(*BELOW_HALF), upper, np.nextafter(1, 0), 1]
         self.edges: NDArray[np.float64] = edges
-        # The bins of a single value (-inf, or 0 and 1), and the two that take all the rest beyond.
+        # The `exact` bins hold a single value: 0 and 1 for probabilities, and else -inf. The two
+        # `outermost` bins hold all other scores that lie beyond the regular edges.
         last = len(edges) - 1
         self.exact = [0, last] if self.for_probabilities else [0]
         self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges
         single = np.where(single > edges, np.nextafter(single, np.float32(-np.inf)), single)
-        # For `bucketize`. Rounded down, an edge parts the floats of its dtype as it did before.
+        # For `bucketize`. Rounded down to float32, an edge still splits float32 scores the same.
         self.boundaries = {x.dtype: x[:-1] for x in map(torch.from_numpy, (edges, single))}
 
     def __len__(self) -> int:
@@ -69,12 +73,15 @@ class Bins:
 
     @cached_property
     def cutoffs(self) -> NDArray[np.float64]:
-        """Each edge, or NaN if `scores > edge` need not give the counts above its bin."""
+        """Each edge, or NaN where `scores > edge` may not pick exactly the bins above it."""
         return np.append(self.edges[:-1], np.nan) if self.for_probabilities else self.edges
 
     @cached_property
     def thresholds(self) -> NDArray[np.float64]:
-        """Each cutoff as `threshold=` takes it, or NaN if it cannot. Even bins keep their scale."""
+        """Each cutoff as a probability for `threshold=`, or NaN if no probability is exact.
+
+        With `score_range` there are no probabilities, and the cutoffs are returned as they are.
+        """
         if not self.from_logits:
             return self.cutoffs
         low, high = _EXACT_LOGITS
@@ -84,10 +91,10 @@ class Bins:
         )
 
     def probabilities(self, device: torch.device) -> Tensor:
-        """Two rows, sent to a device without a wait: where each bin starts, and its middle."""
+        """Each bin's lower edge and its middle, as two rows. Copying them does not wait."""
         if self.even:
             raise ValueError(
-                "With score_range the scores are no probabilities, so they have no calibration "
+                "With score_range the scores are not probabilities, so they have no calibration "
                 "or Brier score. Count probabilities or logits for that."
             )
         dtype = widest_float(device)

@@ -20,7 +20,7 @@ def unwrap(value: Any) -> Any:
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, choices))}.")
-    return "".join(value)  # a subclass of str, such as an enum, is not safe to store
+    return "".join(value)  # makes a plain str, since a subclass such as an enum cannot be stored
 
 
 def check_flag(name: str, value: object) -> bool:

@@ -15,6 +15,7 @@ GAP_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not 
 
 
 def is_gap(value: Any) -> bool:
+    """Whether a value is missing: None, NaN, `pd.NA` or `NaT`. The package calls that a gap."""
     return type(value).__name__ in GAP_TYPES or bool(value != value)
 
 
@@ -41,7 +42,11 @@ def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
 
 
 def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, ...]:
-    """`are_values` says whether numbers as names could be meant as the values in the input."""
+    """The names as strings, in the order of their indices.
+
+    With `are_values`, names that are numbers get a warning: the user may have meant them as the
+    values in the data.
+    """
     if isinstance(given, Mapping):
         # Keys are compared as text, since a mapping that went through JSON has "0" for 0.
         by_index = {str(key): name for key, name in given.items()}
@@ -63,27 +68,27 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
     if any(map(is_gap, names)):
         warn(
             f"{option} has a missing value, which becomes a name that no sample has. Leave it out, "
-            "as with .dropna(). If it is meant, pass it as a string."
+            "as with .dropna(). If it really is a name, pass it as a string."
         )
-    if hasattr(given, "iloc") and _are_other_numbers(index := list(getattr(given, "index", []))):
+    if hasattr(given, "iloc") and _look_like_labels(index := list(getattr(given, "index", []))):
         warn(
             f"{option} is a Series with the index {index!r:.60}, and is taken by "
             "position. Pass its .to_dict() to go by the index, or its .tolist() to go by position."
         )
-    elif are_values and _are_other_numbers(
+    elif are_values and _look_like_labels(
         values := [n.value if isinstance(n, Enum) else n for n in names]
     ):
         fix = "pass them as labels=" if option == "class_names" else "map them to 0, 1, ..."
         warn(
-            f"{option} has the values {values!r:.60}, but only names 0, 1, ... in that order. If "
-            f"these are the values in your data, {fix}. If they are only names, pass them as "
-            "strings."
+            f"{option} has the numbers {values!r:.60}, which are used only as names for the "
+            f"indices 0, 1, ... If these are the values in your data, {fix}. If they are only "
+            "names, pass them as strings."
         )
     return tuple(map(as_name, names))
 
 
-def _are_other_numbers(values: Iterable[object]) -> bool:
-    """Whether they look like label values, and are not simply 0, 1, ... in order."""
+def _look_like_labels(values: Iterable[object]) -> bool:
+    """Whether the values are all numbers, and not simply 0, 1, ... in order."""
     numbers = all(isinstance(value, Real) for value in values)
     return numbers and any(value != index for index, value in enumerate(values))
 
@@ -98,13 +103,13 @@ def as_name(name: object) -> str:
 def codes(
     names: Sequence[str] | None, values: Sequence[int] | None = None
 ) -> dict[Any, int] | None:
-    """The number for each name: its index, or else its value. None unless the names are unique."""
+    """A map from each name to its entry in `values`, or to its index. None if a name repeats."""
     found = dict(zip(names or (), values or range(len(names or ())), strict=True))
     return found if names and len(found) == len(names) else None
 
 
 def disagree(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether a label that two axes of one length share has another position in each."""
+    """Whether two axes of the same length have a label in common, but at different positions."""
     if len(first) != len(second):
         return False
     shared = set(first) & set(second)
@@ -119,7 +124,7 @@ def _are_positions(labels: Sequence[Any]) -> bool:
 
 
 def warn_if_reordered(name: str, given: Any, class_names: Sequence[str]) -> None:
-    """For one value per class: warn if a Series has the classes in another order."""
+    """Warn if `given` is a Series of one value per class, with the classes in another order."""
     if hasattr(given, "iloc") and disagree(index := list(map(str, given.index)), class_names):
         warn(
             f"{name} is a Series with the index {index!r:.60}, but is taken by position for the "
@@ -129,7 +134,10 @@ def warn_if_reordered(name: str, given: Any, class_names: Sequence[str]) -> None
 
 
 class Selection(NamedTuple):
-    """Some of a metric's classes. Those that `select` picked enter averages even if absent."""
+    """The classes that remain after `select` or `exclude`.
+
+    After `select`, averages cover all of them. After `exclude`, they cover those that occur.
+    """
 
     indices: tuple[int, ...]
     by_exclusion: bool = False
@@ -169,7 +177,7 @@ class Classes(NamedTuple):
             by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
             shown = self.indices if isinstance(self.indices, range) else set(self.indices)
             found = [self._find_one(item, by_name, shown) for item in items]
-            self._warn_of_other_names(items)
+            self._warn_if_index_is_a_name(items)
         if not (found or allow_none) or len(set(found)) < len(found):
             raise ValueError(
                 f"Got {found!r:.80}; expected at least one {self.noun}, and none twice."
@@ -179,7 +187,7 @@ class Classes(NamedTuple):
     def find_one(self, wanted: Any) -> int:
         by_name = self._by_name() if isinstance(wanted := unwrap(wanted), str) else {}
         index = self._find_one(wanted, by_name, self.indices)
-        self._warn_of_other_names([wanted])
+        self._warn_if_index_is_a_name([wanted])
         return index
 
     def _by_name(self) -> dict[str, list[int]]:
@@ -201,7 +209,7 @@ class Classes(NamedTuple):
             )
         return matches[0]
 
-    def _warn_of_other_names(self, items: list[Any]) -> None:
+    def _warn_if_index_is_a_name(self, items: list[Any]) -> None:
         """Warn if an index is also the name or the label of another class."""
         by_text = {str(int(item)): int(item) for item in items if not isinstance(item, str)}
         for names in (self.all_names or (), self.labels or ()):

@@ -1,4 +1,4 @@
-"""Counts that come from outside, whatever their format, with the means to check them."""
+"""Checks that counts loaded from a file or a matrix could have come from real samples."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ _ROUNDING = 1e-6  # how far two sums of the same weights may lie apart, relative
 class StoredCounts:
     """The filled cells of each part, as arrays (group, index in the part, amount).
 
-    The checks look at nothing else, so they cost what a file holds, and not what it claims.
+    The checks look only at these cells. So their cost depends on the size of the file, however
+    many classes and groups it declares.
     """
 
     def __init__(self, layout: Layout, filled: Sparse) -> None:
@@ -29,7 +30,7 @@ class StoredCounts:
 
     def check_amounts(self) -> None:
         for name, (_, index, amount) in self.parts.items():
-            # A weighted matrix from elsewhere does not know its number of samples.
+            # The number of samples is NaN for a weighted matrix that came from `from_matrix`.
             unknown = np.isnan(amount) & (index == COUNTED) & (name == "tallies")
             bad = amount[~(unknown | ((amount >= 0) & np.isfinite(amount)))]
             if len(bad):
@@ -40,9 +41,9 @@ class StoredCounts:
             raise ValueError("The counts are too large to add up in int64.")
 
     def check_samples(self, totals: Any) -> None:
-        """Hold the samples that each group's cells add up to against its tally."""
+        """Check that `totals`, the sum of each group's cells, agrees with its tally of samples."""
         samples = self.samples()
-        if self.weighted:  # any weight is possible, except without a sample
+        if self.weighted:  # weights can have any sum, but a group without samples has none
             unequal = (totals > 0) & (samples == 0)
         else:
             unequal = totals != samples
@@ -66,7 +67,7 @@ class StoredCounts:
         return sums
 
     def by_key(self, group: Any, key: Any, amount: Any) -> tuple[Any, Any]:
-        """For each pair of a group and a key that occurs, such as a class: its group and sum."""
+        """Sum the amounts by group and key, such as a class. Returns the groups and the sums."""
         pairs, which = np.unique(group * self.layout.width + key, return_inverse=True)
         sums = np.zeros(len(pairs), amount.dtype)
         np.add.at(sums, which, amount)

@@ -40,9 +40,10 @@ def with_true_negatives(
 ) -> Counts:
     """Add TN: the other classes' hits, and the mistakes among those classes.
 
-    A TN that should be 0 is exactly 0, although sums of weights do not cancel exactly. That takes
-    `mistakes`, the unweighted FP + FN of each class: a class that has half of their total is
-    part of every mistake, so there is none among the other classes.
+    Sums of weights do not cancel exactly, yet a TN that should be 0 must be exactly 0. For that,
+    weighted counts come with `mistakes`, the unweighted FP + FN of each class. Each mistake is in
+    it twice. So a class with half of the total is part of every mistake, and the other classes
+    have no mistakes among themselves.
     """
     if mistakes is None:
         support = tp + fn
@@ -53,7 +54,11 @@ def with_true_negatives(
 
 
 def _sum_of_others(values: Tensor) -> Tensor:
-    """The total less each value. The largest may dwarf the rest, so those are summed afresh."""
+    """For each value, the sum of all the others.
+
+    Subtracting the largest value from the total could lose the small ones to rounding, so for that
+    value the others are added up directly.
+    """
     largest = values.argmax(-1, keepdim=True)
     rest = values.scatter(-1, largest, 0).sum(-1, keepdim=True)
     return (values.sum(-1, keepdim=True) - values).scatter_(-1, largest, rest)

@@ -26,7 +26,7 @@ class InvalidInputError(ValueError):
 
 
 class Fault(IntEnum):
-    """Why a sample is invalid. The value is its tally's slot, and the name is stored."""
+    """Why a sample is invalid. The value is the place of its tally; files store the name."""
 
     TARGET_RANGE = 2
     TARGET_FRACTION = 3
@@ -46,7 +46,7 @@ class Fault(IntEnum):
 
 
 class Example(NamedTuple):
-    """The first sample with a fault. Only an error from `update` can have one."""
+    """The first sample with a fault. Only `update` can show one; `compute` has just counts."""
 
     position: list[int]
     value: float | str | None  # None where the sample is a row of values
@@ -57,12 +57,15 @@ class Example(NamedTuple):
         return f"first at {self.position}{value}"
 
 
-def _recoding(options: Options, argument: str, value: float | str | None) -> str:
-    """How to pass classes that are coded with other values than the metric expects."""
+def _advice_on_labels(options: Options, argument: str, value: float | str | None) -> str:
+    """What to do if the data uses other values for its classes than the metric expects."""
     if options.tags:
         return "Pass every tag in class_names, in the order of their ids."
     if options.labels and argument == "preds" and not isinstance(value, str):
-        return "If preds are class indices, pass the scores, or torch.tensor(labels)[preds]."
+        return (
+            "If preds are class indices, pass the model's scores instead, or turn the indices "
+            "into labels with torch.tensor(labels)[preds]."
+        )
     if options.labels or isinstance(value, str):
         option = "labels" if options.labels else "class_names"
         return f"If it stands for a class, add it to {option}."
@@ -76,10 +79,10 @@ def _recoding(options: Options, argument: str, value: float | str | None) -> str
     if classes == 2 and value is not None and value != MISSING and abs(value) < 2**53:
         pair = [int(value), 1] if value < 0 else [0, int(value)]
         return f"If the two classes have other values, name them, as in labels={pair}."
-    return "If the classes have other values, pass them as labels=[...]; else check num_classes."
+    return "Check num_classes. If the classes have other values, pass them as labels=[...]."
 
 
-def _known(names: Sequence[object]) -> str:
+def _first_few(names: Sequence[object]) -> str:
     return ", ".join(map(repr, names[:12])) + f" and {len(names) - 12:,} more" * (len(names) > 12)
 
 
@@ -92,14 +95,14 @@ def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple
             "Leave out rows of padding with a mask.",
         )
     known = options.labels or (options.label_names if isinstance(value, str) else None)
-    labels = f"the labels {_known(known)}" if known else f"0 to {options.num_labels - 1}"
-    groups = f"0 to {(options.num_groups or 1) - 1}"
+    labels = f"the labels {_first_few(known)}" if known else f"0 to {options.num_labels - 1}"
+    groups = _first_few(options.group_names or ()) or f"0 to {(options.num_groups or 1) - 1}"
     other_scores = " For other scores, such as distances, pass score_range." if options.bins else ""
     return {
         Fault.TARGET_RANGE: (
             f"a target outside {labels}",
-            f"{_recoding(options, 'target', value)} Only if the value marks unlabelled samples, "
-            "pass it as ignore_index: that drops all these samples from every score.",
+            f"{_advice_on_labels(options, 'target', value)} Only if the value marks unlabelled "
+            "samples, pass it as ignore_index: that drops all these samples from every score.",
         ),
         Fault.TARGET_FRACTION: (
             "a target that is missing or not a whole number",
@@ -113,17 +116,19 @@ def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple
         ),
         Fault.TARGET_ROW: (
             "a one-hot or soft target that is missing, is negative or does not sum to 1",
-            "For several labels per sample, use task='multilabel'; for none, pass a mask.",
+            "If a sample can have several labels, use task='multilabel'. Leave out samples "
+            "without a label with a mask.",
         ),
         Fault.PREDS_RANGE: (
             f"a predicted label outside {labels}, or missing",
-            f"{_recoding(options, 'preds', value)} If the model abstains, map that to a spare "
-            "class and select() the real ones: skipping those samples would flatter it.",
+            f"{_advice_on_labels(options, 'preds', value)} If the model can abstain, give that "
+            "a class of its own and select() the real classes. Dropping those samples would "
+            "inflate its scores.",
         ),
         Fault.PREDS_FRACTION: (
             "a predicted label that is missing or not a whole number",
-            'For one probability per sample use task="binary", and for one logit also '
-            "from_logits=True.",
+            'If preds hold one probability per sample, use task="binary". If they hold one '
+            "logit per sample, also pass from_logits=True.",
         ),
         Fault.PREDS_NAN: (
             "a NaN score, or a missing one",
@@ -139,14 +144,15 @@ def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple
             "To leave a sample out, pass a mask.",
         ),
         Fault.GROUP_VALUE: (
-            f"a group that is missing or not one of {_known(options.group_names or ()) or groups}",
+            f"a group that is missing or not one of {groups}",
             "Add it to group_names."
             if options.group_names
             else "Number the groups from 0, or raise num_groups.",
         ),
         Fault.MASK_VALUE: (
             "a mask that is missing or neither 0 nor 1",
-            "Pass a bool mask, True to count. For an additive attention mask, that is mask == 0.",
+            "Pass a bool mask that is True for the samples to count. For an additive attention "
+            "mask, that is mask == 0.",
         ),
     }[fault]
 

@@ -1,7 +1,7 @@
 """The labels that data frames and their columns carry: an index, column names and categories.
 
-Input is always read by position, so labels that say otherwise get a warning. Neither pandas nor
-polars is imported; their objects are known by their attributes.
+Input is always paired by position, so labels that suggest another pairing get a warning. Neither
+pandas nor polars is imported; their objects are recognised by their attributes.
 """
 
 from __future__ import annotations
@@ -22,7 +22,9 @@ def column_names(given: Any) -> list[Any] | None:
     columns = getattr(given, "columns", None)
     if columns is None or _is_default(columns):
         return None
-    return [int(name) if isinstance(name, bool) else name for name in columns]  # as labels are
+    return [
+        int(name) if isinstance(name, bool) else name for name in columns
+    ]  # True is the label 1
 
 
 def ordered_categories(given: Any) -> list[Any] | None:
@@ -40,7 +42,7 @@ def as_names(labels: Sequence[Any]) -> list[str]:
 
 
 def warn_if_misaligned(options: Options, **arguments: Any) -> None:
-    """Warn if the arguments' labels pair other rows, or other columns, than their positions do."""
+    """Warn if pairing rows or columns by their labels would differ from pairing by position."""
     if torch.compiler.is_compiling():
         return
     _check_rows({name: x.index for name, x in arguments.items() if hasattr(x, "iloc")})

@@ -5,9 +5,10 @@ ignored and invalid samples that have no valid group:
 
     [tallies, cells] [tallies, cells] ... [tallies]
 
-The tallies are unweighted: counted samples, ignored ones, then one for each `Fault`. The cells
-are named parts, such as "matrix". A *place* is an index into a block, and a *slot* an index into
-the whole tensor.
+The *tallies* are unweighted numbers of samples: the counted ones, the ignored ones, and then the
+invalid ones for each `Fault`. The *cells* hold the counts that scores come from, and are divided
+into named *parts*, such as "matrix". A *place* is an index into one block, and a *slot* is an index
+into the whole tensor.
 """
 
 from __future__ import annotations
@@ -48,6 +49,8 @@ class Entries(NamedTuple):
 
 
 class Layout:
+    """The sizes and offsets of the blocks and their parts. It holds no counts itself."""
+
     def __init__(self, options: Options, parts: Sequence[Part]) -> None:
         self.parts = tuple(parts)
         self.shapes = {part.name: part.shape for part in parts}
@@ -92,10 +95,11 @@ class Layout:
     # Addresses
 
     def slot(self, part: str, group: Any, index: Any) -> Any:
-        """Where a flat index into a part lies. The tallies without a group follow the last one."""
+        """The slot of a flat index into a part. For tallies without a group, pass `self.groups`."""
         return group * self.width + self.offsets[part] + index
 
     def by_part(self, filled: Sparse) -> dict[str, Entries]:
+        """Sort sparse counts into the tallies and the parts that they belong to."""
         group, place = filled.slots // self.width, filled.slots % self.width
         ends, found = [*self.offsets.values(), self.width][1:], {}
         for (name, start), end in zip(self.offsets.items(), ends, strict=True):
@@ -118,7 +122,7 @@ class Layout:
         return [merge.into(own, other) for (own, merge), (other, _) in pairs]
 
     def merge_copies(self, copies: Tensor) -> Tensor:
-        """New counts that merge several, which lie one after another in a flat tensor."""
+        """Merge several sets of counts, laid end to end in a flat tensor, into a new tensor."""
         rows = copies.view(-1, self.size)
         total = SUM.along_first_axis(rows)
         for part in self.parts:

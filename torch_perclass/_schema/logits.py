@@ -1,10 +1,10 @@
-"""The step between a probability and a logit, exact at the edges of the bins of curves."""
+"""Conversions between probabilities and logits that are exact at the bin edges of curves."""
 
 from __future__ import annotations
 
 import math
 
-_EDGE_BITS = 15  # the most significant bits that an edge has
+_EDGE_BITS = 15  # no bin edge has more significant bits than this
 
 
 def sigmoid(x: float) -> float:
@@ -12,7 +12,10 @@ def sigmoid(x: float) -> float:
 
 
 def logit(p: float) -> float:
-    """For the sigmoid of an edge it is that edge exactly, and not a few last bits beside it."""
+    """The inverse of `sigmoid`. If `p` is the sigmoid of a bin edge, it returns exactly that edge.
+
+    A threshold chosen on curves then gives the same counts in `PerClassMetrics`.
+    """
     if p in (0, 1):
         return math.inf if p else -math.inf
     mantissa, exponent = math.frexp(x := math.log(p / (1 - p)))

@@ -13,12 +13,12 @@ from .classes import check_names, codes, warn_if_reordered
 from .tags import SCHEMES, check_tags, entity_types, read_tags
 from .tasks import BINARY, MULTICLASS
 
-MATRIX_BUDGET = 128 * 2**20  # bytes, up to which keep_matrix=None keeps the matrix
-HISTOGRAM_BUDGET = 128 * 2**20  # bytes, until which bins=None is halved
+MATRIX_BUDGET = 128 * 2**20  # bytes; by default, a larger matrix is not kept
+HISTOGRAM_BUDGET = 128 * 2**20  # bytes; by default, the number of bins is halved until they fit
 MIN_BINS, USUAL_BINS, MAX_BINS = 2**8, 2**13, 2**20
 MAX_CLASSES_OF_SAMPLES = 2**15  # two classes and a margin share one int64
 
-# A check takes the option's name, its value and the options above it.
+# A check takes the option's name, the given value, and the options that were checked before it.
 Check = Callable[[str, Any, Any], Any]
 
 
@@ -31,13 +31,13 @@ def optional_int(low: float = -math.inf, high: float = math.inf) -> Check:
 
 
 def scheme(name: str, given: Any, _: Any) -> str | None:
-    if isinstance(given, type):  # as seqeval has them
+    if isinstance(given, type):  # seqeval's schemes are classes
         given = given.__name__
     return None if given is None else check_choice(name, given, SCHEMES)
 
 
 def with_names_as_tags(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments for entities, whose class_names and num_classes are those of the tags."""
+    """Move `class_names` to `tags`. For entities, users name the tags, and the classes follow."""
     names, count = given.get("class_names"), given.get("num_classes")
     names = None if names is None else check_names("class_names", names)
     if names is not None and count is not None and check_int("num_classes", count) != len(names):
@@ -45,10 +45,10 @@ def with_names_as_tags(given: Mapping[str, Any]) -> dict[str, Any]:
     return {**given, "tags": names, "class_names": None, "num_classes": None}
 
 
-def tags(name: str, given: Any, above: Any) -> tuple[str, ...] | None:
-    if not above.task.sentences:
+def tags(name: str, given: Any, checked: Any) -> tuple[str, ...] | None:
+    if not checked.task.sentences:
         return None
-    if above.curves:
+    if checked.curves:
         raise ValueError(
             "task='entities' has no curves, since a model scores tokens and not entities. For the "
             "curves of each tag, use task='multiclass' with class_dim=-1."
@@ -59,25 +59,25 @@ def tags(name: str, given: Any, above: Any) -> tuple[str, ...] | None:
             "model.config.id2label; got none."
         )
     names = check_names(name, given)
-    check_tags(names, above.ignore_index, above.scheme)
+    check_tags(names, checked.ignore_index, checked.scheme)
     return names
 
 
-def class_names(name: str, given: Any, above: Any) -> tuple[str, ...] | None:
-    if above.tags:
-        return entity_types(read_tags(above.tags, above.ignore_index))
+def class_names(name: str, given: Any, checked: Any) -> tuple[str, ...] | None:
+    if checked.tags:
+        return entity_types(read_tags(checked.tags, checked.ignore_index))
     if given is None:
-        return above.labels and tuple(map(str, above.labels))
-    names = check_names(name, given, are_values=above.labels is None)
-    if above.labels and len(names) != len(above.labels):
+        return checked.labels and tuple(map(str, checked.labels))
+    names = check_names(name, given, are_values=checked.labels is None)
+    if checked.labels and len(names) != len(checked.labels):
         raise ValueError(
-            f"class_names has {len(names)} names; expected {len(above.labels)}, one per label."
+            f"class_names has {len(names)} names; expected {len(checked.labels)}, one per label."
         )
     return names
 
 
-def num_classes(name: str, given: Any, above: Any) -> int:
-    task, names = above.task, above.class_names
+def num_classes(name: str, given: Any, checked: Any) -> int:
+    task, names = checked.task, checked.class_names
     if given is None and names is None and task is not BINARY:
         raise ValueError(
             f"task={task.name!r} needs num_classes or class_names, or labels; got none."
@@ -90,21 +90,21 @@ def num_classes(name: str, given: Any, above: Any) -> int:
     if task is MULTICLASS and classes == 1:
         raise ValueError(
             "num_classes is 1; expected at least 2. For one score per sample, pass task='binary' "
-            "in its place."
+            "instead of num_classes."
         )
     if names is not None and len(names) != classes:
         given = (
             f"labels has {len(names)} values"
-            if above.labels
+            if checked.labels
             else f"class_names has {len(names)} names"
         )
         raise ValueError(f"{given}; expected {classes}, one per class.")
     return classes
 
 
-def ignore_index(name: str, given: Any, above: Any) -> int | str | None:
+def ignore_index(name: str, given: Any, checked: Any) -> int | str | None:
     given = given.value if isinstance(given, Enum) else given
-    if isinstance(given, str) and above.labels and isinstance(above.labels[0], str):
+    if isinstance(given, str) and checked.labels and isinstance(checked.labels[0], str):
         return "".join(given)
     if isinstance(unwrap(given), list | tuple | set | range):
         raise TypeError(
@@ -114,15 +114,15 @@ def ignore_index(name: str, given: Any, above: Any) -> int | str | None:
     return None if given is None else check_int(name, given, -(2**63), 2**64 - 1)
 
 
-def threshold(name: str, given: Any, above: Any) -> float | tuple[float, ...]:
+def threshold(name: str, given: Any, checked: Any) -> float | tuple[float, ...]:
     if not isinstance(values := unwrap(given), list | tuple):
         return _probability(name, values)
-    if not above.task.multilabel or len(values) != above.num_classes:
+    if not checked.task.multilabel or len(values) != checked.num_classes:
         raise ValueError(
             f"threshold has {len(values)} values; expected one number, or with "
-            f"task='multilabel' one for each of the {above.num_classes} labels."
+            f"task='multilabel' one for each of the {checked.num_classes} labels."
         )
-    labels = above.class_names or tuple(map(str, range(above.num_classes)))
+    labels = checked.class_names or tuple(map(str, range(checked.num_classes)))
     warn_if_reordered(name, given, labels)
     pairs = zip(labels, map(unwrap, values), strict=True)
     return tuple(_probability(f"{name} for the label {label!r}", value) for label, value in pairs)
@@ -139,7 +139,7 @@ def _probability(name: str, value: Any) -> float:
         )
     if not 0 <= float(value) <= 1:
         raise ValueError(
-            f"{name} is {value}; expected a probability from 0 to 1, with from_logits too."
+            f"{name} is {value}; expected a probability from 0 to 1, even with from_logits=True."
         )
     return float(value)
 
@@ -159,37 +159,41 @@ def group_names(name: str, given: Any, _: Any) -> tuple[str, ...] | None:
     return names
 
 
-def num_groups(name: str, given: Any, above: Any) -> int | None:
-    named = None if above.group_names is None else len(above.group_names)
+def num_groups(name: str, given: Any, checked: Any) -> int | None:
+    named = None if checked.group_names is None else len(checked.group_names)
     groups = named if given is None else check_int(name, given, 1)
     if named not in (None, groups):
         raise ValueError(f"group_names has {named} names; expected {groups}, one per group.")
     return groups
 
 
-def score_range(_: str, given: Any, above: Any) -> tuple[float, float] | None:
+def score_range(_: str, given: Any, checked: Any) -> tuple[float, float] | None:
     if given is None:
         return None
     ends = [unwrap(end) for end in unwrap(given)] if isinstance(given, Iterable) else []
     numbers = len(ends) == 2 and all(isinstance(end, Real) for end in ends)
     if not numbers or not 0 < ends[1] - ends[0] < math.inf:
-        raise ValueError(f"score_range is {given!r:.60}; expected (low, high), finite and rising.")
-    if above.from_logits:
-        raise ValueError("score_range is for scores that are no logits. Leave out one of the two.")
+        raise ValueError(
+            f"score_range is {given!r:.60}; expected (low, high), both finite and with low < high."
+        )
+    if checked.from_logits:
+        raise ValueError(
+            "score_range cannot be combined with from_logits=True. Leave out one of the two."
+        )
     return float(ends[0]), float(ends[1])
 
 
-def bins(name: str, given: Any, above: Any) -> int | None:
-    if not above.curves:
+def bins(name: str, given: Any, checked: Any) -> int | None:
+    if not checked.curves:
         return None
     if given is not None:
         count = check_int(name, given, MIN_BINS, MAX_BINS)
-        return count if above.score_range else 1 << (count - 1).bit_length()
-    groups, classes = above.num_groups or 1, 1 if above.task is BINARY else above.num_classes
+        return count if checked.score_range else 1 << (count - 1).bit_length()
+    groups, classes = checked.num_groups or 1, 1 if checked.task is BINARY else checked.num_classes
     pairs = groups * classes
     fitting = HISTOGRAM_BUDGET // (16 * pairs)
     if fitting < MIN_BINS:
-        counted = f"{above.num_classes:,} classes"
+        counted = f"{checked.num_classes:,} classes"
         fix = f"Pass bins={MIN_BINS} to spend {pairs * MIN_BINS >> 16:,} MiB on them."
         if groups > 1:
             most = HISTOGRAM_BUDGET // (16 * MIN_BINS * classes)
@@ -199,41 +203,41 @@ def bins(name: str, given: Any, above: Any) -> int | None:
     return min(USUAL_BINS, 1 << (int(fitting).bit_length() - 1))
 
 
-def keep_matrix(name: str, given: Any, above: Any) -> bool:
-    if above.curves:
+def keep_matrix(name: str, given: Any, checked: Any) -> bool:
+    if checked.curves:
         return False
-    always = above.task.multilabel or above.task.sentences
+    always = checked.task.multilabel or checked.task.sentences
     if given is None:
         # Up to three classes, the matrix is no larger than three counts per class.
-        size = 8 * (above.num_groups or 1) * above.num_classes**2
-        return bool(always or above.num_classes <= 3 or size <= MATRIX_BUDGET)
+        size = 8 * (checked.num_groups or 1) * checked.num_classes**2
+        return bool(always or checked.num_classes <= 3 or size <= MATRIX_BUDGET)
     keep = check_flag(name, given)
     if always and not keep:
         raise ValueError(
-            f"keep_matrix=False does not apply to task={above.task.name!r}, whose matrix is small. "
-            "Leave it out."
+            f"keep_matrix=False does not apply to task={checked.task.name!r}, whose matrix is "
+            "small. Leave it out."
         )
     return keep
 
 
-def num_samples(name: str, given: Any, above: Any) -> int | None:
+def num_samples(name: str, given: Any, checked: Any) -> int | None:
     if given is None:
         return None
-    if above.task.multilabel:
+    if checked.task.multilabel:
         raise ValueError(
             "PerClassSamples keeps one decision per sample, and task='multilabel' has one per "
             "label. Use task='binary' on the column of one label."
         )
-    if above.task.sentences:
+    if checked.task.sentences:
         raise ValueError(
             "PerClassSamples keeps one decision per sample, and task='entities' has any number in "
             "a sentence. To find the worst sentences, give each its own group in PerClassMetrics."
         )
-    if above.num_classes > MAX_CLASSES_OF_SAMPLES:
+    if checked.num_classes > MAX_CLASSES_OF_SAMPLES:
         raise ValueError(
-            f"There are {above.num_classes:,} classes; PerClassSamples takes up to "
+            f"There are {checked.num_classes:,} classes; PerClassSamples takes up to "
             f"{MAX_CLASSES_OF_SAMPLES:,}, since it keeps both classes of a sample in 8 bytes."
         )
-    if above.curves or above.use_weights or above.num_groups is not None:
+    if checked.curves or checked.use_weights or checked.num_groups is not None:
         raise ValueError("num_samples does not go with curves, weights or groups.")
     return check_int(name, given, 1)

@@ -15,7 +15,9 @@ from .classes import check_labels, codes
 from .logits import logit
 from .tasks import ENTITIES, TASKS, Task
 
-_NO_CLASS = -2  # what an ignored label that is no class is counted as; an unknown one is -1
+_IGNORED_LABEL = (
+    -2
+)  # the index for an `ignore_index` that is not in `labels`; unknown labels get -1
 
 
 def option(default: object, check: rules.Check, *, affects_counts: bool = True) -> Any:
@@ -24,7 +26,10 @@ def option(default: object, check: rules.Check, *, affects_counts: bool = True) 
 
 @dataclass(frozen=True)
 class Options:
-    """The options of all accumulators. Each needs a line here, and one in a signature."""
+    """The options of all accumulators. They are checked in the order in which they stand here.
+
+    A new option needs a line here, and a parameter in the signature of its accumulator.
+    """
 
     curves: bool = option(False, rules.flag)  # whether it is `PerClassCurves`
     task: Task = option("multiclass", lambda name, x, _: TASKS[check_choice(name, x, TASKS)])
@@ -38,7 +43,7 @@ class Options:
     class_names: tuple[str, ...] | None = option(None, rules.class_names)
     num_classes: int = option(None, rules.num_classes)
     class_dim: int | None = option(None, rules.optional_int(), affects_counts=False)
-    top_k: int = option(1, lambda name, x, above: check_int(name, x, 1, above.num_classes))
+    top_k: int = option(1, lambda name, x, checked: check_int(name, x, 1, checked.num_classes))
     threshold: float | tuple[float, ...] = option(0.5, rules.threshold)
     from_logits: bool = option(False, rules.flag)
     zero_division: float | None = option(None, rules.zero_division, affects_counts=False)
@@ -61,7 +66,7 @@ class Options:
     def __post_init__(self) -> None:
         code, labels = self.ignore_index, list[int | str](self.labels or ())
         if code is not None and labels:
-            code = labels.index(code) if code in labels else _NO_CLASS
+            code = labels.index(code) if code in labels else _IGNORED_LABEL
         object.__setattr__(self, "ignored_code", code)
         given = self.threshold if isinstance(self.threshold, tuple) else (self.threshold,)
         object.__setattr__(self, "cutoffs", tuple(map(logit, given)) if self.from_logits else given)
@@ -85,7 +90,8 @@ class Options:
                 tasks = [task.name for task in TASKS.values() if name not in task.inapplicable]
                 raise ValueError(
                     f"{name}={value!r} does not apply to task={checked.task.name!r}, where "
-                    f"{checked.task.why}. Leave it out, or change the task to {' or '.join(tasks)}."
+                    f"{checked.task.why_inapplicable}. Leave it out, or change the task to "
+                    f"{' or '.join(tasks)}."
                 )
         return cls(**vars(checked))
 
@@ -103,12 +109,12 @@ class Options:
 
     @property
     def label_names(self) -> tuple[str, ...] | None:
-        """The name of each of those values."""
+        """The names of the values that a target can take."""
         return self.tags or self.class_names
 
     @property
     def ignored_class(self) -> int | None:
-        """The class that `ignore_index` names. For multilabel and entities it names none."""
+        """The index of the class that is `ignore_index`. Multilabel and entities have none."""
         index = None if self.task.multilabel or self.tags else self.ignored_code
         if index is None or not 0 <= index < self.num_classes:
             return None
@@ -120,10 +126,10 @@ class Options:
 
     @cached_property
     def class_codes(self) -> dict[Any, int] | None:
-        """The number that each string in the input stands for, or None if that is not known."""
+        """A map from the strings in the input to numbers. None if strings cannot be looked up."""
         labels: Any = self.labels
         found = codes(labels) if self.text_labels else codes(self.class_names, labels)
-        if self.tags:  # tags of one name mean the same, except for one that is ignored
+        if self.tags:  # if two tags share a name, the name stands for the one that is not ignored
             ignored_first = sorted(enumerate(self.tags), key=lambda x: x[0] != self.ignore_index)
             found = {name: index for index, name in ignored_first}
         if found is None or self.task.multilabel:

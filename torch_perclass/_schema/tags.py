@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-UNNAMED_TYPE = "entity"  # of tags that are only a letter, such as "B"
+UNNAMED_TYPE = "entity"  # the type of a tag that is only a letter, such as "B"
 
-# Each letter as one of Begin, Inside, End and Single.
+# The role of each letter: a token Begins an entity, is Inside it, Ends it, or is a Single one.
 _ROLES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
 _LETTER = f"(?P<letter>[{''.join(_ROLES)}])"
 _SPELLINGS = [  # the first that fits every tag is taken
@@ -23,7 +23,7 @@ _SPELLINGS = [  # the first that fits every tag is taken
 
 
 class Scheme(NamedTuple):
-    """The letters that it has, and the roles with which an entity may start and end."""
+    """A tagging scheme: its letters, and the roles allowed for an entity's first and last tag."""
 
     letters: str
     first: str
@@ -41,7 +41,7 @@ SCHEMES = {
 
 
 class Tag(NamedTuple):
-    """A tag of a token in an entity. None stands for one outside."""
+    """The tag of a token inside an entity. A token outside any entity has None instead."""
 
     letter: str
     type: str
@@ -52,7 +52,7 @@ class Tag(NamedTuple):
 
 
 def read_tags(names: Sequence[str], ignored: object = None) -> list[Tag | None]:
-    """What each name says. The one at the index `ignored` may be anything, such as "[PAD]"."""
+    """Parse each name. The one at the index `ignored` is skipped, so it may be "[PAD]"."""
     inside = {
         index: name.strip()
         for index, name in enumerate(names)
@@ -90,7 +90,7 @@ def entity_types(tags: Sequence[Tag | None]) -> tuple[str, ...]:
 
 
 def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> None:
-    """Refuse tags with which no entity could be found, or found rightly."""
+    """Refuse a set of tags, an `ignore_index` or a scheme that would miss or distort entities."""
     tags = [tag for tag in read_tags(names, ignored) if tag]
     if not tags:
         raise ValueError(
@@ -135,6 +135,6 @@ def _can_read(others: list[str], name: str) -> bool:
 
 
 def look_like_tags(names: Sequence[str]) -> bool:
-    """Whether classes are surely tags. A name such as "B-cell" or "S" alone could be anything."""
+    """Whether class names are clearly tags. Without an "O", "B-cell" is not enough."""
     matches = (spelling.fullmatch(name) for name in names for spelling in _SPELLINGS)
     return any(map(_is_outside, names)) and any(match and match["type"] for match in matches)

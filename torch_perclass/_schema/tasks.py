@@ -1,4 +1,4 @@
-"""The tasks. Other code asks a task for these traits, never for its name."""
+"""The tasks and their traits. Other code tests these traits, and not a task's name."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 class Task:
     name: str
     inapplicable: tuple[str, ...]  # the options that it does not take
-    why: str  # it does not take them
-    thresholded: bool = False  # each score is a yes or no of its own, and competes with no other
+    why_inapplicable: str  # the reason, for the error message
+    thresholded: bool = False  # each score is compared with a threshold, not with other scores
     multilabel: bool = False  # a sample may have any number of the classes
     sentences: bool = False  # each row is a sequence of tags, and its entities are scored
 
