@@ -1,27 +1,28 @@
-"""False alarms, power and coverage of `Scores.compare` by simulation, and how its cost grows."""
+"""False alarms, power and coverage of comparisons, by simulation. Prints Markdown."""
 
 import argparse
-import time
+import warnings
 
 import numpy as np
 import torch
-from measure import peak_bytes, show_bytes, show_time
-from scipy.stats import binom
+from scipy.stats import binom, norm, rankdata
+from trial_data import curves_of, ranked, true_areas
 
-from torch_perclass import evaluate
+from torch_perclass import AmbiguousInputWarning, evaluate
 
 RECALL = 0.8
 
 
-def independent(classes, groups, samples=10_000):
+def independent(classes, groups, samples=10_000, recall=RECALL, copies=1):
     """Two models that agree on most samples. The new one's recall of class 0 is lower by `fall`."""
 
     def draw(rng, fall):
         target, shared = rng.integers(classes, size=samples), rng.random(samples)
         luck = [np.where(rng.random(samples) < 0.7, shared, rng.random(samples)) for _ in "ab"]
-        right = [luck[0] < RECALL - fall * (target == 0), luck[1] < RECALL]
+        right = [luck[0] < recall - fall * (target == 0), luck[1] < recall]
         wrong = (target + rng.integers(1, classes, samples)) % classes
-        return target, right, wrong, np.arange(samples) % groups
+        arrays = target, right, wrong, np.arange(samples) % groups
+        return [np.tile(array, copies) for array in arrays]
 
     return classes, draw
 
@@ -38,13 +39,29 @@ def images(count, classes=5, pixels=400):
     return classes, draw
 
 
-CASES = {  # and the fall that is planted
+SCORES = {  # and the fall that is planted
     "10 classes, 256 groups": (*independent(10, 256), 0.04),
-    "10 classes, 32 groups": (*independent(10, 32), 0.04),
     "10 classes, 8 groups": (*independent(10, 8), 0.04),
-    "100 classes, 256 groups": (*independent(100, 256), 0.22),
     "100 classes, 32 groups": (*independent(100, 32), 0.22),
     "5 classes, pixels of 50 images": (*images(50), 0.07),
+    "40 patients, 4 identical images each, recall .97": (*independent(2, 40, 40, 0.97, 4), 0.1),
+}
+CURVES = {  # both AUROCs, the arguments of `ranked`, the groups, and the new model's scale
+    "200 / 800 in 256 groups": ((0.87, 0.85), {"positives": 200, "negatives": 800}, 256, 1),
+    "The same in 32 groups": ((0.87, 0.85), {"positives": 200, "negatives": 800}, 32, 1),
+    "The same, with logits four times as large": (
+        (0.87, 0.85),
+        {"positives": 200, "negatives": 800},
+        32,
+        4,
+    ),
+    "50 / 150 patients, 4 visits each": (
+        (0.88, 0.85),
+        {"positives": 50, "negatives": 150, "visits": 4},
+        200,
+        1,
+    ),
+    "15 / 185 patients, AUROC .95": ((0.99, 0.95), {"positives": 15, "negatives": 185}, 200, 1),
 }
 
 
@@ -56,52 +73,91 @@ def holm_mcnemar(target, right, classes):
     return order[np.logical_and.accumulate(p[order] <= 0.05 / np.arange(classes, 0, -1))]
 
 
-def compared(classes, target, right, wrong, group):
-    options = {"target": target, "group": group, "num_classes": classes, "keep_matrix": False}
-    return [evaluate(preds=np.where(each, target, wrong), **options) for each in right]
+def paired_delong(scores, target):
+    """The p-value of DeLong's test on the raw scores of two models, shaped (2, samples)."""
+    ranks, parts = rankdata(scores, axis=1), []
+    for own in (target, ~target):
+        others_below = (ranks[:, own] - rankdata(scores[:, own], axis=1)) / (~own).sum()
+        parts.append(others_below[0] - others_below[1])
+    error = np.sqrt(sum(part.var(ddof=1) / len(part) for part in parts))
+    return 2 * norm.sf(abs(parts[0].mean()) / error) if error else 1.0
+
+
+def held(comparison, name, truth):
+    """Whether the change's interval holds the truth, and its width."""
+    low, high = (bound.item() for bound in comparison.interval(name))
+    return [low <= truth <= high, high - low]
 
 
 def trial(classes, draw, fall, seed):
     rng, found = np.random.default_rng(seed), []
     for planted in (0, fall):
         target, right, wrong, group = draw(rng, planted)
-        new, old = compared(classes, target, right, wrong, group)
-        comparison, theirs = new.compare(old, seed=seed), holm_mcnemar(target, right, classes)
+        options = {"target": target, "group": group, "num_classes": classes, "keep_matrix": False}
+        new, old = (evaluate(preds=np.where(each, target, wrong), **options) for each in right)
+        comparison = new.compare(old, draws=499, seed=seed)
+        flagged, theirs = comparison.p_value("recall") <= 0.05, holm_mcnemar(target, right, classes)
         if planted:
-            low, high = comparison.interval("recall")
-            found += ["0" in comparison.regressed(), 0 in theirs, bool(low[0] <= -fall <= high[0])]
+            found += [bool(flagged[0]), 0 in theirs, *held(comparison, "recall/0", -fall)]
+            found += held(comparison, "macro/recall", -fall / classes)
+            found += held(comparison, "group_mean/recall/0", -fall)
         else:
-            found += [bool(comparison.regressed() or comparison.improved()), len(theirs) > 0]
+            found += [bool(flagged.any()), len(theirs) > 0]
     return found
 
 
-def cost(classes, groups):
-    rng = np.random.default_rng(0)
-    new, old = compared(classes, *independent(classes, groups, 100 * classes)[1](rng, 0.5))
-    start = time.perf_counter()
-    str(new.compare(old))
-    elapsed = time.perf_counter() - start
-    return show_time(elapsed), show_bytes(
-        peak_bytes(lambda: str(new.compare(old)), torch.device("cpu"))
-    )
+def curves_trial(draws, truths, groups, scale, seed):
+    rng, found = np.random.default_rng(seed), []
+    for draw in draws:
+        (new, old), target, patient = draw(rng)
+        group = patient % groups
+        comparison = curves_of(new, target, group, scale).compare(curves_of(old, target, group))
+        found.append(bool(comparison.p_value("auroc") <= 0.05))
+        found.append(paired_delong(np.stack([new, old])[..., 0], target[:, 0]) <= 0.05)
+        if draw is draws[0]:
+            found.append(bool(comparison.p_value("average_precision") <= 0.05))
+    for name in ("auroc", "average_precision"):
+        found += held(comparison, name, truths[0][name] - truths[1][name])
+    return found
 
 
+def print_rows(header, rows):
+    """Each row has three kinds of figures: false alarms, power, and coverage with its width."""
+    print(f"\n| Data | {' | '.join(header)} |\n| :-- |{' --: |' * len(header)}")
+    for case, alarms, trials in rows:
+        trials = np.array(trials)
+        rates, widths = trials.mean(0), np.nanmedian(trials, 0)
+        cells = [f"{rate:.1%}" for rate in rates[:alarms]]
+        cells += [f"{rate:.0%}" for rate in rates[alarms : alarms + 2]]
+        pairs = zip(rates[alarms + 2 :: 2], widths[alarms + 3 :: 2], strict=True)
+        cells += [f"{rate:.0%} {width:#.2g}".replace(" 0.", " .") for rate, width in pairs]
+        print(f"| {case} | {' | '.join(cells)} |", flush=True)
+
+
+def rows_of_curves(trials):
+    for case, (aurocs, setting, groups, scale) in CURVES.items():
+        draws = [ranked(pair, **setting) for pair in ([aurocs[1]] * 2, aurocs)]
+        truths = true_areas(draws[1])
+        yield case, 3, [curves_trial(draws, truths, groups, scale, seed) for seed in range(trials)]
+
+
+@torch.inference_mode()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=500, help="for scores; curves get twice that")
     trials = parser.parse_args().trials
     torch.set_num_threads(1)
-    print("| Classes | Groups | Compare and print | Peak |\n| --: | --: | --: | --: |")
-    for size in ((1000, 256), (1000, 2560), (10_000, 256)):
-        print(f"| {size[0]:,} | {size[1]:,} | {' | '.join(cost(*size))} |", flush=True)
-    header = "Data | False alarms | McNemar's | Fall | Power | McNemar's | Coverage"
-    print(f"\n| {header} |\n| :-- |{' --: |' * 6}")
-    for case, (classes, draw, fall) in CASES.items():
-        rates = np.mean([trial(classes, draw, fall, seed) for seed in range(trials)], 0)
-        cells = (
-            [f"{rate:.1%}" for rate in rates[:2]] + [str(fall)] + [f"{x:.0%}" for x in rates[2:]]
-        )
-        print(f"| {case} | {' | '.join(cells)} |", flush=True)
+    warnings.simplefilter("ignore", AmbiguousInputWarning)  # of the coarse bins
+    header = ["False alarms", "McNemar's", "Power", "McNemar's"]
+    print_rows(
+        [*header, "recall", "macro/recall", "group_mean/recall"],
+        (
+            (f"{case}; fall {setup[2]}", 2, [trial(*setup, seed) for seed in range(trials)])
+            for case, setup in SCORES.items()
+        ),
+    )
+    header = ["False alarms", "DeLong's", "False alarms in AP", "Power", "DeLong's"]
+    print_rows([*header, "auroc", "average_precision"], rows_of_curves(2 * trials))
 
 
 if __name__ == "__main__":

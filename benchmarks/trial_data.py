@@ -6,8 +6,9 @@ their scores serve as the truth.
 
 import numpy as np
 from scipy.stats import norm
+from sklearn.metrics import average_precision_score, roc_auc_score
 
-from torch_perclass import PerClassCurves, PerClassMetrics
+from torch_perclass import PerClassCurves, PerClassMetrics, Scores
 
 # Confusion matrices, one for each group
 
@@ -84,6 +85,14 @@ def scores_of(matrices):
     return metric.compute()
 
 
+def true_scores(matrices, names):
+    """The scores of very many groups. The only mean over groups is that of class 1's F1."""
+    pooled = Scores.from_matrix(matrices.sum(0))
+    hits, sizes = matrices[:, 1, 1], matrices[:, 1].sum(1) + matrices[:, :, 1].sum(1)
+    mean = np.mean(2 * hits[sizes > 0] / sizes[sizes > 0])
+    return {name: mean if name == "group_mean/f1/1" else pooled[name].item() for name in names}
+
+
 # Scores to rank
 
 
@@ -113,17 +122,24 @@ def ranked(aurocs, positives, negatives, visits=1, labels=1, lookalikes=0.0):
     return draw
 
 
+def true_areas(draw):
+    """Each model's areas on the raw scores of very many samples."""
+    models, target, _ = draw(np.random.default_rng(1), 1000)
+    areas = {"auroc": roc_auc_score, "average_precision": average_precision_score}
+    return [
+        {name: area(target[:, 0], scores[:, 0]) for name, area in areas.items()}
+        for scores in models
+    ]
+
+
 def curves_of(scores, target, group=None, scale=1):
-    """Few bins keep a trial quick. They cover the scores, which are multiplied by `scale`."""
-    options = {"bins": 256, "score_range": (-5 * scale, 9 * scale)}
+    """The scores are counted as logits, times `scale`. Few bins keep a trial quick."""
+    options = {"bins": 512, "from_logits": True}
     if group is not None:
         options["num_groups"] = int(group.max()) + 1
     if target.shape[1] == 1:
-        metric, scores, target = (
-            PerClassCurves(task="binary", **options),
-            scores[:, 0],
-            target[:, 0],
-        )
+        metric = PerClassCurves(task="binary", **options)
+        scores, target = scores[:, 0], target[:, 0]
     else:
         metric = PerClassCurves(target.shape[1], task="multilabel", **options)
     metric.update(scores * scale, target, group=group)

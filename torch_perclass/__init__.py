@@ -2,7 +2,7 @@
 
 from ._metrics.per_class_curves import PerClassCurves
 from ._metrics.per_class_metrics import PerClassMetrics
-from ._metrics.whole_arrays import evaluate
+from ._metrics.whole_arrays import compare, evaluate
 from ._ranks.padding import padding_mask
 from ._results.comparison import Comparison
 from ._results.curves import Curves
@@ -22,6 +22,7 @@ __all__ = [
     "PerClassMetrics",
     "Scores",
     "__version__",
+    "compare",
     "evaluate",
     "padding_mask",
     "plot_history",

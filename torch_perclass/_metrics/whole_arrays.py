@@ -1,18 +1,25 @@
-"""Scores for whole arrays, whose classes and groups need not be known beforehand."""
+"""Scores and comparisons for whole arrays, whose classes and groups need not be known beforehand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from .._counting.discovery import Argument, find_classes, find_groups
-from .._counting.tensors import Array
+from .._counting.tensors import Array, as_tensor
+from .._counting.text import Text
+from .._results.comparison import Comparison, compared
 from .._results.result import Result
 from .._results.scores import Scores
+from .._schema.checks import check_flag
 from .._schema.frames import warn_if_misaligned
+from .._schema.options import Options
+from .._stats import blocks
+from .per_class_curves import PerClassCurves
 from .per_class_metrics import PerClassMetrics
 
 if TYPE_CHECKING:
@@ -47,6 +54,48 @@ def evaluate(
     """
     arrays = WholeArrays.read({"preds": preds}, target, mask, sample_weight, group, options)
     return arrays.count(PerClassMetrics)["preds"]
+
+
+def compare(
+    *,
+    preds: Data,
+    baseline: Data,
+    target: Data,
+    group: Data | None = None,
+    mask: Data | None = None,
+    sample_weight: Data | None = None,
+    curves: bool = False,
+    level: float = 0.95,
+    draws: int = 2000,
+    seed: int = 0,
+    **options: Any,
+) -> Comparison:
+    """Test whether a new model is better than an old one, from their predictions as whole arrays.
+
+    The arguments are read as `evaluate` reads them. The rows are taken to be independent, unless
+    `group` says which belong together.
+
+    >>> target = [0, 1] * 20
+    >>> comparison = compare(preds=[0, 0] * 10 + [0, 1] * 10, baseline=target, target=target)
+    >>> comparison.regressed("recall")
+    ['1']
+
+    Args:
+        preds: The new model's predictions.
+        baseline: The old model's, for the same samples in the same order.
+        group: Each sample's patient, image or document, if samples are not independent.
+        curves: Compare AUROC and average precision, from float scores, and not decisions.
+        level: As in `Scores.compare`, like `draws` and `seed`.
+        **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`.
+    """
+    models = {"preds": preds, "baseline": baseline}
+    arrays = WholeArrays.read(models, target, mask, sample_weight, group, options)
+    accumulator: Any = PerClassCurves if check_flag("curves", curves) else PerClassMetrics
+    checked = Options.check(arrays.options | {"keep_matrix": None})
+    most = blocks.for_curves(checked.num_classes) if curves else blocks.BLOCKS
+    dealt = group is None or (checked.num_groups or 0) > most
+    new, old = (arrays.in_blocks(checked, most) if dealt else arrays).count(accumulator).values()
+    return compared(new, old, level, draws, seed, dealt)
 
 
 @dataclass(frozen=True)
@@ -89,6 +138,28 @@ class WholeArrays:
         values = {each.name: each.values for each in predictions}
         given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
         return WholeArrays(values, truth.values, mask, sample_weight, groups, options, given)
+
+    def in_blocks(self, checked: Options, most: int) -> WholeArrays:
+        """The same arrays with their groups, or else their rows, dealt into so many blocks."""
+        if self.group is not None:
+            units = as_tensor("group", self.group, Text(checked))
+        elif checked.num_groups is not None:
+            raise ValueError(
+                "num_groups or group_names is given, but no group. Pass both or neither."
+            )
+        else:
+            units = torch.arange(self._number_of_rows(checked), device="cpu")
+        group, count = blocks.deal(units, checked.num_groups or len(units), most)
+        options = self.options | {"num_groups": count, "group_names": None}
+        return replace(self, group=group, options=options)
+
+    def _number_of_rows(self, checked: Options) -> int:
+        """The target's first axis, unless that holds the classes."""
+        shape, preds = self.target.shape, self.models["preds"]
+        if not shape:
+            raise ValueError("target is a single value; expected one for each of many samples.")
+        has_classes = preds.ndim == len(shape) > 1 and checked.class_dim in (0, -len(shape))
+        return shape[1] if has_classes else shape[0]
 
     def count(self, accumulator: Callable[..., Accumulator[R]]) -> dict[str, R]:
         """Each model's result."""

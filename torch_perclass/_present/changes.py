@@ -23,8 +23,6 @@ def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -
     verdicts = paired.new_values.verdicts
     if not by.is_single:
         raise ValueError(f"by is {by.name!r}; expected a single number, such as {verdicts[0]!r}.")
-    for name in request.columns:
-        view.catalogue.per_class(name)
     # The class that decides the verdict always has its row.
     deciding = [] if view.catalogue.is_single(by.name) else [(by.name, by.position or 0)]
     found = [(name, at) for name in request.columns for at in _order(paired, name, changed_only)]
@@ -44,7 +42,7 @@ def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -
     adjusted = ["the p-values", "not the intervals"] if shown and not view.scalar else []
     notes = [note for name in request.columns for note in _cannot_tell(paired, name, room)]
     notes += [
-        ("Paired over", [f"{paired.groups:,} {'blocks' if paired.dealt else 'groups'}"]),
+        ("Paired over", [f"{paired.groups:,} {paired.noun}"]),
         ("Adjusted for the number of classes", adjusted),
         unlike(view, paired.old),
     ]
@@ -164,7 +162,6 @@ def _numbers(paired: Paired, name: str, position: int | None, digits: int) -> li
 def to_rows(paired: Paired, names: list[str], escape_formulas: bool) -> list[dict[str, Any]]:
     columns: dict[str, Any] = {}
     for name in names:
-        paired.new.catalogue.per_class(name)
         low, high = paired.interval(name)
         parts = {
             "old": paired.old_values[name],

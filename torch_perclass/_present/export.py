@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from .._stats.keys import keys_of
-from .._stats.names import GROUP
-from .._stats.scores_view import ScoresView
+from .._stats.names import GROUP, GROUP_MEAN, averaged
 from .._stats.view import Resolved, View
 
 
@@ -21,20 +20,15 @@ def to_dict(
 ) -> dict[str, float]:
     logged = _logged(view, names, per_class)
     view.warn_if_far_off(logged)
-    start = "" if by_group else prefix
-    keys: list[str] = []
-    for each in logged:
-        keys += _keys(view, each, start, sep)
+    keys = [key for each in logged for key in _keys(view, each, prefix, sep)]
     values = torch.hstack([each.value().double() for each in logged])
     if by_group:
-        assert isinstance(view, ScoresView)
-        groups, tables = view.groups, view.group_tables()
-        if any(each.scope for each in logged):
-            raise ValueError("by_group=True adds every group; expected names without a group.")
-        table = torch.column_stack([each.pick(tables[each.name]).double() for each in logged])
+        starts = keys_of(view.groups, view.origin, f"{prefix}{GROUP}{sep}")
+        within = [each._replace(name=each.name.removeprefix(GROUP_MEAN)) for each in logged]
+        table = torch.column_stack([each.by_group().double() for each in within])
         values = torch.cat([values, table.flatten()])
-        starts = keys_of(groups, view.origin, f"{prefix}{GROUP}{sep}")
-        keys = [start + key for start in (prefix, *(s + sep for s in starts)) for key in keys]
+        ends = [key for each in within for key in _keys(view, each, sep, sep)]
+        keys += [start + end for start in starts for end in ends]
     return dict(zip(keys, values.tolist(), strict=True))
 
 
@@ -48,7 +42,7 @@ def _logged(view: View, names: list[str], per_class: bool) -> list[Resolved]:
         if per_class:
             several.append(each)
         if each.score.kind != "count":
-            single.append(each._replace(name=f"macro/{each.name}"))
+            single.append(each._replace(name=averaged("macro", each.name)))
     return several + single
 
 
@@ -64,33 +58,52 @@ def to_rows(
     names: list[str],
     escape_formulas: bool,
     level: float | None,
-    resample: str = "samples",
+    resample: str,
+    by_group: bool,
 ) -> list[dict[str, Any]]:
     for name in names:
         view.catalogue.per_class(name)
     view.warn_if_far_off([view.resolve(name) for name in names])
-    bounds = {} if level is None else view.intervals_of(names, level, resample)
+    bounds = {} if level is None else _bounds(view, names, level, resample)
     columns = {}
     for name in names:
         columns[name] = view[name]
-        columns |= zip((f"{name}_low", f"{name}_high"), bounds.get(name, ()), strict=False)
-    return rows(view, columns, escape_formulas)
+        columns |= {key: bounds[key] for key in (f"{name}_low", f"{name}_high") if key in bounds}
+    whole = rows(view, columns, escape_formulas)
+    if not by_group:
+        return whole
+    return _with_groups(
+        whole, view, names, escape_formulas, level if resample == "samples" else None
+    )
 
 
-def to_rows_by_group(
-    view: ScoresView, names: list[str], escape_formulas: bool, level: float | None, resample: str
+def _with_groups(
+    whole: list[dict[str, Any]],
+    view: View,
+    names: list[str],
+    escape_formulas: bool,
+    level: float | None,
 ) -> list[dict[str, Any]]:
     """The whole has None as its group. Within a group, only samples can be resampled."""
-    whole = to_rows(view, names, escape_formulas, level, resample)
-    found, tables = [{"group": None} | row for row in whole], view.group_tables()
-    values, blank = {name: tables[name] for name in names}, dict.fromkeys(whole[0], math.nan)
+    found, blank = [{"group": None} | row for row in whole], dict.fromkeys(whole[0], math.nan)
+    shared = [name for name in names if view.catalogue.per_class(name).kind == "setting"]
+    values = {name: view.by_group(name) for name in names if name not in shared}
+    values |= {name: view[name].expand(len(view.groups.indices), -1) for name in shared}
+    pooled = [name for name in names if not name.startswith(GROUP_MEAN)]
     for index, group in enumerate(_escaped(view.groups.names, escape_formulas)):
-        if level is not None and resample == "samples":
-            own = to_rows(view.group(index), names, escape_formulas, level)
-        else:
-            own = rows(view, {name: values[name][index] for name in names}, escape_formulas)
-        found += [{"group": group} | blank | row for row in own]
+        columns = {name: values[name][index] for name in names}
+        if level is not None:
+            columns |= _bounds(view.group(index), pooled, level, "samples")
+        found += [{"group": group} | blank | row for row in rows(view, columns, escape_formulas)]
     return found
+
+
+def _bounds(view: View, names: list[str], level: float, resample: str) -> dict[str, Tensor]:
+    return {
+        f"{name}_{end}": bound
+        for name, bounds in view.intervals_of(names, level, resample).items()
+        for end, bound in zip(("low", "high"), bounds, strict=True)
+    }
 
 
 def rows(view: View, values: dict[str, Tensor], escape_formulas: bool) -> list[dict[str, Any]]:

@@ -9,13 +9,17 @@ from typing import Any
 import torch
 
 from .._schema.checks import check_flag
+from .._stats import ranking
 from .._stats.curves_view import CurvesView
 from .._stats.formulas import fpr, precision, recall
+from .._stats.names import GROUP_MEAN
 from .._stats.view import View
 from . import figures
 from .figures import NAME_ROOM, STYLES, Axes, Figure
 from .table import decimals
 from .text import labels, printable
+
+Line = tuple[str, CurvesView]  # a name, and the view of one class in all groups or in one
 
 _DASHES = ("-", "--", ":", "-.")
 _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
@@ -28,14 +32,17 @@ def plot_roc(
     ax: Axes | None,
     label: str | None,
     log_fpr: bool | None,
+    by_group: bool,
 ) -> Figure:
-    shown, title, figure, ax = _start(view, "auroc", "ROC", max_classes, ax, label)
+    lines, title = _choose_lines(view, "auroc", "ROC", max_classes, by_group)
+    texts, figure, ax = _start(lines, "auroc", ax, label)
     smallest = 1.0
-    for position, text in enumerate(_texts(view, shown, "auroc", label)):
-        counts, _ = shown.at([position]).curve()
+    for (_, line), text in zip(lines, texts, strict=True):
+        counts, _ = line.curve()
         _line(ax, fpr(counts), recall(counts), text)
         smallest = min([smallest, *fpr(counts)[counts.fp > 0][:1].tolist()])
-    cornered = shown["auroc"].nanmean() > 0.98 and smallest < 0.01  # on a linear axis
+    areas = torch.cat([line["auroc"] for _, line in lines])
+    cornered = areas.nanmean() > 0.98 and smallest < 0.01  # on a linear axis
     if cornered if log_fpr is None else check_flag("log_fpr", log_fpr):
         linear_up_to = 10.0 ** math.ceil(math.log10(smallest))
         ax.set_xscale("symlog", linthresh=min(max(linear_up_to, 1e-6), 0.1), linscale=0.5)
@@ -46,18 +53,18 @@ def plot_roc(
     ax.set(
         xlim=(0, 1), ylim=(0, 1.01), xlabel="false positive rate (1 - specificity)", ylabel="recall"
     )
-    _finish(ax, title, "class (AUROC)", "lower right")
+    _finish(ax, title, f"{'group' if by_group else 'class'} (AUROC)", "lower right")
     return figure
 
 
 def plot_precision_recall(
-    view: CurvesView, max_classes: int | None, ax: Axes | None, label: str | None
+    view: CurvesView, max_classes: int | None, ax: Axes | None, label: str | None, by_group: bool
 ) -> Figure:
-    shown, title, figure, ax = _start(
-        view, "average_precision", "Precision and recall", max_classes, ax, label
-    )
-    for position, text in enumerate(_texts(view, shown, "average_precision", label)):
-        counts, _ = shown.at([position]).curve()
+    by = "average_precision"
+    lines, title = _choose_lines(view, by, "Precision and recall", max_classes, by_group)
+    texts, figure, ax = _start(lines, by, ax, label)
+    for (_, line), text in zip(lines, texts, strict=True):
+        counts, _ = line.curve()
         # Each precision holds back to the recall before it, so the area is the average precision.
         values = precision(counts)
         _line(
@@ -69,7 +76,7 @@ def plot_precision_recall(
         )
     top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
     ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
-    _finish(ax, title, "class (average precision)", "lower left")
+    _finish(ax, title, f"{'group' if by_group else 'class'} (average precision)", "lower left")
     return figure
 
 
@@ -106,7 +113,11 @@ def plot_history(
         title = figures.titled(last, printable(name))
     else:
         positions, title = figures.choose(last, max_classes, resolved[-1].name, f"{name} by class")
-        texts = _texts(last, last.at(positions), resolved[-1].name, label)
+        names = labels(last.classes, last.at(positions).classes.indices, NAME_ROOM)
+        texts = [
+            _text(last.at([position]), each, resolved[-1].name, label)
+            for position, each in zip(positions, names, strict=True)
+        ]
         figure, ax = figures.axes(ax, 6.5 + figures.inches(texts), 4.8)
         for position, text in zip(positions, texts, strict=True):
             _line(ax, epochs, values[:, position], text, marked=len(views) <= 30)
@@ -128,28 +139,43 @@ def plot_history(
     return figure
 
 
+def _choose_lines(
+    view: CurvesView, by: str, title: str, most: int | None, by_group: bool
+) -> tuple[list[Line], str]:
+    """The curves to draw, and a title that says which they are."""
+    if not check_flag("by_group", by_group):
+        positions, title = figures.choose(view, most, by, title)
+        shown = view.at(positions)
+        shown.warn_if_far_off([shown.resolve(by)])
+        names = labels(view.classes, shown.classes.indices, NAME_ROOM)
+        return [(name, view.at([at])) for name, at in zip(names, positions, strict=True)], title
+    if len(view.classes.indices) > 1:
+        raise ValueError(
+            f"by_group=True draws one class, and this result has {len(view.classes.indices):,}. "
+            f"Pick one first, as in select({view.classes.names[0]!r:.40})."
+        )
+    groups = ranking.worst_groups(view, by) or list(view.groups.indices)
+    view.warn_if_far_off([view.resolve(GROUP_MEAN + by)])
+    if len(groups) > (limit := figures.limit(most, len(groups))):
+        groups, title = groups[:limit], f"The {limit} worst of {len(groups):,} groups by {by}"
+    else:
+        groups, title = sorted(groups), f"{title} by group"
+    names = labels(view.groups, groups, NAME_ROOM)
+    title += f" ({labels(view.classes, view.classes.indices, NAME_ROOM)[0]})" * (not view.scalar)
+    return [(name, view.group(at)) for name, at in zip(names, groups, strict=True)], title
+
+
 def _start(
-    view: CurvesView,
-    by: str,
-    title: str,
-    max_classes: int | None,
-    ax: Axes | None,
-    label: str | None,
-) -> tuple[CurvesView, str, Figure, Axes]:
-    positions, chosen = figures.choose(view, max_classes, by, title)
-    shown = view.at(positions)
-    shown.warn_if_far_off([shown.resolve(by)])
-    width = 6 + max(1.2, figures.inches(_texts(view, shown, by, label)))
-    return shown, chosen, *figures.axes(ax, width, 4.8)
+    lines: list[Line], by: str, ax: Axes | None, label: str | None
+) -> tuple[list[str], Figure, Axes]:
+    texts = [_text(line, name, by, label) for name, line in lines]
+    return texts, *figures.axes(ax, 6 + max(1.2, figures.inches(texts)), 4.8)
 
 
-def _texts(view: View, shown: View, name: str, label: str | None) -> list[str]:
-    names = labels(view.classes, shown.classes.indices, NAME_ROOM)
-    digits = 0 if view.catalogue.per_class(name).kind == "count" else 4 if name == "auroc" else 3
-    return [
-        figures.labelled(label, f"{text} ({value})")
-        for text, value in zip(names, decimals(shown[name], digits), strict=True)
-    ]
+def _text(line: View, name: str, score: str, label: str | None) -> str:
+    """A line's entry in the legend, from the view of its one class."""
+    digits = 0 if line.catalogue.per_class(score).kind == "count" else 4 if score == "auroc" else 3
+    return figures.labelled(label, f"{name} ({decimals(line[score], digits)[0]})")
 
 
 def _line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style: Any) -> Any:

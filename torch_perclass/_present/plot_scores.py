@@ -52,7 +52,8 @@ def plot(
     }
     for i, name in enumerate(names):
         draw_dots(ax, shown[name], bounds[i] if bounds else None, facts | {"name": name})
-    interval = level and f", with its {100 * level:g}% interval from {resampled(view, resample)}"
+    source = ", ".join(resampled(view, names, resample))
+    interval = level and f", with its {100 * level:g}% interval from {source}"
     ax.set_xlabel(f"score{interval or ''}", wrap=True)
     if earlier:  # what differs between the results is in the legend
         title = earlier[0]["by"].removesuffix(f" ({earlier[0]['remark']})")
@@ -65,8 +66,6 @@ def plot_changes(
 ) -> Figure:
     view, title = paired.new, "Change by class"
     positions = list(range(total := len(view.classes.indices)))
-    for name in names:
-        view.catalogue.per_class(name)
     if total > (most := figures.limit(max_classes, total)):
         change, p = (
             x(names[0]).nan_to_num(y).tolist() for x, y in ((paired.change, 0), (paired.p_value, 2))

@@ -8,6 +8,7 @@ from .._schema.option_rules import USUAL_BINS
 from .._stats import ranking
 from .._stats.curves_view import CurvesView
 from .._stats.histograms import AREAS
+from .._stats.names import GROUP_MEAN
 from .._stats.points import PointView
 from .._stats.scores_view import ScoresView
 from .._stats.view import View
@@ -43,19 +44,24 @@ def of_scores(
         notes.append(unlike(view, baseline))
         overlap = ["which overlapping intervals cannot"] * bool(request.level)
         notes.append(("Changes", ["scores.compare(baseline) tests them", *overlap]))
+    return _finish(page, notes, view, request, by_group)
+
+
+def _finish(page: Page, notes: list[Note], view: View, request: Request, by_group: bool) -> str:
     if request.level and view.has_groups:
-        notes.append(("Intervals", [resampled(view, request.resample)]))
+        notes = [*notes, ("Intervals", resampled(view, request.columns, request.resample))]
     if by_group:
-        page = _with_groups(page, view, request, baseline)
+        page = _with_groups(page, view, request)
     return render(page._replace(notes=notes + page.notes), request.format)
 
 
-def _with_groups(
-    page: Page, view: ScoresView, request: Request, baseline: ScoresView | None
-) -> Page:
+def _with_groups(page: Page, view: View, request: Request) -> Page:
     """A row for each group and class if that is short, or if the classes have no useful average."""
+    baseline = request.baseline
     chosen = None if request.sort_by == "class" else request.sort_by
     by = chosen or request.usual_order(view)
+    if by == "class" or view.catalogue.per_class(by).kind == "setting":
+        by = view.headline
     order = ranking.worst_groups(view, by)
     total, classes = len(order), len(view.classes.indices)
     each_class = not view.averages or total * classes <= request.limit(total * classes)
@@ -64,21 +70,25 @@ def _with_groups(
     paired = baseline is not None and baseline.has_groups and baseline.groups == view.groups
 
     rows = []
+    shared = [view.catalogue.per_class(name).kind == "setting" for name in request.columns]
     room = _room(request) and 16
     class_names = labels(view.classes, view.classes.indices, room) if each_class else ["macro avg"]
     for index, name in zip(shown, labels(view.groups, shown, room), strict=True):
         group = view.group(index)
         within = request._replace(
+            columns=[name.removeprefix(GROUP_MEAN) for name in request.columns],
             baseline=baseline.group(index) if baseline and paired else None,
             level=request.level if request.resample == "samples" else None,
         )
         numbers = table.class_rows(group, within) if each_class else [_summary(group, within)]
+        for row in numbers:  # a threshold is shown once, since all groups share it
+            row[:] = ["" if blank else text for text, blank in zip(row, shared, strict=True)]
         rows += [[f"{name}: {of}", *row] for of, row in zip(class_names, numbers, strict=True)]
     omitted = f"... {total - limit:,} more of {total:,} groups; these are the {limit} worst by {by}"
     return page._replace(groups=rows, groups_omitted=omitted if total > limit else "")
 
 
-def _summary(group: ScoresView, request: Request) -> list[str]:
+def _summary(group: View, request: Request) -> list[str]:
     """The macro average of each score, and the sum of each count."""
     means = table.average_row(group, "macro", request) or [""] * len(request.columns)
     return [
@@ -87,7 +97,7 @@ def _summary(group: ScoresView, request: Request) -> list[str]:
     ]
 
 
-def of_curves(view: CurvesView, request: Request) -> str:
+def of_curves(view: CurvesView, request: Request, by_group: bool) -> str:
     request = request.with_sorted_column(view)
     page = table.page(view, request._replace(sort_by=request.sort_by or request.usual_order(view)))
     notes = [("Counted", [_samples(view)])]
@@ -98,7 +108,7 @@ def of_curves(view: CurvesView, request: Request) -> str:
     if (bins := view.options.bins or 0) < USUAL_BINS:
         notes.append(("Bins", [f"{bins:,} per class", f"fewer than the usual {USUAL_BINS:,}"]))
     notes += [_decisions(view), *_wide_bounds(view, request)]
-    return render(page._replace(notes=notes + page.notes), request.format)
+    return _finish(page, notes, view, request, by_group)
 
 
 def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
@@ -125,22 +135,28 @@ def _decisions(view: CurvesView) -> Note:
     return title, advice if view.looks_like_decisions else []
 
 
-def of_point(view: PointView, request: Request) -> str:
+def of_point(view: PointView, request: Request, by_group: bool) -> str:
     request = request.with_sorted_column(view)
     page = table.page(view, request)
     notes = [_listing("No such point", view, view["tp"].isnan(), request), _decisions(view.curves)]
     if "threshold" in request.columns and len(view.settings) > 1:
         beyond = view["threshold"].isnan() & ~view["cutoff"].isnan()
         notes.append(_listing("No probability is this extreme; use cutoff", view, beyond, request))
-    return render(page._replace(notes=notes), request.format)
+    return _finish(page, notes, view, request, by_group)
 
 
-def resampled(view: View, resample: str) -> str:
-    """What the intervals take to be independent."""
-    return f"resampling {resample}" + ", not groups" * (view.has_groups and resample != "groups")
+def resampled(view: View, names: list[str], resample: str) -> list[str]:
+    """What the intervals take to be independent. Those of a mean over groups are over groups."""
+    scores = [name for name in names if view.catalogue.parse(name)[1].kind != "count"]
+    means = [name.startswith(GROUP_MEAN) for name in scores]
+    if resample == "groups" or (means and all(means)):
+        return ["resampling groups"]
+    if any(means):
+        return ["resampling samples", "but groups for group_mean"]
+    return ["resampling samples, not groups" if view.has_groups else "resampling samples"]
 
 
-def unlike(view: ScoresView, baseline: ScoresView) -> Note:
+def unlike(view: View, baseline: View) -> Note:
     return "The baseline was counted differently", list(filter(None, [view.unlike(baseline)]))
 
 

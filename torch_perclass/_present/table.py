@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._schema.checks import check_choice, check_int
 from .._stats import ranking
+from .._stats.names import averaged
 from .._stats.view import View
 from .render import FORMATS, LINE, Page
 from .text import amount, labels
@@ -74,17 +75,18 @@ def page(view: View, request: Request) -> Page:
 
 
 def class_rows(view: View, request: Request) -> list[list[str]]:
-    return [
-        list(row) for row in zip(*entries(view, request.columns, request).values(), strict=True)
-    ]
+    found = entries(view, request.columns, request)
+    return [list(row) for row in zip(*(found[name] for name in request.columns), strict=True)]
 
 
 def average_row(view: View, kind: str, request: Request) -> list[str]:
     """An entry for each column, or none if they are all counts."""
     if not _averages_have_intervals(view, request):
         request = request._replace(level=None)
-    found = entries(view, [f"{kind}/{name}" for name in _scores(view, request.columns)], request)
-    return [found.get(f"{kind}/{name}", [""])[0] for name in request.columns] if found else []
+    found = entries(
+        view, [averaged(kind, name) for name in _scores(view, request.columns)], request
+    )
+    return [found.get(averaged(kind, name), [""])[0] for name in request.columns] if found else []
 
 
 def name_room(request: Request, numbers: Sequence[Sequence[str]]) -> int | None:
@@ -99,7 +101,7 @@ def _scores(view: View, names: list[str]) -> list[str]:
 
 def _averages_have_intervals(view: View, request: Request) -> bool:
     names = _scores(view, request.columns)
-    return all(view.has_interval(f"macro/{name}", request.resample) for name in names)
+    return all(view.has_interval(averaged("macro", name), request.resample) for name in names)
 
 
 def _choose_rows(view: View, request: Request) -> tuple[list[int], str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
@@ -11,9 +12,10 @@ from .._present import changes
 from .._present.table import Request
 from .._schema.ambiguity import warn
 from .._schema.checks import check_flag, listed
+from .._stats import grouped
 from .._stats.paired import Paired, largest_first
 from .._stats.view import Resolved
-from .result import Printable
+from .result import Printable, Result, baseline_view, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,6 +106,7 @@ class Comparison(Printable):
                 f"{name!r} lies within one group, and a test needs several. To test within a site, "
                 "count with finer groups, and compare the select_groups(...) of both results."
             )
+        self._paired.warn_if_far_off(resolved.name)
         return resolved
 
     def _deliver(self, resolved: Resolved, values: Tensor) -> Tensor:
@@ -111,6 +114,12 @@ class Comparison(Printable):
 
     def _listed(self, names: Iterable[str] | str) -> list[str]:
         return [self._paired.new_values.compared] if names is _RECALL else listed(names)
+
+    def _columns(self, names: Iterable[str] | str) -> list[str]:
+        for name in (columns := self._listed(names)):
+            self._paired.new.catalogue.per_class(name)
+            self._paired.warn_if_far_off(name)
+        return columns
 
     def report(
         self,
@@ -132,7 +141,7 @@ class Comparison(Printable):
             digits: The decimals of a score.
             format: "text", "markdown" or "html".
         """
-        request = Request(self._listed(columns), None, max_rows, digits, None, format)
+        request = Request(self._columns(columns), None, max_rows, digits, None, format)
         verdict = self._resolve(self._paired.new_values.verdicts[0] if by is _MACRO_F1 else by)
         changed_only = check_flag("changed_only", changed_only)
         return changes.report(self._paired, request, verdict, changed_only)
@@ -147,18 +156,32 @@ class Comparison(Printable):
         """Draw each class's change with its interval, or of many the clearest. As `Scores.plot`."""
         from .._present.plot_scores import plot_changes
 
-        return plot_changes(self._paired, self._listed(names), max_classes, ax)
+        return plot_changes(self._paired, self._columns(names), max_classes, ax)
 
     def to_rows(
         self, names: Iterable[str] | str = _RECALL, *, escape_formulas: bool = False
     ) -> list[dict[str, Any]]:
         """A dict per class, with `recall_old`, `_new`, `_change`, `_low`, `_high`, `_p_value`."""
-        return changes.to_rows(self._paired, self._listed(names), escape_formulas)
+        return changes.to_rows(self._paired, self._columns(names), escape_formulas)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._recipe
+        # So that a pickle names no private path.
+        return (*self._recipe, {"dealt": True}) if self._paired.dealt else self._recipe
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._paired.dealt = state["dealt"]
 
     def __repr__(self) -> str:
+        paired = self._paired
         return (
-            f"<Comparison of {len(self.class_names):,} classes in {self._paired.groups:,} groups>"
+            f"<Comparison of {len(self.class_names):,} classes in {paired.groups:,} {paired.noun}>"
         )
+
+
+def compared(
+    new: Result[Any], baseline: object, level: float, draws: int, seed: int, dealt: bool = False
+) -> Comparison:
+    """`dealt` says that the groups are blocks which the user did not choose."""
+    request = grouped.Request.checked(level, draws, seed)
+    paired = Paired(view_of(new), baseline_view(new, baseline), request, dealt)
+    return Comparison(paired, (methodcaller("compare", baseline, **request._asdict()), (new,)))

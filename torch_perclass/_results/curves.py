@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._present import export, report
 from .._present.table import Request
-from .._schema.checks import level_of, listed
+from .._schema.checks import check_choice, level_of, listed
 from .._schema.classes import Selection
 from .._schema.counts import Counts
 from .._stats import points
@@ -17,8 +17,9 @@ from .._stats.curves_view import CurvesView
 from .._stats.formulas import fpr, precision, recall
 from .._stats.histograms import AREAS
 from .._storage import json_text
+from .groups import GroupedResult
 from .point import OperatingPoint
-from .result import Result
+from .result import view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @final
-class Curves(Result[CurvesView]):
+class Curves(GroupedResult[CurvesView]):
     """An immutable result, from `PerClassCurves` or `from_json`.
 
     Each class is scored against the rest. Values have one entry per class; for the binary task
@@ -105,14 +106,32 @@ class Curves(Result[CurvesView]):
         low, high = map(resolved.pick, resolved.view.bounds(resolved.name))
         return low, high
 
-    def interval(self, name: str, level: float = 0.95) -> tuple[Tensor, Tensor]:
-        """DeLong's confidence interval (low, high) for "auroc", for independent samples.
+    def interval(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        resample: Literal["samples", "groups"] = "samples",
+        method: Literal["score", "delong"] = "score",
+    ) -> tuple[Tensor, Tensor]:
+        """A confidence interval (low, high) for an AUROC or an average precision.
 
         >>> curves = PerClassCurves(task="binary")([0.1, 0.4, 0.35, 0.8] * 25, [0, 0, 1, 1] * 25)
         >>> "{:.2f} to {:.2f}".format(*curves.interval("auroc"))
-        '0.65 to 0.85'
+        '0.64 to 0.83'
+
+        Args:
+            name: Such as "auroc" or "auroc/cat". Average precision and averages need groups.
+            level: The confidence, between 0 and 1.
+            resample: What is independent, as in `Scores.interval`.
+            method: "score" is a score interval. "delong" is DeLong's, which papers often cite,
+                but which is too narrow with few positives or a high AUROC.
         """
-        return self._view.resolve(name).interval(level, "samples")
+        resolved = self._view.resolve(name)
+        if check_choice("method", method, ("score", "delong")) == "score":
+            return resolved.interval(level, resample)
+        assert isinstance(resolved.view, CurvesView)
+        return resolved.read_bounds(resolved.view.delong_interval(resolved.name, level, resample))
 
     # Curves and points on them
 
@@ -213,13 +232,14 @@ class Curves(Result[CurvesView]):
         prefix: str = "",
         sep: str = "/",
         per_class: bool = True,
+        by_group: bool = False,
     ) -> dict[str, float]:
         """Flat values for a logger, as `Scores.to_dict`. Binary keys have no class and no average.
 
         >>> PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).to_dict(prefix="val/")
         {'val/auroc': 1.0, 'val/average_precision': 1.0}
         """
-        return export.to_dict(self._view.on_cpu, listed(names), prefix, sep, per_class)
+        return export.to_dict(self._view.on_cpu, listed(names), prefix, sep, per_class, by_group)
 
     def to_rows(
         self,
@@ -227,6 +247,8 @@ class Curves(Result[CurvesView]):
         *,
         escape_formulas: bool = False,
         intervals: bool | float = False,
+        resample: Literal["samples", "groups"] = "samples",
+        by_group: bool = False,
     ) -> list[dict[str, Any]]:
         """A dict of plain values for each class, as `Scores.to_rows`.
 
@@ -234,7 +256,12 @@ class Curves(Result[CurvesView]):
         [{'index': 1, 'class': '1', 'auroc': 1.0}]
         """
         return export.to_rows(
-            self._view.on_cpu, listed(names), escape_formulas, level_of(intervals)
+            self._view.on_cpu,
+            listed(names),
+            escape_formulas,
+            level_of(intervals),
+            resample,
+            by_group,
         )
 
     def worst(self, k: int = 5, by: str = "auroc") -> list[tuple[str, float]]:
@@ -254,7 +281,9 @@ class Curves(Result[CurvesView]):
         max_rows: int | None = 20,
         digits: int = 4,
         intervals: bool | float = False,
+        resample: Literal["samples", "groups"] = "samples",
         format: Literal["text", "markdown", "html"] = "text",
+        by_group: bool = False,
     ) -> str:
         """A table of the classes, the worst first, and what to beware of. As `Scores.report`.
 
@@ -263,8 +292,10 @@ class Curves(Result[CurvesView]):
         1       1.00
         ...
         """
-        request = Request(listed(columns), sort_by, max_rows, digits, level_of(intervals), format)
-        return report.of_curves(self._view.on_cpu, request)
+        request = Request(
+            listed(columns), sort_by, max_rows, digits, level_of(intervals), format, resample
+        )
+        return report.of_curves(self._view.on_cpu, request, by_group)
 
     def plot_roc(
         self,
@@ -273,6 +304,7 @@ class Curves(Result[CurvesView]):
         ax: Axes | None = None,
         label: str | None = None,
         log_fpr: bool | None = None,
+        by_group: bool = False,
     ) -> Figure:
         """Draw each class's ROC curve, or of many the worst, and return the figure.
 
@@ -284,13 +316,20 @@ class Curves(Result[CurvesView]):
             label: Names this result in the legend, beside others on the same axes.
             log_fpr: Whether the false positive rate has a logarithmic axis. With None it has one
                 if the AUROCs are near 1.
+            by_group: Draw a line for each group, of a result that has one class or is binary.
+                `max_classes` then limits the groups.
         """
         from .._present.plot_lines import plot_roc
 
-        return plot_roc(self._view.on_cpu, max_classes, ax, label, log_fpr)
+        return plot_roc(self._view.on_cpu, max_classes, ax, label, log_fpr, by_group)
 
     def plot_precision_recall(
-        self, *, max_classes: int | None = 10, ax: Axes | None = None, label: str | None = None
+        self,
+        *,
+        max_classes: int | None = 10,
+        ax: Axes | None = None,
+        label: str | None = None,
+        by_group: bool = False,
     ) -> Figure:
         """Draw each class's precision over its recall, or of many the worst, and return the figure.
 
@@ -299,7 +338,7 @@ class Curves(Result[CurvesView]):
         """
         from .._present.plot_lines import plot_precision_recall
 
-        return plot_precision_recall(self._view.on_cpu, max_classes, ax, label)
+        return plot_precision_recall(self._view.on_cpu, max_classes, ax, label, by_group)
 
     def plot_calibration(
         self, *, bins: int = 15, ax: Axes | None = None, label: str | None = None
@@ -328,9 +367,10 @@ class Curves(Result[CurvesView]):
         return Curves(CurvesView(*json_text.load(text, "Curves")))
 
     def __repr__(self) -> str:
-        count, meta = len(self._view.classes.indices), self._view.snapshot.device.type == "meta"
-        what = "the positive class" if self._view.scalar else f"{count:,} classes"
-        value = "" if meta else f", {'macro ' * (count > 1)}AUROC {self._view['macro/auroc']:.4f}"
+        view, count = self._view, len(self._view.classes.indices)
+        what = "the positive class" if view.scalar else f"{count:,} classes"
+        title = "macro AUROC" if count > 1 else "AUROC"
+        value = "" if view.is_meta else f", {title} {view.on_cpu['macro/auroc']:.4f}"
         return f"<Curves of {what}{value}>"
 
 
@@ -364,4 +404,6 @@ class CurvesAverage:
         return getattr, (self._curves, self._average)
 
     def __repr__(self) -> str:
-        return f"{self._average}({', '.join(f'{name}={self[name]:.4f}' for name in AREAS)})"
+        view = view_of(self._curves).on_cpu
+        values = (f"{name}={view.read(f'{self._average}/{name}'):.4f}" for name in AREAS)
+        return f"{self._average}({', '.join(values)})"

@@ -61,11 +61,26 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         """The threshold on the scale of the given scores: `scores > cutoff` gives these counts."""
         return self["cutoff"]
 
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """The name of each group of the curves."""
+        return self._view.groups.names
+
+    def by_group(self, name: str) -> Tensor:
+        """A score or count in each group, at the one threshold that they all share."""
+        return self._view.read_by_group(name)
+
     def interval(
-        self, name: str, level: float = 0.95, *, draws: int = 1000, seed: int = 0
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        resample: Literal["samples", "groups"] = "samples",
+        draws: int = 1000,
+        seed: int = 0,
     ) -> tuple[Tensor, Tensor]:
         """As `Scores.interval`. It takes the threshold as given, not as chosen on these samples."""
-        return self._view.resolve(name).interval(level, "samples", draws, seed)
+        return self._view.resolve(name).interval(level, resample, draws, seed)
 
     def to_rows(
         self,
@@ -73,10 +88,17 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         *,
         escape_formulas: bool = False,
         intervals: bool | float = False,
+        resample: Literal["samples", "groups"] = "samples",
+        by_group: bool = False,
     ) -> list[dict[str, Any]]:
         """As `Scores.to_rows`. None is the columns of the report."""
         return export.to_rows(
-            self._view.on_cpu, self._columns(names), escape_formulas, level_of(intervals)
+            self._view.on_cpu,
+            self._columns(names),
+            escape_formulas,
+            level_of(intervals),
+            resample,
+            by_group,
         )
 
     def report(
@@ -87,13 +109,15 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         max_rows: int | None = 20,
         digits: int = 3,
         intervals: bool | float = False,
+        resample: Literal["samples", "groups"] = "samples",
         format: Literal["text", "markdown", "html"] = "text",
+        by_group: bool = False,
     ) -> str:
         """As `Scores.report`. None is the threshold, precision, recall, specificity and support."""
         request = Request(
-            self._columns(columns), sort_by, max_rows, digits, level_of(intervals), format
+            self._columns(columns), sort_by, max_rows, digits, level_of(intervals), format, resample
         )
-        return report.of_point(self._view.on_cpu, request)
+        return report.of_point(self._view.on_cpu, request, by_group)
 
     def _columns(self, names: Iterable[str] | str | None) -> list[str]:
         usual = [self._view.settings[0], "precision", "recall", "specificity", "support"]

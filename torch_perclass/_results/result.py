@@ -163,6 +163,13 @@ def view_of(result: Result[V]) -> V:
     return result._view  # noqa: SLF001
 
 
+def baseline_view(result: Result[V], baseline: object) -> V:
+    """The view behind what was given as another model's result."""
+    if not isinstance(baseline, type(result)):
+        raise TypeError(f"baseline is {type(baseline).__name__}; expected {type(result).__name__}.")
+    return view_of(baseline)
+
+
 def _presentation(view: View) -> tuple[object, ...]:
     """What decides the values shown, beside the counts and the names."""
     options, shapes = view.options, view.snapshot.layout.shapes

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import methodcaller
-from typing import TYPE_CHECKING, Any, Literal, final, overload
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
 
@@ -12,14 +11,13 @@ from .._counting.tensors import as_tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_flag, check_int, level_of, listed
-from .._stats import intervals, merging, ranking
+from .._stats import merging, ranking
 from .._stats.formulas import Score
-from .._stats.paired import Paired
 from .._stats.scores_view import ScoresView
 from .._storage import json_text, matrices, pickles
 from .accessors import Accessors, CountAccessors
-from .comparison import Comparison
-from .result import Result, view_of
+from .groups import GroupedResult
+from .result import baseline_view, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +28,7 @@ USUAL = ("precision", "recall", "specificity", "f1")
 
 
 @final
-class Scores(Result[ScoresView], Accessors, CountAccessors):
+class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
     """An immutable result, from `PerClassMetrics`, `from_matrix` or `from_json`.
 
     Values are tensors on the metric's device, derived when asked for. Ratios are float64, or
@@ -126,30 +124,6 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
         """
         return Scores(merging.merge(self._view.on_cpu, classes).to(self._view.snapshot.device))
 
-    @property
-    def groups(self) -> Groups:
-        """The result of each group, by index or name: `scores.groups[g]`."""
-        return Groups(self)
-
-    @property
-    def group_names(self) -> tuple[str, ...]:
-        """The name of each group; without names, its index as text."""
-        return self._view.groups.names
-
-    def by_group(self, name: str) -> Tensor:
-        """A score in each group: (groups, classes), or (groups,) for one such as "macro/f1".
-
-        >>> scores = PerClassMetrics(2, num_groups=2)([0, 1, 1], [0, 0, 1], group=[0, 0, 1])
-        >>> scores.by_group("accuracy").tolist()
-        [0.5, 1.0]
-        """
-        resolved = self._view.resolve(name)
-        if resolved.scope:
-            raise ValueError(
-                f"by_group gives every group; expected a name without one, not {name!r}."
-            )
-        return resolved.pick(self._view.group_tables()[resolved.name])
-
     # Building
 
     @staticmethod
@@ -240,9 +214,13 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
             resample: As in `interval`.
             by_group: Add each group's rows, and a column "group" that is None for the whole.
         """
-        build = export.to_rows_by_group if by_group else export.to_rows
-        return build(
-            self._view.on_cpu, listed(names), escape_formulas, level_of(intervals), resample
+        return export.to_rows(
+            self._view.on_cpu,
+            listed(names),
+            escape_formulas,
+            level_of(intervals),
+            resample,
+            by_group,
         )
 
     def worst(self, k: int = 5, by: str = "recall") -> list[tuple[str, float]]:
@@ -285,7 +263,8 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
     ) -> tuple[Tensor, Tensor]:
         """A confidence interval (low, high), each shaped like `scores[name]`.
 
-        Proportions and F1 get Wilson's interval, the rest a bootstrap from the counts.
+        Over samples, proportions and F1 get Wilson's interval, and the rest a bootstrap. Over
+        groups, the interval follows from leaving out each group in turn.
 
         >>> low, high = Scores.from_matrix([[30, 10], [0, 40]]).interval("accuracy")
         >>> f"{low:.2f} to {high:.2f}"
@@ -295,40 +274,14 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
             name: A score, such as "recall", "macro/f1", "recall/cat" or "accuracy".
             level: The confidence, between 0 and 1.
             resample: What is independent. Pass "groups" where a group's samples are not, as
-                with the pixels of an image; every score is then bootstrapped over groups.
-            draws: The size of the bootstrap.
+                with the pixels of an image. A "group_mean/" always has its interval over groups.
+            draws: The size of the bootstrap. Intervals over groups need none.
             seed: Seeds the bootstrap. No global generator is touched.
 
         Raises:
             ValueError: Where the counts cannot give a valid interval, as with weights.
         """
         return self._view.resolve(name).interval(level, resample, draws, seed)
-
-    def compare(
-        self, baseline: Scores, *, level: float = 0.95, draws: int = 2000, seed: int = 0
-    ) -> Comparison:
-        """Test how these scores differ from those of another model on the same samples.
-
-        Both need the same groups, such as `group=index % 256`, or one for each image or patient.
-
-        >>> target, group = [0, 1] * 20, range(40)
-        >>> old = evaluate(preds=[0, 0] * 10 + [0, 1] * 10, target=target, group=group)
-        >>> print(evaluate(preds=target, target=target, group=group).compare(old))
-        The new model is better by macro/f1.
-        ...
-
-        Args:
-            baseline: The old model's scores.
-            level: The confidence of intervals. A p-value of at most 1 - level is significant.
-            draws: The size of the bootstrap, and of the permutation test.
-            seed: Seeds both. No global generator is touched.
-
-        Raises:
-            ValueError: If the two do not have the same support in the same groups.
-        """
-        request = intervals.request(level, draws, seed)
-        paired = Paired(self._view, _baseline_view(baseline), request)
-        return Comparison(paired, (methodcaller("compare", baseline, **request._asdict()), (self,)))
 
     def report(
         self,
@@ -364,7 +317,7 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
                 sorting goes by the change. `compare` tells whether a change is beyond chance.
             by_group: Add each group's rows; of many groups, the worst.
         """
-        earlier = None if baseline is None else _baseline_view(baseline).on_cpu
+        earlier = None if baseline is None else baseline_view(self, baseline).on_cpu
         level = level_of(intervals)
         request = Request(listed(columns), sort_by, max_rows, digits, level, format, resample)
         return report.of_scores(self._view.on_cpu, request, earlier, by_group)
@@ -411,15 +364,9 @@ class Scores(Result[ScoresView], Accessors, CountAccessors):
 
     def __repr__(self) -> str:
         title = f"{self._view.remark} accuracy".strip()
-        value = self.accuracy
-        accuracy = "" if value.is_meta else f", {title} {value:.4f}"
+        view = self._view
+        accuracy = "" if view.is_meta else f", {title} {view.on_cpu['accuracy']:.4f}"
         return f"<Scores of {len(self._view.classes.indices):,} classes{accuracy}>"
-
-
-def _baseline_view(baseline: object) -> ScoresView:
-    if not isinstance(baseline, Scores):
-        raise TypeError(f"baseline is {type(baseline).__name__}; expected Scores.")
-    return view_of(baseline)
 
 
 @final
@@ -445,36 +392,6 @@ class Average(Accessors):
         self._scores, self._average = Scores(ScoresView(snapshot)), old["_average"]
 
     def __repr__(self) -> str:
-        values = (f"{name}={self[name]:.4f}" for name in ("precision", "recall", "f1"))
+        view, names = view_of(self._scores).on_cpu, ("precision", "recall", "f1")
+        values = (f"{name}={view[f'{self._average}/{name}']:.4f}" for name in names)
         return f"{self._average}({', '.join(values)}, ...)"
-
-
-@final
-class Groups(Sequence[Scores]):
-    """Builds a group's result when it is asked for, since there may be very many groups."""
-
-    def __init__(self, scores: Scores) -> None:
-        self._scores, self._indices = scores, view_of(scores).groups.indices
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __iter__(self) -> Iterator[Scores]:
-        return (Scores(view_of(self._scores).group(index)) for index in self._indices)
-
-    @overload
-    def __getitem__(self, index: int | str) -> Scores: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Scores]: ...
-    def __getitem__(self, index: int | str | slice) -> Scores | list[Scores]:
-        view = view_of(self._scores)
-        if isinstance(index, slice):
-            return [Scores(view.group(i)) for i in self._indices[index]]
-        if not isinstance(index, str):
-            if not -len(self) <= index < len(self):
-                raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
-            index = self._indices[index]
-        return Scores(view.group(view.groups.find_one(index)))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self._scores, "groups")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import final
 
@@ -11,15 +12,18 @@ from torch import Tensor
 
 from .._kinds.curves import Histograms
 from .._schema.ambiguity import warn
+from .._schema.bins import Bins
 from .._schema.checks import check_int, check_level
 from .._schema.classes import Classes
 from .._schema.counts import Counts
-from . import crowding, histograms
+from . import auroc, crowding, histograms
 from .devices import send_rounded_down, take, to_float
+from .distributions import normal_quantile
 from .formulas import Quantity
+from .grouped import Request
+from .grouped_curves import GroupedCurves
 from .histograms import AREAS
-from .intervals import NOT_FROM_WEIGHTS, normal_quantile
-from .names import Catalogue
+from .names import GROUP_MEAN, Catalogue
 from .view import Bounds, Resolved, View
 
 _BLOCK = 2**17  # bins that are worked on at a time
@@ -27,12 +31,14 @@ _FAR_OFF = 0.02  # the error of an area from which reading it warns
 _CATALOGUE = Catalogue(
     [
         Quantity("auroc"),
-        Quantity("average_precision", has_interval=False),
+        Quantity("average_precision"),
         Quantity("brier", lower_is_better=True, has_interval=False),
-        Quantity("support", "count"),
+        Quantity("support", "count", has_interval=False),
         Quantity("calibration_error", "overall", lower_is_better=True, has_interval=False),
-    ]
+    ],
+    group_means=True,
 )
+_CALIBRATION_BINS = 15
 
 Measure = Callable[[Tensor], Tensor]  # of histograms, with a class on the first axis of both
 
@@ -67,10 +73,10 @@ class CurvesView(View):
             at = slice(start, start + step)
             yield held[at] if self.selection is None or self.scalar else take(held, indices[at], 0)
 
-    def __getitem__(self, name: str) -> Tensor:
+    def _value(self, name: str) -> Tensor:
         average, score = self.catalogue.parse(name)
         if score.name == "calibration_error":
-            return self.calibration_error(15)
+            return self.calibration_error(_CALIBRATION_BINS)
         if score.name == "support":
             return self._support.clone()
         if score.name == "brier":
@@ -115,42 +121,76 @@ class CurvesView(View):
             return values
         weights = to_float(self._support) if average == "weighted" else values.new_ones(len(values))
         if self.classes.ignored is not None:
-            every = torch.arange(self.options.num_classes, device=values.device)
-            weights = weights * (take(every, self.classes.indices) != self.classes.ignored)
+            weights = weights * self._enters_averages()
         values = values.movedim(0, -1)
         return (values * weights).nansum(-1) / (~values.isnan() * weights).sum(-1)
+
+    def _enters_averages(self) -> Tensor:
+        """Of the classes shown, all but one that `ignore_index` names."""
+        every = torch.arange(self.options.num_classes, device=self.snapshot.device)
+        ignored = self.classes.ignored
+        return take(every, self.classes.indices) != (-1 if ignored is None else ignored)
+
+    @cached_property
+    def grouped(self) -> GroupedCurves:
+        cells = self._cells_by_group()
+        counts = cells["histograms"]
+        if self.selection is not None and not self.scalar:
+            counts = take(counts, self.classes.indices, 1)
+        measure, samples = partial(_measure, self.kind.bins), self._samples_by_group()
+        return GroupedCurves(counts, self._enters_averages(), measure, samples, cells.get("top"))
 
     def bounds(self, name: str) -> Bounds:
         average, score = self.catalogue.parse(name)
         if score.name not in AREAS:
             raise ValueError(f"{name!r} has no bounds; expected auroc or average_precision.")
         measure = partial(histograms.bounds, name=score.name, weighted=self.options.use_weights)
-        low, high = self.deliver(self.on_cpu.averaged(measure, average)).unbind(-1)
-        return low, high
+        if name.startswith(GROUP_MEAN):
+            low, high = (
+                self.on_cpu.mean_over_groups(name, partial(_end, measure, end)) for end in (0, 1)
+            )
+        else:
+            low, high = self.on_cpu.averaged(measure, average).unbind(-1)
+        return self.deliver(low), self.deliver(high)
 
-    def has_interval(self, name: str, resample: str) -> bool:
-        return name == "auroc" and not self.options.use_weights
+    def mean_over_groups(self, name: str, measure: Measure) -> Tensor:
+        """As the value of a name with `group_mean/`, for another measure of the histograms."""
+        grouped = replace(self.grouped, measure=lambda _, counts: measure(counts))
+        return grouped[name]
 
-    @property
-    def interval_advice(self) -> str:
-        return "DeLong's method covers single classes, as in interval('auroc')"
+    # Intervals over samples
 
-    def intervals(self, names: list[str], level: float, resample: str) -> list[Bounds]:
+    def _has_interval_over_samples(self, name: str) -> bool:
+        return name == "auroc"
+
+    def _shows_interval(self, name: str, resample: str) -> bool:
+        needs_groups = name == "average_precision" and resample == "samples"
+        return super()._shows_interval(name, resample) and not needs_groups
+
+    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
         for name in names:
-            if self.catalogue.parse(name) != self.catalogue.parse("auroc"):
+            if name != "auroc":
                 raise ValueError(
-                    f"{name!r} has no interval. DeLong's method gives one only for each class's "
-                    "'auroc', since histograms do not tell how classes vary together. "
-                    "Use interval('auroc')."
+                    f"{name!r} has no interval over samples; only each class's 'auroc' has. "
+                    f"{self.recipe_for_groups}"
                 )
-            if self.options.use_weights:
-                raise ValueError(f"{NOT_FROM_WEIGHTS} Count without weights.")
-        if not names:
-            return []
+        sizes = self.averaged(lambda block: block.sum(-1), None)
+        error = self.averaged(histograms.delong_error, None)
+        return [auroc.over_samples(self["auroc"], error, sizes, request.level)] * len(names)
+
+    def delong_interval(self, name: str, level: float, resample: str) -> Bounds:
+        if name != "auroc" or resample != "samples":
+            raise ValueError(
+                "DeLong's method covers only each class's 'auroc', over independent samples; got "
+                f"{name!r} with resample={resample!r}. Leave out method."
+            )
+        self.check_unweighted()
         view = self.on_cpu
         margin = normal_quantile(check_level(level)) * view.averaged(histograms.delong_error, None)
         low, high = view["auroc"] - margin, view["auroc"] + margin
-        return [(self.deliver(low.clamp(0, 1)), self.deliver(high.clamp(0, 1)))]
+        return self.deliver(low.clamp(0, 1)), self.deliver(high.clamp(0, 1))
+
+    # Calibration and curves
 
     def reliability(self, bins: int) -> tuple[Tensor, ...]:
         """As `histograms.reliability`: of the top class if there is one, else of all shown."""
@@ -159,8 +199,7 @@ class CurvesView(View):
         return histograms.reliability(counts, starts, middles, check_int("bins", bins, 1, 1000))
 
     def calibration_error(self, bins: int) -> Tensor:
-        share, claimed, found = self.reliability(bins)
-        return (share * (claimed - found).abs().nan_to_num(0)).sum()
+        return histograms.calibration_error(*self.reliability(bins))
 
     def cuts(self) -> Iterator[tuple[Tensor, Counts]]:
         """For a few classes at a time, on the CPU: the filled bins, and the counts at each edge."""
@@ -231,10 +270,22 @@ class CurvesView(View):
 
     def _binning_error(self, name: str) -> Tensor:
         average, score = self.catalogue.parse(name)
+        if name.startswith(GROUP_MEAN):
+            return self.mean_over_groups(name, partial(self._errors_in_groups, average, score.name))
         if average == "micro":
             return self._errors_of(self.pooled[None])[score.name][0]
         errors = self.binning_errors[score.name]
         return self._mean(errors.where(~self._areas[score.name].isnan(), torch.nan), average)
+
+    def _errors_in_groups(self, average: str | None, area: str, counts: Tensor) -> Tensor:
+        """One group has too few scores to tell crowding from real ties, so all groups decide."""
+        whole = self.pooled[None] if average == "micro" else torch.cat(list(self.blocks()))
+        crowded = crowding.crowded_bins(whole, self.kind.bins).repeat(len(counts), 1)
+        rows = counts.flatten(0, 1)
+        errors = histograms.binning_errors(rows, crowded, self.options.use_weights)[area]
+        sizes = rows.sum(-1) > 0
+        defined = sizes.all(-1) if area == "auroc" else sizes[:, 1]
+        return errors.where(defined, torch.nan).reshape(counts.shape[:2])
 
     def finer_bins(self) -> str:
         """Advice on the bin that ties the largest share of pairs. Real ties come last."""
@@ -250,3 +301,20 @@ class CurvesView(View):
     @property
     def looks_like_decisions(self) -> bool:
         return crowding.looks_like_decisions(self.pooled, self.kind.bins)
+
+
+def _measure(bins: Bins, name: str, counts: Tensor) -> Tensor:
+    """A value without an average, from histograms with any leading axes."""
+    if name in AREAS:
+        return histograms.areas(counts)[name]
+    if name == "support":
+        return counts[..., 1, :].sum(-1)
+    starts, middles = bins.probabilities(counts.device)
+    if name == "brier":
+        return histograms.brier(counts, middles)
+    reliability = histograms.reliability(counts, starts, middles, _CALIBRATION_BINS)
+    return histograms.calibration_error(*reliability)
+
+
+def _end(bounds: Measure, end: int, counts: Tensor) -> Tensor:
+    return bounds(counts)[..., end]

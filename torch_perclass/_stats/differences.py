@@ -6,8 +6,8 @@ import math
 
 from torch import Tensor
 
+from .distributions import Bounds
 from .jackknife import Estimate
-from .view import Bounds
 
 
 def interval(new: Estimate, old: Estimate, limits: tuple[float, float], level: float) -> Bounds:

@@ -9,6 +9,7 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
+Bounds = tuple[Tensor, Tensor]  # the low and the high ends of intervals
 _MANY_DEGREES = 1000  # from here on the quantile hardly moves
 
 

@@ -10,10 +10,12 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from .._schema.checks import check_int, check_level
 from . import proportions
+from .distributions import Bounds
 from .jackknife import Estimate, Statistic
+from .names import GROUP_MEAN
 
-GROUP_MEAN = "group_mean/"
 _FAR_OUT = 10  # standard deviations, beyond which no unseen group is taken to lie
 G = TypeVar("G")
 
@@ -22,6 +24,11 @@ class Request(NamedTuple):
     level: float
     draws: int
     seed: int
+
+    @staticmethod
+    def checked(level: float, draws: int, seed: int) -> Request:
+        draws, seed = check_int("draws", draws, 100), check_int("seed", seed, 0)
+        return Request(check_level(level), draws, seed)
 
 
 class Test(NamedTuple):
@@ -33,7 +40,10 @@ class Test(NamedTuple):
 
 
 class Grouped(ABC, Generic[G]):
-    """The counts of each group, on the CPU. Names are plain, or begin with `group_mean/`."""
+    """The counts of each group. Only `by_group` works on an accelerator; the rest is for the CPU.
+
+    Names are plain ones, which may begin with `group_mean/`.
+    """
 
     compared: str  # the per-class score that a comparison tests unless another is named
     verdicts: tuple[str, ...]  # the first decides which model is better; all are shown
@@ -79,6 +89,12 @@ class Grouped(ABC, Generic[G]):
             is_mean = name.startswith(GROUP_MEAN)
             self._values[name] = self.mean(name).value() if is_mean else self.value(name)
         return self._values[name]
+
+    def interval(self, name: str, level: float) -> Bounds:
+        if (count := int(self.filled.sum())) < 2:
+            raise ValueError(f"{count} group(s) have samples; resampling them needs at least 2.")
+        estimate = self.estimate(name, level)
+        return estimate.low, estimate.high
 
     def estimate(self, name: str, level: float) -> Estimate:
         if name.startswith(GROUP_MEAN):

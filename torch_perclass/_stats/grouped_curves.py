@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import final
 
@@ -14,8 +14,9 @@ from torch import Tensor
 from . import auroc, histograms, proportions
 from .devices import to_float
 from .distributions import t_tail
-from .grouped import GROUP_MEAN, Grouped, Request, Test
+from .grouped import Grouped, Request, Test
 from .jackknife import Estimate, Jackknife, Statistic, in_chunks
+from .names import GROUP_MEAN
 from .swaps import smallest_p
 
 
@@ -26,7 +27,8 @@ class GroupedCurves(Grouped["GroupedCurves"]):
     averaged: Tensor  # whether each of those classes enters averages
     measure: Callable[[str, Tensor], Tensor]  # a score by name, from histograms
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
-    _jackknives: dict[str, Jackknife] = field(default_factory=dict)
+    top: Tensor | None = None  # each group's histograms of the top class, for multiclass
+    _jackknives: dict[str, Jackknife] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.compared = "auroc"
@@ -53,19 +55,28 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         return self._sizes.flatten(1)
 
     def with_counts_of(self, other: GroupedCurves) -> GroupedCurves:
-        return GroupedCurves(other.counts, self.averaged, other.measure, other.samples)
+        return replace(other, averaged=self.averaged)
 
     def limits(self, name: str) -> tuple[float, float]:
         return (0, math.inf) if name.endswith("support") else (0, 1)
 
     def by_group(self, name: str) -> Tensor:
         average, _, score = name.rpartition("/")
+        if score == "calibration_error":
+            return torch.cat([self.measure(score, each) for each in in_chunks(self._calibrated)])
         if average == "micro":
             return self._pooled.by_group(score)[:, 0]
         values = torch.cat([self.measure(score, each) for each in in_chunks(self.counts)])
         return self._average(average, values, self._sizes) if average else values
 
+    @property
+    def _calibrated(self) -> Tensor:
+        """Each group's histograms of the scores whose calibration is measured."""
+        return self._pooled.counts[:, 0] if self.top is None else self.top
+
     def value(self, name: str) -> Tensor:
+        if name == "calibration_error":
+            return self.measure(name, self._calibrated.sum(0))
         return self._jackknife(name).value
 
     def _weights(self, average: str, values: Tensor, sizes: Tensor) -> Tensor:
@@ -117,11 +128,9 @@ class GroupedCurves(Grouped["GroupedCurves"]):
                 total, sizes = total * scale[..., None], sizes * scale
             bounds = auroc.over_groups(jackknife, histograms.delong_error(total), sizes, level)
         else:
-            sizes = self._sizes[..., 1] if score == "average_precision" else self._sizes.sum(-1)
-            most = sizes.sum(0) if self.samples is None else self.samples.sum()
-            bounds = proportions.over_groups(
-                jackknife, sizes, level, most if score == "average_precision" else math.inf
-            )
+            positives = self._sizes[..., 1]
+            most = positives.sum(0) if self.samples is None else self.samples.sum()
+            bounds = proportions.over_groups(jackknife, positives, level, most)
         return Estimate(jackknife, groups, *bounds)
 
     def _average_estimate(self, name: str, level: float) -> Estimate:

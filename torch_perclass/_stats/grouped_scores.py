@@ -14,9 +14,9 @@ from .._schema.counts import Counts
 from . import proportions, swaps
 from .absent import shift_if_found
 from .formulas import Proportion
-from .grouped import GROUP_MEAN, Grouped, Request, Test, from_share, to_share
+from .grouped import Grouped, Request, Test, from_share, to_share
 from .jackknife import Estimate, Jackknife, Statistic
-from .names import CATALOGUE
+from .names import CATALOGUE, GROUP_MEAN
 from .tables import Tables
 
 _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has less say among more
@@ -55,7 +55,8 @@ class GroupedScores(Grouped["GroupedScores"]):
 
     @cached_property
     def filled(self) -> Tensor:
-        return self.tables.counts.nonzero_rows()
+        # An operating point has NaN for a class that cannot reach its target.
+        return self.tables.counts.map(Tensor.nan_to_num).nonzero_rows()
 
     def shared(self) -> Tensor:
         tp, fp, fn, tn = self.tables.counts

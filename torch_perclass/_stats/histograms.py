@@ -109,8 +109,13 @@ def reliability(
     """For even bins of the probability: the share of samples, their mean, and their frequency."""
     # A fine bin goes where it starts, so a score on an even bin's edge belongs to the bin below.
     coarse = (starts * bins).long().clamp(max=bins - 1)
-    others, own = to_float(histograms)
+    others, own = to_float(histograms).unbind(-2)
     samples = others + own
     sums = torch.stack([samples, samples * middles, own])
-    total, claimed, found = sums.new_zeros(3, bins).index_add_(1, coarse, sums)
-    return total / total.sum(), claimed / total, found / total
+    total, claimed, found = sums.new_zeros(*sums.shape[:-1], bins).index_add_(-1, coarse, sums)
+    return total / total.sum(-1, keepdim=True), claimed / total, found / total
+
+
+def calibration_error(share: Tensor, claimed: Tensor, found: Tensor) -> Tensor:
+    """From what `reliability` gives."""
+    return (share * (claimed - found).abs().nan_to_num(0)).sum(-1)

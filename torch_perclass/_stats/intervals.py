@@ -9,26 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._schema.checks import check_int, check_level
 from .._schema.counts import Counts
 from . import proportions
 from .absent import shift_if_found
-from .distributions import normal_quantile as normal_quantile
+from .distributions import Bounds
 from .formulas import Score
 from .grouped import Request
-from .grouped_scores import GroupedScores
 from .jackknife import CHUNK
 from .names import CATALOGUE
 from .tables import Tables
-from .view import Bounds
-
-NOT_FROM_WEIGHTS = (
-    "Sums of weights do not tell how many samples lie behind them, so they give no valid interval."
-)
-
-
-def request(level: float, draws: int, seed: int) -> Request:
-    return Request(check_level(level), check_int("draws", draws, 100), check_int("seed", seed, 0))
 
 
 def is_joint(name: str) -> bool:
@@ -45,7 +34,8 @@ def over_samples(
     if matrix is not None:
         joint = [name for name in names if is_joint(name)]
         found = _bootstrap_jointly(tables, _draw_samples(tables, matrix, request), joint, request)
-    for name, score in _scores(names, found):
+    for name in [name for name in names if name not in found]:
+        score = CATALOGUE.parse(name)[1]
         if score.proportion is None:
             found[name] = _bootstrap_classes(tables.selected, score, request)
         else:
@@ -53,26 +43,6 @@ def over_samples(
             low, high = proportions.over_samples(hits, misses, request.level)
             found[name] = score.from_proportion(low), score.from_proportion(high)
     return [found[name] for name in names]
-
-
-def over_groups(tables: Tables, groups: Tables, names: list[str], request: Request) -> list[Bounds]:
-    grouped = GroupedScores(groups, _unknown(groups))
-    if (found := int(grouped.filled.sum())) < 2:
-        raise ValueError(f"{found} group(s) have samples; resampling them needs at least 2.")
-    return [grouped.estimate(name, request.level)[2:] for name, _ in _scores(names, {})]
-
-
-def _unknown(groups: Tables) -> Tensor | None:
-    weighted = groups.counts.tp.is_floating_point()
-    return torch.full(groups.counts.tp.shape[:1], 2.0**53, device="cpu") if weighted else None
-
-
-def _scores(names: list[str], found: dict[str, Bounds]) -> Iterator[tuple[str, Score]]:
-    """The scores that are still without an interval."""
-    for name in [name for name in names if name not in found]:
-        if (score := CATALOGUE.parse(name)[1]).kind == "count":
-            raise ValueError(f"{name!r} is a count; expected a score, such as 'recall'.")
-        yield name, score
 
 
 def _multinomial(rng: np.random.Generator, total: Any, odds: Tensor, draws: int) -> Tensor:
@@ -107,7 +77,7 @@ def _draw_samples(tables: Tables, matrix: Tensor, request: Request) -> Iterator[
 def _bootstrap_classes(counts: Counts, score: Score, request: Request) -> Bounds:
     """Percentiles of a per-class score. A class needs only its own four counts."""
     rng, bounds = np.random.default_rng(request.seed), []
-    for some in torch.stack(counts).split(max(1, CHUNK // request.draws), -1):
+    for some in torch.split(torch.stack(counts), max(1, CHUNK // request.draws), -1):
         drawn = _draw_cells(Counts(*some), request.draws, rng)
         bounds.append(_percentiles(score.formula(drawn), request.level))
     low, high = torch.cat(bounds, 1)

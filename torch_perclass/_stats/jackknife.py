@@ -137,4 +137,4 @@ def degrees_of(sizes: Tensor) -> Tensor:
 
 def in_chunks(parts: Tensor) -> tuple[Tensor, ...]:
     """A few groups at a time."""
-    return parts.split(max(1, CHUNK // max(1, parts[0].numel())))
+    return torch.split(parts, max(1, CHUNK // max(1, parts[0].numel())))

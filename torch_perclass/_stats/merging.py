@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
-from .._schema.classes import Selection, check_names
+from .._schema.classes import Classes, Selection, check_names
 from .._schema.layout import Sparse
 from .._schema.options import Options
 from .scores_view import ScoresView
@@ -25,22 +26,11 @@ def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
             "merged class would get. Merge the targets and scores, and count again."
         )
     view.need_matrix()
-    members = [classes.find(each) for each in merges.values()]
-    listed = [index for each in members for index in each]
-    if len(set(listed)) < len(listed):
-        twice = next(index for index in listed if listed.count(index) > 1)
-        raise ValueError(f"The class {classes.name(twice)!r} is listed twice; expected once.")
+    names, members = partition(classes, merges, options.num_classes)
     if any(classes.ignored in each and len(each) > 1 for each in members):
         raise ValueError(
             "The class that ignore_index names cannot be merged, since its samples were dropped."
         )
-    rest = sorted(set(range(options.num_classes)) - set(listed))
-    names = check_names("classes", list(merges), are_values=False)
-    if taken := set(names) & set(map(classes.name, rest)):
-        raise ValueError(
-            f"{min(taken)!r} already names another class. List it, or pick a new name."
-        )
-    members += [(index,) for index in rest]
     if len(members) < 2:
         raise ValueError("That merges all classes into one; expected at least two to remain.")
 
@@ -54,7 +44,7 @@ def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
         "keep_matrix",
     )
     merged = {name: getattr(options, name) for name in kept}
-    merged["class_names"] = [*names, *map(classes.name, rest)]
+    merged["class_names"] = names
     if classes.ignored is not None or options.labels is None:
         merged["ignore_index"] = new_index.get(options.ignored_code, options.ignore_index)  # type: ignore[arg-type]
     kind = kind_for(Options.check(merged))
@@ -69,6 +59,23 @@ def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
     sparse = Sparse(torch.cat(slots), torch.cat([amount, parts["tallies"].amount]))
     selection = view.selection
     if selection is not None:
-        shown = dict.fromkeys([*range(len(names)), *map(new_index.__getitem__, selection.indices)])
+        shown = dict.fromkeys([*range(len(merges)), *map(new_index.__getitem__, selection.indices)])
         selection = Selection(tuple(shown), selection.by_exclusion)
     return ScoresView(Snapshot(kind, sparse).to(view.snapshot.device), selection)
+
+
+def partition(
+    classes: Classes, merges: Mapping[Any, Any], total: int
+) -> tuple[list[str], list[tuple[int, ...]]]:
+    """The names and members of the merged classes or groups, and then of each unlisted one."""
+    members, noun = [classes.find(each) for each in merges.values()], classes.noun
+    uses = Counter(index for each in members for index in each)
+    if twice := [index for index, count in uses.items() if count > 1]:
+        raise ValueError(f"The {noun} {classes.name(twice[0])!r} is listed twice; expected once.")
+    rest = [index for index in range(total) if index not in uses]
+    names = check_names(f"The list of new {noun} names", list(merges), are_values=False)
+    if taken := set(names) & set(map(classes.name, rest)):
+        raise ValueError(
+            f"{min(taken)!r} already names another {noun}. List it, or pick a new name."
+        )
+    return [*names, *map(classes.name, rest)], [*members, *((index,) for index in rest)]

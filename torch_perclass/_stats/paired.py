@@ -12,9 +12,8 @@ from typing import Any
 from torch import Tensor
 
 from . import differences
-from .grouped import GROUP_MEAN, Grouped, Request, Test
-from .grouped_scores import GroupedScores
-from .intervals import _unknown
+from .grouped import Grouped, Request, Test
+from .names import GROUP_MEAN
 from .view import Bounds, View
 
 _RECIPE = (
@@ -23,11 +22,6 @@ _RECIPE = (
     "together, as the pixels of an image do, give them one group."
 )
 _ROUNDING = 1e-9  # relative; differences below it come from the order of sums
-
-
-def _grouped(view: Any) -> Grouped[Any]:
-    tables = view.on_cpu.group_tables()
-    return GroupedScores(tables, _unknown(tables))
 
 
 class Paired:
@@ -53,8 +47,8 @@ class Paired:
         ):
             raise ValueError("The two results differ in their task or their number of classes.")
         # Both get the new result's rules for 0/0 and for averages, so those make no difference.
-        self.new_values = _grouped(new)
-        self.old_values = self.new_values.with_counts_of(_grouped(self.old))
+        self.new_values: Grouped[Any] = new.on_cpu.grouped
+        self.old_values: Grouped[Any] = self.new_values.with_counts_of(self.old.on_cpu.grouped)
         self._check_samples()
         self.groups = int((self.new_values.filled | self.old_values.filled).sum())
 
@@ -68,6 +62,14 @@ class Paired:
                 "The two results do not hold the same samples: their support differs in "
                 f"group {self.new.groups.name(int(unequal[0]))!r}. {_RECIPE}"
             )
+
+    @property
+    def noun(self) -> str:
+        return "blocks" if self.dealt else "groups"
+
+    def warn_if_far_off(self, name: str) -> None:
+        for view in (self.new.on_cpu, self.old.on_cpu):
+            view.warn_if_far_off([view.resolve(name)])
 
     @property
     def _alpha(self) -> float:
@@ -86,7 +88,16 @@ class Paired:
         if self.dealt and name.startswith(GROUP_MEAN):
             raise ValueError(
                 f"{name!r} needs your own groups, but the samples were dealt into blocks. Count "
-                "each model with those groups, and call new.compare(old)."
+                "each model with those groups, as evaluate(..., group=...) does, and call "
+                "new.compare(old)."
+            )
+
+    def _check_testable(self, name: str) -> None:
+        self._check(name)
+        if not self.new.catalogue.parse(name)[1].has_interval:
+            raise ValueError(
+                f"A change in {name!r} has no interval or test; expected a score such as "
+                f"{self.new_values.compared!r}. Its size is change({name!r})."
             )
 
     def change(self, name: str) -> Tensor:
@@ -95,7 +106,7 @@ class Paired:
 
     def interval(self, name: str, positions: Sequence[int] | None = None) -> Bounds:
         if name not in self._intervals:
-            self._check(name)
+            self._check_testable(name)
             level, limits = self.request.level, self.new_values.limits(name)
             new, old = (each.estimate(name, level) for each in (self.new_values, self.old_values))
             self._intervals[name] = differences.interval(new, old, limits, level)
@@ -105,7 +116,7 @@ class Paired:
 
     def test(self, name: str) -> Test:
         if name not in self._tests:
-            self._check(name)
+            self._check_testable(name)
             self._tests[name] = self.new_values.test(self.old_values, name, self.request)
         return self._tests[name]
 

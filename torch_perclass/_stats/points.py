@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, final
 
 import numpy as np
@@ -20,7 +21,10 @@ from .curves_view import CurvesView
 from .devices import send_counts, send_rounded_down
 from .digits import shortest_cut
 from .formulas import SCORES, Quantity, Score
-from .names import CATALOGUE, Catalogue
+from .grouped import Request
+from .grouped_scores import GroupedScores
+from .jackknife import in_chunks
+from .names import CATALOGUE, GROUP_MEAN, Catalogue
 from .tables import Tables
 from .view import Bounds, View
 
@@ -36,7 +40,9 @@ Pick = Callable[[Tensor, Counts, slice], Tensor]
 class PointView(View):
     """`counts` and `edges` are on the CPU and cover all classes, with NaN and -1 for no point."""
 
-    catalogue = Catalogue([*(s for s in SCORES if s.kind != "overall"), *_SETTINGS], averages=())
+    catalogue = Catalogue(
+        [*(s for s in SCORES if s.kind != "overall"), *_SETTINGS], averages=(), group_means=True
+    )
     headline = "f1"
 
     counts: Counts = field(kw_only=True)
@@ -55,7 +61,37 @@ class PointView(View):
         return self.curves.scalar
 
     def group(self, index: int) -> PointView:
-        raise ValueError("An operating point has the counts of all groups together, not of one.")
+        """One group's samples at the same thresholds."""
+        counts = self._counts_by_group.map(lambda count: count[index])
+        return replace(super().group(index), counts=counts)
+
+    @cached_property
+    def _counts_by_group(self) -> Counts:
+        """Shaped (groups, all classes)."""
+        curves, shown = self.curves.on_cpu, list(self.classes.indices)
+        edges, histograms = self.edges[shown], curves.grouped.counts
+        above = (torch.arange(histograms.shape[-1], device="cpu") > edges[:, None])[:, None]
+        (fp, tp), (tn, fn) = (
+            torch.cat([(some * side).sum(-1) for some in in_chunks(histograms)]).unbind(-1)
+            for side in (above, ~above)
+        )
+        found = self.counts.tp.new_full((4, len(histograms), len(self.edges)), math.nan)
+        found[..., shown] = torch.stack([tp, fp, fn, tn]).double().masked_fill(edges < 0, math.nan)
+        return Counts(*found)
+
+    @cached_property
+    def grouped(self) -> GroupedScores:
+        tables = self.tables.with_counts(self._counts_by_group)
+        return GroupedScores(tables, self.on_cpu._samples_by_group())  # noqa: SLF001
+
+    def by_group(self, name: str) -> Tensor:
+        kind = self.catalogue.per_class(name).kind
+        if kind == "setting":
+            raise ValueError(f"All groups share one {name}; expected a score, such as 'recall'.")
+        values = super().by_group(name)
+        if kind == "count" and not name.startswith(GROUP_MEAN):
+            return send_counts(values, self.snapshot.device)
+        return self.deliver(values)
 
     @property
     def tables(self) -> Tables:
@@ -67,7 +103,7 @@ class PointView(View):
         bins, softmax = self.curves.kind.bins, not self.options.task.thresholded
         return ["threshold"] * (not bins.even) + ["cutoff"] * (not (softmax and bins.from_logits))
 
-    def __getitem__(self, name: str) -> Tensor:
+    def _value(self, name: str) -> Tensor:
         kind, device = self.catalogue.per_class(name).kind, self.snapshot.device
         if kind == "count":
             return send_counts(self.tables[name], device)
@@ -97,21 +133,8 @@ class PointView(View):
     def evaluate(self, score: Score) -> Tensor:
         return self.deliver(self.tables.evaluate(score, None))
 
-    def has_interval(self, name: str, resample: str) -> bool:
-        return not self.options.use_weights
-
-    def intervals(
-        self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
-    ) -> list[Bounds]:
-        if self.options.use_weights:
-            raise ValueError(f"{intervals.NOT_FROM_WEIGHTS} Count without weights.")
-        for name in names:
-            if self.catalogue.per_class(name).kind == "setting":
-                raise ValueError(f"The {name} has no interval; expected a score, such as 'recall'.")
-        found = intervals.over_samples(
-            self.tables, None, names, intervals.request(level, draws, seed)
-        )
-        return [(self.deliver(low), self.deliver(high)) for low, high in found]
+    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
+        return intervals.over_samples(self.tables, None, names, request)
 
 
 def reaching(curves: CurvesView, name: str, given: Any) -> PointView:

@@ -7,9 +7,8 @@ import math
 import torch
 from torch import Tensor
 
-from .distributions import normal_quantile, t_quantile
+from .distributions import Bounds, normal_quantile, t_quantile
 from .jackknife import Jackknife, degrees_of, effective_groups
-from .view import Bounds
 
 
 def over_samples(hits: Tensor, misses: Tensor, level: float) -> Bounds:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .devices import to_float
+from .names import GROUP_MEAN
 from .scores_view import ScoresView
 from .view import View
 
@@ -35,11 +36,18 @@ def worst(view: View, name: str) -> list[int]:
     return worst_first(qualities)[: int((~qualities.isnan()).sum())]
 
 
-def worst_groups(view: ScoresView, name: str) -> list[int]:
+def worst_groups(view: View, name: str) -> list[int]:
     """The groups with samples, by the macro average of a score or the sum of a count."""
-    score, tables = view.catalogue.per_class(name), view.group_tables()
-    values = to_float(tables[name].sum(-1)) if score.kind == "count" else tables[f"macro/{name}"]
-    filled = tables.counts.nonzero_rows().tolist()
+    score, grouped, name = (
+        view.catalogue.per_class(name),
+        view.grouped,
+        name.removeprefix(GROUP_MEAN),
+    )
+    if score.kind == "count":
+        values = to_float(grouped.by_group(name).nansum(-1))
+    else:
+        values = grouped.by_group(f"macro/{name}")
+    filled = grouped.filled.tolist()
     order = worst_first(values * (-1 if score.lower_is_better else 1))
     return [group for group in order if filled[group]]
 

@@ -16,8 +16,10 @@ from .._schema.layout import Cells
 from .._schema.options import Options
 from . import intervals
 from .devices import take, to_float
-from .formulas import divide
-from .names import CATALOGUE
+from .formulas import SCORES, divide
+from .grouped import Request
+from .grouped_scores import GroupedScores
+from .names import CATALOGUE, GROUP_MEAN, Catalogue
 from .tables import NO_MATRIX, Tables, agreement
 from .view import Bounds, View
 
@@ -26,7 +28,8 @@ _BLOCK = 2**20  # cells of a matrix that are worked on at a time
 
 @final
 class ScoresView(View):
-    catalogue, headline, always_logged = CATALOGUE, "f1", ("accuracy",)
+    catalogue = Catalogue(SCORES, group_means=True)
+    headline, always_logged = "f1", ("accuracy",)
 
     @property
     def averages(self) -> list[str]:
@@ -47,7 +50,7 @@ class ScoresView(View):
         rules = options.zero_division, options.ignored_class, absent, self.per_label
         return Tables(counts, partial(_count_rows, options, cells), indices, *rules)
 
-    def __getitem__(self, name: str) -> Tensor:
+    def _value(self, name: str) -> Tensor:
         return self.tables[name]
 
     def read(self, name: str) -> Tensor:
@@ -55,31 +58,13 @@ class ScoresView(View):
         return self.tables[name] if str(name) in CATALOGUE.plain_names else super().read(name)
 
     def unfilled(self, name: str) -> Tensor:
+        if name.startswith(GROUP_MEAN):
+            return self[name]
         return to_float(CATALOGUE.per_class(name).formula(self.tables.selected))
 
     @property
     def remark(self) -> str:
         return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
-
-    def unlike(self, other: ScoresView) -> str:
-        """The options in which the two differ that make their scores mean different things."""
-        names = ("ignore_index", "threshold", "use_weights", "zero_division")
-        ranks = [f"top-{view.options.top_k}" for view in (self, other)]
-        found = [f"it is {ranks[1]}, and these scores are {ranks[0]}"] * (ranks[0] != ranks[1])
-        found += ["only one is multilabel"] * (self.per_label != other.per_label)
-        return "; ".join(filter(None, [*found, self.options.differences(other.options, names)]))
-
-    def same_classes(self, baseline: ScoresView) -> ScoresView:
-        """A baseline's view of the classes that this one shows."""
-        shown = set(baseline.classes.indices).issuperset(self.classes.indices)
-        if self.selection is not None and shown:
-            baseline = baseline.showing(self.selection)
-        if baseline.classes.names != self.classes.names:
-            raise ValueError(
-                f"baseline has the classes {baseline.classes.names!r:.60}; expected the same as "
-                f"here, {self.classes.names!r:.60}. Give both the same labels or class_names."
-            )
-        return baseline
 
     # The matrix
 
@@ -131,50 +116,30 @@ class ScoresView(View):
         shares = divide(matrix, matrix.sum(axes[check_choice("over", over, axes)], keepdim=True))
         return shares if fill is None else shares.masked_fill(shares.isnan() & matrix.any(), fill)
 
-    # Groups
+    # Groups and intervals
 
-    def group_tables(self) -> Tables:
-        """The tables with the groups on the first axis."""
-        layout, _ = self.snapshot.layout, self.groups
-        cells = layout.cells(self.snapshot.counts)
-        return self._tabulate(self.snapshot.kind.class_counts(cells), lambda: cells)
+    @cached_property
+    def grouped(self) -> GroupedScores:
+        cells = self._cells_by_group()
+        tables = self._tabulate(self.snapshot.kind.class_counts(cells), lambda: cells)
+        return GroupedScores(tables, self._samples_by_group())
 
-    # Intervals
-
-    def has_interval(self, name: str, resample: str) -> bool:
-        if resample == "groups":
-            return self.options.num_groups is not None
-        return not self.options.use_weights and (self.has_pairs or not intervals.is_joint(name))
+    def _has_interval_over_samples(self, name: str) -> bool:
+        return self.has_pairs or not intervals.is_joint(name)
 
     @property
     def interval_advice(self) -> str:
-        if not self.per_label:
-            return "count with keep_matrix=True"
-        return "pass resample='groups'" + ("" if self.has_groups else " after counting in groups")
+        return super().interval_advice if self.per_label else "count with keep_matrix=True"
 
-    def intervals(
-        self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
-    ) -> list[Bounds]:
-        check_choice("resample", resample, ("samples", "groups"))
-        request, view = intervals.request(level, draws, seed), self.on_cpu
-        if resample == "groups":
-            found = intervals.over_groups(view.tables, view.group_tables(), names, request)
-        elif self.options.use_weights:
-            raise ValueError(
-                f"{intervals.NOT_FROM_WEIGHTS} Spread the samples over num_groups and pass "
-                "resample='groups'."
-            )
-        else:
-            matrix = view.pair_counts() if any(map(intervals.is_joint, names)) else None
-            found = intervals.over_samples(view.tables, matrix, names, request)
-        return [(self.deliver(low), self.deliver(high)) for low, high in found]
+    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
+        matrix = self.pair_counts() if any(map(intervals.is_joint, names)) else None
+        return intervals.over_samples(self.tables, matrix, names, request)
 
     def pair_counts(self) -> Tensor:
         if self.per_label:
             raise ValueError(
                 "Multilabel counts do not tell which labels go together, so they give no valid "
-                "interval for an average. Spread the rows over num_groups and pass "
-                "resample='groups'."
+                f"interval for an average. {self.recipe_for_groups}"
             )
         return self.whole_matrix()
 

@@ -23,7 +23,9 @@ def test(new: Statistic, old: Tensor, request: Request) -> Test:
     shape, pieces = new.value().shape, [(new.parts, old)]
     if shape:
         step = max(1, 2 * CHUNK // (request.draws * old.shape[1]))
-        pieces = list(zip(new.parts.split(step, -1), old.split(step, -1), strict=True))
+        pieces = list(
+            zip(torch.split(new.parts, step, -1), torch.split(old, step, -1), strict=True)
+        )
     differing = ~torch.isclose(new.parts, old, ROUNDING, 0).flatten(1).all(1)
     largest, found = torch.zeros((), dtype=torch.float64, device="cpu"), []
     for parts, others in pieces:
@@ -88,7 +90,7 @@ def _swaps(pair: _Pair, request: Request) -> Iterator[Tensor]:
     for start in range(0, total, step):
         numbers = np.arange(start, min(start + step, total))[:, None]
         if every:
-            flags = numbers >> np.arange(groups) & 1
+            flags = (numbers >> np.arange(groups)) % 2 == 1
         else:
             flags = rng.random((len(numbers), groups), np.float32) < 0.5
         yield torch.from_numpy(flags * (numbers > 0)).double()

@@ -14,15 +14,17 @@ from torch import Tensor
 
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
+from .._schema.checks import check_choice
 from .._schema.classes import Classes, Selection
-from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED
+from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED, Cells
 from .._schema.options import Options
 from . import keys
 from .devices import send, to_float
+from .distributions import Bounds as Bounds
 from .formulas import Quantity
-from .names import GROUP, Catalogue
+from .grouped import Grouped, Request
+from .names import GROUP, GROUP_MEAN, Catalogue
 
-Bounds = tuple[Tensor, Tensor]
 V = TypeVar("V", bound="View")
 _CPU = torch.device("cpu")
 
@@ -78,6 +80,45 @@ class View(ABC):
         return replace(self, snapshot=Snapshot(kind, counts))
 
     @property
+    @abstractmethod
+    def grouped(self) -> Grouped[Any]:
+        """The counts of each group, from which intervals over groups and comparisons follow."""
+
+    def by_group(self, name: str) -> Tensor:
+        """A plain name's value in each group, on the first axis. One group is its own mean."""
+        return self.grouped.by_group(name.removeprefix(GROUP_MEAN))
+
+    def _cells_by_group(self) -> Cells:
+        self.groups  # noqa: B018 (it raises if there are none)
+        return self.snapshot.layout.cells(self.snapshot.counts)
+
+    def _samples_by_group(self) -> Tensor | None:
+        """None unless the counts are sums of weights, which do not tell."""
+        tallies = self.snapshot.layout.split(self.snapshot.counts)[0]
+        return tallies[:, COUNTED] if self.options.use_weights else None
+
+    def unlike(self, other: View) -> str:
+        """The options in which the two differ that make their scores mean different things."""
+        names = ("ignore_index", "threshold", "use_weights", "zero_division")
+        ranks = [f"top-{view.options.top_k}" for view in (self, other)]
+        found = [f"it is {ranks[1]}, and these scores are {ranks[0]}"] * (ranks[0] != ranks[1])
+        if self.options.task.multilabel != other.options.task.multilabel:
+            found.append("only one is multilabel")
+        return "; ".join(filter(None, [*found, self.options.differences(other.options, names)]))
+
+    def same_classes(self, baseline: V) -> V:
+        """A baseline's view of the classes that this one shows."""
+        shown = set(baseline.classes.indices).issuperset(self.classes.indices)
+        if self.selection is not None and shown:
+            baseline = baseline.showing(self.selection)
+        if baseline.classes.names != self.classes.names:
+            raise ValueError(
+                f"baseline has the classes {baseline.classes.names!r:.60}; expected the same as "
+                f"here, {self.classes.names!r:.60}. Give both the same labels or class_names."
+            )
+        return baseline
+
+    @property
     def averages(self) -> list[str]:
         """The averages that add something to the classes' own values."""
         return []
@@ -108,6 +149,11 @@ class View(ABC):
     def _twin(self: V) -> V:
         return self.to(_CPU)
 
+    @property
+    def is_meta(self) -> bool:
+        """Whether there are only shapes, and no values to show."""
+        return self.snapshot.device.type == "meta"
+
     def deliver(self, values: Tensor) -> Tensor:
         """Values that were worked out on the CPU, on the result's device in its widest float."""
         return send(values, self.snapshot.device)
@@ -129,6 +175,11 @@ class View(ABC):
         )
         plain, text = view.catalogue.split_class(rest)
         score = view.catalogue.parse(plain)[1]
+        if plain.startswith(GROUP_MEAN) and not view.has_groups:
+            raise ValueError(
+                f"{name!r} is a mean over groups, and there are none here. Count with num_groups "
+                "or group_names, or leave out 'group_mean/'."
+            )
         position = None if text is None else keys.find(view.classes, self.origin, text)
         return Resolved(view, scope, plain, score, position)
 
@@ -137,6 +188,14 @@ class View(ABC):
         resolved = self.resolve(name)
         resolved.view.warn_if_far_off([resolved])
         return resolved.value()
+
+    def read_by_group(self, name: str) -> Tensor:
+        """The value of a full name in each group, for a user."""
+        resolved = self.resolve(name)
+        values = resolved.by_group()
+        mean = GROUP_MEAN + resolved.name.removeprefix(GROUP_MEAN)
+        self.warn_if_far_off([resolved._replace(name=mean)])
+        return values
 
     def _group_in(self, name: str) -> tuple[View, tuple[str, ...], str]:
         """The view of the group that a name starts with, that start as in a key, and the rest."""
@@ -151,9 +210,16 @@ class View(ABC):
         index = keys.find(groups, self.origin, text)
         return self.group(index), (GROUP, group_keys[index]), rest
 
-    @abstractmethod
     def __getitem__(self, name: str) -> Tensor:
         """A score by its plain name: one value per class shown, or a single one."""
+        if not name.startswith(GROUP_MEAN):
+            return self._value(name)
+        self.catalogue.parse(name)
+        return to_float(self.by_group(name)).nanmean(0)
+
+    @abstractmethod
+    def _value(self, name: str) -> Tensor:
+        """The score of all groups' samples together."""
 
     def readable(self, name: str) -> Tensor:
         """A value as a report prints it."""
@@ -163,27 +229,71 @@ class View(ABC):
         """A per-class score with NaN where it is undefined, whatever `zero_division` says."""
         return to_float(self[name])
 
-    @abstractmethod
-    def has_interval(self, name: str, resample: str) -> bool: ...
+    def has_interval(self, name: str, resample: str) -> bool:
+        if resample == "groups" or name.startswith(GROUP_MEAN):
+            return self.has_groups
+        return not self.options.use_weights and self._has_interval_over_samples(name)
+
+    def _has_interval_over_samples(self, name: str) -> bool:
+        return True
 
     @property
     def interval_advice(self) -> str:
-        """What to do if the averages have no intervals."""
-        return ""
+        """What to do about a score that has no interval over samples."""
+        return "pass resample='groups'" + ("" if self.has_groups else " after counting in groups")
+
+    @property
+    def recipe_for_groups(self) -> str:
+        if self.has_groups:
+            return "Pass resample='groups'."
+        return (
+            "Count with num_groups=256 and update(..., group=index % 256), or with a group for "
+            "each patient or image, and pass resample='groups'."
+        )
+
+    def check_has_interval(self, name: str) -> None:
+        """Refuse the kinds of values that never have one."""
+        score = self.catalogue.parse(name)[1]
+        example = f"expected a score, such as {self.headline!r}."
+        if score.kind == "count":
+            raise ValueError(f"{name!r} is a count; {example}")
+        if score.kind == "setting" or not score.has_interval:
+            raise ValueError(f"{name!r} has no interval; {example}")
+
+    def intervals(
+        self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
+    ) -> list[Bounds]:
+        """The interval of each named score, or an error that says why there is none."""
+        check_choice("resample", resample, ("samples", "groups"))
+        request, view, found = Request.checked(level, draws, seed), self.on_cpu, {}
+        for name in names:
+            self.check_has_interval(name)
+            if resample == "groups" or name.startswith(GROUP_MEAN):
+                found[name] = view.grouped.interval(name, request.level)
+        if rest := [name for name in names if name not in found]:
+            view.check_unweighted()
+            found |= zip(rest, view.intervals_over_samples(rest, request), strict=True)
+        return [(self.deliver(found[name][0]), self.deliver(found[name][1])) for name in names]
+
+    def check_unweighted(self) -> None:
+        if self.options.use_weights:
+            raise ValueError(
+                "Sums of weights do not tell how many samples lie behind them, so they give no "
+                f"valid interval. {self.recipe_for_groups}"
+            )
 
     @abstractmethod
-    def intervals(self, names: list[str], level: float, resample: str) -> list[Bounds]:
-        """The interval of each named score, or an error that says why there is none."""
+    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
+        """On the CPU, for unweighted samples that are independent."""
 
     def intervals_of(self, names: list[str], level: float, resample: str) -> dict[str, Bounds]:
-        """As `intervals`, without the names whose kind of value never has one, such as counts."""
-        scores = [self.catalogue.parse(name)[1] for name in names]
-        names = [
-            n
-            for n, s in zip(names, scores, strict=True)
-            if s.has_interval and s.kind in ("per_class", "overall")
-        ]
+        """As `intervals`, without the names that tables show bare, such as counts."""
+        names = [name for name in names if self._shows_interval(name, resample)]
         return dict(zip(names, self.intervals(names, level, resample), strict=True))
+
+    def _shows_interval(self, name: str, resample: str) -> bool:
+        score = self.catalogue.parse(name)[1]
+        return score.has_interval and score.kind in ("per_class", "overall")
 
     @property
     def num_samples(self) -> Tensor | None:
@@ -212,7 +322,7 @@ class Resolved(NamedTuple):
     @property
     def is_single(self) -> bool:
         """Whether users get one number, and not one per class."""
-        averaged_or_overall = "/" in self.name or self.score.kind == "overall"
+        averaged_or_overall = self.view.catalogue.is_single(self.name)
         return averaged_or_overall or self.position is not None or self.view.scalar
 
     def pick(self, values: Tensor) -> Tensor:
@@ -222,10 +332,24 @@ class Resolved(NamedTuple):
     def value(self) -> Tensor:
         return self.pick(self.view[self.name])
 
+    def by_group(self) -> Tensor:
+        """The value in each group, on the first axis."""
+        if self.scope:
+            raise ValueError(
+                f"by_group gives every group; expected names without a group, such as {self.name!r}."
+            )
+        values = self.view.by_group(self.name)
+        if self.view.scalar:
+            return values.reshape(-1)
+        return values if self.position is None else values[:, self.position]
+
     def interval(self, level: float, resample: str, *arguments: Any) -> Bounds:
         if self.scope and resample == "groups":
             raise ValueError("Within one group, only samples can be resampled. Leave out resample.")
-        low, high = self.view.intervals([self.name], level, resample, *arguments)[0]
-        twin = self.view.on_cpu
+        return self.read_bounds(self.view.intervals([self.name], level, resample, *arguments)[0])
+
+    def read_bounds(self, bounds: Bounds) -> Bounds:
+        """What is meant of the plain name's bounds, for a user."""
+        (low, high), twin = bounds, self.view.on_cpu
         twin.warn_if_far_off([self._replace(view=twin)])
         return self.pick(low), self.pick(high)

@@ -1,0 +1,122 @@
+"""What `Scores` and `Curves` do with their groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, final, overload
+
+from torch import Tensor
+
+from .._stats import regrouping
+from .comparison import Comparison, compared
+from .result import Result, V, view_of
+
+R = TypeVar("R", bound="GroupedResult[Any]")
+
+
+class GroupedResult(Result[V]):
+    """A result that may have been counted in groups, such as images, patients or sites."""
+
+    @property
+    def groups(self: R) -> Groups[R]:
+        """The result of each group, by index or name: `result.groups[g]`."""
+        return Groups(self)
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """The name of each group; without names, its index as text."""
+        return self._view.groups.names
+
+    def by_group(self, name: str) -> Tensor:
+        """A score in each group: (groups, classes), or (groups,) for one such as "macro/f1".
+
+        >>> scores = PerClassMetrics(2, num_groups=2)([0, 1, 1], [0, 0, 1], group=[0, 0, 1])
+        >>> scores.by_group("accuracy").tolist(), scores["group_mean/accuracy"].item()
+        ([0.5, 1.0], 0.75)
+        """
+        return self._view.read_by_group(name)
+
+    def select_groups(self: R, groups: Iterable[int | str] | int | str) -> R:
+        """The result of some groups, given by index or name, or as one bool per group.
+
+        They stay groups and keep their names, so an interval can still resample them.
+
+        >>> scores = evaluate(preds=[0, 1, 1, 1], target=[0, 0, 1, 1], group=["a", "b", "c", "c"])
+        >>> scores.select_groups(["a", "c"]).accuracy.item()
+        1.0
+        """
+        return type(self)(regrouping.select(self._view, groups))
+
+    def merge_groups(
+        self: R, names: Iterable[object] | Mapping[str, Iterable[int | str] | int | str]
+    ) -> R:
+        """The result in coarser groups, such as sites in place of images.
+
+        >>> scores = evaluate(preds=[0, 1, 1, 1], target=[0, 0, 1, 1], group=[0, 1, 2, 2])
+        >>> sites = scores.merge_groups(["north", "north", "south"])
+        >>> sites.group_names, sites.by_group("accuracy").tolist()
+        (('north', 'south'), [0.5, 1.0])
+
+        Args:
+            names: One new name for each group, in the order of `group_names`; the new groups are
+                sorted. Or a dict from each new name to its groups, as in `merge_classes`.
+        """
+        return type(self)(regrouping.merge(self._view, names))
+
+    def compare(
+        self: R, baseline: R, *, level: float = 0.95, draws: int = 2000, seed: int = 0
+    ) -> Comparison:
+        """Test how this result differs from that of another model on the same samples.
+
+        Both need the same groups, such as `group=index % 256`, or one for each image or patient.
+        For whole arrays, the function `compare` makes the groups itself.
+
+        >>> target, group = [0, 1] * 20, range(40)
+        >>> old = evaluate(preds=[0, 0] * 10 + [0, 1] * 10, target=target, group=group)
+        >>> print(evaluate(preds=target, target=target, group=group).compare(old))
+        The new model is better by macro/f1.
+        ...
+
+        Args:
+            baseline: The old model's result.
+            level: The confidence of intervals. A p-value of at most 1 - level is significant.
+            draws: The size of the permutation test of scores. Curves need none.
+            seed: Seeds that test. No global generator is touched.
+
+        Raises:
+            ValueError: If the two do not have the same support in the same groups.
+        """
+        return compared(self, baseline, level, draws, seed)
+
+
+@final
+class Groups(Sequence[R]):
+    """Builds a group's result when it is asked for, since there may be very many groups."""
+
+    def __init__(self, result: R) -> None:
+        self._result, self._indices = result, view_of(result).groups.indices
+
+    def _group(self, index: int) -> R:
+        return type(self._result)(view_of(self._result).group(index))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __iter__(self) -> Iterator[R]:
+        return map(self._group, self._indices)
+
+    @overload
+    def __getitem__(self, index: int | str) -> R: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[R]: ...
+    def __getitem__(self, index: int | str | slice) -> R | list[R]:
+        if isinstance(index, slice):
+            return [self._group(each) for each in self._indices[index]]
+        if not isinstance(index, str):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
+            index = self._indices[index]
+        return self._group(view_of(self._result).groups.find_one(index))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._result, "groups")
