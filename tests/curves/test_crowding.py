@@ -4,6 +4,7 @@ Any warning that a test does not expect fails it.
 """
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ def test_every_way_to_read_an_area_warns_once(read):
 def test_what_shows_the_bounds_or_reads_no_area_does_not_warn():
     curves = binary(*CLOSE)
     close(torch.stack(curves.bounds("auroc")), [0, 1])
-    assert "the AUROC lies in: 1 [0.0000, 1.0000]" in str(curves)
+    assert "the AUROC lies in: [0.0000, 1.0000] for class 1" in str(curves)
     assert "0.5000" in repr(curves)
     assert curves.to_dict("support") == {"support": 2}
 
@@ -72,6 +73,7 @@ def test_what_shows_the_bounds_or_reads_no_area_does_not_warn():
     [
         (*CLOSE, {}),
         (0.53 + NARROW / 200, OWN, {}),
+        (np.r_[0.5301 + OWN * 4e-4, 0.1], np.r_[OWN, False], {}),
         (0.53 + NARROW / 200, OWN, {"weight": np.linspace(0.1, 2, 2000)}),
         (100.1 + NARROW, OWN, {"from_logits": True}),
         (100.1 + NARROW, OWN, {"score_range": (0, 10**4)}),
@@ -86,13 +88,32 @@ def test_the_advice_mends_the_number(scores, own, options, name):
     close(mended[name], EXACT[name](own, scores, sample_weight=weight), 0.01)
 
 
+@pytest.mark.parametrize("constant", [0.53, 0.5, -3.0, 0.0])
+def test_the_advice_for_constant_scores_comes_to_an_end(constant, recwarn):
+    options = {"from_logits": True}
+    for _ in range(4):
+        recwarn.clear()
+        assert binary(np.full(2000, constant), OWN, **options).auroc == 0.5
+        if not recwarn:
+            break
+        options |= {"from_logits": False} | advised(str(recwarn[0].message))
+    assert "score_range" in options
+    assert not recwarn
+
+
+def test_the_warning_says_how_to_silence_it():
+    curves = binary(*CLOSE)
+    eval(re.search(r"warnings\..*\)", warning_of(lambda: curves.auroc))[0], {"warnings": warnings})
+    assert curves.auroc == 0.5
+
+
 def test_scores_beyond_the_range_and_saturated_probabilities():
     scores, own = [4.0, 5, 6, 7, -1, 0], [0, 0, 1, 1, 0, 0]
     curves = binary(scores, own, score_range=(-3, 3))
     assert "wider score_range" in warning_of(lambda: curves.average_precision)
-    assert "AUROC lies in: 1 [0.5000, 1.0000]" in str(curves)
+    assert "AUROC lies in: [0.5000, 1.0000] for class 1" in str(curves)
     low, high = curves.bounds("average_precision")
-    assert f"average precision lies in: 1 [{low:.4f}, {high:.4f}]" in str(curves)
+    assert f"average precision lies in: [{low:.4f}, {high:.4f}] for class 1" in str(curves)
     assert binary(scores, own, score_range=(-1, 7)).average_precision == 1
 
     for logits in (torch.tensor(20 + 10 * NARROW), torch.tensor(-50 + 10 * NARROW)):

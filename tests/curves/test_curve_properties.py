@@ -136,7 +136,7 @@ def test_delongs_interval_agrees_with_the_raw_scores(device, seed):
     wins = np.sign(np.subtract.outer(logits[own], logits[~own])) / 2 + 0.5
     error = np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
     curves = PerClassCurves(task="binary", from_logits=True, device=device)(logits, own)
-    low, high = curves.interval("auroc", 0.9)
+    low, high = curves.interval("auroc", 0.9, method="delong")
     close((high - low) / 2, 1.6448536 * error, 0.005 * error)
     close((high + low) / 2, wins.mean(), 5e-4)
 

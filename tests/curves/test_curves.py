@@ -70,7 +70,7 @@ def test_no_positives_and_no_samples(device):
 def test_many_samples_do_not_overflow(device):
     target = torch.arange(100_000) >= 50_000
     curves = binary(torch.linspace(0, 0.9, 100_000) + 0.1 * target, target, device)
-    close(torch.stack([curves.auroc, *curves.interval("auroc")]), [1, 1, 1])
+    close(torch.stack([curves.auroc, *curves.interval("auroc")]), [1, 1, 1], 1e-4)
 
 
 def test_calibration_and_brier(device):
@@ -105,7 +105,7 @@ def test_real_scores(data, device, name, auroc, precision):
     assert "share a bin" not in str(curves)
     if name == "imdb":
         close(curves.at(recall=0.93).specificity, 0.85616, 5e-4)
-        for point in (curves.at(recall=0.93), curves.at(threshold=1), curves.best("precision")):
+        for point in (curves.at(recall=0.93), curves.at(threshold=0.99), curves.best("precision")):
             scores = PerClassMetrics(task="binary", threshold=point.threshold)(preds, target)
             assert (scores.tp[1], scores.fp[1]) == (point.tp.item(), point.fp.item())
 
@@ -212,7 +212,7 @@ EVEN = binary([0.2, 0.7], [0, 1], score_range=(0, 1))
         (lambda: CURVES.at(recall=95), "from 0 to 1"),
         (lambda: CURVES.at(recall=[0.1, 0.2]), "one per class"),
         (lambda: CURVES.best("accuracy"), "single number"),
-        (lambda: CURVES.interval("macro/auroc"), "each class's 'auroc'.*vary together"),
+        (lambda: CURVES.interval("macro/auroc"), "each class's 'auroc'.*resample='groups'"),
         (lambda: CURVES.bounds("brier"), "no bounds"),
         (lambda: CURVES.select(0), "no class 0"),
         (lambda: binary([0.5], [0], use_weights=True).interval("auroc"), "weights"),

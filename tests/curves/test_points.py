@@ -3,12 +3,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import NAN, close
 from sklearn import metrics as sk
 
-from torch_perclass import Curves, PerClassCurves, PerClassMetrics
+from torch_perclass import AmbiguousInputWarning, Curves, PerClassCurves, PerClassMetrics
 
 RNG = np.random.default_rng(0)
 OWN = RNG.random(300) < 0.4
@@ -29,6 +30,34 @@ def test_a_score_that_equals_the_threshold_is_not_positive(options):
         point, positive = curves.at(threshold=threshold), scores > threshold
         assert (point.tp, point.fp) == ((positive & OWN).sum(), (positive & ~OWN).sum())
     assert curves.at(threshold=NAN).tp.isnan()
+
+
+def test_thresholds_at_and_beyond_the_ends():
+    ratings = binary([1.0, 1, 3, 5], [0, 1, 1, 1], score_range=(1, 5))
+    for threshold, tp, fp in [(-np.inf, 3, 1), (0.5, 3, 1), (1, 2, 0), (5, 0, 0), (9, 0, 0)]:
+        point = ratings.at(threshold=threshold)
+        assert (point.tp, point.fp) == (tp, fp)
+    point = binary([0.0, 0.5, 1, 1], [0, 1, 1, 0]).at(threshold=1)
+    assert (point.recall, point.fp, point.threshold, float(printed(point))) == (0, 0, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda curves, values: curves.at(recall=values),
+        lambda curves, values: curves.best(threshold=values),
+        lambda curves, values: curves.best().ppv_at_prevalence(values),
+        lambda _, values: PerClassMetrics(class_names=["a", "b"])([0], [0]).npv_at_prevalence(
+            values
+        ),
+    ],
+)
+def test_a_series_in_another_order_than_the_classes_warns(read):
+    curves = PerClassCurves(class_names=["a", "b"])([[0.8, 0.2], [0.3, 0.7]], [0, 1])
+    values = pd.Series({"b": 0.5, "a": 0.9})
+    with pytest.warns(AmbiguousInputWarning, match="taken by position"):
+        read(curves, values)
+    read(curves, values.loc[["a", "b"]])
 
 
 def test_a_score_on_an_edge_of_calibration_belongs_to_the_bin_below():

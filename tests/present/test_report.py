@@ -203,5 +203,6 @@ def test_the_advice_on_averages_without_intervals_runs():
     assert footer(labels) == "pass resample='groups'"
     assert not footer(labels, resample="groups")
     curves = PerClassCurves(4)(rows * 0.6 + 0.1, target)
-    assert footer(curves).endswith("interval('auroc')")
-    assert curves.interval("auroc")[1].tolist() == [1] * 4
+    assert footer(curves) == "pass resample='groups' after counting in groups"
+    curves = PerClassCurves(4, num_groups=40)(rows * 0.6 + 0.1, target, group=range(40))
+    assert not footer(curves, resample="groups")

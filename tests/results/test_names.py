@@ -133,5 +133,4 @@ def test_a_group_of_curves_by_name():
     exact = roc_auc_score(own[GROUP == 0], scores[GROUP == 0])
     close(curves["group/night/auroc"], exact)
     close(sum(curves.bounds("group/night/auroc")) / 2, exact)
-    with pytest.raises(ValueError, match="all groups together"):
-        curves.best()["group/night/recall"]
+    close(curves.at(threshold=0.5)["group/night/recall"], (scores[own & (GROUP == 0)] > 0.5).mean())

@@ -10,6 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 from torch_perclass import Scores, evaluate, reference
 from torch_perclass._stats.formulas import Score
 from torch_perclass._stats.names import CATALOGUE
+from torch_perclass._stats.scores_view import ScoresView
 
 MATRIX = np.array([[50, 8, 2], [5, 30, 9], [1, 12, 83]])
 
@@ -164,7 +165,8 @@ def test_a_new_signed_score_needs_only_its_record(monkeypatch):
     score = Score(
         "markedness", formula=lambda c: markedness(c.map(torch.Tensor.double)), range=(-1, 1)
     )
-    monkeypatch.setitem(CATALOGUE._scores, "markedness", score)
+    for catalogue in (CATALOGUE, ScoresView.catalogue):
+        monkeypatch.setitem(catalogue._scores, "markedness", score)
     scores = Scores.from_matrix([[10, 40], [40, 10]])
     low, high = scores.interval("macro/markedness")
     assert -0.8 < low < -0.6 < high < -0.4

@@ -123,7 +123,9 @@ def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
     titles = "Many scores share a bin; the AUROC lies in", "The average precision lies in"
     for title, area in zip(titles, AREAS, strict=True):
         spans = table.brackets(listed.bounds(area), request.digits)
-        items = [f"{name} {span}" for name, span in zip(names, spans, strict=True) if span]
+        items = [
+            f"{span} for class {name}" for name, span in zip(names, spans, strict=True) if span
+        ]
         notes.append((title, items + _more(wide)))
     advice = [view.at(wide).finer_bins(), "but exact ties cannot be split"]
     return [*notes, ("To narrow these bounds", advice)]

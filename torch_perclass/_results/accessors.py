@@ -9,6 +9,7 @@ from functools import partial
 
 from torch import Tensor
 
+from .._schema.classes import warn_if_reordered
 from .._stats.formulas import Score, at_prevalence, fbeta
 
 
@@ -21,6 +22,13 @@ class Accessors(ABC):
     @abstractmethod
     def _evaluate(self, score: Score) -> Tensor:
         """The values of a score that has no name, because it takes an argument."""
+
+    @abstractmethod
+    def _class_names(self) -> Sequence[str]: ...
+
+    def _at_prevalence(self, name: str, p: float | Sequence[float] | Tensor) -> Tensor:
+        warn_if_reordered("prevalence", p, self._class_names())
+        return self._evaluate(Score(name, formula=partial(at_prevalence, name=name, given=p)))
 
     @property
     def precision(self) -> Tensor:
@@ -130,7 +138,7 @@ class Accessors(ABC):
         >>> round(Scores.from_matrix([[95, 5], [10, 90]]).ppv_at_prevalence(0.01)[1].item(), 4)
         0.1538
         """
-        return self._evaluate(Score("ppv", formula=partial(at_prevalence, name="ppv", given=p)))
+        return self._at_prevalence("ppv", p)
 
     def npv_at_prevalence(self, p: float | Sequence[float] | Tensor) -> Tensor:
         """The NPV where the class makes up the share `p`, as `ppv_at_prevalence`.
@@ -138,7 +146,7 @@ class Accessors(ABC):
         >>> round(Scores.from_matrix([[95, 5], [10, 90]]).npv_at_prevalence(0.01)[1].item(), 4)
         0.9989
         """
-        return self._evaluate(Score("npv", formula=partial(at_prevalence, name="npv", given=p)))
+        return self._at_prevalence("npv", p)
 
 
 class CountAccessors(ABC):

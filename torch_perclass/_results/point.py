@@ -42,6 +42,9 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.squeeze(self._view.evaluate(score))
 
+    def _class_names(self) -> tuple[str, ...]:
+        return self.class_names
+
     @property
     def class_names(self) -> tuple[str, ...]:
         """The name of each class."""

@@ -48,6 +48,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.tables.evaluate(score, None)
 
+    def _class_names(self) -> tuple[str, ...]:
+        return self.class_names
+
     # Counts
 
     @property
@@ -382,6 +385,9 @@ class Average(Accessors):
 
     def _evaluate(self, score: Score) -> Tensor:
         return view_of(self._scores).tables.evaluate(score, self._average)
+
+    def _class_names(self) -> tuple[str, ...]:
+        return self._scores.class_names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._scores, self._average)

@@ -14,26 +14,40 @@ from .._schema.option_rules import MAX_BINS
 from .._schema.options import Options
 
 _ADVISED_BYTES = 2**30  # the most that advised bins may take
+_NEARLY_ALL = 0.9  # the share of a class's own and other samples from which their bin is suspect
+_NARROWEST = 2e-6  # relative to its scores; a narrower bin holds hardly a dozen float32 values
+_NARROWEST_AT_ZERO = 1e-12
 
 
 def crowded_bins(histograms: Tensor, bins: Bins) -> Tensor:
     """For each class, which bins probably hold scores that differ, and not one value many times.
 
     Real ties, such as votes or ratings, lie between empty bins. Crowded scores fill neighbouring
-    bins, an outermost one, or a single one.
+    bins or an outermost one, or nearly all of them lie in a single bin.
     """
-    flags = histograms.bool().numpy()  # NumPy is several times as fast with flags
+    counts, flags = histograms.numpy(), histograms.bool().numpy()  # NumPy is faster with flags
     filled = flags[:, 0] | flags[:, 1]
-    mixable = filled.copy()
-    mixable[:, bins.exact] = False
+    may_differ = filled.copy()
+    may_differ[:, bins.exact] = False
     crowded = np.zeros_like(filled)
-    crowded[:, 1:] = mixable[:, :-1]
-    crowded[:, :-1] |= mixable[:, 1:]
-    crowded[[np.count_nonzero(row) == 1 for row in filled]] = True
+    crowded[:, 1:] = may_differ[:, :-1]
+    crowded[:, :-1] |= may_differ[:, 1:]
+    fullest = counts[:, 1].argmax(-1)
+    inside = counts[np.arange(len(counts)), :, fullest]
+    for row in np.flatnonzero((inside >= _NEARLY_ALL * counts.sum(-1)).all(-1)):
+        crowded[row, fullest[row]] |= _can_be_split(bins, fullest[row])
     for end in bins.outermost:
-        for row in np.flatnonzero(mixable[:, end]):
+        for row in np.flatnonzero(may_differ[:, end]):
             crowded[row, end] |= not (bins.even and _ends_in_even_steps(filled[row], end))
-    return torch.from_numpy(crowded & mixable)
+    return torch.from_numpy(crowded & may_differ)
+
+
+def _can_be_split(bins: Bins, index: int) -> bool:
+    """Constant scores share a bin however narrow it is, so at some width the advice must end."""
+    if index in (*bins.exact, *bins.outermost):
+        return index in bins.outermost
+    low, high = float(bins.edges[index - 1]), float(bins.edges[index])
+    return high - low > (_NARROWEST_AT_ZERO if low < 0 <= high else _NARROWEST * abs(high))
 
 
 def _ends_in_even_steps(filled: NDArray[np.bool_], end: int) -> bool:
@@ -61,6 +75,8 @@ def advice(options: Options, bins: Bins, pooled: Tensor, worst: int) -> str:
     low, high = edges[max(int(filled[0]) - 1, 0)].item(), edges[filled[-1]].item()
     if not (high - low) / len(bins) < (edges[worst] - edges[worst - 1]) / 4:
         return _more_bins(options)
+    margin = (high - low) / 32  # so that no score lies in one of the two open-ended bins
+    low, high = low - margin, high + margin
     digits = 3 + max(0, math.ceil(math.log10(max(-low, high) / (high - low))))
     return f"pass score_range=({low:.{digits}g}, {high:.{digits}g}){instead}"
 

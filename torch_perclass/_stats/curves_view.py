@@ -265,7 +265,8 @@ class CurvesView(View):
         return (
             f"Many scores share a bin, so {'/'.join(name)!r} may be off by {errors.max():.2f}; "
             f"bounds() gives its range. To tell them apart, {self.finer_bins()}. If those "
-            "scores are exactly equal, the value is right and this warning can be filtered."
+            "scores are exactly equal, the value is right, and you can silence this with "
+            "warnings.filterwarnings('ignore', 'Many scores share a bin')."
         )
 
     def _binning_error(self, name: str) -> Tensor:

@@ -11,9 +11,12 @@ from .._schema.bins import Bins
 from .._schema.logits import logit
 
 
-def shortest_cut(bins: Bins, filled: Tensor, edge: int, name: str) -> float:
-    """The shortest "threshold" or "cutoff" that no filled bin parts from the one at an edge."""
-    exact = float((bins.thresholds if name == "threshold" else bins.cutoffs)[edge])
+def shortest_cut(bins: Bins, filled: Tensor, edge: int, name: str, exact: float) -> float:
+    """Round the "threshold" or "cutoff" at an edge, whose value is `exact`, for a report.
+
+    Any cut in the gap between the filled bins below and above the edge gives the same counts. This
+    is the number with the fewest digits in that gap.
+    """
     if not math.isfinite(exact):
         return exact
     below, above = filled[: edge + 1].nonzero(), filled[edge + 1 :].nonzero()

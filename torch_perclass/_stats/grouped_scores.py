@@ -27,7 +27,6 @@ _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has les
 class GroupedScores(Grouped["GroupedScores"]):
     tables: Tables  # with the groups on the first axis
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
-    has_negatives: bool = True  # whether two models share FP + TN, and not just TP + FN
     compared: str = "recall"
     verdicts: tuple[str, ...] = ("macro/f1", "accuracy")
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
@@ -59,8 +58,9 @@ class GroupedScores(Grouped["GroupedScores"]):
         return self.tables.counts.map(Tensor.nan_to_num).nonzero_rows()
 
     def shared(self) -> Tensor:
+        """The support of each class. A label has two classes: with it, and without it."""
         tp, fp, fn, tn = self.tables.counts
-        return torch.cat([tp + fn, fp + tn], 1) if self.has_negatives else tp + fn
+        return torch.cat([tp + fn, fp + tn], 1) if self.tables.per_label else tp + fn
 
     def with_counts_of(self, other: GroupedScores) -> GroupedScores:
         counts, count_rows = other.tables.counts, other.tables.count_rows

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._schema.backend import widest_float
 from .._schema.checks import check_per_class
-from .._schema.classes import Classes
+from .._schema.classes import Classes, warn_if_reordered
 from .._schema.counts import Counts
 from . import intervals
 from .curves_view import CurvesView
@@ -114,6 +114,8 @@ class PointView(View):
             raise ValueError(f"{reason} there is no {name}. Use the point's {self.settings[0]}.")
         bins, edges = self.curves.kind.bins, self.tables.narrow(self.edges)
         values = torch.from_numpy(bins.thresholds if name == "threshold" else bins.cutoffs)
+        if bins.for_probabilities:  # the last edge is never chosen, but threshold=1 asks for it
+            values = values.nan_to_num(1)
         values = values[edges].masked_fill(edges < 0, math.nan)
         if name == "threshold" and bins.from_logits and widest_float(device) != values.dtype:
             return values  # in float32, the probability would stand for another logit
@@ -127,7 +129,8 @@ class PointView(View):
         bins, edges = self.curves.kind.bins, self.tables.narrow(self.edges).tolist()
         filled = torch.cat([block.any(-2) for block in self.curves.blocks()])
         for position in (~values.isnan()).nonzero()[:, 0].tolist():
-            values[position] = shortest_cut(bins, filled[position], edges[position], name)
+            exact = values[position].item()
+            values[position] = shortest_cut(bins, filled[position], edges[position], name, exact)
         return values
 
     def evaluate(self, score: Score) -> Tensor:
@@ -157,11 +160,18 @@ def maximising(curves: CurvesView, name: str, targets: Mapping[str, Any]) -> Poi
     return _best(curves, lambda counts: sign * score.formula(counts), targets)
 
 
+def _per_class(curves: CurvesView, name: str, given: Any, **limits: Any) -> Tensor:
+    warn_if_reordered(name, given, curves.classes.names)
+    return check_per_class(name, given, len(curves.classes.indices), **limits)
+
+
 def _upper_edge(curves: CurvesView, given: Any) -> Pick:
     """The end of a threshold's bin, so that a score equal to the threshold is not above it."""
     bins = curves.kind.bins
     low, high = (-math.inf, math.inf) if bins.even else (0, 1)
-    wanted = check_per_class("threshold", given, len(curves.classes.indices), low, high, nan=True)
+    wanted = _per_class(curves, "threshold", given, low=low, high=high, nan=True)
+    if curves.options.score_range is not None:  # the first bin is open-ended, and lies above it
+        wanted = wanted.masked_fill(wanted < curves.options.score_range[0], -math.inf)
     thresholds = torch.from_numpy(bins.thresholds)
 
     def pick(filled: Tensor, _: Counts, at: slice) -> Tensor:
@@ -169,7 +179,9 @@ def _upper_edge(curves: CurvesView, given: Any) -> Pick:
         usable = (filled | torch.from_numpy(bins.fits_float32 | bins.even)) & ~thresholds.isnan()
         number = torch.arange(len(bins), device="cpu")
         first = number.where(usable & (thresholds >= wanted[at, None]), len(bins)).amin(-1)
-        last = number.where(usable, -1).amax(-1)  # for a probability of 1, which is no cutoff
+        last = number.where(usable, -1).amax(-1)  # just below 1, there may be no usable edge above
+        if bins.for_probabilities:
+            last = last.masked_fill(wanted[at] == 1, len(bins) - 1)
         return first.minimum(last).masked_fill(wanted[at].isnan(), -1)
 
     return pick
@@ -179,10 +191,10 @@ def _best(
     curves: CurvesView, merit: Callable[[Counts], Tensor], targets: Mapping[str, Any]
 ) -> PointView:
     """The highest merit among the points that reach all targets. A class needs positives."""
-    bins, classes = curves.kind.bins, len(curves.classes.indices)
+    bins = curves.kind.bins
     lowest_edge = _upper_edge(curves, targets["threshold"]) if "threshold" in targets else None
     minima = {
-        name: check_per_class(name, given, classes)[:, None]
+        name: _per_class(curves, name, given)[:, None]
         for name, given in targets.items()
         if name != "threshold"
     }
