@@ -1,4 +1,4 @@
-"""Scores and comparisons for whole arrays, whose classes and groups need not be known beforehand."""
+"""Scores and comparisons for whole arrays, whose classes and groups are found in the data."""
 
 from __future__ import annotations
 
