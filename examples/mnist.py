@@ -1,4 +1,4 @@
-"""Train a small CNN on MNIST, and see after each epoch which digits it gets wrong."""
+"""Train a small CNN on MNIST, see which digits it gets wrong, and test whether training helped."""
 
 import argparse
 from pathlib import Path
@@ -9,7 +9,13 @@ from torch import nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from torch_perclass import PerClassCurves, PerClassMetrics, plot_history
+from torch_perclass import (
+    PerClassCurves,
+    PerClassMetrics,
+    PerClassSamples,
+    plot_history,
+    sample_index,
+)
 
 
 def small_cnn():
@@ -40,11 +46,14 @@ def train(model, dataset, epochs, device):
 def validate(model, dataset, device):
     model.eval()
     metric, curves = PerClassMetrics(10), PerClassCurves(10, from_logits=True)
-    for images, labels in DataLoader(dataset, batch_size=256):
+    samples = PerClassSamples(10, num_samples=len(dataset))
+    loader = DataLoader(dataset, batch_size=256)
+    for step, (images, labels) in enumerate(loader):
         logits, labels = model(images.to(device)), labels.to(device)
         metric.update(logits, labels)
         curves.update(logits, labels)
-    return metric.compute(), curves.compute()
+        samples.update(logits, labels, index=sample_index(loader, step))
+    return metric.compute(), curves.compute(), samples.compute()
 
 
 def best_device() -> str:
@@ -74,17 +83,22 @@ def main(argv=None):
 
     history = []
     for epoch in train(model, train_set, args.epochs, device):
-        scores, curves = validate(model, val_set, device)
+        scores, curves, samples = validate(model, val_set, device)
         report = scores.report(baseline=history[-1] if history else None)
         print(f"Epoch {epoch}, macro AUROC {curves.macro.auroc:.4f}\n{report}\n")
         history.append(scores)
+        if epoch == 1:
+            after_one_epoch = samples
 
     print(f"Final result\n{scores}\n")
+    if args.epochs > 1:
+        print(f"Is it better than after epoch 1?\n{samples.compare(after_one_epoch)}\n")
     scores.plot().savefig(args.out / "scores.png")
     scores.plot_matrix().savefig(args.out / "matrix.png")
     plot_history(history).savefig(args.out / "history.png")
+    samples.plot(val_set).savefig(args.out / "mistakes.png")
     (args.out / "scores.json").write_text(scores.to_json())
-    print(f"Wrote scores.png, matrix.png, history.png and scores.json to {args.out}")
+    print(f"Wrote scores.png, matrix.png, history.png, mistakes.png and scores.json to {args.out}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from torch_perclass import (
     AmbiguousInputWarning,
     PerClassCurves,
     PerClassMetrics,
+    PerClassSamples,
     Scores,
     padding_mask,
     reference,
@@ -125,6 +126,36 @@ def lightning_callback(rank, size, folder, package="lightning.pytorch"):
     assert callback.scores["test/dataloader_idx_0"] == expected(TARGET != 2)
     assert callback.scores["test/dataloader_idx_1"].num_samples == (TARGET[1] != 2)
     close(results[0]["test/macro/f1/dataloader_idx_0"], expected(TARGET != 2).macro.f1, 1e-6)
+
+
+def lightning_keeps_the_samples(rank, size, folder):
+    from torch_perclass.integrations.lightning import PerClassCallback
+
+    pl, Echo, settings = lightning_parts("lightning.pytorch", size, folder)
+    settings |= {"logger": False, "enable_checkpointing": False, "max_epochs": 2}
+    metric = PerClassSamples(3, num_samples=101)
+    whole = metric.clone()(LOGITS, TARGET)
+
+    # Lightning sets the sampler's epoch, and adds a sampler to the loader that has none.
+    for sampler in (DistributedSampler(DATA, size, rank, shuffle=True), None):
+        callback = PerClassCallback(metric, keep_history=True)
+        trainer = pl.Trainer(callbacks=[callback], **settings)
+        trainer.fit(Echo(), DataLoader(DATA, 64), DataLoader(DATA, 16, sampler=sampler))
+        assert callback.history["val"] == [whole, whole]
+        close(trainer.callback_metrics["val/macro/f1"], expected().macro.f1)
+
+    class Indexed(Echo):
+        def training_step(self, batch, index):
+            return dict(
+                zip(("preds", "target", "index"), batch, strict=False), loss=self.weight.sum()
+            )
+
+    callback = PerClassCallback(metric, stages="train")
+    indexed = TensorDataset(LOGITS, TARGET, torch.arange(101))
+    pl.Trainer(callbacks=[callback], **settings).fit(Indexed(), DataLoader(indexed, 16, True))
+    assert callback.scores["train"] == whole
+    with pytest.raises(ValueError, match="step in a dict, as 'index'"):
+        pl.Trainer(callbacks=[callback], **settings).fit(Indexed(), DataLoader(DATA, 16, True))
 
 
 def lightning_gives_each_loader_its_own_results(rank, size, folder):

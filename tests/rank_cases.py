@@ -13,6 +13,7 @@ import torch.distributed as dist
 from curve_problems import curve_problem
 from helpers import close, counts_of
 from problems import seeded
+from sample_problems import sample_problem
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
@@ -21,9 +22,11 @@ from torch_perclass import (
     InvalidInputError,
     PerClassCurves,
     PerClassMetrics,
+    PerClassSamples,
     evaluate,
     padding_mask,
     reference,
+    sample_index,
 )
 
 
@@ -61,6 +64,32 @@ def curves_equal_one_process(rank, size, folder):
         before = issued()
         close(counts_of(metric.compute()), counts_of(alone(**problem.arguments)))
         assert issued() == before + 2
+
+
+def samples_of_a_padded_shuffled_sampler_equal_one_process(rank, size, folder):
+    for seed in range(18):
+        problem = sample_problem(seed, 101)
+        metric, everything = problem.metric(), torch.arange(101)
+        sampler = DistributedSampler(everything, size, rank, seed=seed)
+        sampler.set_epoch(seed % 3)
+        loader = DataLoader(everything, 16, sampler=sampler)
+        for step, rows in enumerate(loader):
+            metric.update(**problem.rows(rows, device()) | {"index": sample_index(loader, step)})
+        samples = metric.compute()
+        assert samples == problem.samples()
+        assert samples.scores() == problem.scores()
+        assert samples.mistakes(None) == problem.mistakes()
+        if "mask" not in problem.arguments:
+            assert (samples.num_missing, samples.num_repeated) == (0, -101 % size)
+
+
+def an_index_within_the_rank_warns(rank, size, folder):
+    metric = PerClassSamples(2, num_samples=5 * size)
+    metric.update(on_device(0, 1, 0, 1, 0), [0] * 5, index=range(5))
+    with pytest.warns(AmbiguousInputWarning, match="index is probably wrong"):
+        metric.compute()
+    with pytest.raises(ValueError, match="num_samples is 5 on rank 0"):
+        PerClassSamples(2, num_samples=5 + rank).compute()
 
 
 def unlike_kinds_and_labels_are_one_error_everywhere(rank, size, folder):

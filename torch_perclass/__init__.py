@@ -2,11 +2,13 @@
 
 from ._metrics.per_class_curves import PerClassCurves
 from ._metrics.per_class_metrics import PerClassMetrics
+from ._metrics.per_class_samples import PerClassSamples
 from ._metrics.whole_arrays import compare, evaluate
-from ._ranks.padding import padding_mask
+from ._ranks.padding import padding_mask, sample_index
 from ._results.comparison import Comparison
 from ._results.curves import Curves
 from ._results.history import plot_history
+from ._results.samples import Samples
 from ._results.scores import Scores
 from ._schema.ambiguity import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
@@ -20,12 +22,15 @@ __all__ = [
     "InvalidInputError",
     "PerClassCurves",
     "PerClassMetrics",
+    "PerClassSamples",
+    "Samples",
     "Scores",
     "__version__",
     "compare",
     "evaluate",
     "padding_mask",
     "plot_history",
+    "sample_index",
 ]
 
 _pickles.name_public_paths(globals()[name] for name in __all__ if name != "__version__")

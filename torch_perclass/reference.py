@@ -24,6 +24,7 @@ __all__ = [
     "confusion_matrix",
     "entity_matrix",
     "exact_match",
+    "mistakes",
     "scores",
 ]
 
@@ -161,6 +162,51 @@ def _entities(tags: Sequence[str], scheme: str | None) -> dict[tuple[int, int], 
     return found
 
 
+def mistakes(
+    preds: ArrayLike,
+    target: ArrayLike,
+    num_classes: int,
+    *,
+    index: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    **options: Any,
+) -> list[tuple[int, int, int, float | None]]:
+    """All of `Samples.mistakes`, as (index, true, predicted, margin) with the classes by index.
+
+    It takes one row of scores, or one score or label, for each sample, and the options of
+    `confusion_matrix`. Of the rows that share an index, that with the largest margin counts.
+
+    >>> mistakes([[0.25, 0.75], [1.0, 0.0]], [0, 0], 2, index=[7, 3])
+    [(7, 0, 1, 0.5)]
+    """
+    preds, target, mask, index = _array(preds), _array(target), _on_host(mask), _on_host(index)
+    rows: dict[int, list[tuple[Any, int, int]]] = {}
+    for row in range(len(preds)):
+        matrix = confusion_matrix(preds[[row]], target[[row]], num_classes, **options)
+        if _value(mask, (row,), True) and matrix.any():
+            true, predicted = np.argwhere(matrix)[0].tolist()
+            margin = _margin(preds[row], true, options)
+            rows.setdefault(int(_value(index, (row,), row)), []).append((margin, true, predicted))
+    kept = {sample: max(seen) for sample, seen in rows.items()}
+    wrong = [(i, true, pred, margin) for i, (margin, true, pred) in kept.items() if true != pred]
+    return sorted(wrong, key=lambda mistake: (-(mistake[3] or 0), mistake[0]))
+
+
+def _margin(score: _Array, true: int, options: dict[str, Any]) -> float | None:
+    """It is worked out in the scores' precision, but at least in float32, and kept in float32."""
+    binary = options.get("task") == "binary"
+    if score.dtype.kind != "f" or not (binary or score.ndim):
+        return None
+    precision = np.float64 if score.dtype == np.float64 else np.float32
+    if binary:
+        cutoff = _cutoff(options.get("threshold", 0.5), options.get("from_logits", False))
+        first, second = precision(score.item()), precision(cutoff)
+    else:
+        first, second = precision(score.max()), precision(score[true])
+    with np.errstate(over="ignore"):
+        return 0.0 if first == second else float(np.float32(abs(first - second)))
+
+
 def auroc(preds: ArrayLike, target: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The chance that a positive sample outscores a negative one, where a tie counts half.
 
@@ -238,11 +284,15 @@ def _ranking(row: _Array) -> list[int]:
 def _is_positive(score: Any, threshold: float, from_logits: bool) -> int:
     if not (-math.inf <= score if from_logits else -0.001 <= score <= 1.001):
         raise ValueError(f"Got the score {score}; expected a probability, or else from_logits.")
-    if from_logits:
-        with np.errstate(divide="ignore"):
-            threshold = np.log(np.float64(threshold) / (1 - threshold if threshold < 1 else 0))
     precision = np.float64 if score.dtype == np.float64 else np.float32
-    return int(precision(score) > precision(threshold))
+    return int(precision(score) > precision(_cutoff(threshold, from_logits)))
+
+
+def _cutoff(threshold: float, from_logits: bool) -> float:
+    if not from_logits:
+        return threshold
+    with np.errstate(divide="ignore"):
+        return float(np.log(np.float64(threshold) / (1 - threshold if threshold < 1 else 0)))
 
 
 def scores(

@@ -32,7 +32,7 @@ if hasattr(strategies, "ModelParallelStrategy"):
     ON_RANKS.append(cases.lightning_under_tensor_parallelism)
 
 
-@pytest.mark.parametrize("case", ALSO_IN_ONE_PROCESS)
+@pytest.mark.parametrize("case", [*ALSO_IN_ONE_PROCESS, cases.lightning_keeps_the_samples])
 def test_in_one_process(case, tmp_path):
     case(0, 1, tmp_path)
 

@@ -1,5 +1,6 @@
 import functools
 
+import framework_cases
 import pytest
 import rank_cases as cases
 import torch
@@ -13,6 +14,7 @@ from torch_perclass._ranks.sync import _device_for
 ANY_SIZE = [
     cases.random_problems_equal_one_process,
     cases.curves_equal_one_process,
+    cases.samples_of_a_padded_shuffled_sampler_equal_one_process,
     cases.compute_takes_two_collectives,
     cases.compute_again_and_again,
     cases.ranks_without_data,
@@ -26,6 +28,7 @@ SEVERAL = [
     cases.resuming,
     cases.subgroups,
     cases.twins_warn,
+    cases.an_index_within_the_rank_warns,
 ]
 TWO = [
     *SEVERAL,
@@ -43,7 +46,7 @@ CHECKPOINTS = [
 WORLDS = {
     ("gloo", 1): ANY_SIZE,
     ("gloo", 2): TWO + FSDP + CHECKPOINTS,
-    ("gloo", 3): [*SEVERAL, cases.a_rank_dies],
+    ("gloo", 3): [*SEVERAL, framework_cases.lightning_keeps_the_samples, cases.a_rank_dies],
     ("gloo", 4): SEVERAL,
     ("nccl", 1): ANY_SIZE,
     ("nccl", 2): TWO + FSDP,

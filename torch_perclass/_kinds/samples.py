@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._counting import host, host_argmax
+from .._counting import host, host_samples
 from .._counting.additions import Addition, Additions
 from .._counting.batch import Batch
 from .._counting.constants import Constants
@@ -25,7 +25,7 @@ from .._counting.kind import Kind
 from .._counting.labels import to_int64
 from .._counting.lookup import Lookup, lookup_for, places_in_matrix
 from .._counting.shapes import show
-from .._counting.tensors import Array, as_array, widen
+from .._counting.tensors import Array, widen
 from .._schema.backend import Backend
 from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, with_true_negatives
@@ -38,9 +38,13 @@ _PLACE_BITS = 31
 _INFINITY, _NO_MARGIN = 0x7F800000, 0x7FC00000  # the bits of a float32 infinity and of a NaN
 BAD_INDEX = int(Fault.GROUP_VALUE)  # the only tally whose samples have no record
 
+# NumPy is quicker with arrays than with Python's numbers, and with one axis they keep their dtype.
+_MARGIN_UNIT, _FIRST_CELL = np.array([2**_PLACE_BITS], np.int64), np.array([TALLIES], np.int64)
+_maximum_at = np.maximum.at
+
 
 def places_of(records: Tensor) -> Tensor:
-    return records & (2**_PLACE_BITS - 1)
+    return records.bitwise_and(2**_PLACE_BITS - 1)
 
 
 def margins_of(records: Tensor) -> Tensor:
@@ -93,8 +97,8 @@ class Records(Kind):
         elif index.shape != (rows,):
             if index.numel() != rows or index.squeeze().ndim > 1:
                 raise ValueError(
-                    f"index has shape {tuple(index.shape)}; expected ({rows},): each row's position "
-                    "in the data set, as from sample_index(loader, step)."
+                    f"index has shape {tuple(index.shape)}; expected ({rows},): each row's "
+                    "position in the data set, as from sample_index(loader, step)."
                 )
             index = index.reshape(rows)
         batch.group = index
@@ -157,63 +161,24 @@ class Records(Kind):
         return margins.float().view(torch.int32) * (margins > 0).logical_and_(in_cell)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
-        assert batch.group is not None
-        options, classes = self.options, self.options.num_classes
-        given = host.read(
-            Batch(batch.preds, batch.target, batch.axis, batch.mask), options, self.layout
-        )
-        if given is None:
+        if (found := host_samples.read(batch, self.options, self.layout)) is None:
             return None
-        pred, target, index = given.pred, given.target, as_array(batch.group)
-        records, steps = counts[TALLIES + 1 : -TALLIES], []
-        live, ignored = host.live_samples(target, given.mask, options.ignored_code)
-        if ignored:
-            assert live is not None
-            skipped = index[~live if given.mask is None else given.mask & ~live]
-            if (slots := host.cells_of((skipped,), records.shape)) is None:
-                return None
-            steps.append(partial(np.maximum.at, records, slots, IGNORED))
-        rows = None if live is None else live.nonzero()[0]
-        if rows is not None:
-            pred, target, index = pred.take(rows), target.take(rows), index.take(rows)
-        cells = host.cells_of((target, pred), (classes, classes))
-        slots = host.cells_of((index,), records.shape)
-        if cells is None or slots is None or not len(cells):
-            return None
-        if (margins := self._margin_bits_on_host(batch, rows, target, pred)) is None:
-            return None
-        cells += TALLIES
-        cells += margins
-        steps.append(partial(np.maximum.at, records, slots, cells))
-        steps.append(partial(counts.__setitem__, TALLIES, counts.item(TALLIES) + len(cells)))
-        return steps + host.tally_steps(counts, len(cells), ignored)
-
-    def _margin_bits_on_host(
-        self, batch: Batch, rows: Array | None, target: Array, pred: Array
-    ) -> Array | int | None:
-        """Of some valid rows, or of all, and shifted into position. None after -0.0 or NaN."""
-        options = self.options
-        if batch.axis is not None:
-            scores, classes = as_array(batch.preds).ravel(), options.num_classes
-            starts = np.arange(0, len(scores), classes) if rows is None else rows * classes
-            if options.top_k > 1:
-                pred = host_argmax.argmax(batch.preds, 1)[slice(None) if rows is None else rows]
-            own = scores.take(starts + target.astype(np.intp, copy=False))
-            highest = scores.take(starts + pred)
-            with np.errstate(all="ignore"):
-                margins = (highest - own).astype(np.float32, copy=False)
-        elif options.task.thresholded and batch.preds.is_floating_point():
-            scores = as_array(batch.preds) if rows is None else as_array(batch.preds).take(rows)
-            with np.errstate(all="ignore"):
-                margins = np.abs(scores - options.cutoffs[0]).astype(np.float32, copy=False)
+        index, cells, margins, ignored = found
+        if margins is None:
+            cells += (_NO_MARGIN << _PLACE_BITS) + TALLIES
         else:
-            return _NO_MARGIN << _PLACE_BITS
-        bits = margins.view(np.uint32)
-        if bits.item(bits.argmax()) > _INFINITY:
-            return None
-        shifted: Array = bits.astype(np.int64)
-        shifted <<= _PLACE_BITS
-        return shifted
+            bits = margins.view(np.uint32)
+            if bits.item(bits.argmax()) > _INFINITY:  # a NaN or -0.0, which torch deals with
+                return None
+            cells += np.multiply(bits, _MARGIN_UNIT)
+            cells += _FIRST_CELL
+        records, counted = counts[TALLIES + 1 : -TALLIES], len(index)
+        steps = host.tally_steps(counts, counted, len(ignored))
+        steps.append(partial(counts.__setitem__, TALLIES, counts.item(TALLIES) + counted))
+        steps.append(partial(_maximum_at, records, index, cells))
+        if len(ignored):
+            steps.append(partial(_maximum_at, records, ignored, IGNORED))
+        return steps
 
     # From counts to a result
 
@@ -241,6 +206,8 @@ class Records(Kind):
         if not self.options.task.thresholded and self.options.top_k == 1:
             is_right = (places - TALLIES) % (classes + 1) == 0
             has_margin &= ~is_right | (bits == 0) | (bits == _NO_MARGIN)
+        if self.options.ignored_class is not None:
+            is_cell &= (places - TALLIES) // classes != self.options.ignored_class
         is_left_out = (records < TALLIES) & (records != BAD_INDEX)
         if len(odd := records[~((is_cell & has_margin) | is_left_out)]):
             raise ValueError(f"records has {odd[0]}, which is no sample's classes and margin.")

@@ -1,15 +1,16 @@
-"""Which rows of a distributed loader's batch are real, and which only even out the ranks."""
+"""Which samples a loader's batch holds, and which of its rows only even out the ranks."""
 
 from __future__ import annotations
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils import data
 
 from .._schema.ambiguity import warn
-from .._schema.checks import check_int
+from .._schema.checks import check_int, unwrap
 from .sync import rank_and_world
 
 _UNSHARDED = (
@@ -57,6 +58,39 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
     return mask
 
 
+def sample_index(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
+    """Each row's position in the data set: pass it to `PerClassSamples.update` as `index`.
+
+    It follows a `DistributedSampler`, shuffled or not, in the epoch that the sampler is set to. A
+    row of padding gets the position of the sample that it repeats.
+
+    >>> from torch.utils.data import DataLoader, DistributedSampler
+    >>> sampler = DistributedSampler(range(5), num_replicas=2, rank=1, shuffle=False)
+    >>> sample_index(DataLoader(range(5), batch_size=4, sampler=sampler), 0)
+    tensor([1, 3, 0])
+
+    Args:
+        loader: The loader that the batch came from. Its `collate_fn` must keep the rows in order.
+        batch_index: The batch's place in the epoch, from 0.
+
+    Returns:
+        An int64 tensor on the CPU, with one value per row.
+
+    Raises:
+        ValueError: If the loader's order cannot be reproduced, as with `shuffle=True`.
+    """
+    rows = _known_rows(loader, batch_index)
+    if rows is None or (index := _indices_of(rows)) is None:
+        raise ValueError(
+            f"Cannot know which samples this loader ({_describe(loader)}) puts into a batch. Its "
+            "order must follow from its settings, which that of shuffle=True does not. Evaluate "
+            "with shuffle=False, or have the data set return the index and pass that:\n"
+            "    def __getitem__(self, index):\n"
+            "        return image, label, index"
+        )
+    return index
+
+
 def sampler_of(loader: Any) -> Any:
     """The sampler that gives a loader's single indices, if there is one."""
     batches = getattr(loader, "batch_sampler", None)  # it may have no length, and so no truth value
@@ -72,25 +106,39 @@ def wrapped_sampler(loader: Any) -> Any:
 
 
 def real_rows(loader: Any, batch_index: int) -> Tensor:
-    if not hasattr(loader, "batch_sampler"):  # not isinstance: Fabric wraps its loaders
-        raise TypeError(f"loader is {type(loader).__name__}; expected a DataLoader.")
-    index = check_int("batch_index", batch_index, 0)
-    real = _known_rows(loader, index)
-    if real is not None:
-        return real
-    parts = (loader.sampler, loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None))
-    if rank_and_world()[1] == 1 and all(getattr(p, "num_replicas", 1) == 1 for p in parts):
+    if (rows := _known_rows(loader, batch_index)) is not None:
+        return rows.places < rows.length
+    if rank_and_world()[1] == 1 and all(getattr(p, "num_replicas", 1) == 1 for p in _parts(loader)):
         return torch.tensor(True, device="cpu")
-    kinds = ", ".join(type(x).__name__ for x in (loader, loader.dataset, *parts) if x is not None)
     raise ValueError(
-        f"Cannot know the padding of this loader ({kinds}). Expected torch's or torchdata's "
-        "samplers over a data set with a length, in order, or Accelerate's shards of them. Have "
-        "the data set return an index or a flag, and build the mask from that."
+        f"Cannot know the padding of this loader ({_describe(loader)}). Expected torch's or "
+        "torchdata's samplers over a data set with a length, in order, or Accelerate's shards of "
+        "them. Have the data set return an index or a flag, and build the mask from that."
     )
 
 
-def _known_rows(loader: Any, index: int) -> Tensor | None:
-    """The mask, or None if the loader is of an unknown kind."""
+def _parts(loader: Any) -> list[Any]:
+    return [loader.sampler, loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None)]
+
+
+def _describe(loader: Any) -> str:
+    parts = loader, loader.dataset, *_parts(loader)
+    return ", ".join(dict.fromkeys(type(x).__name__ for x in parts if x is not None))
+
+
+class _Rows(NamedTuple):
+    """Where a batch lies in the order that all ranks share out among themselves."""
+
+    sampler: Any
+    places: Tensor  # from `length` on they are padding, which starts the order again
+    length: int
+
+
+def _known_rows(loader: Any, batch_index: int) -> _Rows | None:
+    """None if the loader is of an unknown kind."""
+    if not hasattr(loader, "batch_sampler"):  # not isinstance: Fabric wraps its loaders
+        raise TypeError(f"loader is {type(loader).__name__}; expected a DataLoader.")
+    index = check_int("batch_index", batch_index, 0)
     if isinstance(loader.dataset, data.IterableDataset) or getattr(loader, "skip_batches", False):
         return None
     if _named(loader, "DataLoaderDispatcher") or not getattr(loader, "in_order", True):
@@ -120,12 +168,38 @@ def _known_rows(loader: Any, index: int) -> Tensor | None:
         if start >= len(sampler) and not padded:
             raise ValueError(f"batch_index is {index}, but this rank has no such batch.")
     stop = start + size if padded else min(start + size, len(sampler))
-    position = torch.arange(start, stop, device="cpu")
+    places = torch.arange(start, stop, device="cpu")
+    places = places if batched else places[0]
     if distributed:
-        real: Tensor = position * sampler.num_replicas + sampler.rank < len(sampler.dataset)
+        return _Rows(sampler, places * sampler.num_replicas + sampler.rank, len(sampler.dataset))
+    return _Rows(sampler, places, len(sampler))
+
+
+def _indices_of(rows: _Rows) -> Tensor | None:
+    """The indices at these places, or None if the sampler's order cannot be reproduced."""
+    sampler, places = rows.sampler, rows.places % rows.length
+    if isinstance(sampler, data.DistributedSampler):
+        if sampler.shuffle:
+            places = _shuffled(rows.length, sampler.seed + sampler.epoch).take(places)
+        if not _named(sampler, "DistributedSamplerWrapper"):
+            return places
+        order: Any = sampler.dataset  # it keeps what the wrapped sampler drew for this epoch
+    elif isinstance(sampler, data.SequentialSampler):
+        return places
+    elif isinstance(sampler, list | tuple | range):
+        order = sampler
     else:
-        real = position < len(sampler)
-    return real if batched else real[0]
+        return None
+    keys = [unwrap(order[place]) for place in places.reshape(-1).tolist()]
+    if not all(isinstance(key, int) for key in keys):
+        return None
+    return torch.tensor(keys, device="cpu").view(places.shape)
+
+
+@lru_cache(maxsize=2)  # or each batch would take as long as shuffling the whole data set
+def _shuffled(length: int, seed: int) -> Tensor:
+    """The order of `DistributedSampler`, whose own iterator may have a state that we must keep."""
+    return torch.randperm(length, generator=torch.Generator().manual_seed(seed), device="cpu")
 
 
 def _named(thing: object, name: str) -> bool:

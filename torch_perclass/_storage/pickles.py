@@ -53,6 +53,8 @@ def name_public_paths(things: Iterable[Any]) -> None:
         for member in vars(thing).values():
             if isinstance(member, staticmethod):
                 member.__func__.__module__ = _PACKAGE
+            elif isinstance(member, type) and member.__qualname__ != member.__name__:
+                member.__module__ = _PACKAGE  # a nested class, such as `Samples.Mistake`
 
 
 def serve_old_paths() -> None:

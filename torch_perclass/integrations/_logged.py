@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .._results.result import view_of
+from .._results.samples import Samples
 from .._results.scores import USUAL
 
 
@@ -27,6 +28,11 @@ def reusable(exclude: Any) -> Any:
 def without(result: Any, exclude: Any) -> Any:
     """Binary curves have no classes to exclude."""
     return result if exclude is None or view_of(result).scalar else result.exclude(exclude)
+
+
+def scored(result: Any) -> Any:
+    """The result that has the scores to log."""
+    return result.scores() if isinstance(result, Samples) else result
 
 
 def _has(result: Any, name: str) -> bool:

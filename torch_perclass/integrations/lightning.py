@@ -14,7 +14,9 @@ import torch
 from torch import Tensor
 
 from .._metrics.accumulator import Accumulator
+from .._metrics.per_class_samples import PerClassSamples
 from .._ranks import sync
+from .._ranks.padding import sample_index
 from .._results.scores import USUAL, Scores
 from .._schema.ambiguity import warn
 from .._schema.checks import check_choice, check_flag, listed
@@ -70,8 +72,10 @@ class PerClassCallback(_Callback):
     Lightning's own do.
 
     Args:
-        metric: A `PerClassMetrics` or `PerClassCurves`, or a dict of them by name. Each stage and
-            dataloader gets an empty copy.
+        metric: A `PerClassMetrics`, `PerClassCurves` or `PerClassSamples`, or a dict of them by
+            name. Each stage and dataloader gets an empty copy. A `PerClassSamples` logs its
+            `scores()`. In validation and tests it gets its index from the loader, unless the
+            step returns an "index".
         names: The scores to log, as for `to_dict`, such as "f1" or "recall/cat". An accumulator
             that has none of them logs its usual ones.
         per_class: False logs only averages and overall scores.
@@ -119,7 +123,8 @@ class PerClassCallback(_Callback):
         self.scores: dict[str, Any] = {}
         self.history: dict[str, list[Any]] = {}
 
-        empty = [self._result(name, each, sync=False) for name, each in self._empty().items()]
+        results = [self._result(name, each, sync=False) for name, each in self._empty().items()]
+        empty = list(map(_logged.scored, results))
         _logged.check_names(empty, self._names)
         for result in empty:
             if log_matrix and isinstance(result, Scores):
@@ -232,7 +237,8 @@ class PerClassCallback(_Callback):
         return _logged.without(metric.compute(sync=sync), self._exclude.get(name))
 
     def _values(self, stage: str, name: str, result: Any) -> dict[str, float]:
-        return _logged.values(result, self._names, self._key_start(stage, name), self._per_class)
+        start = self._key_start(stage, name)
+        return _logged.values(_logged.scored(result), self._names, start, self._per_class)
 
     def _key_start(self, stage: str, name: str) -> str:
         return f"{stage}/{self._prefix}{name}/" if name else f"{stage}/{self._prefix}"
@@ -266,9 +272,19 @@ class PerClassCallback(_Callback):
             own = bool(name) and isinstance(outputs, Mapping) and name in outputs
             if own and outputs[name] is None:  # this batch has nothing for that head
                 continue
-            arguments = _arguments(outputs[name] if own else outputs, name)
+            given = outputs[name] if own else outputs
+            arguments = _arguments(given, name)
             if grouped and name not in grouped:
                 arguments.pop("group", None)
+            if isinstance(metric, PerClassSamples):
+                arguments.pop("group", None)  # `Samples.scores` takes the groups afterwards
+                if "sample_weight" in arguments:
+                    raise ValueError(
+                        "The step returned a sample_weight, but PerClassSamples counts each sample "
+                        "once, so it would log unweighted scores. Return its arguments under its "
+                        "name, without the weights, or leave them out."
+                    )
+                arguments["index"] = _index(trainer, current, [given, outputs], batch_idx)
             if self._mask_padding and trainer.world_size > 1:
                 arguments = _loaders.without_padding(
                     arguments, current.loaders, batch_idx, current.resumed_at
@@ -314,8 +330,9 @@ class PerClassCallback(_Callback):
                 self.history.setdefault(key, []).append(result.to("cpu"))
             values |= self._values(stage, name, result)
             ended.is_empty = ended.is_empty and not result.num_samples
-            if self._log_matrix and trainer.is_global_zero and isinstance(result, Scores):
-                _log_matrix(trainer, f"{self._key_start(stage, name)}matrix{ended.suffix}", result)
+            scores = _logged.scored(result)
+            if self._log_matrix and trainer.is_global_zero and isinstance(scores, Scores):
+                _log_matrix(trainer, f"{self._key_start(stage, name)}matrix{ended.suffix}", scores)
         device = trainer.lightning_module.device
         row = torch.tensor(list(values.values()), dtype=_logged.usual_float(), device=device)
         ended.values = dict(zip(values, row.unbind(), strict=True))
@@ -341,8 +358,8 @@ def _named(given: Any) -> dict[str, Accumulator[Any]]:
     for metric in named.values() or [None]:
         if not isinstance(metric, Accumulator):
             raise TypeError(
-                f"metric is {type(metric).__name__}; expected a PerClassMetrics, a PerClassCurves "
-                "or a dict of them."
+                f"metric is {type(metric).__name__}; expected a PerClassMetrics, a "
+                "PerClassCurves, a PerClassSamples or a dict of them."
             )
     for name in named if isinstance(given, Mapping) else ():
         plain = isinstance(name, str) and re.fullmatch(r"[\w-]+", name, re.ASCII)
@@ -369,6 +386,25 @@ def _arguments(outputs: Any, name: str) -> dict[str, Any]:
         f"The step returned {given}; PerClassCallback expects (preds, target), or a dict with "
         f"'preds' and 'target'{heads}. In training_step, put them into a dict beside 'loss'."
     )
+
+
+def _index(trainer: Any, current: _Pass, outputs: list[Any], batch_idx: int) -> Any:
+    """The index that the step returned, for one head or for all, or else the loader's."""
+    for each in outputs:
+        if isinstance(each, Mapping) and each.get("index") is not None:
+            return each["index"]
+    # After a resume, a training loader may draw its order before Lightning sets its epoch.
+    if trainer.training or len(current.loaders) > 1:
+        raise ValueError(
+            "PerClassCallback cannot know which samples a batch holds in training, or if loaders "
+            "are zipped. Have the data set return each sample's index, and return that from the "
+            "step in a dict, as 'index'."
+        )
+    try:
+        return sample_index(current.loaders[0], batch_idx)
+    except (ValueError, TypeError) as error:
+        fix = "With PerClassCallback, return the index from the step in a dict, as 'index'."
+        raise type(error)(f"{error}\n{fix}") from None
 
 
 def _log_matrix(trainer: Any, key: str, scores: Scores) -> None:

@@ -1,4 +1,4 @@
-"""Either accumulator as a `torchmetrics.Metric`."""
+"""A score of `PerClassMetrics` or `PerClassCurves` as a `torchmetrics.Metric`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .._metrics.accumulator import Accumulator
+from .._metrics.per_class_samples import PerClassSamples
 from .._results.result import view_of
 from . import _logged
 
@@ -75,6 +76,12 @@ class TorchMetric(Metric):
         if not isinstance(metric, Accumulator):
             raise TypeError(
                 f"metric is {type(metric).__name__}; expected PerClassMetrics or PerClassCurves."
+            )
+        if isinstance(metric, PerClassSamples):
+            raise TypeError(
+                "TorchMetric gives one score, and PerClassSamples gives samples. Wrap a "
+                "PerClassMetrics for the score. Keep the PerClassSamples beside it as a module of "
+                "its own, or pass it to PerClassCallback."
             )
         # It registers no state, so torchmetrics neither syncs it nor finds it equal to another.
         # A cached value would let one rank skip a sum that the others wait in.

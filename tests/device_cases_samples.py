@@ -1,0 +1,94 @@
+"""What `PerClassSamples` and `Samples` must do on an accelerator. See device_cases.py."""
+
+import importlib.util
+import pickle
+
+import torch
+from helpers import FLOATS, NAN, raises
+from sample_problems import sample_problem, shuffled_batches
+from torch.utils.data import DataLoader
+
+from torch_perclass import InvalidInputError, PerClassSamples, Samples, sample_index
+
+
+def samples_are_kept_as_on_the_cpu_without_a_wait(gpu):
+    for seed in range(48):
+        problem = sample_problem(seed, floats=FLOATS if gpu.has_float64 else FLOATS[:3])
+        metric, on_cpu = problem.metric(gpu.device), problem.metric()
+        for index in shuffled_batches(len(problem), seed, repeats=2):
+            batch = problem.rows(index, gpu.device)
+            with gpu.watch() as watch:
+                metric.update(**batch)
+            # MPS cannot take the maximum of int64 by index, so there the records are on the CPU.
+            assert watch.waits == [] or gpu.rules == "mps", problem.options
+            on_cpu.update(**problem.rows(index))
+        assert metric.device.type == ("cpu" if gpu.rules == "mps" else gpu.device.type)
+        samples, expected = metric.compute(), on_cpu.compute()
+        assert samples == expected, seed
+        for name in ("num_samples", "num_ignored", "num_missing", "num_repeated"):
+            assert getattr(samples, name).item() == getattr(expected, name).item(), (seed, name)
+
+
+def the_index_of_a_loader_costs_no_wait(gpu):
+    metric, loader = PerClassSamples(2, num_samples=5, device=gpu.device), DataLoader(range(5), 3)
+    preds, target = gpu.tensor([1, 0]), gpu.tensor([0, 0])
+    with gpu.watch() as watch:
+        metric.update(preds, target, index=sample_index(loader, 1))
+    assert watch.waits == [] or gpu.rules == "mps"
+    assert metric.compute().mistakes() == [Samples.Mistake(3, "0", "1", None)]
+
+
+def a_bad_index_or_score_raises_in_compute(gpu):
+    metric = PerClassSamples(2, num_samples=3)
+    preds = gpu.tensor([[0.0, 1.0]] * 3 + [[NAN, 0.0]])
+    metric.update(preds, gpu.tensor([0] * 4), index=gpu.tensor([1, -1, 3, 2]))
+    samples = raises(InvalidInputError, "index", metric.compute).scores
+    assert samples.mistakes() == [(1, "0", "1", 1.0)]
+    assert (samples.num_invalid.item(), samples.num_missing.item()) == (3, 1)
+
+
+def samples_are_read_as_on_the_cpu(gpu):
+    generator = torch.Generator().manual_seed(0)
+    logits, images = torch.randn(2, 40, 3, generator=generator), torch.rand(40, 1, 4, 4)
+    target = torch.arange(40) % 3
+
+    def read(device):
+        metric = PerClassSamples(3, num_samples=40, device=device)
+        old, new = (metric(each.to(device), target.to(device)).to(device) for each in logits)
+        group = (torch.arange(40) % 8).to(device)
+        assert new.scores().f1.device == new.num_missing.device == group.device
+        return [
+            *(str(new), repr(new), new.to_rows(), new.to_json(), new.mistakes(since=old)),
+            *(new.scores(group), str(new.compare(old, group=group)), new + old, new.exclude(0)),
+            pickle.loads(pickle.dumps(new)),
+        ], new
+
+    (found, samples), (expected, _) = read(gpu.device), read("cpu")
+    assert found == expected
+    gpu.needs(importlib.util.find_spec("matplotlib"), "matplotlib")
+    assert len(samples.plot(images.to(gpu.device), 3).axes) == 3
+
+
+def cuda_captures_an_update_of_samples(gpu):
+    gpu.needs(gpu.is_real and gpu.rules == "cuda", "a real CUDA GPU")
+    for seed in range(12):
+        problem = sample_problem(seed)
+        metric, batch = (
+            problem.metric(gpu.device),
+            problem.rows(torch.arange(len(problem)), gpu.device),
+        )
+        metric.update(**batch)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            metric.update(**batch)
+        metric.reset()
+        graph.replay()
+        assert metric.compute() == problem.samples()
+
+
+CASES = [
+    samples_are_kept_as_on_the_cpu_without_a_wait,
+    the_index_of_a_loader_costs_no_wait,
+    a_bad_index_or_score_raises_in_compute,
+    samples_are_read_as_on_the_cpu,
+    cuda_captures_an_update_of_samples,
+]

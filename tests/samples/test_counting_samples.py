@@ -1,0 +1,182 @@
+"""What `PerClassSamples` keeps: the reference's mistakes, however the samples arrive."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import INF, NAN, close
+from sample_problems import sample_problem, shuffled_batches
+
+from torch_perclass import (
+    AmbiguousInputWarning,
+    InvalidInputError,
+    PerClassMetrics,
+    PerClassSamples,
+)
+
+RANDOM_INPUT = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
+
+
+@RANDOM_INPUT
+def test_mistakes_equal_the_reference_and_scores_those_of_the_plain_metric():
+    found = 0
+    for seed in range(150):
+        problem = sample_problem(seed)
+        samples = problem.samples()
+        assert samples.mistakes(None) == problem.mistakes(), seed
+        assert samples.mistakes(3) == samples.mistakes(None)[:3], seed
+        assert samples.scores() == problem.scores(), seed
+        found += len(samples.mistakes(None))
+    assert found > 1000
+
+
+@RANDOM_INPUT
+def test_batch_cuts_order_and_repeats_change_nothing():
+    for seed in range(90):
+        problem = sample_problem(seed)
+        whole, first, second = (problem.metric() for _ in range(3))
+        for step, index in enumerate(shuffled_batches(len(problem), seed, repeats=seed % 5)):
+            whole.update(**problem.rows(index))
+            (first if step % 2 else second).update(**problem.rows(index))
+        expected = problem.samples()
+        assert whole.compute() == expected == first.compute() + second.compute(), seed
+        assert first.merge_state(second).compute().scores() == problem.scores(), seed
+
+
+@RANDOM_INPUT
+@pytest.mark.parametrize("seed", range(6))
+def test_update_compiles_once_with_the_same_records(seed):
+    torch.compiler.reset()
+    problem = sample_problem(seed, 60)
+    metric = problem.metric()
+    update = torch.compile(metric.update, fullgraph=True, backend="aot_eager")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for index in torch.arange(60).flip(0).view(3, 20):
+            update(**problem.rows(index))
+    assert metric.compute() == problem.samples()
+
+
+def test_inductor_keeps_the_same_margins():
+    torch.compiler.reset()
+    logits = torch.randn(50, 4, generator=torch.Generator().manual_seed(0))
+    logits[:3] = torch.tensor([[INF, INF, 0, 0], [0, 0, INF, 0], [1, 1, 1, 1]])
+    target, metric = torch.ones(50, dtype=torch.long), PerClassSamples(4, num_samples=50)
+    torch.compile(metric.update, fullgraph=True)(logits, target, index=torch.arange(50))
+    assert metric.compute() == PerClassSamples(4, num_samples=50)(logits, target)
+
+
+def test_ties_and_infinite_scores():
+    logits = [[1.0, 1.0], [INF, 0.0], [INF, INF], [0.0, -INF], [-0.0, 0.0], [0.0, 2.0]]
+    samples = PerClassSamples(2, num_samples=6)(logits, [1] * 6)
+    found = [(mistake.index, mistake.margin) for mistake in samples.mistakes()]
+    assert found == [(1, INF), (3, INF), (0, 0), (2, 0), (4, 0)]
+
+
+def test_input_forms():
+    scores, names = torch.tensor([[0.25, 0.75, 0], [0, 0, 1], [1, 0, 0]]), ["a", "b", "c"]
+    metric = PerClassSamples(class_names=names, num_samples=3)
+    expected = metric(scores, [0, 2, 1])
+    assert expected.mistakes() == [(2, "b", "a", 1.0), (0, "a", "b", 0.5)]
+    assert metric(scores, ["a", "c", "b"], index=range(3)) == expected
+    assert metric(scores, torch.eye(3)[[0, 2, 1]], index=np.arange(3, dtype=np.uint16)) == expected
+    assert metric(scores[:, :, None], [[0], [2], [1]], index=[[0.0], [1.0], [2.0]]) == expected
+    assert metric(scores.T.contiguous().T, pd.Series([0, 2, 1]), index=pd.RangeIndex(3)) == expected
+    own = PerClassSamples(labels=[10, 30, 20], class_names=names, num_samples=3)
+    assert own(scores, [10, 20, 30]).mistakes() == expected.mistakes()
+
+
+def test_the_most_classes():
+    last = 2**15 - 1
+    samples = PerClassSamples(last + 1, num_samples=2)([last, last - 1], [last, last])
+    assert samples.mistakes() == [(1, str(last), str(last - 1), None)]
+
+
+def test_the_state_is_8_bytes_per_sample():
+    sizes = [PerClassSamples(1000, num_samples=n)._state.counts.nbytes for n in (1, 100_001)]
+    assert sizes[1] - sizes[0] == 800_000
+    assert sizes[0] < 300
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"task": "multilabel"}, "multilabel"),
+        ({"task": "entities"}, "entities|task"),
+        ({"num_classes": 2**15 + 1}, "32,768"),
+        ({"num_samples": 0}, "num_samples"),
+        ({"num_samples": None}, "num_samples"),
+        ({"num_samples": 10**10}, "samples"),
+    ],
+)
+def test_what_it_cannot_keep_is_refused(options, says):
+    with pytest.raises((ValueError, TypeError), match=says):
+        PerClassSamples(**{"num_classes": 3, "num_samples": 5} | options)
+
+
+@pytest.mark.parametrize(
+    ("batch", "error", "says"),
+    [
+        ({"index": None}, ValueError, "index is missing"),
+        ({"index": [1]}, ValueError, r"index has shape \(1,\)"),
+        ({"index": [True, False]}, TypeError, "pass it as mask"),
+        ({"index": ["a.png", "b.png"]}, TypeError, "index holds names"),
+        *(({"index": [1, bad]}, InvalidInputError, "index") for bad in (4, -1, 1.5, NAN, 2**40)),
+        ({"target": [0, 3]}, InvalidInputError, "target"),
+        ({"preds": [[0, 1.0, 0], [NAN, 1, 0]]}, InvalidInputError, "NaN"),
+        ({"preds": torch.rand(2, 3, 4), "target": [[0] * 4] * 2}, ValueError, "4 decisions per"),
+    ],
+)
+def test_bad_input_is_refused_and_loses_nothing(batch, error, says):
+    metric = PerClassSamples(3, num_samples=4)
+    before = metric([2], [1], index=[3])
+    with pytest.raises(error, match=says):
+        metric.update(**{"preds": [0, 1], "target": [0, 0], "index": [0, 1]} | batch)
+    assert metric.compute().to_json() == before.to_json()
+
+
+def test_deferred_and_skipped_samples():
+    batch = {"preds": [1, 1, 1, 1], "target": [0, 7, 0, 0], "index": [0, 1, 9, 9]}
+    batch["mask"] = [True, True, True, False]
+    deferring = PerClassSamples(2, num_samples=3, on_invalid="defer")
+    deferring.update(**batch)
+    with pytest.raises(InvalidInputError, match="index") as caught:
+        deferring.compute()
+    for samples in (
+        caught.value.scores,
+        PerClassSamples(2, num_samples=3, on_invalid="skip")(**batch),
+    ):
+        assert samples.mistakes() == [(0, "0", "1", None)]
+        assert (samples.num_invalid, samples.num_missing, samples.num_repeated) == (2, 1, 0)
+        assert samples.scores().num_invalid == 2
+
+
+def test_an_index_within_the_batch_warns_and_a_part_of_the_data_does_not():
+    wrong, part = (PerClassSamples(2, num_samples=8) for _ in range(2))
+    for start in (0, 4):
+        wrong.update([0] * 4, [1] * 4, index=range(4))
+        part.update([0] * 2, [1] * 2, index=[start, start + 1])
+    with pytest.warns(AmbiguousInputWarning, match="4 of the 8 samples were never seen"):
+        assert wrong.compute().num_repeated == 4
+    assert (part.compute().num_missing, part.compute().num_repeated) == (4, 0)
+
+
+def test_cifar_10(data):
+    file = np.load(data / "predictions" / "cifar10.npz")
+    preds, target = file["preds"], file["target"]
+    metric = PerClassSamples(10, num_samples=10_000)
+    for index in shuffled_batches(10_000, 0, repeats=2):
+        metric.update(preds[index.numpy()], target[index.numpy()], index=index)
+    samples = metric.compute()
+    assert len(samples.mistakes(None)) == 706
+    assert len(samples.mistakes(None, true=3, predicted=5)) == 78
+    assert [(x.index, x.true) for x in samples.mistakes(3)] == [
+        (2405, "3"),
+        (6786, "3"),
+        (3977, "3"),
+    ]
+    close([x.margin for x in samples.mistakes(3)], [0.999802, 0.999729, 0.999526], 1e-6)
+    assert samples.scores() == PerClassMetrics(10)(preds, target)
+
+    broken = metric(preds * np.where(np.arange(10) == 2, 0.05, 1), target)
+    assert len(broken.mistakes(None, since=samples)) == 77
+    assert broken.compare(samples).regressed("recall") == ["2"]

@@ -1,0 +1,100 @@
+"""The accumulator of what became of each sample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+
+from .._counting import dispatch
+from .._counting.batch import Batch
+from .._counting.inputs import read
+from .._counting.snapshot import Snapshot
+from .._counting.tensors import as_tensor
+from .._kinds.samples import Records
+from .._results.samples import Samples
+from .._schema.checks import check_int
+from .._schema.frames import warn_if_misaligned
+from .._schema.options import Options
+from .._stats.samples_view import SamplesView
+from .accumulator import Accumulator
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
+    from .accumulator import Data
+
+
+class PerClassSamples(Accumulator[Samples]):
+    """Keeps each sample's true class, predicted class and margin in 8 bytes, on the device.
+
+    A sample that is seen twice counts once, so a padded sampler needs no mask.
+
+    >>> metric = PerClassSamples(class_names=["cat", "dog"], num_samples=3)
+    >>> metric.update([[0.25, 0.75], [1.0, 0.0]], [0, 0], index=[2, 0])
+    >>> metric.update([[0.0, 1.0]], [1], index=[1])
+    >>> metric.compute().mistakes()
+    [Mistake(index=2, true='cat', predicted='dog', margin=0.5)]
+
+    Args:
+        num_samples: The length of the data set.
+        task: "multiclass", with up to 32,768 classes, or "binary". Each row is one decision.
+
+    The other arguments are those of `PerClassMetrics`.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        *,
+        num_samples: int,
+        class_names: Iterable[object] | Mapping[Any, object] | None = None,
+        labels: Iterable[int] | Iterable[str] | None = None,
+        task: Literal["multiclass", "binary"] = "multiclass",
+        ignore_index: int | str | None = None,
+        class_dim: int | None = None,
+        top_k: int = 1,
+        threshold: float = 0.5,
+        from_logits: bool = False,
+        zero_division: float | None = None,
+        on_invalid: Literal["raise", "defer", "skip"] = "raise",
+        sync_on_compute: bool = True,
+        process_group: ProcessGroup | None = None,
+        device: torch.device | str | int | None = None,
+    ) -> None:
+        check_int("num_samples", num_samples)  # as an option, None stands for another accumulator
+        super().__init__(Options.check(locals()), locals())
+
+    def _result(self, snapshot: Snapshot) -> Samples:
+        return Samples(SamplesView(snapshot))
+
+    def update(
+        self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
+    ) -> None:
+        """Add a batch. The other arguments are as for `PerClassMetrics.update`.
+
+        Args:
+            index: Each row's position in the data set, as from `sample_index`. It may be left out
+                only if the batch is the whole data set. A row whose index is out of range is
+                invalid.
+        """
+        self._write(dispatch.update, self._read(preds, target, index, mask))
+
+    def forward(
+        self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
+    ) -> Samples:
+        """As `update`, and return this batch alone. It takes time in proportion to the data set."""
+        return self._count_and_score(self._read(preds, target, index, mask))
+
+    def _read(self, preds: Any, target: Any, index: Any, mask: Any) -> Batch:
+        kind = self._state.kind
+        assert isinstance(kind, Records)
+        if hasattr(index, "iloc"):  # `read` compares the other arguments with each other
+            warn_if_misaligned(kind.options, index=index, target=target)
+        batch = read(kind, preds, target, mask, None, None)
+        return kind.with_index(batch, None if index is None else as_tensor("index", index))
+
+    def extra_repr(self) -> str:
+        """The task and the numbers of classes and samples, for `repr`."""
+        return f"{super().extra_repr()}, num_samples={self._options.num_samples}"

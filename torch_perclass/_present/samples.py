@@ -1,0 +1,61 @@
+"""The report and the rows of `Samples`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._stats.samples_view import SamplesView
+from .export import _escaped
+from .render import Page, render
+from .report import _left_out
+from .table import Request
+from .text import labels
+
+_NAME_ROOM = 26  # terminal columns, so that two names and two numbers fit a line
+
+
+def report(view: SamplesView, request: Request) -> str:
+    request.check()
+    wrong = view.wrong()
+    total = int(wrong.sum())
+    rows = view.most_confident(wrong, request.limit(total))
+    sides = [side for row in rows for side in (row.true, row.predicted)]
+    names = iter(labels(view.classes, sides, _NAME_ROOM if request.format == "text" else None))
+    table = [
+        [
+            f"{next(names)} as {next(names)}",
+            str(row.sample),
+            "-" if row.margin is None else f"{row.margin:.{request.digits}f}",
+        ]
+        for row in rows
+    ]
+    omitted = ""
+    if total > len(rows):
+        rule = "the first" if rows[0].margin is None else "the most confident"
+        omitted = f"... {total - len(rows):,} more; these are {rule}"
+
+    covers = f"{total:,} in {int(view.num_samples):,} samples"
+    if view.selection is not None:
+        covers += f", counting those that involve the {len(view.selection.indices):,} classes shown"
+    missing, repeated = int(view.num_missing), int(view.num_repeated)
+    notes = [
+        (f"{view.remark} mistakes".strip().capitalize(), [covers]),
+        _left_out(view),
+        ("Missing", [f"{missing:,} of {len(view.records):,} samples"] * bool(missing)),
+        ("Repeated", [f"{repeated:,} rows", "each sample counts once"] * bool(repeated)),
+    ]
+    return render(Page(["mistake", "index", "margin"], table, omitted, [], notes), request.format)
+
+
+def to_rows(view: SamplesView, escape_formulas: bool) -> list[dict[str, Any]]:
+    names = _escaped(view.showing(None).classes.names, escape_formulas)
+    return [
+        {
+            "index": sample,
+            "true": names[true],
+            "predicted": names[predicted],
+            "correct": true == predicted,
+            "margin": margin,
+        }
+        for sample, true, predicted, margin in view.rows(view.shown().nonzero()[:, 0])
+    ]

@@ -1,0 +1,244 @@
+"""The result of `PerClassSamples`: what became of each sample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, final
+
+from torch import Tensor
+
+from .._present import samples as present
+from .._present.table import Request
+from .._schema.checks import check_flag, check_int
+from .._stats import sample_groups
+from .._stats.samples_view import SamplesView
+from .._storage import json_text
+from .comparison import Comparison, compared
+from .result import Result, view_of
+from .scores import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+MAX_IMAGES = 400  # more than these are too small to look at, and slow to draw
+
+
+@final
+class Samples(Result[SamplesView]):
+    """An immutable result from `PerClassSamples` or `from_json`, with a record of each sample.
+
+    `print(samples)` shows the most confident mistakes. After `select` or `exclude`, it shows only
+    samples whose true or predicted class remains.
+
+    >>> metric = PerClassSamples(class_names=["cat", "dog"], num_samples=3)
+    >>> samples = metric([[0.25, 0.75], [1.0, 0.0], [0.0, 1.0]], [0, 0, 1])
+    >>> samples.mistakes(true="cat")
+    [Mistake(index=0, true='cat', predicted='dog', margin=0.5)]
+    >>> samples.scores().recall.tolist()
+    [0.5, 1.0]
+    """
+
+    _view_type = SamplesView
+
+    class Mistake(NamedTuple):
+        """A sample's index in the data set, its classes by name, and its margin.
+
+        The margin is the highest score minus that of the true class, or for the binary task the
+        distance from the threshold. It is None if the predictions were labels.
+        """
+
+        index: int  # type: ignore[assignment]  # it hides the method of tuples
+        true: str
+        predicted: str
+        margin: float | None
+
+    @property
+    def num_missing(self) -> Tensor:
+        """How many samples of the data set were never seen, or only under a mask."""
+        return self._view.num_missing
+
+    @property
+    def num_repeated(self) -> Tensor:
+        """How many rows had an index that was seen already, as a sampler's padding has."""
+        return self._view.num_repeated
+
+    def mistakes(
+        self,
+        k: int | None = 20,
+        *,
+        true: Iterable[int | str] | int | str | None = None,
+        predicted: Iterable[int | str] | int | str | None = None,
+        since: Samples | None = None,
+    ) -> list[Samples.Mistake]:
+        """Up to `k` named tuples (index, true, predicted, margin), the largest margin first.
+
+        Equal margins go by index.
+
+        >>> metric, target = PerClassSamples(2, num_samples=3), [0, 0, 0]
+        >>> old, new = metric([1, 0, 0], target), metric([1, 1, 1], target)
+        >>> [mistake.index for mistake in new.mistakes(since=old)]
+        [1, 2]
+
+        Args:
+            k: How many. None gives all.
+            true: Only samples of this class, or of these classes.
+            predicted: Only samples that were mistaken for this class, or for one of these.
+            since: Only samples that this earlier result had right.
+        """
+        view, limit = self._view.on_cpu, None if k is None else check_int("k", k, 0)
+        name = view.classes.name
+        return [
+            Samples.Mistake(row.sample, name(row.true), name(row.predicted), row.margin)
+            for row in view.most_confident(self._wrong(true, predicted, since), limit)
+        ]
+
+    def plot(
+        self,
+        data: Any,
+        k: int = 16,
+        *,
+        true: Iterable[int | str] | int | str | None = None,
+        predicted: Iterable[int | str] | int | str | None = None,
+        since: Samples | None = None,
+    ) -> Figure:
+        """Draw the images of the samples that `mistakes` gives, and return the figure.
+
+        >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
+        >>> samples.plot(torch.rand(3, 1, 28, 28)).savefig("mistakes.png")
+
+        Args:
+            data: The data set. `data[index]` is an image, a tuple that starts with one, or a dict
+                with one under "image", "img" or "pixel_values". An image is a PIL image, or a
+                tensor or an array with its channels first or last, normalised or not.
+            k: How many to draw, up to 400. The other arguments are those of `mistakes`.
+        """
+        from .._present.plot_samples import plot
+
+        k = check_int("k", k, 1, MAX_IMAGES)
+        return plot(self._view.on_cpu, data, self._wrong(true, predicted, since), k)
+
+    def _wrong(self, true: Any, predicted: Any, since: Samples | None) -> Tensor:
+        earlier = None if since is None else _view_on_cpu("since", since)
+        return self._view.on_cpu.wrong(true, predicted, earlier)
+
+    def scores(self, group: Tensor | ArrayLike | None = None) -> Scores:
+        """The `Scores` that `PerClassMetrics` gives for these samples, each counted once.
+
+        >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
+        >>> samples.scores(group=["night", "day", "day"]).groups["day"].accuracy.item()
+        1.0
+
+        Args:
+            group: A string or a whole number for each sample of the data set, in its order, such
+                as a column of its table.
+        """
+        if group is None:
+            return Scores(self._view.overall)
+        indices, options = sample_groups.read(self._view.on_cpu, group)
+        return Scores(self._view.scores(indices, **options))
+
+    def compare(
+        self,
+        baseline: Samples,
+        *,
+        group: Tensor | ArrayLike | None = None,
+        level: float = 0.95,
+        draws: int = 2000,
+        seed: int = 0,
+    ) -> Comparison:
+        """Test how this model differs from another on the same samples.
+
+        >>> metric, target = PerClassSamples(2, num_samples=40), [0, 1] * 20
+        >>> old, new = metric([0, 0] * 10 + [0, 1] * 10, target), metric(target, target)
+        >>> new.compare(old).improved("recall")
+        ['1']
+
+        Args:
+            baseline: The old model's samples.
+            group: As for `scores`. Pass it where samples belong together, as a patient's do.
+                The other arguments are those of `Scores.compare`.
+
+        Raises:
+            ValueError: If the two did not count the same samples with the same targets.
+        """
+        view = self._view.on_cpu
+        view.check_same_samples(_view_on_cpu("baseline", baseline))
+        indices, options, dealt = sample_groups.for_comparison(view, group)
+        new, old = (Scores(view_of(each).scores(indices, **options)) for each in (self, baseline))
+        return compared(new, old, level, draws, seed, dealt)
+
+    def report(
+        self,
+        *,
+        max_rows: int | None = 10,
+        digits: int = 4,
+        format: Literal["text", "markdown", "html"] = "text",
+    ) -> str:
+        """A table of the most confident mistakes, and how many samples were missing or repeated.
+
+        >>> print(PerClassSamples(2, num_samples=2)([[0.25, 0.75], [1.0, 0.0]], [0, 0]).report())
+        mistake  index  margin
+        0 as 1       0  0.5000
+        <BLANKLINE>
+        Mistakes: 1 in 2 samples
+
+        Args:
+            max_rows: How many mistakes to show. None shows all.
+            digits: The decimals of a margin.
+            format: "text", "markdown" or "html".
+        """
+        return present.report(self._view.on_cpu, Request([], None, max_rows, digits, None, format))
+
+    def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
+        """A dict for each counted sample, right or wrong, to join with your table on "index".
+
+        >>> PerClassSamples(2, num_samples=1)([[0.25, 0.75]], [0]).to_rows()
+        [{'index': 0, 'true': '0', 'predicted': '1', 'correct': False, 'margin': 0.5}]
+
+        Args:
+            escape_formulas: Put `'` before a name that a spreadsheet would run as a formula.
+        """
+        return present.to_rows(self._view.on_cpu, escape_formulas)
+
+    def to_json(self, *, compact: bool = False) -> str:
+        """The whole result as strict, versioned JSON, which `from_json` reads back exactly.
+
+        Args:
+            compact: Write only the samples that were seen, which is shorter if most were not.
+        """
+        view = self._view.on_cpu
+        return json_text.dump(view.snapshot, view.selection, check_flag("compact", compact))
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Samples:
+        """Read what `to_json` wrote, onto the CPU. Anything else raises `ValueError`.
+
+        >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
+        >>> Samples.from_json(samples.to_json()) == samples
+        True
+        """
+        return Samples(SamplesView(*json_text.load(text, "Samples")))
+
+    def __eq__(self, other: object) -> bool:
+        """Whether each sample has the same classes and margin, however often it was seen."""
+        if not isinstance(other, Samples):
+            return NotImplemented
+        mine, theirs = (Samples(view_of(x).on_cpu.without_tallies()) for x in (self, other))
+        return Result.__eq__(mine, theirs)
+
+    def __repr__(self) -> str:
+        size = f"{self._view.options.num_samples:,}"
+        if self._view.is_meta:
+            return f"<Samples of a data set of {size}>"
+        view = self._view.on_cpu
+        counted, wrong = int(view.num_samples), int(view.wrong().sum())
+        return f"<Samples: {counted:,} of {size} counted, {wrong:,} wrong>"
+
+
+def _view_on_cpu(name: str, other: object) -> SamplesView:
+    if not isinstance(other, Samples):
+        raise TypeError(
+            f"{name} is {type(other).__name__}; expected Samples, from PerClassSamples.compute()."
+        )
+    return view_of(other).on_cpu
