@@ -8,7 +8,13 @@ from helpers import close
 from lightning.pytorch import strategies
 from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
 
-from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, padding_mask
+from torch_perclass import (
+    AmbiguousInputWarning,
+    PerClassCurves,
+    PerClassMetrics,
+    PerClassSamples,
+    padding_mask,
+)
 from torch_perclass._ranks import padding
 from torch_perclass.integrations import _loaders
 from torch_perclass.integrations.lightning import PerClassCallback
@@ -143,6 +149,37 @@ def test_a_validation_that_a_resume_cuts_short_warns(parts, tmp_path):
     # Older versions of Lightning run one batch more of a validation that had ended.
     assert fit(1, "step=3.ckpt") in (([16, 101], 1), ([101], 0))
     assert fit(2, "after.ckpt") == ([101, 101], 0)
+
+
+def test_a_resumed_validation_gives_samples_their_own_index(parts, tmp_path):
+    pl, Echo, make_trainer = parts
+
+    class Interrupted(Echo):
+        def validation_step(self, batch, index):
+            if self.global_step == 3 and index == 4 and not self.trainer.ckpt_path:
+                self.trainer.save_checkpoint(tmp_path / "during.ckpt")
+            return tuple(batch)
+
+    metric, loader = PerClassSamples(3, num_samples=101), DataLoader(DATA, 16)
+    make_trainer(max_epochs=1, val_check_interval=3).fit(Interrupted(), loader, loader)
+    callback = PerClassCallback(metric, keep_history=True)
+    trainer = make_trainer(callback, max_epochs=1, val_check_interval=3)
+    with pytest.warns(AmbiguousInputWarning):
+        trainer.fit(Interrupted(), loader, loader, ckpt_path=tmp_path / "during.ckpt")
+    assert callback.history["val"][0] == metric(*DATA[:48], index=range(48))
+
+
+def test_samples_beside_a_metric_with_groups_but_not_with_weights(parts):
+    _, Echo, make_trainer = parts
+    samples, model = PerClassSamples(3, num_samples=101), Echo()
+    callback = PerClassCallback({"by": PerClassMetrics(3, num_groups=3), "each": samples})
+    model.validation_step = lambda x, _: {"preds": x[0], "target": x[1], "group": x[1]}
+    make_trainer(callback).validate(model, DataLoader(DATA, 16), verbose=False)
+    assert callback.scores["val/each"].scores(DATA.tensors[1]) == callback.scores["val/by"]
+
+    model.validation_step = lambda x, _: {"preds": x[0], "target": x[1], "sample_weight": x[1]}
+    with pytest.raises(ValueError, match="unweighted scores"):
+        make_trainer(PerClassCallback(samples)).validate(model, DataLoader(DATA, 16))
 
 
 def test_a_step_that_returns_no_predictions_is_named(tmp_path):
