@@ -152,7 +152,7 @@ def test_a_validation_that_a_resume_cuts_short_warns(parts, tmp_path):
 
 
 def test_a_resumed_validation_gives_samples_their_own_index(parts, tmp_path):
-    pl, Echo, make_trainer = parts
+    _, Echo, make_trainer = parts
 
     class Interrupted(Echo):
         def validation_step(self, batch, index):
