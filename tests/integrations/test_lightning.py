@@ -173,11 +173,11 @@ def test_samples_beside_a_metric_with_groups_but_not_with_weights(parts):
     _, Echo, make_trainer = parts
     samples, model = PerClassSamples(3, num_samples=101), Echo()
     callback = PerClassCallback({"by": PerClassMetrics(3, num_groups=3), "each": samples})
-    model.validation_step = lambda x, _: {"preds": x[0], "target": x[1], "group": x[1]}
+    model.validation_step = lambda x, *_: {"preds": x[0], "target": x[1], "group": x[1]}
     make_trainer(callback).validate(model, DataLoader(DATA, 16), verbose=False)
     assert callback.scores["val/each"].scores(DATA.tensors[1]) == callback.scores["val/by"]
 
-    model.validation_step = lambda x, _: {"preds": x[0], "target": x[1], "sample_weight": x[1]}
+    model.validation_step = lambda x, *_: {"preds": x[0], "target": x[1], "sample_weight": x[1]}
     with pytest.raises(ValueError, match="unweighted scores"):
         make_trainer(PerClassCallback(samples)).validate(model, DataLoader(DATA, 16))
 
