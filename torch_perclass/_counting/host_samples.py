@@ -14,7 +14,7 @@ from .._schema.options import Options
 from . import host
 from .batch import Batch
 from .host_argmax import argmax
-from .tensors import Array, as_array
+from .tensors import Array, as_array, widen
 from .tuning import FEW_SCORES
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -29,12 +29,11 @@ def read(
     """
     assert batch.group is not None
     assert options.num_samples is not None
-    scores, classes, best = as_array(batch.preds), options.num_classes, None
+    plain = Batch(widen(batch.preds), batch.target, batch.axis, batch.mask)
+    scores, classes, best = as_array(plain.preds), options.num_classes, None
     if batch.axis is not None and options.top_k == 1 and scores.size <= FEW_SCORES:
         best = scores.argmax(1)  # it stops at a NaN, so no pass has to look for one
-    given = host.read(
-        Batch(batch.preds, batch.target, batch.axis, batch.mask), options, layout, best
-    )
+    given = host.read(plain, options, layout, best)
     index = host.cells_of((as_array(batch.group),), (options.num_samples,))
     if given is None or index is None:
         return None
@@ -52,7 +51,7 @@ def read(
 
     if batch.axis is not None:
         if options.top_k > 1:  # `pred` is then the target wherever that is among the best
-            pred = argmax(batch.preds, 1) if rows is None else argmax(batch.preds, 1).take(rows)
+            pred = argmax(plain.preds, 1) if rows is None else argmax(plain.preds, 1).take(rows)
         starts = _row_starts(len(cells), classes) if rows is None else rows * classes
         own = scores.take(starts + target.astype(np.intp, copy=False))
         margins = _difference(scores.take(starts + pred), own)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, final
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -169,11 +170,15 @@ class SamplesView(View):
 
     def most_confident(self, among: Tensor, k: int | None) -> list[Row]:
         """The largest margins first, those without one last, and ties by index."""
-        ids = among.nonzero()[:, 0]
-        # A margin sorts as its bits do. With the index below them, no two keys are equal.
-        bits = margins_of(self.records[ids]).nan_to_num(-1, torch.inf).view(torch.int32)
-        keys = bits.long().mul_(2**31).sub_(ids)
-        return self.rows(ids[keys.topk(len(ids) if k is None else min(k, len(ids))).indices])
+        total = int(among.count_nonzero())
+        if not (k := total if k is None else min(k, total)):
+            return []
+        margins = margins_of(self.records).nan_to_num_(-1, torch.inf).masked_fill_(~among, -2)
+        # Only the few above the cut are sorted. Millions may tie at it, and those are in order.
+        cut = float(np.partition(margins.numpy(), -k)[-k])
+        above, tied = (margins > cut).nonzero()[:, 0], (margins == cut).nonzero()[:, 0]
+        above = above[margins[above].argsort(descending=True, stable=True)]
+        return self.rows(torch.cat([above, tied[: k - len(above)]]))
 
     def rows(self, ids: Tensor) -> list[Row]:
         records = self.records[ids]
