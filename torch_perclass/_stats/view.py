@@ -336,7 +336,7 @@ class Resolved(NamedTuple):
         """The value in each group, on the first axis."""
         if self.scope:
             raise ValueError(
-                f"by_group gives every group; expected names without a group, such as {self.name!r}."
+                f"by_group gives every group; expected names without a group, as {self.name!r}."
             )
         values = self.view.by_group(self.name)
         if self.view.scalar:

@@ -1,0 +1,82 @@
+"""Means over groups, some of the groups, and coarser groups, for scores and for curves."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import close
+from sklearn import metrics as sk
+
+from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, evaluate
+
+RNG = np.random.default_rng(0)
+TARGET, IMAGE = RNG.integers(3, size=600), np.arange(600) // 100
+LOGITS = RNG.normal(np.eye(3)[TARGET]).round(1)
+NAMES, SITES = list("abcdef"), ["south", "north", "south", "north", "north", "west"]
+
+
+@pytest.fixture(params=[PerClassMetrics, PerClassCurves])
+def count(request):
+    def count(rows, group, names):
+        options = {"from_logits": True} if request.param is PerClassCurves else {}
+        return request.param(3, group_names=names, **options)(
+            LOGITS[rows], TARGET[rows], group=group
+        )
+
+    return count
+
+
+def test_selected_groups_are_those_counted_alone(count):
+    whole, rows = count(..., IMAGE, NAMES), np.isin(IMAGE, [1, 4])
+    expected = count(rows, IMAGE[rows] // 4, ["b", "e"])
+    flags = np.isin(range(6), [1, 4])
+    for wanted in (["b", "e"], [1, 4], flags, flags.tolist(), torch.tensor(flags)):
+        assert whole.select_groups(wanted) == expected
+    assert whole.select([2, 0]).select_groups(["b", "e"]) == expected.select([2, 0])
+
+
+def test_merged_groups_are_those_counted_together(count):
+    whole, sites = count(..., IMAGE, NAMES), ["north", "south", "west"]
+    site = np.array([sites.index(name) for name in SITES])[IMAGE]
+    assert whole.merge_groups(SITES) == count(..., site, sites)
+    merged = whole.merge_groups({"north": ["b", "d", "e"], "south": [0, 2]})
+    assert merged == count(..., site, ["north", "south", "f"])
+
+
+def test_mistaken_groups_are_refused_or_warned_of(count):
+    whole = count(..., IMAGE, NAMES)
+    with pytest.raises(ValueError, match="expected 6, one for each"):
+        whole.merge_groups(SITES[:5])
+    with pytest.raises(ValueError, match="listed twice"):
+        whole.merge_groups({"x": ["a"], "y": ["a"]})
+    with pytest.raises(ValueError, match="no group 'z'"):
+        whole.select_groups("z")
+    with pytest.warns(AmbiguousInputWarning, match="by position"):
+        whole.merge_groups(pd.Series(SITES, NAMES[::-1]))
+
+
+def test_the_mean_over_images_leaves_out_those_where_dice_is_undefined():
+    preds, target = LOGITS.argmax(1), TARGET.copy()
+    preds[IMAGE == 0], target[IMAGE == 0] = preds[IMAGE == 0] % 2, target[IMAGE == 0] % 2
+    scores = evaluate(preds=preds, target=target, group=IMAGE)
+    pairs = [(target[IMAGE == image], preds[IMAGE == image]) for image in range(6)]
+    each = [sk.f1_score(*p, labels=[0, 1, 2], average=None, zero_division=np.nan) for p in pairs]
+    close(scores["group_mean/dice"], np.nanmean(each, 0))
+    macro = np.mean([sk.f1_score(*pair, average="macro") for pair in pairs])
+    logged = scores.to_dict("group_mean/dice")
+    close(logged["group_mean/macro/dice"], macro)
+    for key in (key for key in logged if key.startswith("group_mean")):
+        close(scores[key], logged[key])
+        assert scores.interval(key) == scores.interval(key, resample="groups")
+
+
+def test_with_a_group_per_row_it_is_the_average_over_samples():
+    preds, target = RNG.integers(2, size=(2, 50, 6))
+    target[:, 0] = 1
+    scores = evaluate(preds=preds, target=target, task="multilabel", group=range(50))
+    close(scores["group_mean/micro/f1"], sk.f1_score(target, preds, average="samples"))
+
+
+def test_a_mean_over_groups_needs_groups():
+    with pytest.raises(ValueError, match="mean over groups"):
+        evaluate(preds=TARGET, target=TARGET)["group_mean/dice"]

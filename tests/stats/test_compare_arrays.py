@@ -1,0 +1,76 @@
+"""`compare`, which takes two models' whole arrays."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import close
+from sklearn import metrics as sk
+
+from torch_perclass import compare, evaluate
+
+RNG = np.random.default_rng(0)
+TARGET = RNG.integers(3, size=1200)
+NEW, OLD = (RNG.normal(skill * np.eye(3)[TARGET]) for skill in (2, 1))
+MODELS = {"preds": NEW, "baseline": OLD, "target": TARGET}
+
+
+def by_hand(group, **options):
+    new, old = (evaluate(preds=x, target=TARGET, group=group, **options) for x in (NEW, OLD))
+    return new.compare(old)
+
+
+def test_rows_are_dealt_into_blocks():
+    options = {"mask": RNG.random(1200) < 0.9, "sample_weight": RNG.random(1200)}
+    comparison = compare(**MODELS, **options)
+    assert comparison.to_rows() == by_hand(np.arange(1200) % 256, **options).to_rows()
+    assert "256 blocks" in str(comparison)
+    assert str(pickle.loads(pickle.dumps(comparison))) == str(comparison)
+    with pytest.raises(ValueError, match="needs your own groups"):
+        comparison.change("group_mean/recall")
+
+
+def test_groups_are_never_split():
+    few, many = np.arange(1200) // 30, np.arange(1200) // 3
+    assert str(compare(**MODELS, group=few)) == str(by_hand(few))
+    assert compare(**MODELS, group=many).to_rows() == by_hand(many % 256).to_rows()
+    assert compare(**MODELS, group=few).improved("group_mean/macro/f1") == ["group_mean/macro/f1"]
+
+
+def test_the_pixels_of_a_row_stay_together():
+    images = {"preds": NEW.argmax(1), "baseline": OLD.argmax(1), "target": TARGET}
+    comparison = compare(**{name: x.reshape(12, 10, 10) for name, x in images.items()})
+    assert comparison.to_rows() == by_hand(np.arange(1200) // 100).to_rows()
+
+
+def test_a_class_that_only_one_model_predicts_is_found():
+    target = ["cat", "dog"] * 20
+    comparison = compare(preds=target, baseline=["cat", "fox"] * 20, target=target)
+    assert (comparison.class_names, comparison.improved()) == (("cat", "dog", "fox"), ["dog"])
+
+
+def test_curves_compare_areas():
+    own = TARGET == 1
+    options = {"task": "binary", "from_logits": True, "curves": True}
+    comparison = compare(preds=NEW[:, 1], baseline=OLD[:, 1], target=own, **options)
+    exact = np.subtract(*(sk.roc_auc_score(own, x[:, 1]) for x in (NEW, OLD)))
+    close(comparison.change("auroc"), exact, 1e-3)
+    assert str(comparison).startswith("The new model is better by auroc.")
+    several = compare(**MODELS, curves=True, from_logits=True)
+    assert sorted(several.improved()) == ["0", "1", "2"]
+    assert str(several).startswith("The new model is better by macro/auroc.")
+    assert several.plot()._repr_png_()
+
+
+def test_a_baseline_of_other_samples_is_refused():
+    with pytest.raises(ValueError, match="baseline"):
+        compare(preds=TARGET, baseline=TARGET[:-1], target=TARGET)
+    labels, options = np.eye(3, dtype=int)[TARGET], {"task": "multilabel", "num_groups": 8}
+    fewer = labels.any(1, keepdims=True) & ((labels == 1) | (np.arange(1200) > 0)[:, None])
+    group = np.arange(1200) % 8
+    new, old = (
+        evaluate(preds=labels, target=labels, group=group, mask=mask, **options)
+        for mask in (None, fewer)
+    )
+    with pytest.raises(ValueError, match="support differs"):
+        new.compare(old)
