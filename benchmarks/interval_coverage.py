@@ -70,6 +70,11 @@ RANKED_IN_GROUPS = {  # the setting, its groups, and the names that have a meani
         32,
         AREAS[:4],
     ),
+    "20 labels, each 4 / 196, in 16 blocks, AUROC .8": (
+        ranked([0.8], 4, 196, labels=20),
+        16,
+        AREAS[:4],
+    ),
     "500 / 1,500 in 32 blocks, AUROC .85": (ranked([0.85], 500, 1500), 32, [*AREAS[:2], AREAS[4]]),
 }
 

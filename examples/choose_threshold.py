@@ -1,5 +1,6 @@
 """Screen for breast cancer: pick the threshold for 95% sensitivity, and test it on other patients.
 
+At the end, a paired test tells whether the model has a better AUROC than the cells' radius alone.
 The data is the Breast Cancer Wisconsin (Diagnostic) set of Wolberg, Street and Mangasarian.
 """
 
@@ -7,7 +8,18 @@ import torch
 from sklearn.datasets import load_breast_cancer
 from torch import nn
 
-from torch_perclass import PerClassCurves, PerClassMetrics
+from torch_perclass import PerClassCurves, PerClassMetrics, compare
+
+
+def trained(inputs, target):
+    model = nn.Sequential(nn.Linear(inputs.shape[1], 8), nn.ReLU(), nn.Linear(8, 1), nn.Flatten(0))
+    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=0.01)
+    for _ in range(200):
+        loss = nn.functional.binary_cross_entropy_with_logits(model(inputs), target.float())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    return model
 
 
 def main():
@@ -17,15 +29,7 @@ def main():
     train, val, test = torch.randperm(len(inputs)).chunk(3)
     inputs = (inputs - inputs[train].mean(0)) / inputs[train].std(0)
 
-    model = nn.Sequential(nn.Linear(30, 8), nn.ReLU(), nn.Linear(8, 1), nn.Flatten(0))
-    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=0.01)
-    for _ in range(200):
-        loss = nn.functional.binary_cross_entropy_with_logits(
-            model(inputs[train]), malignant[train].float()
-        )
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+    model = trained(inputs[train], malignant[train])
 
     options = {"task": "binary", "from_logits": True, "class_names": ["benign", "malignant"]}
     curves = PerClassCurves(**options)(model(inputs[val]), malignant[val])
@@ -36,6 +40,17 @@ def main():
     metric = PerClassMetrics(threshold=point.threshold, **options)
     scores = metric(model(inputs[test]), malignant[test]).select("malignant")
     print(f"Test\n{scores.report(['sensitivity', 'specificity', 'support'], intervals=True)}")
+
+    radius = inputs[:, :1]
+    simple = trained(radius[train], malignant[train])
+    comparison = compare(
+        preds=model(inputs[test]),
+        baseline=simple(radius[test]),
+        target=malignant[test],
+        curves=True,
+        **options,
+    )
+    print(f"\nAll 30 measurements against the radius alone\n{comparison}")
     return point, scores
 
 

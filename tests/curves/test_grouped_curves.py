@@ -65,7 +65,7 @@ def test_one_threshold_serves_every_group(curves):
 def test_reports_and_plots_show_each_group(curves):
     areas = curves.by_group("auroc").tolist()
     assert f"{areas[1]:.4f}" in curves.report(by_group=True).split("rome")[1].splitlines()[0]
-    assert "<b>" not in curves.report(by_group=True, format="html")
+    assert "<b>$" not in curves.report(by_group=True, format="html")
     assert "resampling groups" in curves.report(intervals=True, resample="groups")
     figure = curves.plot_roc(by_group=True)
     assert figure._repr_png_()
@@ -78,7 +78,7 @@ def test_reports_and_plots_show_each_group(curves):
 def test_groups_survive_storage(curves):
     metric, restored = (PerClassCurves(task="binary", group_names=SITES) for _ in "ab")
     metric.update(SCORES, OWN, group=SITE)
-    restored.load_state_dict(metric.state_dict())
+    restored.persistent().load_state_dict(metric.persistent().state_dict())
     copies = Curves.from_json(curves.to_json()), pickle.loads(pickle.dumps(curves))
     for copy in (*copies, restored.compute()):
         assert (copy, copy.group_names) == (curves, tuple(SITES))

@@ -105,20 +105,18 @@ def test_an_average_allows_for_the_class_that_happens_to_be_flawless():
     assert low < (curves.auroc[0] + alone) / 2
 
 
+@pytest.mark.filterwarnings("ignore:Many scores share a bin")
 def test_an_average_of_precisions_allows_for_its_bias():
     """With few positives, average precision is too high, and that does not average out."""
     draw = ranked([0.8], 4, 196, labels=60)
-    truth = average_precision_score(
-        *(x.ravel() for x in ranked([0.8], 4, 196)(np.random.default_rng(1), 500)[1::-1])
-    )
+    (scores,), target, _ = ranked([0.8], 4, 196)(np.random.default_rng(1), 500)
+    truth = average_precision_score(target, scores)
     held = []
     for seed in range(8):
         (scores,), target, patient = draw(np.random.default_rng(seed))
         metric = PerClassCurves(60, task="multilabel", from_logits=True, bins=1024, num_groups=20)
         curves = metric(scores, target, group=patient % 20)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("torch_perclass._stats.curves_view._FAR_OFF", 1)
-            held.append(bounds(curves, "macro/average_precision", resample="groups")[0] <= truth)
+        held.append(bounds(curves, "macro/average_precision", resample="groups")[0] <= truth)
     assert sum(held) >= 7
 
 

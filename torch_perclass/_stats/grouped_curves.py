@@ -141,7 +141,8 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         down, up = ((weights * excess).amax() for excess in each.excess(level))
         bounds = proportions.over_groups(jackknife, self._sizes[:, self.averaged, 1].sum(1), level)
         estimate = Estimate(jackknife, self._groups(name), *bounds)
-        return estimate.widened(down, up, level, (0, 1)).extended(-jackknife.bias)
+        # With a handful of positives, the jackknife sees only half of average precision's bias.
+        return estimate.widened(down, up, level, (0, 1)).extended(-2 * jackknife.bias)
 
     def test(self, baseline: GroupedCurves, name: str, request: Request) -> Test:
         """Student's t on the jackknife of the difference, with Holm's adjustment.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
@@ -46,6 +46,7 @@ def merge(view: V, given: Any) -> V:
 
 def _sorted_names(given: Any, count: int) -> tuple[list[str], list[int]]:
     """The names that occur, sorted as `evaluate` sorts them, and the index of each group's."""
+    given = list(given) if isinstance(given, Iterator) else given  # it is read twice
     texts = check_names("names", given, are_values=False)
     if len(texts) != count:
         raise ValueError(
