@@ -16,6 +16,7 @@ from .._schema.faults import MISSING
 from .._schema.frames import as_names, column_names, ordered_categories
 from .arrays import is_text, to_array
 from .inputs import fit
+from .sentences import as_sentences, joined
 from .tensors import Array, as_array, as_tensor_or_text
 
 Found = dict[str, Any]  # options for an accumulator
@@ -113,6 +114,27 @@ def find_classes(
         _warn_of_indicator_rows(target)
     _warn_of_filler(true, predicted, ignored)
     return _as_option(labels)
+
+
+def find_tags(arguments: Mapping[str, Any], ignored: Any) -> Found:
+    """The options that name every tag in these sentences, which may differ in length."""
+    found = {"O"}
+    for name, given in arguments.items():
+        sentences = as_sentences(given)
+        tokens = given if sentences is None else joined(sentences)
+        if isinstance(tokens, list) and tokens and isinstance(tokens[0], str):
+            tokens = list(set(tokens))
+        values = as_tensor_or_text(name, tokens)
+        if isinstance(values, Tensor) and values.numel():
+            raise ValueError(
+                f"{name} holds numbers, which do not say where an entity begins. Pass the tags as "
+                "class_names, in the order of their ids, such as ['O', 'B-PER', 'I-PER']."
+            )
+        found |= set() if isinstance(values, Tensor) else _occurring(values)
+    tags = sorted(found - {str(ignored)})
+    if isinstance(ignored, str):  # such as "[PAD]"
+        return {"class_names": [*tags, ignored], "ignore_index": len(tags)}
+    return {"class_names": tags}
 
 
 def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:

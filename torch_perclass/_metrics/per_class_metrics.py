@@ -13,7 +13,7 @@ from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
 from .._results.scores import Scores
 from .._schema.options import Options
-from .._stats.scores_view import ScoresView
+from .._stats.entities_view import view_of_scores
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class PerClassMetrics(Accumulator[Scores]):
         super().__init__(Options.check(locals()), locals())
 
     def _result(self, snapshot: Snapshot) -> Scores:
-        return Scores(ScoresView(snapshot))
+        return Scores(view_of_scores(snapshot))
 
     def update(
         self,

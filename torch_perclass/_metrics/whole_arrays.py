@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import Tensor
 
-from .._counting.discovery import Argument, find_classes, find_groups
+from .._counting.discovery import Argument, find_classes, find_groups, find_tags
 from .._counting.tensors import Array, as_tensor
 from .._counting.text import Text
 from .._results.comparison import Comparison, compared
@@ -18,6 +18,7 @@ from .._results.scores import Scores
 from .._schema.checks import check_flag
 from .._schema.frames import warn_if_misaligned
 from .._schema.options import Options
+from .._schema.tasks import ENTITIES
 from .._stats import blocks
 from .per_class_curves import PerClassCurves
 from .per_class_metrics import PerClassMetrics
@@ -42,7 +43,7 @@ def evaluate(
     Unless told, it takes the classes from the class axis of the scores, or else from the labels
     that occur, and the groups likewise. They are sorted, unless ordered categories or the column
     names of a DataFrame give them an order. The arguments are keywords, since scikit-learn has
-    them the other way round.
+    them the other way round. With `task="entities"` it takes a list of tags for each sentence.
 
     >>> scores = evaluate(preds=["cat", "dog", "dog"], target=["cat", "cat", "dog"])
     >>> scores.class_names, scores.sensitivity.tolist(), scores.specificity.tolist()
@@ -102,8 +103,8 @@ def compare(
 class WholeArrays:
     """The predictions of one or more models on the same samples, and the options that fit all."""
 
-    models: dict[str, Tensor | Array]  # by the name of the argument
-    target: Tensor | Array
+    models: dict[str, Any]  # by the name of the argument
+    target: Any  # like those, a tensor, an array of strings or a list of sentences
     mask: Data | None
     sample_weight: Data | None
     group: Tensor | Array | None  # indices from 0, unless the caller's options name the groups
@@ -122,10 +123,14 @@ class WholeArrays:
         """Convert the arguments, and fill in the classes and groups that `options` leave open."""
         options = {name: value for name, value in options.items() if value is not None}
         options.setdefault("use_weights", sample_weight is not None)
-        predictions = [Argument.read(name, given) for name, given in models.items()]
-        truth = Argument.read("target", target)
-        if not options.keys() & {"num_classes", "class_names", "labels"}:
-            options |= find_classes(predictions, truth, mask, options)
+        are_named = bool(options.keys() & {"num_classes", "class_names", "labels"})
+        arrays = dict(models, target=target)
+        if options.get("task") != ENTITIES.name:
+            *predictions, truth = read = [Argument.read(*item) for item in arrays.items()]
+            arrays = {each.name: each.values for each in read}
+            options |= {} if are_named else find_classes(predictions, truth, mask, options)
+        elif not are_named:  # sentences may differ in length, so `update` converts them
+            options |= find_tags(arrays, options.get("ignore_index"))
 
         groups = None
         if group is not None:
@@ -135,9 +140,9 @@ class WholeArrays:
                 groups, found = find_groups(argument)
                 options |= found
 
-        values = {each.name: each.values for each in predictions}
         given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
-        return WholeArrays(values, truth.values, mask, sample_weight, groups, options, given)
+        target = arrays.pop("target")
+        return WholeArrays(arrays, target, mask, sample_weight, groups, options, given)
 
     def in_blocks(self, checked: Options, most: int) -> WholeArrays:
         """The same arrays with their groups, or else their rows, dealt into so many blocks."""
@@ -155,11 +160,13 @@ class WholeArrays:
 
     def _number_of_rows(self, checked: Options) -> int:
         """The target's first axis, unless that holds the classes."""
+        if checked.task.sentences:
+            return len(self.target)
         shape, preds = self.target.shape, self.models["preds"]
         if not shape:
             raise ValueError("target is a single value; expected one for each of many samples.")
         has_classes = preds.ndim == len(shape) > 1 and checked.class_dim in (0, -len(shape))
-        return shape[1] if has_classes else shape[0]
+        return int(shape[1] if has_classes else shape[0])
 
     def count(self, accumulator: Callable[..., Accumulator[R]]) -> dict[str, R]:
         """Each model's result."""

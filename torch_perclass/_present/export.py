@@ -43,7 +43,7 @@ def _logged(view: View, names: list[str], per_class: bool) -> list[Resolved]:
             several.append(each)
         if each.score.kind != "count":
             single.append(each._replace(name=averaged("macro", each.name)))
-    return several + single
+    return [*map(view.resolve, view.logged_first), *several, *single]
 
 
 def _keys(view: View, each: Resolved, prefix: str, sep: str) -> Sequence[str]:

@@ -22,16 +22,16 @@ def plot_matrix(view: ScoresView, max_classes: int | None, ax: Axes | None) -> F
         positions = _troubled(view, limit)
         title = f"The {limit} {'worst' if multilabel else 'most confused'} of {total:,} classes"
     shown = view.at(positions)
-    rows = labels(view.classes, shown.classes.indices, NAME_ROOM)
+    rows = labels(view.axis, shown.axis.indices, NAME_ROOM)
     if multilabel:
         columns = ["TN", "FP", "FN", "TP"]
         counts, shares = shown.matrix().flatten(1), shown.normalized("true").flatten(1)
     else:  # shares of the whole class, so that the diagonal is its recall
         columns, counts = rows, shown.matrix()
-        if len(rows) < view.options.num_classes:
+        if len(shown.classes.indices) < view.options.num_classes:
             others = shown.mistaken_for_others()[:, None]
             columns, counts = [*rows, "(all others)"], torch.cat([counts, others], 1)
-        shares = divide(counts, shown["support"][:, None])
+        shares = divide(counts, counts.sum(1, keepdim=True))
 
     numbers = [[amount(n) for n in row] for row in counts.tolist()] if len(rows) <= 25 else []
     digits = max((len(text) for row in numbers for text in row), default=0)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._schema.option_rules import USUAL_BINS
+from .._schema.tags import look_like_tags
 from .._stats import ranking
 from .._stats.curves_view import CurvesView
+from .._stats.entities_view import EntitiesView
 from .._stats.histograms import AREAS
 from .._stats.names import GROUP_MEAN
 from .._stats.points import PointView
@@ -27,14 +29,14 @@ def of_scores(
     baseline = baseline and view.same_classes(baseline)
     request = request.with_sorted_column(view)._replace(baseline=baseline)
     page = table.page(view, request)
-    covers = _samples(view, " on ")
-    if len(view.classes.indices) < view.options.num_classes:
-        covers += f", over all {view.options.num_classes:,} classes"
-    title = f"{view.remark} {'exact match' if view.per_label else 'accuracy'}".strip().capitalize()
-    notes = [(title, [table.entries(view, ["accuracy"], request)["accuracy"][0] + covers])]
+    summary = table.entries(view, [view.summary], request)[view.summary][0]
+    if isinstance(view, EntitiesView):
+        page, notes = page._replace(lead=[f"Micro F1: {summary}"]), _of_entities(view)
+    else:
+        notes = _of_samples(view, summary)
     if view.has_pairs:
         pairs = ranking.most_confused(view, _LISTED)
-        names = iter(labels(view.classes, [i for pair in pairs for i in pair[:2]], _room(request)))
+        names = iter(labels(view.axis, [i for pair in pairs for i in pair[:2]], _room(request)))
         items = [f"{next(names)} as {next(names)} ({amount(count)})" for _, _, count in pairs]
         notes.append(("Most confused", items))
     notes.append(_listing("Never seen", view, view["support"] == 0, request))
@@ -45,6 +47,28 @@ def of_scores(
         overlap = ["which overlapping intervals cannot"] * bool(request.level)
         notes.append(("Changes", ["scores.compare(baseline) tests them", *overlap]))
     return _finish(page, notes, view, request, by_group)
+
+
+def _of_samples(view: ScoresView, accuracy: str) -> list[Note]:
+    covers = _samples(view, " on ")
+    if len(view.classes.indices) < view.options.num_classes:
+        covers += f", over all {view.options.num_classes:,} classes"
+    title = f"{view.remark} {'exact match' if view.per_label else 'accuracy'}".strip().capitalize()
+    notes = [(title, [accuracy + covers])]
+    if look_like_tags(view.options.class_names or ()):
+        notes.append(("These are scores of tokens", ["task='entities' scores whole entities"]))
+    return notes
+
+
+def _of_entities(view: EntitiesView) -> list[Note]:
+    true, tokens = int(view["support"].sum()), int(view.num_samples or 0)
+    misses = [f"{count:,} {how}" for how, count in view.misses().items()]
+    malformed = [f"{view.malformed:,} in the target"] if view.malformed else []
+    return [
+        ("Counted", [f"{true:,} true entities in {tokens:,} tokens"]),
+        (f"Missed {int(view['fn'].sum()):,}", misses if view["fn"].any() else []),
+        ("Runs of tags that the scheme dropped", malformed),
+    ]
 
 
 def _finish(page: Page, notes: list[Note], view: View, request: Request, by_group: bool) -> str:

@@ -28,7 +28,9 @@ class Accessors(ABC):
 
     def _at_prevalence(self, name: str, p: float | Sequence[float] | Tensor) -> Tensor:
         warn_if_reordered("prevalence", p, self._class_names())
-        return self._evaluate(Score(name, formula=partial(at_prevalence, name=name, given=p)))
+        return self._evaluate(
+            Score(f"{name}_at_prevalence", formula=partial(at_prevalence, name=name, given=p))
+        )
 
     @property
     def precision(self) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -39,7 +39,7 @@ class Printable(ABC):
 class Result(Printable, Generic[V]):
     """Counts behind a view, which does the work."""
 
-    _view_type: ClassVar[type[View]]
+    _view_type: ClassVar[Callable[..., View]]  # takes a snapshot and a selection
     _view: V
 
     def __init__(self, _view: V, /, *_old: Any) -> None:

@@ -12,6 +12,7 @@ from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_flag, check_int, level_of, listed
 from .._stats import merging, ranking
+from .._stats.entities_view import view_of_scores
 from .._stats.formulas import Score
 from .._stats.scores_view import ScoresView
 from .._storage import json_text, matrices, pickles
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 USUAL = ("precision", "recall", "specificity", "f1")
+_USUAL_COLUMNS = (*USUAL, "support")
 
 
 @final
@@ -39,14 +41,20 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
     ([0.75, 1.0], 0.875)
     """
 
-    _view_type = ScoresView
+    _view_type = staticmethod(view_of_scores)
 
     def __getitem__(self, name: str) -> Tensor:
         """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`."""
         return self._view.read(name)
 
     def _evaluate(self, score: Score) -> Tensor:
-        return self._view.tables.evaluate(score, None)
+        return self._view.evaluate(score, None)
+
+    def _listed(self, names: Iterable[str] | str) -> list[str]:
+        """The defaults leave out what this result does not have."""
+        if names is USUAL or names is _USUAL_COLUMNS:
+            return [name for name in names if name in self._view.catalogue]
+        return listed(names)
 
     def _class_names(self) -> tuple[str, ...]:
         return self.class_names
@@ -168,7 +176,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         >>> Scores.from_json(scores.to_json()) == scores
         True
         """
-        return Scores(ScoresView(*json_text.load(text, "Scores")))
+        return Scores(view_of_scores(*json_text.load(text, "Scores")))
 
     # Reading
 
@@ -188,17 +196,20 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
         Args:
             names: The scores. A per-class one brings its macro average along; "mcc",
-                "weighted/f1", "recall/cat" and "support" work too. Accuracy is always there.
+                "weighted/f1", "recall/cat" and "support" work too. Accuracy is always there,
+                or for entities micro F1, precision and recall.
             prefix: Put before each key, such as "val/".
             sep: Put between the parts of a key.
             per_class: False leaves out the values of single classes.
             by_group: Add each group's values, as in `group/night/macro/recall`.
         """
-        return export.to_dict(self._view.on_cpu, listed(names), prefix, sep, per_class, by_group)
+        return export.to_dict(
+            self._view.on_cpu, self._listed(names), prefix, sep, per_class, by_group
+        )
 
     def to_rows(
         self,
-        names: Iterable[str] | str = (*USUAL, "support"),
+        names: Iterable[str] | str = _USUAL_COLUMNS,
         *,
         escape_formulas: bool = False,
         intervals: bool | float = False,
@@ -219,7 +230,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         """
         return export.to_rows(
             self._view.on_cpu,
-            listed(names),
+            self._listed(names),
             escape_formulas,
             level_of(intervals),
             resample,
@@ -252,7 +263,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
             predicted: Only what is mistaken for this class, or for these.
         """
         pairs = ranking.most_confused(self._view.on_cpu, check_int("k", k, 0), (true, predicted))
-        name = self._view.classes.name
+        name = self._view.axis.name
         return [(name(row), name(column), count) for row, column, count in pairs]
 
     def interval(
@@ -288,7 +299,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     def report(
         self,
-        columns: Iterable[str] | str = (*USUAL, "support"),
+        columns: Iterable[str] | str = _USUAL_COLUMNS,
         *,
         sort_by: str | None = None,
         max_rows: int | None = 20,
@@ -322,7 +333,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         """
         earlier = None if baseline is None else baseline_view(self, baseline).on_cpu
         level = level_of(intervals)
-        request = Request(listed(columns), sort_by, max_rows, digits, level, format, resample)
+        request = Request(self._listed(columns), sort_by, max_rows, digits, level, format, resample)
         return report.of_scores(self._view.on_cpu, request, earlier, by_group)
 
     def plot(
@@ -366,10 +377,10 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         return plot_matrix(self._view.on_cpu, max_classes, ax)
 
     def __repr__(self) -> str:
-        title = f"{self._view.remark} accuracy".strip()
         view = self._view
-        accuracy = "" if view.is_meta else f", {title} {view.on_cpu['accuracy']:.4f}"
-        return f"<Scores of {len(self._view.classes.indices):,} classes{accuracy}>"
+        title = f"{view.remark} {view.summary}".strip()
+        summary = "" if view.is_meta else f", {title} {view.on_cpu[view.summary]:.4f}"
+        return f"<Scores of {len(view.classes.indices):,} classes{summary}>"
 
 
 @final
@@ -384,7 +395,7 @@ class Average(Accessors):
         return self._scores[f"{self._average}/{name}"]
 
     def _evaluate(self, score: Score) -> Tensor:
-        return view_of(self._scores).tables.evaluate(score, self._average)
+        return view_of(self._scores).evaluate(score, self._average)
 
     def _class_names(self) -> tuple[str, ...]:
         return self._scores.class_names

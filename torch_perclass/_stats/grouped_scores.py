@@ -170,9 +170,12 @@ class GroupedScores(Grouped["GroupedScores"]):
             return [x * total for x in self._proportion(proportion, counts, level).excess(level)]
 
         more_fn, fewer_fn = excess(lambda c: (c.tp, c.fn), tp + fn)
-        more_fp, fewer_fp = excess(lambda c: (c.tn, c.fp), tn + fp)
-        # Without any FP, specificity would fear whole groups of them. Precision knows their size.
-        more_fp = more_fp.where(fp > 0, excess(lambda c: (c.tp, c.fp), tp + fp)[0])
+        by_precision = excess(lambda c: (c.tp, c.fp), tp + fp)
+        more_fp, fewer_fp = by_precision
+        if self.has_negatives:
+            more_fp, fewer_fp = excess(lambda c: (c.tn, c.fp), tn + fp)
+            # With no FP, specificity would fear whole groups of them. Precision knows their size.
+            more_fp = more_fp.where(fp > 0, by_precision[0])
         to_fn, to_fp = more_fn.new_tensor([[-1, 0, 1, 0], [0, 1, 0, -1]])[..., None]
         moves = [to_fn * more_fn, -to_fn * fewer_fn, to_fp * more_fp, -to_fp * fewer_fp]
         self._known_doubts[level] = torch.stack(moves)

@@ -20,12 +20,7 @@ def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
     options, classes = view.options, view.classes
     if not isinstance(merges, Mapping):
         raise TypeError(f"Got {merges!r:.60}; expected a dict such as {{'pet': ['cat', 'dog']}}.")
-    if view.per_label or options.top_k > 1:
-        raise ValueError(
-            f"With {'multilabel' if view.per_label else 'top_k'} the counts do not tell what a "
-            "merged class would get. Merge the targets and scores, and count again."
-        )
-    view.need_matrix()
+    view.check_mergeable()
     names, members = partition(classes, merges, options.num_classes)
     if any(classes.ignored in each and len(each) > 1 for each in members):
         raise ValueError(

@@ -28,8 +28,15 @@ class Catalogue(Generic[Q]):
     """The values that one kind of result has."""
 
     def __init__(
-        self, scores: Iterable[Q], averages: tuple[str, ...] = AVERAGES, group_means: bool = False
+        self,
+        scores: Iterable[Q],
+        averages: tuple[str, ...] = AVERAGES,
+        group_means: bool = False,
+        lacking: Iterable[Q] = (),
+        why: str = "",
     ) -> None:
+        """`lacking` are scores that users will expect, and `why` says why they are not here."""
+        self._lacking = {name: why for score in lacking for name in (score.name, *score.aliases)}
         self._scores = {name: score for score in scores for name in (score.name, *score.aliases)}
         # A mean over groups has a record of its own, so it is never taken for the pooled score.
         self._means = {
@@ -82,6 +89,8 @@ class Catalogue(Generic[Q]):
                 f"{name!r} names one class or group; expected the score alone. "
                 "Narrow the result with select() or groups[...]."
             )
+        if lacking := [part for part in name.split("/") if part in self._lacking]:
+            raise ValueError(f"{lacking[0]!r} {self._lacking[lacking[0]]}")
         raise ValueError(f"There is no score {name!r}. {self._suggest(name)}")
 
     def _suggest(self, name: str) -> str:

@@ -42,7 +42,8 @@ class Paired:
         if unlike := new.options.differences(baseline.options, ["num_groups", "group_names"]):
             raise ValueError(f"The groups differ: {unlike}. {_RECIPE}")
         if (
-            new.options.task.multilabel != baseline.options.task.multilabel
+            new.catalogue is not baseline.catalogue
+            or new.options.task.multilabel != baseline.options.task.multilabel
             or new.options.num_classes != baseline.options.num_classes
         ):
             raise ValueError("The two results differ in their task or their number of classes.")

@@ -60,13 +60,13 @@ def most_confused(
     The classes are given by index. Ties keep the order of the classes shown. `only` may name
     the true and the predicted classes to look at.
     """
-    total, device = view.options.num_classes, view.snapshot.device
+    every, device = view.showing(None).axis, view.snapshot.device
+    total = len(every.indices)
     position = torch.arange(total, device=device)
     if view.selection is not None:
         position += total
         shown = list(view.selection.indices)
         position[shown] = torch.arange(len(shown), device=device)
-    every = view.showing(None).classes
     wanted = [None if x is None else torch.tensor(every.find(x), device=device) for x in only]
     found: list[tuple[Any, ...]] = []
     for true, predicted, count in view.pairs():

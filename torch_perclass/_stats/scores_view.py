@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import final
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from .._kinds.multilabel import Multilabel
 from .._schema.checks import check_choice
+from .._schema.classes import Classes
 from .._schema.counts import Counts, Pairs
 from .._schema.layout import Cells
 from .._schema.options import Options
 from . import intervals
 from .devices import take, to_float
-from .formulas import SCORES, divide
+from .formulas import SCORES, Score, divide
 from .grouped import Request
 from .grouped_scores import GroupedScores
 from .names import CATALOGUE, GROUP_MEAN, Catalogue
@@ -26,10 +27,11 @@ from .view import Bounds, View
 _BLOCK = 2**20  # cells of a matrix that are worked on at a time
 
 
-@final
 class ScoresView(View):
     catalogue = Catalogue(SCORES, group_means=True)
-    headline, always_logged = "f1", ("accuracy",)
+    headline = "f1"
+    always_logged: ClassVar[tuple[str, ...]] = ("accuracy",)
+    summary: ClassVar[str] = "accuracy"  # the one number that stands for the whole result
 
     @property
     def averages(self) -> list[str]:
@@ -55,7 +57,12 @@ class ScoresView(View):
 
     def read(self, name: str) -> Tensor:
         # Training loops read a plain score at every step, so that takes the short way.
-        return self.tables[name] if str(name) in CATALOGUE.plain_names else super().read(name)
+        is_plain = str(name) in self.catalogue.plain_names
+        return self.tables[name] if is_plain else super().read(name)
+
+    def evaluate(self, score: Score, average: str | None) -> Tensor:
+        """A score that has no name, because it takes an argument."""
+        return self.tables.evaluate(score, average)
 
     def unfilled(self, name: str) -> Tensor:
         if name.startswith(GROUP_MEAN):
@@ -77,6 +84,19 @@ class ScoresView(View):
     def has_pairs(self) -> bool:
         """Whether it is known which class was mistaken for which."""
         return self.options.keep_matrix and not self.per_label
+
+    @property
+    def axis(self) -> Classes:
+        """What the rows and columns of `matrix` stand for."""
+        return self.classes
+
+    def check_mergeable(self) -> None:
+        if self.per_label or self.options.top_k > 1:
+            raise ValueError(
+                f"With {'multilabel' if self.per_label else 'top_k'} the counts do not tell what a "
+                "merged class would get. Merge the targets and scores, and count again."
+            )
+        self.need_matrix()
 
     def need_matrix(self) -> None:
         if not self.options.keep_matrix:
@@ -100,12 +120,12 @@ class ScoresView(View):
         matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
         if self.selection is None:
             return matrix.to(dtype, copy=True)
-        rows = take(matrix, self.selection.indices, 0).to(dtype)
-        return rows if self.per_label else take(rows, self.selection.indices, 1)
+        rows = take(matrix, self.axis.indices, 0).to(dtype)
+        return rows if self.per_label else take(rows, self.axis.indices, 1)
 
     def mistaken_for_others(self) -> Tensor:
         """How many samples of each class shown were predicted as a class that is not shown."""
-        shown = list(self.classes.indices)
+        shown = list(self.axis.indices)
         rows = self.whole_matrix()[shown]
         rows[:, shown] = 0
         return rows.sum(1)

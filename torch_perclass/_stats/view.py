@@ -38,7 +38,8 @@ class View(ABC):
 
     catalogue: ClassVar[Catalogue[Quantity]]
     headline: ClassVar[str]  # the per-class score that ranks the classes unless another is named
-    always_logged: ClassVar[tuple[str, ...]] = ()
+    logged_first: ClassVar[tuple[str, ...]] = ()  # in every `to_dict`, before the names asked for
+    always_logged: ClassVar[tuple[str, ...]] = ()  # likewise, after them
 
     snapshot: Snapshot
     selection: Selection | None = None
@@ -99,7 +100,7 @@ class View(ABC):
 
     def unlike(self, other: View) -> str:
         """The options in which the two differ that make their scores mean different things."""
-        names = ("ignore_index", "threshold", "use_weights", "zero_division")
+        names = ("ignore_index", "threshold", "use_weights", "zero_division", "scheme")
         ranks = [f"top-{view.options.top_k}" for view in (self, other)]
         found = [f"it is {ranks[1]}, and these scores are {ranks[0]}"] * (ranks[0] != ranks[1])
         if self.options.task.multilabel != other.options.task.multilabel:

@@ -26,7 +26,7 @@ def gather(
     preds: Tensor, target: Tensor, options: Options, shift: bool | None
 ) -> dict[str, Tensor]:
     """The tallies of one batch, if it is made of rows of tokens."""
-    if options.task.thresholded or target.ndim != 2:
+    if options.task.thresholded or options.task.sentences or target.ndim != 2:
         return {}
     are_tokens = preds.ndim == 2 and not preds.is_floating_point()
     if are_tokens and len(preds) == len(target) and preds.shape != target.shape:

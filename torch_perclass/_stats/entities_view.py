@@ -1,0 +1,125 @@
+"""The view behind the `Scores` of entities, which have no true negatives."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NoReturn, final
+
+from torch import Tensor
+
+from .._counting.snapshot import Snapshot
+from .._kinds.entities import NO_PARTNER
+from .._schema.ambiguity import warn
+from .._schema.classes import Classes, Selection
+from .formulas import SCORES, Score
+from .grouped import Request
+from .grouped_scores import GroupedScores
+from .names import Catalogue
+from .scores_view import ScoresView
+
+_MEANINGFUL = {"precision", "recall", "fnr", "f1", "fbeta", "iou", "tp", "fp", "fn", "support"}
+_NO_NEGATIVES = (
+    "has no meaning for entities, which have no true negatives: nothing counts the entities that "
+    "were rightly not found. Use precision, recall or F1, as in 'micro/f1'. For the scores of "
+    "single tokens, count with task='multiclass'."
+)
+
+
+def view_of_scores(snapshot: Snapshot, selection: Selection | None = None) -> ScoresView:
+    """The view that fits the counts."""
+    return (EntitiesView if snapshot.options.task.sentences else ScoresView)(snapshot, selection)
+
+
+@final
+class EntitiesView(ScoresView):
+    catalogue = Catalogue(
+        [score for score in SCORES if score.name in _MEANINGFUL],
+        group_means=True,
+        lacking=[score for score in SCORES if score.name not in _MEANINGFUL],
+        why=_NO_NEGATIVES,
+    )
+    summary, always_logged = "micro/f1", ()
+    logged_first = ("micro/f1", "micro/precision", "micro/recall")
+
+    @property
+    def averages(self) -> list[str]:
+        return ["micro", "macro", "weighted"] if len(self.classes.indices) > 1 else []
+
+    @property
+    def remark(self) -> str:
+        return "" if self.options.scheme is None else f"strict {self.options.scheme}"
+
+    def _value(self, name: str) -> Tensor:
+        self.catalogue.parse(name)
+        return super()._value(name)
+
+    def evaluate(self, score: Score, average: str | None) -> Tensor:
+        if score.name not in _MEANINGFUL:
+            raise ValueError(f"{score.name!r} {_NO_NEGATIVES}")
+        return super().evaluate(score, average)
+
+    # The matrix
+
+    @property
+    def axis(self) -> Classes:
+        types, names = self.options.num_classes, self.options.class_names or ()
+        return Classes((*self.classes.indices, types, types + 1), (*names, *NO_PARTNER))
+
+    def misses(self) -> dict[str, int]:
+        """How many true entities of the types shown went wrong in each way."""
+        types = self.options.num_classes
+        columns = self.whole_matrix()[list(self.classes.indices)].sum(0)
+        return {
+            "with another type": int(columns[:types].sum() - self["tp"].sum()),
+            "with other bounds": int(columns[types]),
+            "overlooked": int(columns[types + 1]),
+        }
+
+    @property
+    def malformed(self) -> int:
+        """How many runs of tags in the target the scheme dropped."""
+        return 0 if self.options.scheme is None else int(self.on_cpu.snapshot.cells["malformed"])
+
+    def warn_after_compute(self) -> None:
+        if not self.is_meta and self.malformed:
+            warn(
+                f"The target has {self.malformed:,} run(s) of tags that break the rules of scheme="
+                f"{self.options.scheme!r}. They count as no entity, so a model that finds them "
+                "gains nothing. If the data uses another scheme, pass that one, or leave out "
+                "scheme to count every run. If this is meant, silence it with "
+                "warnings.filterwarnings('ignore', 'The target has')."
+            )
+
+    def check_mergeable(self) -> NoReturn:
+        raise ValueError(
+            "Entity types cannot be merged afterwards, because neighbouring tags of two types "
+            "might then form one entity. Give their tags the same names in class_names, and count "
+            "again."
+        )
+
+    # Groups and intervals
+
+    @cached_property
+    def grouped(self) -> GroupedScores:
+        # Recall alone would overlook a model that invents entities.
+        verdicts = "micro/f1", "macro/f1"
+        return replace(super().grouped, has_negatives=False, compared="f1", verdicts=verdicts)
+
+    def _has_interval_over_samples(self, name: str) -> bool:
+        return False
+
+    @property
+    def recipe_for_groups(self) -> str:
+        if self.has_groups:
+            return super().recipe_for_groups
+        return (
+            "Give each sentence or document a group, as with num_groups=256 and update(..., "
+            "group=index % 256), and pass resample='groups'."
+        )
+
+    def intervals_over_samples(self, names: list[str], request: Request) -> NoReturn:
+        raise ValueError(
+            "The entities of one sentence are not independent, so an interval over samples would "
+            f"be too narrow. {self.recipe_for_groups}"
+        )
