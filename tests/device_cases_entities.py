@@ -31,7 +31,7 @@ def entities_are_read_as_on_the_cpu_after_one_copy(gpu):
         for at in ("cpu", gpu.device)
     )
     with gpu.watch() as watch:
-        assert [read(there) for read in readers] == [read(here) for read in readers]
+        assert [str(read(there)) for read in readers] == [str(read(here)) for read in readers]
     assert len(watch.waits) == 1
 
 

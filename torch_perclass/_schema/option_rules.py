@@ -102,6 +102,12 @@ def num_classes(name: str, given: Any, checked: Any) -> int:
     return classes
 
 
+def top_k(name: str, given: Any, checked: Any) -> int:
+    if name in checked.task.inapplicable:  # `Options.check` then says why
+        return check_int(name, given, 1)
+    return check_int(name, given, 1, checked.num_classes)
+
+
 def ignore_index(name: str, given: Any, checked: Any) -> int | str | None:
     given = given.value if isinstance(given, Enum) else given
     if isinstance(given, str) and checked.labels and isinstance(checked.labels[0], str):

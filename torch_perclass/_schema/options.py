@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from . import option_rules as rules
-from .checks import check_choice, check_int
+from .checks import check_choice
 from .classes import check_labels, codes
 from .logits import logit
 from .tasks import ENTITIES, TASKS, Task
@@ -43,7 +43,7 @@ class Options:
     class_names: tuple[str, ...] | None = option(None, rules.class_names)
     num_classes: int = option(None, rules.num_classes)
     class_dim: int | None = option(None, rules.optional_int(), affects_counts=False)
-    top_k: int = option(1, lambda name, x, checked: check_int(name, x, 1, checked.num_classes))
+    top_k: int = option(1, rules.top_k)
     threshold: float | tuple[float, ...] = option(0.5, rules.threshold)
     from_logits: bool = option(False, rules.flag)
     zero_division: float | None = option(None, rules.zero_division, affects_counts=False)

@@ -27,6 +27,7 @@ _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has les
 class GroupedScores(Grouped["GroupedScores"]):
     tables: Tables  # with the groups on the first axis
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
+    has_negatives: bool = True  # whether TN is a count, and not 0 for lack of one
     compared: str = "recall"
     verdicts: tuple[str, ...] = ("macro/f1", "accuracy")
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
