@@ -5,7 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(foreach word,$(TORCH),'$(word)')
 
-.PHONY: mnist threshold compare distributed test lint bench check-gpu interval-coverage comparison-trials twin-ranks check-package
+.PHONY: mnist threshold compare distributed test lint check-gpu
+.PHONY: bench bench-samples bench-entities bench-comparison interval-coverage comparison-trials twin-ranks check-package
 
 mnist: $(VENV)/.examples
 	$(BIN)/python examples/mnist.py $(ARGS)
@@ -30,6 +31,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ARGS)
+
+bench-samples bench-entities bench-comparison: bench-%: $(VENV)/.bench
+	$(BIN)/python benchmarks/$*_speed.py $(ARGS)
 
 # It builds no environment: PYTHON needs torch and NumPy, and nothing else.
 check-gpu:

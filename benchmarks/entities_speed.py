@@ -46,7 +46,7 @@ def measure(tokens, rounds):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens", type=int, nargs="+", default=[50_000, 500_000])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args(arguments)
     torch.set_num_threads(1)
     print("| Tokens | seqeval | Ours, from tensors | Ours, from lists of tags |")
