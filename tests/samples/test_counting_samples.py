@@ -72,6 +72,14 @@ def test_ties_and_infinite_scores():
     assert found == [(1, INF), (3, INF), (0, 0), (2, 0), (4, 0)]
 
 
+@pytest.mark.parametrize("levels", [1, 4, 10**6])
+def test_the_first_few_of_many_mistakes(levels):
+    margins = np.random.default_rng(0).integers(levels, size=50_000).astype(np.float32)
+    samples = PerClassSamples(2, num_samples=50_000)(np.c_[margins, 0 * margins], [1] * 50_000)
+    expected = np.argsort(-margins, kind="stable")[:5].tolist()
+    assert [mistake.index for mistake in samples.mistakes(5)] == expected
+
+
 def test_input_forms():
     scores, names = torch.tensor([[0.25, 0.75, 0], [0, 0, 1], [1, 0, 0]]), ["a", "b", "c"]
     metric = PerClassSamples(class_names=names, num_samples=3)

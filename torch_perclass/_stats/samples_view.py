@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, final
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -153,7 +152,7 @@ class SamplesView(View):
         every = self.showing(None).classes
         for side, wanted in zip(sides, (true, predicted), strict=True):
             if wanted is not None:
-                kept &= self._flags(every.find(wanted))[side]
+                kept &= self._flags(every.find(wanted)).index_select(0, side)
         if since is not None:
             if relabelled := self.relabelled_in(since, "since"):
                 warn(
@@ -170,15 +169,16 @@ class SamplesView(View):
 
     def most_confident(self, among: Tensor, k: int | None) -> list[Row]:
         """The largest margins first, those without one last, and ties by index."""
-        total = int(among.count_nonzero())
-        if not (k := total if k is None else min(k, total)):
+        ids = among.nonzero()[:, 0]
+        if not (k := len(ids) if k is None else min(k, len(ids))):
             return []
-        margins = margins_of(self.records).nan_to_num_(-1, torch.inf).masked_fill_(~among, -2)
-        # Only the few above the cut are sorted. Millions may tie at it, and those are in order.
-        cut = float(np.partition(margins.numpy(), -k)[-k])
+        margins = margins_of(self.records.take(ids)).nan_to_num_(-1, torch.inf)
+        # At least k margins reach the k-th largest of a thin sample. Only the few above that cut
+        # are sorted. Millions may tie at it, and those are in order already.
+        cut = margins[:: max(1, len(ids) // (1000 * k))].topk(k).values[-1]
         above, tied = (margins > cut).nonzero()[:, 0], (margins == cut).nonzero()[:, 0]
         above = above[margins[above].argsort(descending=True, stable=True)]
-        return self.rows(torch.cat([above, tied[: k - len(above)]]))
+        return self.rows(ids[torch.cat([above, tied[:k]])[:k]])
 
     def rows(self, ids: Tensor) -> list[Row]:
         records = self.records[ids]
