@@ -10,7 +10,7 @@ import torch
 from accelerators import REAL, SIMULATED
 from test_public_api import public_things
 
-from torch_perclass import PerClassCurves, PerClassMetrics
+from torch_perclass import PerClassCurves, PerClassMetrics, PerClassSamples
 
 
 @pytest.mark.parametrize("gpu", SIMULATED + REAL, indirect=True)
@@ -29,7 +29,7 @@ def test_the_cases_use_every_public_method_and_option():
         name for name in public_things() if not name.startswith(("integrations", "reference"))
     }
     wanted = {name.rpartition(".")[2] for name in public}
-    for accumulator in (PerClassMetrics, PerClassCurves):
+    for accumulator in (PerClassMetrics, PerClassCurves, PerClassSamples):
         wanted |= set(inspect.signature(accumulator).parameters)
     # These have no tensor on a device, or belong to ranks.
     wanted -= {"Comparison", "AmbiguousInputWarning", "extra_repr", "forward", "num_classes"}

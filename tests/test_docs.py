@@ -7,6 +7,7 @@ import io
 import re
 import warnings
 
+import api_page
 import pytest
 import torch
 import torchmetrics.functional.classification as tm
@@ -97,25 +98,8 @@ PUBLIC = {name: thing for name, thing in public_things().items() if name != "__v
 PUBLIC["reference"] = reference
 
 
-def listed_as(name, thing):
-    """The start of its row on the page of all names. None for hooks and for repeats."""
-    owner, _, member = name.rpartition(".")
-    shared = owner.endswith("()") and thing is getattr(torch_perclass.Scores, member, None)
-    if shared or name == "reference" or re.match("on_|setup$|extra_repr$", member):
-        return None
-    name = name.replace(".macro()", ".macro").replace("Curves.at().", "point.")
-    name = re.sub(r"integrations\.\w+\.", "", name)
-    if not callable(thing) or name in ("AmbiguousInputWarning", "Scores", "Curves", "Comparison"):
-        return f"| `{name}` | "
-    parameters = inspect.signature(thing).parameters.values()
-    plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-    return f"| `{name}{inspect.Signature(plain)}` | "
-
-
-def test_one_page_lists_every_public_name_with_its_signature():
-    rows = [line for line in TEXT[ROOT / "docs" / "api.md"].splitlines() if line.startswith("| `")]
-    starts = {row[: row.index("` | ") + 4] for row in rows if len(row.split("` | ", 1)[1]) > 10}
-    assert starts == {listed_as(*item) for item in PUBLIC.items()} - {None}
+def test_the_page_of_all_names_is_up_to_date():
+    assert TEXT[api_page.PAGE] == api_page.page(), "run python tests/api_page.py"
 
 
 def test_every_public_name_has_a_docstring():
@@ -127,7 +111,7 @@ def test_every_method_of_a_result_that_takes_arguments_has_an_example():
     methods = {
         n: x
         for n, x in PUBLIC.items()
-        if re.fullmatch(r"(Scores|Curves)\.[a-z_]+", n) and "__" not in n and callable(x)
+        if re.fullmatch(r"(Scores|Curves|Samples)\.[a-z_]+", n) and "__" not in n and callable(x)
     }
     taking = [n for n, x in methods.items() if set(inspect.signature(x).parameters) - {"self"}]
     assert len(taking) > 10
