@@ -169,16 +169,16 @@ class SamplesView(View):
 
     def most_confident(self, among: Tensor, k: int | None) -> list[Row]:
         """The largest margins first, those without one last, and ties by index."""
-        ids = among.nonzero()[:, 0]
-        if not (k := len(ids) if k is None else min(k, len(ids))):
+        if not (k := len(among) if k is None else min(k, len(among))):
             return []
-        margins = margins_of(self.records.take(ids)).nan_to_num_(-1, torch.inf)
+        # -1 stands for no margin, and -2 for a sample that is not wanted.
+        margins = margins_of(self.records).nan_to_num_(-1, torch.inf).masked_fill_(~among, -2)
         # At least k margins reach the k-th largest of a thin sample. Only the few above that cut
         # are sorted. Millions may tie at it, and those are in order already.
-        cut = margins[:: max(1, len(ids) // (1000 * k))].topk(k).values[-1]
+        cut = margins[:: max(1, len(margins) // (1000 * k))].topk(k).values[-1].clamp(min=-1)
         above, tied = (margins > cut).nonzero()[:, 0], (margins == cut).nonzero()[:, 0]
         above = above[margins[above].argsort(descending=True, stable=True)]
-        return self.rows(ids[torch.cat([above, tied[:k]])[:k]])
+        return self.rows(torch.cat([above, tied[:k]])[:k])
 
     def rows(self, ids: Tensor) -> list[Row]:
         records = self.records[ids]
