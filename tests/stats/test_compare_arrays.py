@@ -68,3 +68,17 @@ def test_a_baseline_of_other_samples_is_refused():
     )
     with pytest.raises(ValueError, match="support differs"):
         new.compare(old)
+
+
+def test_curves_of_multiclass_logits_in_more_groups_than_would_fit():
+    comparison = compare(
+        **MODELS, curves=True, from_logits=True, group=range(1200), num_groups=10**6
+    )
+    assert sorted(comparison.improved()) == ["0", "1", "2"]
+    assert str(comparison).startswith("The new model is better by macro/auroc.")
+    assert comparison.plot()._repr_png_()
+
+
+def test_an_error_says_which_model_is_at_fault():
+    with pytest.raises(ValueError, match="With baseline as the preds"):
+        compare(preds=TARGET, baseline=TARGET[:-1], target=TARGET)

@@ -17,6 +17,7 @@ from .._results.result import Result
 from .._results.scores import Scores
 from .._schema.checks import check_flag
 from .._schema.frames import warn_if_misaligned
+from .._schema.option_rules import MIN_BINS
 from .._schema.options import Options
 from .._schema.tasks import ENTITIES
 from .._stats import blocks
@@ -92,7 +93,8 @@ def compare(
     models = {"preds": preds, "baseline": baseline}
     arrays = WholeArrays.read(models, target, mask, sample_weight, group, options)
     accumulator: Any = PerClassCurves if check_flag("curves", curves) else PerClassMetrics
-    checked = Options.check(arrays.options | {"keep_matrix": None})
+    smallest = {"curves": True, "bins": MIN_BINS} if curves else {}  # the groups are not yet dealt
+    checked = Options.check(arrays.options | {"keep_matrix": None} | smallest)
     most = blocks.for_curves(checked.num_classes) if curves else blocks.BLOCKS
     dealt = group is None or (checked.num_groups or 0) > most
     new, old = (arrays.in_blocks(checked, most) if dealt else arrays).count(accumulator).values()
@@ -178,6 +180,11 @@ class WholeArrays:
         for name, preds in self.models.items():
             if results:
                 metric.reset()
-            metric.update(preds, self.target, **keywords)
-            results[name] = metric.compute(sync=False)
+            try:
+                metric.update(preds, self.target, **keywords)
+                results[name] = metric.compute(sync=False)
+            except (TypeError, ValueError) as error:
+                if name != "preds":
+                    error.args = (f"With {name} as the preds: {error}",)
+                raise
         return results
