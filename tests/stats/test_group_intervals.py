@@ -115,3 +115,25 @@ def test_empty_groups_and_the_scale_of_weights_change_nothing():
     )
     for name in ("recall/0", "gmean/1", "macro/f1", "mcc"):
         close(bounds(one, name), bounds(other, name))
+
+
+def coverage(draw, name, trials):
+    truth = trial_data.true_scores(draw(np.random.default_rng(1), 5000), [name])[name]
+    rng = np.random.default_rng(0)
+    found = [bounds(trial_data.scores_of(draw(rng)), name) for _ in range(trials)]
+    return np.mean([low <= truth <= high for low, high in found])
+
+
+def test_an_average_over_many_small_classes_allows_for_its_bias():
+    draw = trial_data.blocks(trial_data.population(300, 0.7), 1500, 16)
+    assert coverage(draw, "macro/f1", 20) >= 0.9
+
+
+def test_an_average_allows_for_a_class_that_is_predicted_but_missing():
+    """Had its one sample been in the test set and been found, the average would be 0.89."""
+    scores = trial_data.scores_of(np.tile([[40, 5, 1], [5, 25, 0], [0, 0, 0]], (50, 1, 1)))
+    assert bounds(scores, "macro/recall")[1] > (40 / 46 + 25 / 30 + 1) / 3
+
+
+def test_a_mean_over_images_allows_for_a_failure_that_none_of_them_shows():
+    assert coverage(trial_data.images(20, missed=0.05), "group_mean/f1/1", 100) >= 0.9
