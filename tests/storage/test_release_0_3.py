@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -20,7 +19,8 @@ from torch_perclass import (
     reference,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:Many scores share a bin")
+# The stored data have missing samples, malformed tags and few bins on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 
 STORED = ROOT / "tests" / "stored"
 TAGS = ["O", "B-X", "I-X"]
@@ -108,11 +108,9 @@ def test_version_3_opens_whole(stored, kind):
     pickled, opened = stored(kind)
     assert opened == expected
     for resumed in (metric, pickled):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*never seen")  # the odd samples miss one
-            assert resumed.compute() == expected
-            resumed.update(**batch)
-            assert resumed.compute() == expected + expected
+        assert resumed.compute() == expected
+        resumed.update(**batch)
+        assert resumed.compute() == expected + expected
 
 
 def test_stored_records_keep_their_meaning():

@@ -105,6 +105,7 @@ class Samples(Result[SamplesView]):
         """Draw the images of the samples that `mistakes` gives, and return the figure.
 
         >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
+        >>> import torch
         >>> samples.plot(torch.rand(3, 1, 28, 28)).savefig("mistakes.png")
 
         Args:
