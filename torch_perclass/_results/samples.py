@@ -205,6 +205,9 @@ class Samples(Result[SamplesView]):
     def to_json(self, *, compact: bool = False) -> str:
         """The whole result as strict, versioned JSON, which `from_json` reads back exactly.
 
+        >>> PerClassSamples(2, num_samples=1)([1], [0]).to_json()
+        '{"format":"torch_perclass.Samples","version":3,...}'
+
         Args:
             compact: Write only the samples that were seen, which is shorter if most were not.
         """
