@@ -196,3 +196,28 @@ def test_the_example_of_conlleval(data, scheme, counts, f1):
     close(np.array([scores[f"{kind}/f1"] for kind in ("micro", "macro", "weighted")]), f1, 5e-5)
     if scheme is None:
         assert "Missed 88: 10 with another type, 78 with other bounds, 0 overlooked" in str(scores)
+
+
+@pytest.mark.parametrize("scheme", [None, "IOE2"])
+def test_sentences_without_any_entity(scheme):
+    assert scores_of("O O", "O O", scheme=scheme).micro.f1.isnan()
+
+
+def test_a_padding_tag_may_be_ignored_by_its_name():
+    options = {"class_names": ["[PAD]", *TAGS], "ignore_index": "[PAD]"}
+    assert PerClassMetrics(task="entities", **options)([[2, 1, 3]], [[2, 0, 3]]).tp == 1
+
+
+def test_results_with_the_same_types_add_up_whatever_their_tags():
+    assert (scores_of("B-X I-X", "B-X I-X") + scores_of("B-X", "B-X")).tp == 2
+
+
+def test_slips_in_the_tags_do_not_pass_as_new_types():
+    with pytest.warns(AmbiguousInputWarning, match="'PER' and 'per' differ only in case"):
+        scores_of("B-PER I-PER", "b-per i-per")
+    with pytest.raises(ValueError, match="have no type, but others have one"):
+        scores_of("B-PER I O", "B-PER O O")
+    with pytest.raises(ValueError, match="Split each sentence"):
+        evaluate(preds=["B-X O", "O B-X"], target=["B-X O", "O B-X"], task="entities")
+    with pytest.raises(ValueError, match="BIO is IOB2"):
+        scores_of("B-X", "B-X", scheme="BIO")

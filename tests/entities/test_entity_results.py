@@ -8,7 +8,14 @@ import pytest
 import torch
 from helpers import close
 
-from torch_perclass import PerClassCurves, PerClassMetrics, Scores, compare, evaluate
+from torch_perclass import (
+    AmbiguousInputWarning,
+    PerClassCurves,
+    PerClassMetrics,
+    Scores,
+    compare,
+    evaluate,
+)
 
 TARGET = [["B-PER", "I-PER", "O", "B-LOC"], ["B-LOC", "O"], ["B-PER", "B-LOC", "O"]]
 PREDS = [["B-PER", "O", "O", "B-LOC"], ["B-PER", "B-ORG"], ["O", "B-LOC", "O"]]
@@ -24,6 +31,7 @@ def test_reports_and_keys_lead_with_micro_f1(scores):
     assert str(scores).startswith("Micro F1: 0.400\n")
     assert "Missed 3: 1 with another type, 1 with other bounds, 1 overlooked" in str(scores)
     assert repr(scores) == "<Scores of 3 classes, micro/f1 0.4000>"
+    assert "1: micro avg" in scores.report(by_group=True, max_rows=3)
     logged = scores.to_dict(by_group=True)
     assert next(iter(logged.items())) == ("micro/f1", 0.4)
     for key, value in logged.items():
@@ -85,6 +93,9 @@ def test_what_has_no_meaning_says_why(scores):
     )
     with pytest.raises(ValueError, match="differ in their task"):
         scores.compare(tokens)
+    assert "its task is multiclass" in scores.report(baseline=tokens)
+    with pytest.raises(ValueError, match="needs many sentences"):
+        compare(preds=TARGET[0], baseline=TARGET[0], target=TARGET[0], task="entities")
 
 
 def test_tags_of_one_name_merge_their_types():
@@ -133,7 +144,10 @@ def test_a_model_that_invents_entities_is_worse():
             preds=preds, baseline=target, target=target, group=group, task="entities"
         )
         assert str(comparison).startswith("The new model is worse by micro/f1.")
-        assert comparison.regressed() == ["PER"]
+        with pytest.warns(AmbiguousInputWarning, match="f1 is undefined for 'ORG'.*looks worse"):
+            assert comparison.regressed() == ["PER"]
+        assert comparison.improved() == []
+        assert comparison.regressed("fp") == ["PER"]
         close(comparison.change("micro/f1"), 1200 / 1261 - 1)
 
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import close
 from sklearn import metrics as sk
 
-from torch_perclass import compare, evaluate
+from torch_perclass import AmbiguousInputWarning, compare, evaluate
 
 RNG = np.random.default_rng(0)
 TARGET = RNG.integers(3, size=1200)
@@ -82,3 +82,12 @@ def test_curves_of_multiclass_logits_in_more_groups_than_would_fit():
 def test_an_error_says_which_model_is_at_fault():
     with pytest.raises(ValueError, match="With baseline as the preds"):
         compare(preds=TARGET, baseline=TARGET[:-1], target=TARGET)
+
+
+def test_a_class_that_is_no_longer_predicted_does_not_pass_in_silence():
+    target = [0, 1, 2] * 40
+    comparison = compare(preds=[0, 1, 1] * 40, baseline=target, target=target)
+    with pytest.warns(AmbiguousInputWarning, match="undefined for '2'.*looks worse"):
+        assert comparison.regressed("precision") == ["1"]
+    assert comparison.improved("precision") == []
+    assert comparison.regressed("fn") == ["2"]

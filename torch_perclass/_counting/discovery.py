@@ -14,6 +14,7 @@ from torch import Tensor
 from .._schema.ambiguity import warn
 from .._schema.faults import MISSING
 from .._schema.frames import as_names, column_names, ordered_categories
+from .._schema.tags import LENIENT, SCHEMES
 from .arrays import is_text, to_array
 from .inputs import fit
 from .sentences import as_sentences, joined
@@ -116,25 +117,35 @@ def find_classes(
     return _as_option(labels)
 
 
-def find_tags(arguments: Mapping[str, Any], ignored: Any) -> Found:
-    """The options that name every tag in these sentences, which may differ in length."""
-    found = {"O"}
-    for name, given in arguments.items():
-        sentences = as_sentences(given)
-        tokens = given if sentences is None else joined(sentences)
-        if isinstance(tokens, list) and tokens and isinstance(tokens[0], str):
-            tokens = list(set(tokens))
-        values = as_tensor_or_text(name, tokens)
-        if isinstance(values, Tensor) and values.numel():
-            raise ValueError(
-                f"{name} holds numbers, which do not say where an entity begins. Pass the tags as "
-                "class_names, in the order of their ids, such as ['O', 'B-PER', 'I-PER']."
-            )
-        found |= set() if isinstance(values, Tensor) else _occurring(values)
-    tags = sorted(found - {str(ignored)})
-    if isinstance(ignored, str):  # such as "[PAD]"
-        return {"class_names": [*tags, ignored], "ignore_index": len(tags)}
-    return {"class_names": tags}
+def find_tags(arguments: Mapping[str, Any], options: Mapping[str, Any]) -> Found:
+    """The option that names every tag in these sentences, which may differ in length."""
+    ignored = options.get("ignore_index")
+    tags = {"O"}.union(*(_tags_in(*item) for item in arguments.items())) - {str(ignored)}
+    if tags <= {"O", "o"}:  # a result needs a class, even if it is one without any entity
+        tags |= set(SCHEMES.get(str(options.get("scheme")), LENIENT).letters)
+    return {"class_names": sorted(tags) + ([ignored] if isinstance(ignored, str) else [])}
+
+
+def _tags_in(name: str, given: Any) -> set[str]:
+    sentences = as_sentences(given)
+    tokens = given if sentences is None else joined(sentences)
+    if isinstance(tokens, list) and tokens and isinstance(tokens[0], str):
+        tokens = list(set(tokens))
+    values = as_tensor_or_text(name, tokens)
+    if isinstance(values, Tensor):
+        if not values.numel():
+            return set()
+        raise ValueError(
+            f"{name} holds numbers, which do not say where an entity begins. Pass the tags as "
+            "class_names, in the order of their ids, such as ['O', 'B-PER', 'I-PER']."
+        )
+    tags = _occurring(values)
+    if sentences is None and (spaced := [tag for tag in tags if len(tag.split()) > 1]):
+        raise ValueError(
+            f"{name} holds the text {min(spaced)!r:.60}; expected a list of tags for each "
+            "sentence. Split each sentence, as with sentence.split()."
+        )
+    return tags
 
 
 def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:

@@ -36,7 +36,7 @@ def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor) -> Batch:
         )
     if target.numel():
         warn(
-            f"The target is {show(target)}, and is read as one sentence. If it is a flattened "
+            "The target has only one axis, and is read as one sentence. If it is a flattened "
             "batch, entities may run on into the next sentence: pass it with one sentence per "
             "row. If it is one sentence, add a first axis to preds and target."
         )

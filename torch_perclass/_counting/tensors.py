@@ -74,7 +74,7 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
     except (ValueError, RuntimeError) as error:
         raise ValueError(
             f"{name} does not form an array ({error}). If its rows differ in length, pass them one "
-            "by one, or pad them and mask the padding."
+            "by one, or pad them and mask the padding. For sentences of tags, pass task='entities'."
         ) from None
     if is_text(array):
         array = _look_up(name, array, from_text)

@@ -125,7 +125,8 @@ class Entities(Kind):
         is_pair = ends_entity.all(0) & (start[0] == start[1])
         is_overlooked = last_tagged.flip(0) < start
         true, predicted = types.clamp(min=0)
-        column, row = is_overlooked.int() + self.options.num_classes
+        # Without a partner, a true entity takes one of the extra columns and a predicted one a row.
+        column, row = self.options.num_classes + is_overlooked.int()
 
         first_cell = self.layout.offsets["matrix"]
         of_true = torch.where(is_pair, predicted, column).add_(true, alpha=self._size)
@@ -166,8 +167,8 @@ class Entities(Kind):
 def _traits_of_tags(options: Options) -> list[tuple[int, ...]]:
     """Five rows, as `_find_entities` names them, with a column for each tag id and a spare one.
 
-    One rule serves every scheme: a tag continues the one before it if both have the same type, the
-    earlier is B or I, and the later is I or E. Then what one hands on is what the other takes up.
+    B and I hand their type on to the next token, and I and E take it up from the one before. An
+    entity goes on where the two are equal. The other tags get -1 and -2, which match nothing.
     """
     tags = read_tags(options.tags or (), options.ignore_index)
     scheme = LENIENT if options.scheme is None else SCHEMES[options.scheme]

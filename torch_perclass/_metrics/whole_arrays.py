@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._counting.discovery import Argument, find_classes, find_groups, find_tags
+from .._counting.sentences import as_sentences
 from .._counting.tensors import Array, as_tensor
 from .._counting.text import Text
 from .._results.comparison import Comparison, compared
@@ -132,7 +133,7 @@ class WholeArrays:
             arrays = {each.name: each.values for each in read}
             options |= {} if are_named else find_classes(predictions, truth, mask, options)
         elif not are_named:  # sentences may differ in length, so `update` converts them
-            options |= find_tags(arrays, options.get("ignore_index"))
+            options |= find_tags(arrays, options)
 
         groups = None
         if group is not None:
@@ -163,6 +164,11 @@ class WholeArrays:
     def _number_of_rows(self, checked: Options) -> int:
         """The target's first axis, unless that holds the classes."""
         if checked.task.sentences:
+            if as_sentences(self.target) is None and getattr(self.target, "ndim", 1) < 2:
+                raise ValueError(
+                    "target is one flat sequence, and a comparison needs many sentences. Pass a "
+                    "list of tags for each sentence."
+                )
             return len(self.target)
         shape, preds = self.target.shape, self.models["preds"]
         if not shape:

@@ -129,16 +129,26 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
             f"whatever changed. Count in at least {paired.groups_needed} groups, and better "
             "dozens. To go by the size of the change alone, read change()."
         )
-    name = resolved.name
-    positions = largest_first(sign * resolved.pick(paired.undecided(name)))
-    if not positions:
-        return ""
-    found = ", ".join([repr(names[at]) for at in positions[:_LISTED]] + _more(positions))
-    return (
-        f"{name} got {'better' if sign > 0 else 'worse'} for {found}, but too few groups differ "
-        "for that to be significant, so it is not in this list. Test on more groups, or read "
-        "change() and p_value() yourself."
-    )
+    name, went = resolved.name, "better" if sign > 0 else "worse"
+
+    def listed(sizes: Any) -> str:
+        positions = largest_first(resolved.pick(sizes))
+        return ", ".join([repr(names[at]) for at in positions[:_LISTED]] + _more(positions))
+
+    doubts = []
+    if found := listed(sign * paired.undecided(name)):
+        doubts.append(
+            f"{name} got {went} for {found}, but too few groups differ for that to be significant, "
+            "so it is not in this list. Test on more groups, or read change() and p_value() "
+            "yourself."
+        )
+    if sign < 0 and (found := listed(paired.untested_losses(name).int())):
+        doubts.append(
+            f"{name} is undefined for {found} in one of the two models, so its change cannot be "
+            f"tested and is not in this list, although it looks worse. Test the counts 'fp' and "
+            "'fn' instead, or exclude() such a class from both results."
+        )
+    return " ".join(doubts)
 
 
 def _order(paired: Paired, name: str, changed_only: bool) -> list[int]:

@@ -5,10 +5,8 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._schema.option_rules import USUAL_BINS
-from .._schema.tags import look_like_tags
 from .._stats import ranking
 from .._stats.curves_view import CurvesView
-from .._stats.entities_view import EntitiesView
 from .._stats.histograms import AREAS
 from .._stats.names import GROUP_MEAN
 from .._stats.points import PointView
@@ -30,10 +28,14 @@ def of_scores(
     request = request.with_sorted_column(view)._replace(baseline=baseline)
     page = table.page(view, request)
     summary = table.entries(view, [view.summary], request)[view.summary][0]
-    if isinstance(view, EntitiesView):
-        page, notes = page._replace(lead=[f"Micro F1: {summary}"]), _of_entities(view)
+    notes = list(view.facts().items())
+    if view.summary in view.logged_first:
+        page = page._replace(lead=[f"{view.summary_title}: {summary}"])
     else:
-        notes = _of_samples(view, summary)
+        summary += _samples(view, " on ")
+        if len(view.classes.indices) < view.options.num_classes:
+            summary += f", over all {view.options.num_classes:,} classes"
+        notes.insert(0, (view.summary_title, [summary]))
     if view.has_pairs:
         pairs = ranking.most_confused(view, _LISTED)
         names = iter(labels(view.axis, [i for pair in pairs for i in pair[:2]], _room(request)))
@@ -47,28 +49,6 @@ def of_scores(
         overlap = ["which overlapping intervals cannot"] * bool(request.level)
         notes.append(("Changes", ["scores.compare(baseline) tests them", *overlap]))
     return _finish(page, notes, view, request, by_group)
-
-
-def _of_samples(view: ScoresView, accuracy: str) -> list[Note]:
-    covers = _samples(view, " on ")
-    if len(view.classes.indices) < view.options.num_classes:
-        covers += f", over all {view.options.num_classes:,} classes"
-    title = f"{view.remark} {'exact match' if view.per_label else 'accuracy'}".strip().capitalize()
-    notes = [(title, [accuracy + covers])]
-    if look_like_tags(view.options.class_names or ()):
-        notes.append(("These are scores of tokens", ["task='entities' scores whole entities"]))
-    return notes
-
-
-def _of_entities(view: EntitiesView) -> list[Note]:
-    true, tokens = int(view["support"].sum()), int(view.num_samples or 0)
-    misses = [f"{count:,} {how}" for how, count in view.misses().items()]
-    malformed = [f"{view.malformed:,} in the target"] if view.malformed else []
-    return [
-        ("Counted", [f"{true:,} true entities in {tokens:,} tokens"]),
-        (f"Missed {int(view['fn'].sum()):,}", misses if view["fn"].any() else []),
-        ("Runs of tags that the scheme dropped", malformed),
-    ]
 
 
 def _finish(page: Page, notes: list[Note], view: View, request: Request, by_group: bool) -> str:
@@ -96,7 +76,9 @@ def _with_groups(page: Page, view: View, request: Request) -> Page:
     rows = []
     shared = [view.catalogue.per_class(name).kind == "setting" for name in request.columns]
     room = _room(request) and 16
-    class_names = labels(view.classes, view.classes.indices, room) if each_class else ["macro avg"]
+    class_names = [f"{view.usual_average} avg"]
+    if each_class:
+        class_names = labels(view.classes, view.classes.indices, room)
     for index, name in zip(shown, labels(view.groups, shown, room), strict=True):
         group = view.group(index)
         within = request._replace(
@@ -113,8 +95,8 @@ def _with_groups(page: Page, view: View, request: Request) -> Page:
 
 
 def _summary(group: View, request: Request) -> list[str]:
-    """The macro average of each score, and the sum of each count."""
-    means = table.average_row(group, "macro", request) or [""] * len(request.columns)
+    """The average of each score, and the sum of each count."""
+    means = table.average_row(group, group.usual_average, request) or [""] * len(request.columns)
     return [
         mean or amount(group[name].sum().item())
         for name, mean in zip(request.columns, means, strict=True)

@@ -63,7 +63,11 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     @property
     def matrix(self) -> Tensor:
-        """True classes in rows, predicted in columns. Multilabel: each [[TN, FP], [FN, TP]]."""
+        """The confusion matrix, with true classes in rows and predicted classes in columns.
+
+        For multilabel, each label has its own [[TN, FP], [FN, TP]]. For entities, two more rows and
+        columns count those that the other side gives other bounds, and those that it does not tag.
+        """
         return self._view.matrix()
 
     def normalized(self, over: Literal["true", "pred", "all"] = "true") -> Tensor:

@@ -8,7 +8,7 @@ from enum import Enum
 from numbers import Real
 from typing import Any
 
-from .checks import check_choice, check_flag, check_int, unwrap
+from .checks import check_flag, check_int, unwrap
 from .classes import check_names, codes, warn_if_reordered
 from .tags import SCHEMES, check_tags, entity_types, read_tags
 from .tasks import BINARY, MULTICLASS
@@ -33,7 +33,12 @@ def optional_int(low: float = -math.inf, high: float = math.inf) -> Check:
 def scheme(name: str, given: Any, _: Any) -> str | None:
     if isinstance(given, type):  # seqeval's schemes are classes
         given = given.__name__
-    return None if given is None else check_choice(name, given, SCHEMES)
+    if given is not None and not (isinstance(given, str) and given in SCHEMES):
+        raise ValueError(
+            f"scheme is {given!r}; expected None or one of {', '.join(SCHEMES)}. BIO is IOB2, and "
+            "BIOES is IOBES. For IOB1 and IOE1, leave out scheme."
+        )
+    return None if given is None else str(given)
 
 
 def with_names_as_tags(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,7 +47,10 @@ def with_names_as_tags(given: Mapping[str, Any]) -> dict[str, Any]:
     names = None if names is None else check_names("class_names", names)
     if names is not None and count is not None and check_int("num_classes", count) != len(names):
         raise ValueError(f"class_names has {len(names)} tags; expected {count}, as num_classes.")
-    return {**given, "tags": names, "class_names": None, "num_classes": None}
+    moved = {**given, "tags": names, "class_names": None, "num_classes": None}
+    if names and isinstance(ignored := given.get("ignore_index"), str) and ignored in names:
+        moved["ignore_index"] = names.index(ignored)
+    return moved
 
 
 def tags(name: str, given: Any, checked: Any) -> tuple[str, ...] | None:

@@ -39,7 +39,7 @@ class Options:
     ignore_index: int | str | None = option(None, rules.ignore_index)
     scheme: str | None = option(None, rules.scheme)
     # Users pass the tags of entities as class_names. Here the classes are the entities' types.
-    tags: tuple[str, ...] | None = option(None, rules.tags)
+    tags: tuple[str, ...] | None = option(None, rules.tags, affects_counts=False)
     class_names: tuple[str, ...] | None = option(None, rules.class_names)
     num_classes: int = option(None, rules.num_classes)
     class_dim: int | None = option(None, rules.optional_int(), affects_counts=False)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .ambiguity import warn
+
 UNNAMED_TYPE = "entity"  # the type of a tag that is only a letter, such as "B"
 
 # The role of each letter: a token Begins an entity, is Inside it, Ends it, or is a Single one.
@@ -75,7 +77,7 @@ def _explain(unread: list[str], some_were_read: bool) -> str:
         return (
             f"Cannot read the tags {unread!r:.80}; expected 'O', or a role and a type that are "
             "spelled as in the other tags. Rename a tag that marks no entity to the letter 'O', "
-            "which may occur more than once. If it marks padding, pass its index as ignore_index."
+            "which may occur more than once. If it marks padding, pass it as ignore_index."
         )
     return (
         f"The tags {unread!r:.80} do not say where an entity begins; expected tags such as 'O', "
@@ -97,6 +99,7 @@ def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> Non
             f"The tags are {list(names)!r:.80}; expected at least one of an entity, such as "
             "'B-PER'. Pass all tags as class_names."
         )
+    _check_types(entity_types(tags), names)
     if isinstance(ignored, int) and 0 <= ignored < len(names):
         _check_ignored(names, ignored)
     if scheme is None:
@@ -106,7 +109,8 @@ def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> Non
         fitting = [name for name, other in SCHEMES.items() if letters <= set(other.letters)]
         raise ValueError(
             f"The tags use the letter {foreign[0]}, and scheme={scheme!r} has only "
-            f"{', '.join(rules.letters)} and O. Pass scheme={next(iter(fitting), None)!r}."
+            f"{', '.join(rules.letters)} and O. Correct those tags, or pass "
+            f"scheme={next(iter(fitting), None)!r}."
         )
     roles = [{tag.role for tag in tags if tag.type == name} for name in entity_types(tags)]
     if not any(own & set(rules.first) and own & set(rules.last) for own in roles):
@@ -114,6 +118,22 @@ def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> Non
             f"With only the letters {', '.join(sorted(letters))}, scheme={scheme!r} could find no "
             "entity, since none could start and end as it demands. Leave out scheme."
         )
+
+
+def _check_types(types: Sequence[str], names: Sequence[str]) -> None:
+    bare = [name for name in names if name.strip().upper() in _ROLES]
+    if bare and len(types) > 1:
+        raise ValueError(
+            f"The tags {bare!r:.80} have no type, but others have one; expected a type in all or "
+            "in none. Give each of them the type of its entity."
+        )
+    spellings: dict[str, str] = {}
+    for name in types:
+        if (first := spellings.setdefault(name.lower(), name)) != name:
+            warn(
+                f"The types {first!r} and {name!r} differ only in case, and are scored as two. If "
+                "they are one type, spell them alike. If not, give them clearly different names."
+            )
 
 
 def _check_ignored(names: Sequence[str], ignored: int) -> None:

@@ -39,7 +39,7 @@ class EntitiesView(ScoresView):
         lacking=[score for score in SCORES if score.name not in _MEANINGFUL],
         why=_NO_NEGATIVES,
     )
-    summary, always_logged = "micro/f1", ()
+    usual_average, summary, always_logged = "micro", "micro/f1", ()
     logged_first = ("micro/f1", "micro/precision", "micro/recall")
 
     @property
@@ -49,6 +49,28 @@ class EntitiesView(ScoresView):
     @property
     def remark(self) -> str:
         return "" if self.options.scheme is None else f"strict {self.options.scheme}"
+
+    @property
+    def summary_title(self) -> str:
+        return "Micro F1"
+
+    def facts(self) -> dict[str, list[str]]:
+        types, missed = self.options.num_classes, int(self["fn"].sum())
+        columns = self.whole_matrix()[list(self.classes.indices)].sum(0)
+        other_bounds, overlooked = columns[types:].tolist()
+        or_malformed = "" if self.options.scheme is None else " or malformed tags"
+        misses = [
+            f"{missed - other_bounds - overlooked:,} with another type",
+            f"{other_bounds:,} with other bounds{or_malformed}",
+            f"{overlooked:,} overlooked",
+        ]
+        true, tokens = int(self["support"].sum()), int(self.num_samples or 0)
+        dropped = [f"{self.malformed:,} in the target"]
+        return {
+            "True entities": [f"{true:,} in {tokens:,} {'token' if tokens == 1 else 'tokens'}"],
+            f"Missed {missed:,}": misses if missed else [],
+            "Runs of tags that the scheme dropped": dropped if self.malformed else [],
+        }
 
     def _value(self, name: str) -> Tensor:
         self.catalogue.parse(name)
@@ -65,16 +87,6 @@ class EntitiesView(ScoresView):
     def axis(self) -> Classes:
         types, names = self.options.num_classes, self.options.class_names or ()
         return Classes((*self.classes.indices, types, types + 1), (*names, *NO_PARTNER))
-
-    def misses(self) -> dict[str, int]:
-        """How many true entities of the types shown went wrong in each way."""
-        types = self.options.num_classes
-        columns = self.whole_matrix()[list(self.classes.indices)].sum(0)
-        return {
-            "with another type": int(columns[:types].sum() - self["tp"].sum()),
-            "with other bounds": int(columns[types]),
-            "overlooked": int(columns[types + 1]),
-        }
 
     @property
     def malformed(self) -> int:
@@ -109,17 +121,8 @@ class EntitiesView(ScoresView):
     def _has_interval_over_samples(self, name: str) -> bool:
         return False
 
-    @property
-    def recipe_for_groups(self) -> str:
-        if self.has_groups:
-            return super().recipe_for_groups
-        return (
-            "Give each sentence or document a group, as with num_groups=256 and update(..., "
-            "group=index % 256), and pass resample='groups'."
-        )
-
     def intervals_over_samples(self, names: list[str], request: Request) -> NoReturn:
         raise ValueError(
             "The entities of one sentence are not independent, so an interval over samples would "
-            f"be too narrow. {self.recipe_for_groups}"
+            f"be too narrow. Each sentence or document needs a group. {self.recipe_for_groups}"
         )

@@ -149,6 +149,16 @@ class Paired:
         undefined = self.new_values[name].isnan() & self.old_values[name].isnan()
         return self.change(name).isnan() & ~undefined
 
+    def untested_losses(self, name: str) -> Tensor:
+        """Of the untested changes, those that look worse. No value beats only the worst value.
+
+        So a class looks worse if it is no longer predicted, or if it is now invented.
+        """
+        new, old = self.new_values[name], self.old_values[name]
+        lower_is_better = self.new.catalogue.parse(name)[1].lower_is_better
+        is_worst = new.fmax(old) == self.new_values.limits(name)[lower_is_better]
+        return self.untested(name) & (new.isnan() != is_worst)
+
 
 def largest_first(sizes: Tensor) -> list[int]:
     """The positions of the sizes above 0."""

@@ -37,7 +37,7 @@ def worst(view: View, name: str) -> list[int]:
 
 
 def worst_groups(view: View, name: str) -> list[int]:
-    """The groups with samples, by the macro average of a score or the sum of a count."""
+    """The groups with samples, by the average of a score or the sum of a count."""
     score, grouped, name = (
         view.catalogue.per_class(name),
         view.grouped,
@@ -46,7 +46,7 @@ def worst_groups(view: View, name: str) -> list[int]:
     if score.kind == "count":
         values = to_float(grouped.by_group(name).nansum(-1))
     else:
-        values = grouped.by_group(f"macro/{name}")
+        values = grouped.by_group(f"{view.usual_average}/{name}")
     filled = grouped.filled.tolist()
     order = worst_first(values * (-1 if score.lower_is_better else 1))
     return [group for group in order if filled[group]]

@@ -15,6 +15,7 @@ from .._schema.classes import Classes
 from .._schema.counts import Counts, Pairs
 from .._schema.layout import Cells
 from .._schema.options import Options
+from .._schema.tags import look_like_tags
 from . import intervals
 from .devices import take, to_float
 from .formulas import SCORES, Score, divide
@@ -72,6 +73,18 @@ class ScoresView(View):
     @property
     def remark(self) -> str:
         return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
+
+    @property
+    def summary_title(self) -> str:
+        return (
+            f"{self.remark} {'exact match' if self.per_label else 'accuracy'}".strip().capitalize()
+        )
+
+    def facts(self) -> dict[str, list[str]]:
+        """What else a report should say, as the items under each title."""
+        advice = ["task='entities' scores whole entities"]
+        are_tokens = look_like_tags(self.options.class_names or ())
+        return {"These are scores of tokens": advice} if are_tokens else {}
 
     # The matrix
 

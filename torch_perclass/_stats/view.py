@@ -38,6 +38,7 @@ class View(ABC):
 
     catalogue: ClassVar[Catalogue[Quantity]]
     headline: ClassVar[str]  # the per-class score that ranks the classes unless another is named
+    usual_average: ClassVar[str] = "macro"  # the one that stands for a group in a report
     logged_first: ClassVar[tuple[str, ...]] = ()  # in every `to_dict`, before the names asked for
     always_logged: ClassVar[tuple[str, ...]] = ()  # likewise, after them
 
@@ -103,8 +104,9 @@ class View(ABC):
         names = ("ignore_index", "threshold", "use_weights", "zero_division", "scheme")
         ranks = [f"top-{view.options.top_k}" for view in (self, other)]
         found = [f"it is {ranks[1]}, and these scores are {ranks[0]}"] * (ranks[0] != ranks[1])
-        if self.options.task.multilabel != other.options.task.multilabel:
-            found.append("only one is multilabel")
+        tasks = self.options.task, other.options.task
+        if len({(task.multilabel, task.sentences) for task in tasks}) > 1:
+            found.append(f"its task is {tasks[1].name}, and this one is {tasks[0].name}")
         return "; ".join(filter(None, [*found, self.options.differences(other.options, names)]))
 
     def same_classes(self, baseline: V) -> V:

@@ -29,7 +29,8 @@ class ComputeMetrics:
         num_classes: As for `PerClassMetrics`.
         names: The scores to log, as for `Scores.to_dict`.
         per_class: False logs only averages and overall scores.
-        exclude: Classes to drop from the results, such as "O", as `Scores.exclude` does.
+        exclude: Classes to drop from the results, as `Scores.exclude` does. For scores of
+            tokens that may be "O". With `task="entities"`, the classes are the entity types.
         curves: Also log AUROC and average precision. Multiclass scores are then taken as logits,
             unless you pass `from_logits=False`.
         shift: True scores each position against the next token, as a causal language model needs.
