@@ -8,8 +8,10 @@ import check_gpu
 import comparison_trials
 import contenders
 import curves_speed
+import entities_speed
 import operations
 import pytest
+import samples_speed
 import simulated
 import speed
 import workloads
@@ -94,3 +96,9 @@ def test_the_table_of_operations_shows_who_waits(capsys):
     operations.print_table(["Small batch"])
     ours, torchmetrics = capsys.readouterr().out.splitlines()[-1].split(" | ")[1:3]
     assert int(ours.split(" / ")[1]) == 0 < int(torchmetrics.split(" / ")[1])
+
+
+def test_the_benchmarks_of_samples_and_entities(capsys):
+    samples_speed.main(["--rounds", "1", "--large", "1000"])
+    assert "| On 1,000 samples, in 0.01 MB |" in capsys.readouterr().out
+    assert entities_speed.measure(1000, rounds=1)[0] == "1,000"  # it checks against seqeval

@@ -32,6 +32,7 @@ def test_the_default_run(tmp_path, capsys):
     assert scores.support.tolist() == [100] * 10
     assert printed.count("specificity") == 4
     assert str(scores) in printed
+    assert "The new model is better" in printed
     assert printed.count("macro AUROC 0.99") == 3
     for name in ("scores", "matrix", "history", "mistakes"):
         assert (tmp_path / f"{name}.png").stat().st_size
