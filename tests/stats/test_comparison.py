@@ -267,11 +267,11 @@ def test_refusals(call, says):
         call()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_random_swaps_never_give_less_than_the_smallest_p_value(seed):
+def test_random_swaps_never_give_less_than_the_smallest_p_value():
     target = np.zeros(40, int)
     new, old = (
         evaluate(preds=preds, target=target, group=range(40), num_classes=2)
         for preds in (target, (np.arange(40) < 8).astype(int))
     )
-    assert new.compare(old, draws=250, seed=seed).p_value("accuracy") >= 2 / 2**8
+    for seed in range(40):
+        assert new.compare(old, draws=250, seed=seed).p_value("accuracy") >= 2 / 2**8
