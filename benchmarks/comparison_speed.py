@@ -1,11 +1,12 @@
 """What it costs to count two models, compare them and print the report. Prints Markdown."""
 
 import time
+import warnings
 
 import torch
 from measure import peak_bytes, show_bytes, show_time
 
-from torch_perclass import PerClassCurves, PerClassMetrics
+from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics
 
 ROWS = [  # the accumulator, its classes (1 is binary), the samples, the groups, and options
     (PerClassCurves, 1, 10**6, 256, {}),
@@ -54,6 +55,7 @@ def row(accumulator, classes, samples, groups, options):
 
 def main():
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore", AmbiguousInputWarning)  # of the rows with 256 bins
     print(f"| Counts | Classes | Samples | Groups | Time | Peak memory |\n| :-- |{' --: |' * 5}")
     for setup in ROWS:
         print(f"| {' | '.join(row(*setup))} |", flush=True)
