@@ -3,6 +3,7 @@
 import argparse
 import time
 import traceback
+from collections import Counter
 from unittest import SkipTest
 
 import contenders
@@ -71,11 +72,17 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     args, start, failures = parser.parse_args(), time.monotonic(), []
     if not args.device:
-        raise SystemExit("There is no accelerator: torch finds neither CUDA nor MPS.")
+        raise SystemExit(
+            "There is no accelerator: torch finds neither CUDA nor MPS. To run the cases on a "
+            f"simulated one, pass --device {' or '.join(SIMULATED)}."
+        )
 
     with accelerator(args.device) as gpu:
+        totals = Counter()
         for case in device_cases.all_cases():
-            print(outcome(case, gpu, failures), case.__name__, flush=True)
+            print(result := outcome(case, gpu, failures), case.__name__, flush=True)
+            totals[result.split()[0]] += 1
+    print(", ".join(f"{count} {result}" for result, count in totals.items()))
     if gpu.is_real:
         print_timings(gpu.device, args.rounds, start, failures)
     if failures:

@@ -17,6 +17,8 @@ _SET_UP = getattr(backend_registration, "_setup_privateuseone_for_python_backend
 AVAILABLE = _SET_UP is not None
 _FACTORIES = ["empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step"]
 _TAKES_HOST_INDICES = {"index", "index_put_", "index_put", "_index_put_impl_"}
+_TAKES_HOST_NUMBERS = {*_TAKES_HOST_INDICES, "fill_", "masked_fill_", "index_fill_", "where"}
+_TAKES_HOST_NUMBERS |= {"floor_divide", "rsub"}  # pointwise, but not tagged so
 
 _library = None
 _profile = "cuda"
@@ -67,9 +69,8 @@ class SimulatedTensor(torch.Tensor):
 
 def _run(operator, *args, **kwargs):
     """Run an operator on the values behind the tensors."""
-    name = operator.overloadpacket.__name__
     tensors = tensors_in([*args, *kwargs.values()])
-    _keep_to_the_rules(name, args, kwargs, tensors)
+    _keep_to_the_rules(operator, args, kwargs, tensors)
     leaves = kwargs.get("device") is not None and kwargs["device"].type != NAME
     if "device" in kwargs and not leaves:
         kwargs["device"] = torch.device("cpu")
@@ -99,11 +100,14 @@ def tensors_in(values):
     return found
 
 
-def _keep_to_the_rules(name, args, kwargs, tensors):
+def _keep_to_the_rules(operator, args, kwargs, tensors):
+    name = operator.overloadpacket.__name__
     if name in _TAKES_HOST_INDICES and not args[0].is_cpu:
         tensors = [x for x in tensors if not any(x is index for index in args[1])]
-    # A 0-d tensor on the CPU passes as a number, unless it is written to.
-    on_cpu = [x for x in tensors if x.is_cpu and (x.ndim or (name[-1] == "_" and x is args[0]))]
+    # Some operators take a 0-d tensor on the CPU as a number, unless they write to it.
+    takes_numbers = torch.Tag.pointwise in operator.tags or name in _TAKES_HOST_NUMBERS
+    written = args[0] if name[-1] == "_" else None
+    on_cpu = [x for x in tensors if x.is_cpu and (x.ndim or x is written or not takes_numbers)]
     if on_cpu and name not in ("copy_", "_to_copy"):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
     if name == "cumsum" and torch.are_deterministic_algorithms_enabled():

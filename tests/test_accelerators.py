@@ -42,13 +42,16 @@ def test_the_simulation_is_strict(gpu):
     values = gpu.tensor([1, 2], torch.int32)
     with pytest.raises(RuntimeError, match="same device"):
         values + torch.ones(2)
+    with pytest.raises(RuntimeError, match="same device"):
+        torch.stack([values[0], torch.tensor(1)])
     with pytest.raises(TypeError, match="NumPy"):
         values.numpy()
     with pytest.raises(TypeError, match="no float64"):
         values.double()
     with pytest.raises(RuntimeError, match="no kernel"):
         values.add_(values.long(), alpha=2)
-    for wait in ("x[0].item()", "x.tolist()", "x[x > 1]", "x[[0]]", "x.nonzero()", "bool(x.any())"):
+    waits = ["x[0].item()", "x.tolist()", "x[x > 1]", "x[[0]]", "x.nonzero()", "bool(x.any())"]
+    for wait in [*waits, "x.unique(dim=0)", "x.allclose(x)"]:
         with gpu.watch() as watch:
             eval(wait, {"x": values})
         assert len(watch.waits) == 1, wait

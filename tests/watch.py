@@ -9,6 +9,7 @@ _FREE = {"_unsafe_view", "empty", "empty_like", "_sparse_coo_tensor_with_dims_an
 _READS_BACK = {
     *("_local_scalar_dense", "is_nonzero", "item", "equal", "nonzero", "masked_select"),
     *("bincount", "_unique2", "unique_consecutive", "repeat_interleave"),
+    *("_unique", "unique_dim", "allclose", "histc", "multinomial"),
 }
 _INDEXING = {"index", "index_put_", "index_put", "_index_put_impl_"}
 _SLOTS_ARGUMENT = {"index_add_": 2, "scatter_add_": 2, "scatter_": 2, "bincount": 0}

@@ -215,3 +215,10 @@ def test_segmentation_allocates_under_a_third_of_its_input(device, path, layout)
     update = partial(counted_by_torch, metric) if path == "torch" else metric.update
     peak = peak_bytes(lambda: update(preds, target, **keywords), device)
     assert 0 < peak <= (preds.nbytes + target.nbytes) / 3
+
+
+def test_masked_padding_may_have_any_group():
+    metric = PerClassMetrics(2, num_groups=2)
+    batch = {"preds": [0, 1, 1], "target": [0, 1, 1], "group": [0, 1, -1], "mask": [1, 1, 0]}
+    assert numpy_takes(metric, **batch)
+    assert metric(**batch).by_group("tp").tolist() == [[1, 0], [0, 1]]

@@ -4,7 +4,9 @@ import itertools
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from helpers import ROOT
@@ -83,6 +85,24 @@ def test_ctrl_c_counts_all_of_a_batch_or_none(options, size):
         if not stopped:
             break
     assert line > 20
+
+
+def test_ctrl_c_in_the_first_update_leaves_a_working_metric():
+    labels = list(range(0, 30, 3))
+    for line in itertools.count():
+        metric = PerClassMetrics(labels=labels, on_invalid="skip")
+        stopped = interrupted(partial(metric.update, labels, labels), line)
+        assert metric(labels, labels).tp.tolist() == [1] * 10
+        if not stopped:
+            break
+    assert line > 20
+
+
+def test_weights_whose_sum_overflows_do_not_split_a_batch():
+    metric = PerClassMetrics(2, use_weights=True)
+    with np.errstate(all="raise"):
+        metric.update([0, 0], [0, 0], sample_weight=[1e308, 1e308])
+    assert metric.compute().num_samples == 2
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["by NumPy", "by torch"])

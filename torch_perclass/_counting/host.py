@@ -18,10 +18,13 @@ from .._schema.options import Options
 from .._schema.parts import Step
 from .batch import Batch
 from .host_argmax import argmax, top_k
+from .labels import EXACT_IN_FLOAT32
 from .tensors import Array, as_array
 
 _add_at = np.add.at
-_INFINITY_BITS = 0x7FF << 52  # as unsigned, the bits of NaN and of negative floats are higher
+# The bits of a weight so large that a sum might overflow. As unsigned, those of NaN and of negative
+# floats are higher still.
+_HUGE_WEIGHT_BITS = 0x780 << 52
 
 
 @dataclass(slots=True)
@@ -34,12 +37,12 @@ class HostBatch:
     weight: Array | None = None
     block_start: Array | None = None  # the first slot of each sample's group
 
-    def add(
+    def step_to_add(
         self, counts: Array, cells: Array, which: Array | None = None, weighted: bool = True
     ) -> Step:
         """The call that adds each sample, or those picked by `which`, to its cell or cells.
 
-        Call `keep_live` first.
+        Call `flatten_and_tally` first.
         """
         start, weight = self.block_start, self.weight if weighted else None
         if which is not None:
@@ -51,7 +54,7 @@ class HostBatch:
         slots = cells if start is None else cells + start
         return partial(_add_at, counts[TALLIES:], slots, _one(counts) if weight is None else weight)
 
-    def keep_live(self, counts: Array, ignore: int | None) -> list[Step] | None:
+    def flatten_and_tally(self, counts: Array, ignore: int | None) -> list[Step] | None:
         """Flatten the batch in place, and drop its masked and ignored samples.
 
         Returns the calls that update the tallies, or None if a weight may be invalid.
@@ -74,7 +77,7 @@ class HostBatch:
             self.block_start = None if start is None else start.take(kept)
         if self.weight is not None and self.weight.size:
             bits = self.weight.view(np.uint64)
-            if bits.item(bits.argmax()) >= _INFINITY_BITS:
+            if bits.item(bits.argmax()) >= _HUGE_WEIGHT_BITS:
                 return None
         if self.block_start is None:
             return tally_steps(counts, len(self.target), ignored)
@@ -92,7 +95,9 @@ def read(
     """Convert a batch to NumPy. Its `pred` is `scores` if given, and else the predicted classes."""
     preds, axis = batch.preds, batch.axis
     target = as_array(batch.target)
-    if options.ignored_code and abs(options.ignored_code) >= 2**24:  # NumPy might round it
+    if (
+        options.ignored_code and abs(options.ignored_code) >= EXACT_IN_FLOAT32
+    ):  # NumPy might round it
         return None
     if axis is not None and target.ndim == preds.ndim:  # soft targets
         return None
@@ -121,6 +126,8 @@ def read(
         ).ravel()
     if batch.group is not None:
         group = cells_of((as_array(batch.group),), (layout.groups,))
+        if group is None and mask is not None:  # masked padding may have any group
+            group = cells_of((np.where(mask, as_array(batch.group), 0),), (layout.groups,))
         if group is None:
             return None
         given.block_start = _broadcast_to_target(group * layout.width, target).ravel()

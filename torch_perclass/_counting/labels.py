@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .tuning import FEW_VALUES, SAMPLE_BLOCK, VALUE_SPAN
 
 _UNKNOWN = -1  # the index of a value that is not in `labels`
 _FLOAT32_DIGITS, _FLOAT64_DIGITS = 24, 53
+EXACT_IN_FLOAT32 = 2**_FLOAT32_DIGITS  # so is every whole number up to this one
 
 
 def to_int64(labels: Tensor) -> Tensor:
@@ -55,7 +57,6 @@ class IntegerLabels:
         self._edges = torch.tensor(edges, dtype=torch.int64, device=device)
         self._indices = torch.tensor([_UNKNOWN, *indices], device=device)
         self._lowest, self._span = edges[0], edges[-1] - edges[0]
-        self._table: Array | None = None
 
     def to_indices(self, batch: Batch, backend: Backend) -> Batch:
         """Map labels to indices, unknown values to -1, and `ignore_index` to `ignored_code`."""
@@ -103,10 +104,13 @@ class IntegerLabels:
             out += matches * np.int8(index - _UNKNOWN) if index else matches
 
     def _by_table(self, values: Array, out: Array) -> None:
-        """A table of all values from below the lowest label to above the highest."""
-        start = self._lowest - 1
-        if self._table is None:
-            self._table = np.full(self._span + 2, _UNKNOWN, np.int16)
-            self._table[[label - start for label in self._index]] = range(len(self._index))
         # A difference that overflows lies far outside the table, and is clipped like any other.
-        self._table.take(np.subtract(values, start, dtype=np.int64), mode="clip", out=out)
+        offsets = np.subtract(values, self._lowest - 1, dtype=np.int64)
+        self._table.take(offsets, mode="clip", out=out)
+
+    @cached_property
+    def _table(self) -> Array:
+        """The index of every value from below the lowest label to above the highest."""
+        table = np.full(self._span + 2, _UNKNOWN, np.int16)
+        table[[label - self._lowest + 1 for label in self._index]] = range(len(self._index))
+        return table

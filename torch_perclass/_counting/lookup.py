@@ -18,6 +18,7 @@ from .._schema.options import Options
 from .batch import Batch
 from .constants import Constants
 from .decisions import decide, place_of
+from .labels import EXACT_IN_FLOAT32
 from .tensors import widen
 from .tuning import TABLE_CLASSES
 
@@ -30,7 +31,7 @@ def lookup_for(options: Options, device: torch.device) -> Lookup | None:
         and options.num_labels <= TABLE_CLASSES
         and options.top_k == 1
         and not isinstance(options.threshold, tuple)
-        and abs(options.ignored_code or 0) < 2**24  # float32 holds it and its successor
+        and abs(options.ignored_code or 0) < EXACT_IN_FLOAT32  # and so is its successor
     )
     return Lookup(options, device) if serves else None
 

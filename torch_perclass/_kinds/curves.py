@@ -128,21 +128,24 @@ class Histograms(Kind):
             scores = np.moveaxis(scores, batch.axis, -1)
         if (given := host.read(batch, options, self.layout, scores)) is None:
             return None
-        steps = given.keep_live(counts, options.ignored_code)
+        steps = given.flatten_and_tally(counts, options.ignored_code)
         scores, own = given.pred, np.empty(len(given.target), np.intp)
         if steps is None or not (scores.size and host.are_valid(scores, options.from_logits)):
             return None
         if not host_large.narrow(given.target, options.num_labels, None, own):
             return None
         if batch.axis is None:
-            return [given.add(counts, host_bins.find(self.bins, scores) + own * size), *steps]
+            return [
+                given.step_to_add(counts, host_bins.find(self.bins, scores) + own * size),
+                *steps,
+            ]
         top, rows = scores.argmax(1), np.arange(len(own))
         scores = host_bins.log_odds(scores, top) if options.from_logits else scores
         bins = host_bins.find(self.bins, scores)
-        steps.append(given.add(counts, bins[rows, top] + (top == own) * size))
+        steps.append(given.step_to_add(counts, bins[rows, top] + (top == own) * size))
         bins[rows, own] += size
         first, end = self.layout.offsets["histograms"] - TALLIES, self.layout.width - TALLIES
-        return [given.add(counts, bins + np.arange(first, end, 2 * size)), *steps]
+        return [given.step_to_add(counts, bins + np.arange(first, end, 2 * size)), *steps]
 
     # From counts to a result
 

@@ -85,7 +85,7 @@ class Entities(Kind):
         live, _ = host.live_samples(given.target, given.mask, options.ignored_code)
         rows, length = given.target.shape
         lengths = np.full(rows, length) if live is None else np.count_nonzero(live, 1)
-        tallies = given.keep_live(counts, options.ignored_code)
+        tallies = given.flatten_and_tally(counts, options.ignored_code)
         sides = [host.cells_of((ids,), (self._outside,)) for ids in (given.target, given.pred)]
         if tallies is None or sides[0] is None or sides[1] is None:
             return None
@@ -100,7 +100,7 @@ class Entities(Kind):
         if given.block_start is not None:
             last_position = which % (joined.shape[1] - 2) + 1
             slots = slots + given.block_start[positions.searchsorted(last_position)]
-        add_tokens = given.add(counts, np.zeros(tokens, np.intp))
+        add_tokens = given.step_to_add(counts, np.zeros(tokens, np.intp))
         return [partial(np.add.at, counts, slots, 1), add_tokens, *tallies]
 
     def _find_entities(self, tags: Tensor, traits: Tensor) -> Addition:

@@ -22,7 +22,7 @@ from .._counting.tuning import FEW_SAMPLES
 from .._schema.backend import Backend
 from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, with_true_negatives
-from .._schema.layout import Cells
+from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import Part, Step
 
@@ -55,17 +55,20 @@ class Margins(Kind):
             return host_large.count_by_group(counts, layout, options, batch, self._count_large)
         if (given := host.read(batch, options, layout)) is None:
             return None
-        steps = given.keep_live(counts, options.ignored_code)
+        steps = given.flatten_and_tally(counts, options.ignored_code)
         target, pred = (host.cells_of((side,), (classes,)) for side in (given.target, given.pred))
         if steps is None or target is None or pred is None:
             return None
         wrong = target != pred
-        steps.append(given.add(counts, target + wrong * classes))
-        steps.append(given.add(counts, pred + 2 * classes, wrong))
+        starts = {name: offset - TALLIES for name, offset in layout.offsets.items()}
+        steps.append(given.step_to_add(counts, target + wrong * starts["fn"]))
+        steps.append(given.step_to_add(counts, pred + starts["fp"], wrong))
         if options.use_weights:
             has_weight = wrong if given.weight is None else wrong & (given.weight > 0)
             for side in (pred, target):
-                steps.append(given.add(counts, side + 3 * classes, has_weight, weighted=False))
+                steps.append(
+                    given.step_to_add(counts, side + starts["mistakes"], has_weight, weighted=False)
+                )
         return steps
 
     def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:

@@ -49,9 +49,13 @@ class Matrix(Kind):
             return host_large.count_by_group(counts, layout, options, batch, self._count_large)
         if (given := host.read(batch, options, layout)) is None:
             return None
-        tallies = given.keep_live(counts, options.ignored_code)
+        tallies = given.flatten_and_tally(counts, options.ignored_code)
         cells = host.cells_of((given.target, given.pred), self._shape)
-        return None if tallies is None or cells is None else [given.add(counts, cells), *tallies]
+        return (
+            None
+            if tallies is None or cells is None
+            else [given.step_to_add(counts, cells), *tallies]
+        )
 
     def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:
         return host_large.count_labels(block, given, self.options, self._to_cells, 1)

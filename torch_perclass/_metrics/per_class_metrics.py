@@ -99,7 +99,7 @@ class PerClassMetrics(Accumulator[Scores]):
         sample_weight: Data | None = None,
         group: Data | None = None,
     ) -> None:
-        """Add a batch. On an accelerator this never waits for the device.
+        """Add a batch. Once the counts are on an accelerator, this reads nothing back from it.
 
         Args:
             preds: Float scores or labels, as a tensor, an array, a list or a pandas column.

@@ -157,7 +157,8 @@ class SamplesView(View):
             if relabelled := self.relabelled_in(since, "since"):
                 warn(
                     f"{relabelled} Check that both used the same index. If you have corrected "
-                    "those labels, silence this with warnings.filterwarnings('ignore', '.*true class')."
+                    "those labels, silence this with "
+                    "warnings.filterwarnings('ignore', '.*true class')."
                 )
             kept &= since.counted & torch.eq(*since.true_and_predicted())
         return kept
