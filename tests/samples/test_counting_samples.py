@@ -188,3 +188,25 @@ def test_cifar_10(data):
     broken = metric(preds * np.where(np.arange(10) == 2, 0.05, 1), target)
     assert len(broken.mistakes(None, since=samples)) == 77
     assert broken.compare(samples).regressed("recall") == ["2"]
+
+
+def test_a_wrong_index_warns_although_no_sample_is_missing():
+    metric = PerClassSamples(2, num_samples=100)
+    for _ in range(2):  # as two ranks that each count from 0, or two epochs without a reset
+        metric.update([0] * 100, [1] * 100)
+    with pytest.warns(AmbiguousInputWarning, match="num_samples is 100, and 100 rows repeated"):
+        metric.compute()
+
+
+def test_a_wrong_index_warns_in_a_call_and_in_a_sum():
+    metric = PerClassSamples(2, num_samples=4)
+    with pytest.warns(AmbiguousInputWarning, match="never seen"):
+        metric([0, 0, 1, 1], [0, 0, 1, 1], index=[0, 0, 1, 1])
+    shard = metric([0, 1], [0, 1], index=[0, 1])
+    with pytest.warns(AmbiguousInputWarning, match="never seen"):
+        shard + shard
+
+
+def test_an_index_that_may_have_been_rounded_is_refused():
+    with pytest.raises(TypeError, match="cannot hold every position"):
+        PerClassSamples(2, num_samples=3000).update([0], [0], index=torch.tensor([2531]).half())

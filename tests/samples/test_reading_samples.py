@@ -86,9 +86,9 @@ def test_a_comparison_equals_that_of_the_whole_arrays(groups):
 
 def test_the_report_says_what_is_missing_and_repeated():
     metric = PerClassSamples(class_names=NAMES, num_samples=7)
-    text = metric(SCORES + SCORES[:2], TARGET + TARGET[:2], index=[*range(6), 0, 1]).report(
-        max_rows=2
-    )
+    with pytest.warns(AmbiguousInputWarning, match="never seen"):
+        samples = metric(SCORES + SCORES[:2], TARGET + TARGET[:2], index=[*range(6), 0, 1])
+    text = samples.report(max_rows=2)
     assert text.splitlines()[1].split() == ["cat", "as", "dog", "0", "1.0000"]
     for part in ("2 more", "4 in 6 samples", "Missing: 1 of 7", "Repeated: 2 rows"):
         assert part in text
@@ -153,3 +153,33 @@ def test_a_plot_of_other_data_does_not_pass_in_silence():
         counted().plot(["a sentence"] * 6)
     with pytest.warns(AmbiguousInputWarning, match="probably other images"):
         counted().plot(list(zip(PLANES, TARGET[::-1], strict=True)))
+
+
+def test_since_warns_of_what_it_cannot_show():
+    part = PerClassSamples(class_names=NAMES, num_samples=6)([0], TARGET[:1], index=[0])
+    with pytest.warns(AmbiguousInputWarning, match="since lacks 5"):
+        counted().mistakes(since=part)
+    top_2 = PerClassSamples(class_names=NAMES, num_samples=6, top_k=2)(torch.eye(3)[TARGET], TARGET)
+    with pytest.warns(AmbiguousInputWarning, match="top_k"):
+        counted().mistakes(since=top_2)
+
+
+def test_labels_are_checked_in_longer_tuples_and_in_dicts():
+    items = list(zip(PLANES, TARGET[::-1], range(6), strict=True))
+    for data in (items, [{"image": image, "label": label} for image, label, _ in items]):
+        with pytest.warns(AmbiguousInputWarning, match="probably other images"):
+            counted().plot(data)
+    with pytest.raises(TypeError, match="named columns"):
+        counted().plot({"image": PLANES})
+
+
+def test_odd_images_stay_visible_and_keep_their_colour():
+    def drawn(images):
+        return counted().plot(images).axes[0].images[0].get_array()
+
+    red = torch.rand(6, 3, 20, 20, generator=torch.Generator().manual_seed(0)) / 10
+    red[:, 0] += 0.9
+    stray = red.clone()
+    stray[:, 0, 0, 0] = 50
+    for images in (red * 2 - 1, torch.cat([red * 2 - 1, torch.ones(6, 1, 20, 20)], 1), stray):
+        assert np.abs(drawn(images).mean((0, 1)) - [0.95, 0.05, 0.05]).max() < 0.02

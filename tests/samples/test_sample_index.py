@@ -66,3 +66,8 @@ def test_an_order_that_cannot_be_reproduced_is_refused():
             sample_index(loader, 0)
     with pytest.raises(ValueError, match="batch_index is 3; expected 0 to 2"):
         sample_index(data.DataLoader(range(9), 3), 3)
+
+
+@pytest.mark.parametrize("order", [torch.tensor([4, 0, 2]), torch.tensor([4, 0, 2]).numpy()])
+def test_an_array_as_the_sampler(order):
+    assert sample_index(data.DataLoader(range(5), 2, sampler=order), 0).tolist() == [4, 0]

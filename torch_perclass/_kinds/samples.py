@@ -36,7 +36,8 @@ from .._schema.parts import MAXIMUM, Part, Step
 
 _PLACE_BITS = 31
 _INFINITY, _NO_MARGIN = 0x7F800000, 0x7FC00000  # the bits of a float32 infinity and of a NaN
-BAD_INDEX = int(Fault.GROUP_VALUE)  # the only tally whose samples have no record
+# There are no groups, so the index travels as `Batch.group` and has that argument's tally.
+BAD_INDEX = int(Fault.GROUP_VALUE)
 
 # NumPy is quicker with arrays than with Python's numbers, and with one axis they keep their dtype.
 _MARGIN_UNIT, _FIRST_CELL = np.array([2**_PLACE_BITS], np.int64), np.array([TALLIES], np.int64)
@@ -93,6 +94,11 @@ class Records(Kind):
             raise TypeError(
                 f"index is {show(index)}; expected each row's position in the data set. To leave "
                 "rows out, pass it as mask."
+            )
+        elif index.is_floating_point() and self.length - 1 > 2 / torch.finfo(index.dtype).eps:
+            raise TypeError(
+                f"index is {show(index)}, which cannot hold every position up to "
+                f"{self.length - 1:,}; expected integers. Keep it out of any cast of the batch."
             )
         elif index.shape != (rows,):
             if index.numel() != rows or index.squeeze().ndim > 1:
@@ -172,7 +178,7 @@ class Records(Kind):
                 return None
             cells += np.multiply(bits, _MARGIN_UNIT)
             cells += _FIRST_CELL
-        records, counted = counts[TALLIES + 1 : -TALLIES], len(index)
+        records, counted = counts[self.layout.offsets["records"] :], len(index)
         steps = host.tally_steps(counts, counted, len(ignored))
         steps.append(partial(counts.__setitem__, TALLIES, counts.item(TALLIES) + counted))
         steps.append(partial(_maximum_at, records, index, cells))
@@ -194,7 +200,7 @@ class Records(Kind):
         return with_true_negatives(tp, fp, fn)
 
     def outcomes(self, cells: Cells) -> Tensor:
-        """None, since it does no harm if several ranks see the same samples."""
+        """Empty, since it does no harm if several ranks see the same samples."""
         return cells["records"][:0]
 
     def check(self, stored: StoredCounts) -> None:

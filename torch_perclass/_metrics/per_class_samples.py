@@ -13,6 +13,7 @@ from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
 from .._counting.tensors import as_tensor
 from .._kinds.samples import Records
+from .._results.result import view_of
 from .._results.samples import Samples
 from .._schema.checks import check_int
 from .._schema.frames import warn_if_misaligned
@@ -85,7 +86,10 @@ class PerClassSamples(Accumulator[Samples]):
         self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
     ) -> Samples:
         """As `update`, and return this batch alone. It takes time in proportion to the data set."""
-        return self._count_and_score(self._read(preds, target, index, mask))
+        samples = self._count_and_score(self._read(preds, target, index, mask))
+        if not torch.compiler.is_compiling():
+            view_of(samples).warn_if_on_cpu()
+        return samples
 
     def _read(self, preds: Any, target: Any, index: Any, mask: Any) -> Batch:
         kind = self._state.kind

@@ -13,10 +13,11 @@ from .._counting.tensors import Array, as_array
 _KEYS = ("image", "img", "pixel_values")  # under which Hugging Face's data sets hold an image
 _CHANNELS = (1, 3, 4)
 _ROUNDING = 0.01  # how far resizing or a cast may push a value beyond 0 to 1
+_STRAY = 0.001  # the share of values that may lie further out without changing the scale
 
 
 def image_in(item: Any, index: int) -> Array:
-    """The image of one item, shaped (height, width) or (height, width, 3 or 4)."""
+    """The image of one item, shaped (height, width) or (height, width, 3)."""
     image = item[0] if isinstance(item, tuple | list) and item else item
     if isinstance(image, Mapping):
         image = next((image[key] for key in _KEYS if key in image), image)
@@ -25,7 +26,7 @@ def image_in(item: Any, index: int) -> Array:
         image = as_array(image)
     elif hasattr(image, "getbands"):  # a PIL image, which may have a palette or be CMYK
         is_grey = len(image.getbands()) == 1 and image.mode != "P"
-        image = np.asarray(image if is_grey or image.mode == "RGBA" else image.convert("RGB"))
+        image = np.asarray(image if is_grey else image.convert("RGB"))
 
     if isinstance(image, np.ndarray) and image.dtype.kind in "biuf" and image.size:
         if image.ndim == 2:
@@ -34,7 +35,8 @@ def image_in(item: Any, index: int) -> Array:
         for axis in (0, -1) if is_tensor else (-1, 0):
             if image.ndim == 3 and image.shape[axis] in _CHANNELS:
                 last = np.moveaxis(image, axis, -1)
-                return last[..., 0] if last.shape[-1] == 1 else last
+                # A fourth channel need not be opacity, and as such it could hide the image.
+                return last[..., 0] if last.shape[-1] == 1 else last[..., :3]
     found = f"has the shape {image.shape}" if isinstance(image, np.ndarray) else f"is {image!r:.60}"
     raise TypeError(
         f"The image in data[{index}] {found}; expected a tensor or an array with a height, a width "
@@ -62,6 +64,10 @@ def _range_of(images: list[Array]) -> tuple[Array, Array]:
     finite = np.isfinite(pixels)
     low = pixels.min(0, where=finite, initial=np.inf)
     high = pixels.max(0, where=finite, initial=-np.inf)
-    if low.min() < -_ROUNDING:  # normalised, which shifts and scales each channel on its own
-        return low, high
-    return np.array(0.0), np.array(1.0 if high.max() <= 1 + _ROUNDING else high.max())
+    if low.min() < -_ROUNDING:
+        # Normalising shifts and scales each channel on its own. That can be undone only if all of
+        # them run from black to white; stretching a narrower one would change the colours.
+        all_are_wide = (high - low).min() > 0.7 * (high.max() - low.min())
+        return (low, high) if all_are_wide else (low.min(), high.max())
+    is_unit_range = (pixels > 1 + _ROUNDING).mean() < _STRAY
+    return np.array(0.0), np.array(1.0 if is_unit_range else high.max())

@@ -13,7 +13,7 @@ from .._schema.checks import unwrap
 from .._stats.samples_view import Row, SamplesView
 from . import images
 from .figures import AS_TEXT, NAME_ROOM, STYLES, Axes, Figure, NotebookFigure, inches, titled
-from .text import labels
+from .samples import class_pairs
 
 _SIDE, _GAP, _LINE, _HEADING = 1.15, 0.14, 0.17, 0.42  # inches
 _WIDTH = 11  # inches that a row of the grid may take
@@ -27,10 +27,9 @@ def plot(view: SamplesView, data: Any, among: Tensor, k: int) -> Figure:
     pictures = [images.image_in(item, row.sample) for item, row in zip(items, rows, strict=True)]
     _warn_of_other_labels(view, rows, items)
 
-    sides = [side for row in rows for side in (row.true, row.predicted)]
-    names = iter(labels(view.classes, sides, NAME_ROOM))
     captions = [
-        (f"#{row.sample}", f"true: {next(names)}", f"predicted: {next(names)}") for row in rows
+        (f"#{row.sample}", f"true: {true}", f"predicted: {predicted}")
+        for row, (true, predicted) in zip(rows, class_pairs(view, rows, NAME_ROOM), strict=True)
     ]
     heading = titled(view, _heading(rows, int(among.sum())))
     figure, grid = _grid(len(rows), max([_SIDE, *map(inches, captions)]), heading)
@@ -85,6 +84,11 @@ def _check_length(view: SamplesView, data: Any) -> None:
     if not hasattr(data, "__getitem__"):
         fix = " Pass its .dataset." if hasattr(data, "dataset") else ""
         raise TypeError(f"data is {type(data).__name__}; expected a data set of images.{fix}")
+    if hasattr(data, "keys") and any(isinstance(key, str) for key in data.keys()):
+        raise TypeError(
+            f"data is a {type(data).__name__} with named columns; expected a data set in which "
+            "data[index] is a sample. Pass the column of images, as a list."
+        )
     if isinstance(data, Sized) and not isinstance(data, Mapping):
         if len(data) > len(view.records) or view.records[len(data) :].any():
             raise ValueError(
@@ -93,12 +97,17 @@ def _check_length(view: SamplesView, data: Any) -> None:
             )
 
 
+def _label_in(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return item.get("label", item.get("labels"))
+    return item[1] if isinstance(item, tuple | list) and len(item) > 1 else None
+
+
 def _warn_of_other_labels(view: SamplesView, rows: list[Row], items: list[Any]) -> None:
-    """Pairs of an image and a label show whether the index led to the samples that were counted."""
+    """Items with a label show whether the index led to the samples that were counted."""
     values = view.options.labels or range(view.options.num_classes)
-    pairs = [item for item in items if isinstance(item, tuple | list) and len(item) == 2]
-    given = [unwrap(label) for _, label in pairs]
-    if len(given) < len(rows) or not all(type(x) is type(values[0]) and x in values for x in given):
+    given = [unwrap(_label_in(item)) for item in items]
+    if not all(type(x) is type(values[0]) and x in values for x in given):
         return
     if given in ([values[row.true] for row in rows], [row.sample for row in rows]):
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._stats.samples_view import SamplesView
+from .._stats.samples_view import Row, SamplesView
 from .export import _escaped
 from .render import Page, render
 from .report import _left_out
@@ -19,15 +19,14 @@ def report(view: SamplesView, request: Request) -> str:
     wrong = view.wrong()
     total = int(wrong.sum())
     rows = view.most_confident(wrong, request.limit(total))
-    sides = [side for row in rows for side in (row.true, row.predicted)]
-    names = iter(labels(view.classes, sides, _NAME_ROOM if request.format == "text" else None))
+    names = class_pairs(view, rows, _NAME_ROOM if request.format == "text" else None)
     table = [
         [
-            f"{next(names)} as {next(names)}",
+            f"{true} as {predicted}",
             str(row.sample),
             "-" if row.margin is None else f"{row.margin:.{request.digits}f}",
         ]
-        for row in rows
+        for row, (true, predicted) in zip(rows, names, strict=True)
     ]
     omitted = ""
     if total > len(rows):
@@ -36,7 +35,7 @@ def report(view: SamplesView, request: Request) -> str:
 
     covers = f"{total:,} in {int(view.num_samples):,} samples"
     if view.selection is not None:
-        covers += f", counting those that involve the {len(view.selection.indices):,} classes shown"
+        covers += ", counting those whose true or predicted class is selected"
     missing, repeated = int(view.num_missing), int(view.num_repeated)
     notes = [
         (f"{view.remark} mistakes".strip().capitalize(), [covers]),
@@ -45,6 +44,12 @@ def report(view: SamplesView, request: Request) -> str:
         ("Repeated", [f"{repeated:,} rows", "each sample counts once"] * bool(repeated)),
     ]
     return render(Page(["mistake", "index", "margin"], table, omitted, [], notes), request.format)
+
+
+def class_pairs(view: SamplesView, rows: list[Row], room: int | None) -> list[tuple[str, str]]:
+    """Each row's true and predicted class, shortened together so that they stay distinct."""
+    names = labels(view.classes, [side for row in rows for side in (row.true, row.predicted)], room)
+    return list(zip(names[::2], names[1::2], strict=True))
 
 
 def to_rows(view: SamplesView, escape_formulas: bool) -> list[dict[str, Any]]:

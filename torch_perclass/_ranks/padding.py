@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils import data
@@ -13,14 +14,13 @@ from .._schema.ambiguity import warn
 from .._schema.checks import check_int, unwrap
 from .sync import rank_and_world
 
+_LISTS = (list, tuple, range, np.ndarray, Tensor)  # which serve as samplers too
 _UNSHARDED = (
     data.SequentialSampler,
     data.RandomSampler,
     data.SubsetRandomSampler,
     data.WeightedRandomSampler,
-    list,
-    tuple,
-    range,
+    *_LISTS,
 )
 # Frameworks' samplers that keep the order of DistributedSampler, or do not shard at all.
 _FRAMEWORKS = ("lightning", "lightning_fabric", "pytorch_lightning", "accelerate", "torchdata")
@@ -83,8 +83,8 @@ def sample_index(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
     if rows is None or (index := _indices_of(rows)) is None:
         raise ValueError(
             f"Cannot know which samples this loader ({_describe(loader)}) puts into a batch. Its "
-            "order must follow from its settings, which that of shuffle=True does not. Evaluate "
-            "with shuffle=False, or have the data set return the index and pass that:\n"
+            "order must follow from its settings, which that of shuffle=True does not. Use a plain "
+            "loader without shuffling, or have the data set return the index and pass that:\n"
             "    def __getitem__(self, index):\n"
             "        return image, label, index"
         )
@@ -186,7 +186,7 @@ def _indices_of(rows: _Rows) -> Tensor | None:
         order: Any = sampler.dataset  # it keeps what the wrapped sampler drew for this epoch
     elif isinstance(sampler, data.SequentialSampler):
         return places
-    elif isinstance(sampler, list | tuple | range):
+    elif isinstance(sampler, _LISTS):
         order = sampler
     else:
         return None

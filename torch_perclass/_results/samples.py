@@ -224,6 +224,14 @@ class Samples(Result[SamplesView]):
         """
         return Samples(SamplesView(*json_text.load(text, "Samples")))
 
+    def __add__(self, other: Samples) -> Samples:
+        """The samples of both results together. One that both have seen counts once."""
+        if not isinstance(other, Samples):
+            return NotImplemented
+        total = super().__add__(other)
+        view_of(total).warn_if_on_cpu()
+        return total
+
     def __eq__(self, other: object) -> bool:
         """Whether each sample has the same classes and margin, however often it was seen."""
         if not isinstance(other, Samples):

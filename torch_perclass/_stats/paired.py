@@ -17,9 +17,9 @@ from .names import GROUP_MEAN
 from .view import Bounds, View
 
 _RECIPE = (
-    "Pass whole arrays to compare(preds=..., baseline=..., target=...), or count both models on "
-    "the same samples with num_groups=256 and update(..., group=index % 256). Where samples belong "
-    "together, as the pixels of an image do, give them one group."
+    "Pass whole arrays to compare(preds=..., baseline=..., target=...), use Samples.compare, or "
+    "count both models on the same samples with num_groups=256 and update(..., group=index % 256). "
+    "Where samples belong together, as the pixels of an image do, give them one group."
 )
 _ROUNDING = 1e-9  # relative; differences below it come from the order of sums
 

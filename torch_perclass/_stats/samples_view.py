@@ -24,6 +24,8 @@ from .names import CATALOGUE
 from .scores_view import ScoresView
 from .view import Bounds, View
 
+_FEW_REPEATS = 64  # padding alone may repeat a tiny data set
+
 
 class Row(NamedTuple):
     """One counted sample, with its classes by index."""
@@ -86,15 +88,26 @@ class SamplesView(View):
         return replace(self, snapshot=Snapshot(self.snapshot.kind, counts))
 
     def warn_after_compute(self) -> None:
-        view = self.on_cpu
-        if (missing := int(view.num_missing)) and (repeated := int(view.num_repeated)):
-            warn(
-                f"{missing:,} of the {len(view.records):,} samples were never seen, while "
-                f"{repeated:,} rows repeated another's index, so index is probably wrong. It must "
-                "be each row's position in the whole data set, as from sample_index(loader, step), "
-                "and not in the batch or on the rank. If you mean to see only a part, leave the "
-                "repeats out, as with mask=padding_mask(loader, step)."
-            )
+        """Rows with one index leave only the worst of them, so a wrong index lowers every score."""
+        view, length = self.on_cpu, len(self.records)
+        missing, repeated = int(view.num_missing), int(view.num_repeated)
+        if missing and repeated:
+            found = f"{missing:,} of the {length:,} samples were never seen, while "
+        elif repeated >= max(_FEW_REPEATS, 0.9 * length):  # more than padding would explain
+            found = f"num_samples is {length:,}, and "
+        else:
+            return
+        warn(
+            f"{found}{repeated:,} rows repeated another's index, so index is probably wrong. It "
+            "must be each row's position in the whole data set, as from sample_index(loader, "
+            "step), and not in the batch or on the rank. Call reset() between epochs and models. "
+            "If the repeats are meant, leave them out, as with mask=padding_mask(loader, step)."
+        )
+
+    def warn_if_on_cpu(self) -> None:
+        """For results that do not come from `compute`, and so must not wait for a device."""
+        if self.snapshot.device == CPU:
+            self.warn_after_compute()
 
     # Scores
 
@@ -154,12 +167,7 @@ class SamplesView(View):
             if wanted is not None:
                 kept &= self._flags(every.find(wanted)).index_select(0, side)
         if since is not None:
-            if relabelled := self.relabelled_in(since, "since"):
-                warn(
-                    f"{relabelled} Check that both used the same index. If you have corrected "
-                    "those labels, silence this with "
-                    "warnings.filterwarnings('ignore', '.*true class')."
-                )
+            self._warn_if_unlike(since)
             kept &= since.counted & torch.eq(*since.true_and_predicted())
         return kept
 
@@ -174,8 +182,8 @@ class SamplesView(View):
             return []
         # -1 stands for no margin, and -2 for a sample that is not wanted.
         margins = margins_of(self.records).nan_to_num_(-1, torch.inf).masked_fill_(~among, -2)
-        # At least k margins reach the k-th largest of a thin sample. Only the few above that cut
-        # are sorted. Millions may tie at it, and those are in order already.
+        # At least k margins reach the k-th largest of any subset. Only the few above that cut are
+        # sorted. Millions may tie at it, and those are in order already.
         cut = margins[:: max(1, len(margins) // (1000 * k))].topk(k).values[-1].clamp(min=-1)
         above, tied = (margins > cut).nonzero()[:, 0], (margins == cut).nonzero()[:, 0]
         above = above[margins[above].argsort(descending=True, stable=True)]
@@ -202,6 +210,20 @@ class SamplesView(View):
         if not len(ids):
             return ""
         return f"{len(ids):,} samples have another true class in {name}, first index {int(ids[0])}."
+
+    def _warn_if_unlike(self, since: SamplesView) -> None:
+        if relabelled := self.relabelled_in(since, "since"):
+            warn(
+                f"{relabelled} Check that both used the same index. If you have corrected those "
+                "labels, silence this with warnings.filterwarnings('ignore', '.*true class')."
+            )
+        if unseen := int((self.counted & ~since.counted).sum()):
+            warn(
+                f"since lacks {unseen:,} of these samples, so mistakes on those are not listed. "
+                "Count both models on the same samples."
+            )
+        if unlike := self.options.differences(since.options, ["top_k"]):
+            warn(f"since has another rule for what is a mistake: {unlike}. Count both alike.")
 
     def check_same_samples(self, baseline: SamplesView) -> None:
         if relabelled := self.relabelled_in(baseline, "baseline"):
