@@ -90,6 +90,8 @@ def test_a_missing_or_cut_file_is_named(tmp_path, zipped, keep):
         mnist_data.from_folder(tmp_path)
 
 
+# After one step on twenty nearly black images, the model's scores are indeed crowded.
+@pytest.mark.filterwarnings("ignore:Many scores share a bin")
 def test_downloading(tmp_path, monkeypatch):
     write_idx(served := tmp_path / "site" / "good")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served.parent)
