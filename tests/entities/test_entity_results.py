@@ -144,7 +144,7 @@ def test_a_model_that_invents_entities_is_worse():
             preds=preds, baseline=target, target=target, group=group, task="entities"
         )
         assert str(comparison).startswith("The new model is worse by micro/f1.")
-        with pytest.warns(AmbiguousInputWarning, match="f1 is undefined for 'ORG'.*looks worse"):
+        with pytest.warns(AmbiguousInputWarning, match="f1 of 'ORG' is undefined.*looks worse"):
             assert comparison.regressed() == ["PER"]
         assert comparison.improved() == []
         assert comparison.regressed("fp") == ["PER"]

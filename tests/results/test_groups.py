@@ -72,9 +72,27 @@ def test_the_mean_over_images_leaves_out_those_where_dice_is_undefined():
 
 def test_with_a_group_per_row_it_is_the_average_over_samples():
     preds, target = RNG.integers(2, size=(2, 50, 6))
-    target[:, 0] = 1
-    scores = evaluate(preds=preds, target=target, task="multilabel", group=range(50))
-    close(scores["group_mean/micro/f1"], sk.f1_score(target, preds, average="samples"))
+    preds[:10], target[5:15] = 0, 0  # so that each score is undefined in some rows
+    arrays = {"preds": preds, "target": target, "task": "multilabel", "group": range(50)}
+    for ours, theirs in ((None, np.nan), (0, 0), (1, 1)):
+        scores = evaluate(**arrays, zero_division=ours)
+        expected = sk.precision_recall_fscore_support(
+            target, preds, average="samples", zero_division=theirs
+        )
+        for name, value in zip(("precision", "recall", "f1"), expected, strict=False):
+            close(scores[f"group_mean/micro/{name}"], value)
+
+
+@pytest.mark.parametrize("average", ["micro", "macro", "weighted"])
+def test_a_class_that_an_image_lacks_does_not_lower_a_perfect_mean(average):
+    masks = np.array([[0, 0, 0, 0], [0, 1, 1, 0], [2, 0, 0, 0], [1, 2, 0, 0]])
+    channels = np.eye(3, dtype=int)[masks].transpose(0, 2, 1)
+    of_masks = evaluate(preds=masks, target=masks, group=range(4))
+    of_channels = evaluate(preds=channels, target=channels, group=range(4), task="multilabel")
+    name = f"group_mean/{average}/dice"
+    for scores in (of_masks, of_channels):
+        for shown in (scores, scores.exclude(0), scores.select([1, 2])):
+            assert shown[name] == shown.interval(name)[1] == 1
 
 
 def test_a_mean_over_groups_needs_groups():

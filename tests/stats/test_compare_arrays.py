@@ -7,7 +7,7 @@ import pytest
 from helpers import close
 from sklearn import metrics as sk
 
-from torch_perclass import AmbiguousInputWarning, compare, evaluate
+from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
 
 RNG = np.random.default_rng(0)
 TARGET = RNG.integers(3, size=1200)
@@ -87,7 +87,45 @@ def test_an_error_says_which_model_is_at_fault():
 def test_a_class_that_is_no_longer_predicted_does_not_pass_in_silence():
     target = [0, 1, 2] * 40
     comparison = compare(preds=[0, 1, 1] * 40, baseline=target, target=target)
-    with pytest.warns(AmbiguousInputWarning, match="undefined for '2'.*looks worse"):
+    with pytest.warns(AmbiguousInputWarning, match="of '2' is undefined.*looks worse"):
         assert comparison.regressed("precision") == ["1"]
     assert comparison.improved("precision") == []
     assert comparison.regressed("fn") == ["2"]
+
+
+def test_a_list_of_names_is_refused_and_not_cut_short():
+    with pytest.raises(ValueError, match="one score's name"):
+        compare(**MODELS).regressed(["recall/1", "recall/2"])
+
+
+@pytest.mark.parametrize("size", [2000, 200_000])
+def test_the_doubt_about_flawless_models_shrinks_with_independent_samples(size):
+    target = np.arange(size) % 2
+    worse = np.where(np.arange(size) < 20, 1, target)
+    z_squared = 3.8415
+    for comparison in (
+        compare(preds=target, baseline=target, target=target),
+        compare(
+            preds=np.c_[target, 1 - target],
+            baseline=np.c_[target, 1 - target],
+            target=np.c_[target, 1 - target],
+            task="multilabel",
+        ),
+        PerClassSamples(2, num_samples=size)(target, target).compare(
+            PerClassSamples(2, num_samples=size)(target, target)
+        ),
+    ):
+        for each in (comparison, pickle.loads(pickle.dumps(comparison))):
+            # Newcombe's interval is Wilson's here.
+            close(each.interval("recall/0")[1], z_squared / (size / 2 + z_squared), atol=1e-7)
+    fall = compare(preds=worse, baseline=target, target=target)
+    for name in ("accuracy", "recall/0", "macro/f1", "mcc"):
+        assert fall.regressed(name) == [name]
+        assert fall.interval(name)[1] < 0
+
+
+def test_flawless_images_are_not_taken_for_independent_pixels():
+    masks = np.ones((20, 50, 50), int)
+    masks[:, 0] = 0
+    high = compare(preds=masks, baseline=masks, target=masks).interval("recall/1")[1]
+    close(high, 3.8415 / (20 + 3.8415), atol=1e-5)

@@ -165,15 +165,15 @@ def test_a_fall_in_few_groups_is_named_and_has_a_width():
         "Too few groups differ to tell, but recall got worse in 1 class.",
     ]
     assert lines[4].split()[:5] == ["2", "recall", "1.000", "0.000", "-1.000"]
-    assert "Too few groups differ in recall: 2 (5)" in lines
-    with pytest.warns(AmbiguousInputWarning, match="recall got worse for '2'"):
+    assert "Too few groups differ in recall: class 2 (in 5)" in lines
+    with pytest.warns(AmbiguousInputWarning, match="recall of '2' got worse"):
         assert comparison.regressed() == []
     assert comparison.improved() == []
 
 
 @pytest.mark.parametrize(("holding", "classes", "noise"), [(1, 3, 0), (7, 60, 0.3)])
 def test_so_is_a_fall_in_one_group_or_among_many_noisy_classes(holding, classes, noise):
-    with pytest.warns(AmbiguousInputWarning, match=f"got worse for '{classes - 1}'"):
+    with pytest.warns(AmbiguousInputWarning, match=f"of '{classes - 1}' got worse"):
         rare_fall(holding, classes, noise).regressed()
 
 

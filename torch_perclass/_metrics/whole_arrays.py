@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -97,8 +98,11 @@ def compare(
     smallest = {"curves": True, "bins": MIN_BINS} if curves else {}  # the groups are not yet dealt
     checked = Options.check(arrays.options | {"keep_matrix": None} | smallest)
     most = blocks.for_curves(checked.num_classes) if curves else blocks.BLOCKS
-    dealt = group is None or (checked.num_groups or 0) > most
-    new, old = (arrays.in_blocks(checked, most) if dealt else arrays).count(accumulator).values()
+    dealt: blocks.Dealt = None
+    if group is None or (checked.num_groups or 0) > most:
+        dealt = "samples" if group is None and arrays.rows_are_samples(checked) else "groups"
+        arrays = arrays.in_blocks(checked, most)
+    new, old = arrays.count(accumulator).values()
     return compared(new, old, level, draws, seed, dealt)
 
 
@@ -160,6 +164,13 @@ class WholeArrays:
         group, count = blocks.deal(units, checked.num_groups or len(units), most)
         options = self.options | {"num_groups": count, "group_names": None}
         return replace(self, group=group, options=options)
+
+    def rows_are_samples(self, checked: Options) -> bool:
+        """Whether each row is a single sample, and not an image or a sentence."""
+        if checked.task.sentences:
+            return False
+        per_sample = checked.num_classes if checked.task.multilabel else 1
+        return bool(math.prod(self.target.shape) == self._number_of_rows(checked) * per_sample)
 
     def _number_of_rows(self, checked: Options) -> int:
         """The target's first axis, unless that holds the classes."""

@@ -12,14 +12,12 @@ from . import export, table
 from .render import Note, Page, render
 from .report import unlike
 from .table import Request, brackets, decimals
-from .text import labels
-
-_LISTED = 5  # classes in a note or a warning
+from .text import LISTED, labels, more
 
 
 def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -> str:
     request.check()
-    view, level = paired.new, f"{100 * paired.request.level:g}%"
+    view, level = paired.new, f"{100 * paired.resampling.level:g}%"
     verdicts = paired.new_values.verdicts
     if not by.is_single:
         raise ValueError(f"by is {by.name!r}; expected a single number, such as {verdicts[0]!r}.")
@@ -104,21 +102,18 @@ def _cannot_tell(paired: Paired, name: str, room: int | None) -> list[Note]:
     classes, groups = paired.new.classes, paired.test(name).groups
 
     def items(positions: list[int]) -> list[str]:
-        return labels(classes, [classes.indices[at] for at in positions[:_LISTED]], room)
+        return labels(classes, [classes.indices[at] for at in positions[:LISTED]], room)
 
     undecided = largest_first(paired.undecided(name).abs())
     untested = largest_first(paired.untested(name).double())
     counted = [
-        f"{text} ({groups[at]:.0f})" for text, at in zip(items(undecided), undecided, strict=False)
+        f"class {text} (in {groups[at]:.0f})"
+        for text, at in zip(items(undecided), undecided, strict=False)
     ]
     return [
-        (f"Too few groups differ in {name}", counted + _more(undecided)),
-        (f"Not tested, as the change in {name} is undefined", items(untested) + _more(untested)),
+        (f"Too few groups differ in {name}", counted + more(undecided)),
+        (f"Not tested, as the change in {name} is undefined", items(untested) + more(untested)),
     ]
-
-
-def _more(positions: list[int]) -> list[str]:
-    return [f"and {len(positions) - _LISTED:,} more"] if len(positions) > _LISTED else []
 
 
 def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -> str:
@@ -130,23 +125,24 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
             "dozens. To go by the size of the change alone, read change()."
         )
     name, went = resolved.name, "better" if sign > 0 else "worse"
+    is_per_class = resolved.position is None and not paired.new.catalogue.is_single(name)
 
     def listed(sizes: Any) -> str:
         positions = largest_first(resolved.pick(sizes))
-        return ", ".join([repr(names[at]) for at in positions[:_LISTED]] + _more(positions))
+        found = ", ".join([repr(names[at]) for at in positions[:LISTED]] + more(positions))
+        return f"The {name} of {found}" if found and is_per_class else found
 
     doubts = []
     if found := listed(sign * paired.undecided(name)):
         doubts.append(
-            f"{name} got {went} for {found}, but too few groups differ for that to be significant, "
-            "so it is not in this list. Test on more groups, or read change() and p_value() "
-            "yourself."
+            f"{found} got {went}, but too few groups differ for that to be significant, so it is "
+            "not in this list. Test on more groups, or read change() and p_value() yourself."
         )
     if sign < 0 and (found := listed(paired.untested_losses(name).int())):
         doubts.append(
-            f"{name} is undefined for {found} in one of the two models, so its change cannot be "
-            f"tested and is not in this list, although it looks worse. Test the counts 'fp' and "
-            "'fn' instead, or exclude() such a class from both results."
+            f"{found} is undefined in one of the two models, so its change cannot be tested and is "
+            "not in this list, although it looks worse. Test the counts 'fp' and 'fn' instead, or "
+            "exclude() such a class from both results."
         )
     return " ".join(doubts)
 

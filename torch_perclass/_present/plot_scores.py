@@ -84,7 +84,7 @@ def plot_changes(
         facts = {"result": 1, "remark": "", "name": name}
         draw_dots(ax, paired.change(name)[positions], paired.interval(name, positions), facts)
     ax.set_xlabel(
-        f"new minus old, with its {100 * paired.request.level:g}% interval; * is beyond chance"
+        f"new minus old, with its {100 * paired.resampling.level:g}% interval; * is beyond chance"
     )
     finish(ax, figures.titled(view, title))
     return figure

@@ -15,9 +15,8 @@ from .._stats.view import View
 from . import table
 from .render import Note, Page, render
 from .table import Request
-from .text import amount, labels
+from .text import LISTED, amount, labels, more
 
-_LISTED = 5  # classes or pairs in a note
 _WIDE_BOUNDS = 0.01  # from which the report shows the bounds of the areas
 
 
@@ -37,7 +36,7 @@ def of_scores(
             summary += f", over all {view.options.num_classes:,} classes"
         notes.insert(0, (view.summary_title, [summary]))
     if view.has_pairs:
-        pairs = ranking.most_confused(view, _LISTED)
+        pairs = ranking.most_confused(view, LISTED)
         names = iter(labels(view.axis, [i for pair in pairs for i in pair[:2]], _room(request)))
         items = [f"{next(names)} as {next(names)} ({amount(count)})" for _, _, count in pairs]
         notes.append(("Most confused", items))
@@ -124,7 +123,7 @@ def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
     wide = ranking.worst_first(-width)[: int((width > _WIDE_BOUNDS).sum())]
     if not wide or view.looks_like_decisions:
         return []
-    listed, notes = view.at(wide[:_LISTED]), []
+    listed, notes = view.at(wide[:LISTED]), []
     names = labels(view.classes, listed.classes.indices, _room(request))
     titles = "Many scores share a bin; the AUROC lies in", "The average precision lies in"
     for title, area in zip(titles, AREAS, strict=True):
@@ -132,7 +131,7 @@ def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
         items = [
             f"{span} for class {name}" for name, span in zip(names, spans, strict=True) if span
         ]
-        notes.append((title, items + _more(wide)))
+        notes.append((title, items + more(wide)))
     advice = [view.at(wide).finer_bins(), "but exact ties cannot be split"]
     return [*notes, ("To narrow these bounds", advice)]
 
@@ -180,11 +179,7 @@ def _listing(title: str, view: View, flags: Tensor, request: Request) -> Note:
     classes = view.classes
     indices = [classes.indices[position] for position in flags.nonzero()[:, 0].tolist()]
     indices = [index for index in indices if index != classes.ignored]
-    return title, labels(classes, indices[:_LISTED], _room(request)) + _more(indices)
-
-
-def _more(items: list[int]) -> list[str]:
-    return [f"and {len(items) - _LISTED:,} more"] * (len(items) > _LISTED)
+    return title, labels(classes, indices[:LISTED], _room(request)) + more(indices)
 
 
 def _left_out(view: View) -> Note:

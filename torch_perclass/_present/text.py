@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 from .._schema.classes import Classes
+
+LISTED = 5  # classes or pairs that a note or a warning names
 
 _JOINER, _NON_JOINER, _AS_EMOJI = "\u200d", "\u200c", "\ufe0f"
 _INVISIBLE = str.maketrans("", "", _JOINER + _NON_JOINER + _AS_EMOJI)
@@ -81,6 +83,11 @@ def _look(name: str) -> str:
     if not name.isascii():
         name = unicodedata.normalize("NFKC", name).translate(_INVISIBLE)
     return " ".join(name.split())
+
+
+def more(items: Sized) -> list[str]:
+    """The end of a list of which only the first `LISTED` items are shown."""
+    return [f"and {len(items) - LISTED:,} more"] if len(items) > LISTED else []
 
 
 def amount(count: float) -> str:

@@ -12,7 +12,8 @@ from .._present import changes
 from .._present.table import Request
 from .._schema.ambiguity import warn
 from .._schema.checks import check_flag, listed
-from .._stats import grouped
+from .._stats.blocks import Dealt
+from .._stats.grouped import Resampling
 from .._stats.paired import Paired, largest_first
 from .._stats.view import Resolved
 from .result import Printable, Result, baseline_view, view_of
@@ -84,13 +85,16 @@ class Comparison(Printable):
         For a single number, such as "macro/f1", it is `[name]` or `[]`. It warns where too few
         groups differ to tell, since an empty list then does not mean that nothing got worse.
         """
-        return self._changed(self._listed(name)[0], -1)
+        return self._changed(name, -1)
 
     def improved(self, name: str = _RECALL) -> list[str]:
         """The classes that got better beyond chance, as `regressed` finds those that got worse."""
-        return self._changed(self._listed(name)[0], 1)
+        return self._changed(name, 1)
 
     def _changed(self, name: str, sign: int) -> list[str]:
+        if not isinstance(name, str):
+            raise ValueError(f"name is {name!r}; expected one score's name. Ask for each in turn.")
+        (name,) = self._listed(name)
         paired, resolved = self._paired, self._resolve(name)
         single = resolved.position is not None or paired.new.catalogue.is_single(resolved.name)
         names = [name] if single else self.class_names
@@ -166,10 +170,12 @@ class Comparison(Printable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # So that a pickle names no private path.
-        return (*self._recipe, {"dealt": True}) if self._paired.dealt else self._recipe
+        dealt = self._paired.dealt
+        return (*self._recipe, {"dealt": dealt}) if dealt else self._recipe
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._paired.dealt = state["dealt"]
+        plain = self._paired
+        vars(self)["_paired"] = Paired(plain.new, plain.old, plain.resampling, state["dealt"])
 
     def __repr__(self) -> str:
         paired = self._paired
@@ -179,9 +185,8 @@ class Comparison(Printable):
 
 
 def compared(
-    new: Result[Any], baseline: object, level: float, draws: int, seed: int, dealt: bool = False
+    new: Result[Any], baseline: object, level: float, draws: int, seed: int, dealt: Dealt = None
 ) -> Comparison:
-    """`dealt` says that the groups are blocks which the user did not choose."""
-    request = grouped.Request.checked(level, draws, seed)
-    paired = Paired(view_of(new), baseline_view(new, baseline), request, dealt)
-    return Comparison(paired, (methodcaller("compare", baseline, **request._asdict()), (new,)))
+    resampling = Resampling.checked(level, draws, seed)
+    paired = Paired(view_of(new), baseline_view(new, baseline), resampling, dealt)
+    return Comparison(paired, (methodcaller("compare", baseline, **resampling._asdict()), (new,)))

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from torch import Tensor
 
 from .._schema.option_rules import HISTOGRAM_BUDGET
+
+# What was dealt into the blocks: independent samples, or groups of them, such as images. It is None
+# if the groups are the user's own.
+Dealt = Literal["samples", "groups"] | None
 
 BLOCKS = 256  # more would add little power, and cost time and memory
 _FEWEST_BLOCKS, _ENOUGH_BINS = 32, 2048

@@ -20,7 +20,7 @@ from . import auroc, crowding, histograms
 from .devices import send_rounded_down, take, to_float
 from .distributions import normal_quantile
 from .formulas import Quantity
-from .grouped import Request
+from .grouped import Resampling
 from .grouped_curves import GroupedCurves
 from .histograms import AREAS
 from .names import GROUP_MEAN, Catalogue
@@ -167,7 +167,7 @@ class CurvesView(View):
         needs_groups = name == "average_precision" and resample == "samples"
         return super()._shows_interval(name, resample) and not needs_groups
 
-    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
         for name in names:
             if name != "auroc":
                 raise ValueError(
@@ -176,7 +176,7 @@ class CurvesView(View):
                 )
         sizes = self.averaged(lambda block: block.sum(-1), None)
         error = self.averaged(histograms.delong_error, None)
-        return [auroc.over_samples(self["auroc"], error, sizes, request.level)] * len(names)
+        return [auroc.over_samples(self["auroc"], error, sizes, resampling.level)] * len(names)
 
     def delong_interval(self, name: str, level: float, resample: str) -> Bounds:
         if name != "auroc" or resample != "samples":

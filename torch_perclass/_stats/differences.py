@@ -22,7 +22,7 @@ def interval(new: Estimate, old: Estimate, limits: tuple[float, float], level: f
     together = (new.jackknife.deviations * old.jackknife.deviations).sum(0)
     together = (together / (new.jackknife.error * old.jackknife.error)).nan_to_num(0, 0, 0)
     apart = (1 - together).clamp(0, 1).sqrt()
-    (new_down, new_up), (old_down, old_up) = new.excess(level), old.excess(level)
+    (new_down, new_up), (old_down, old_up) = new.allowance(level), old.allowance(level)
     down = margin.hypot((apart * new_down.hypot(old_up)).nan_to_num(0, math.inf))
     up = margin.hypot((apart * new_up.hypot(old_down)).nan_to_num(0, math.inf))
 

@@ -13,7 +13,7 @@ from .._kinds.entities import NO_PARTNER
 from .._schema.ambiguity import warn
 from .._schema.classes import Classes, Selection
 from .formulas import SCORES, Score
-from .grouped import Request
+from .grouped import Resampling
 from .grouped_scores import GroupedScores
 from .names import Catalogue
 from .scores_view import ScoresView
@@ -121,7 +121,7 @@ class EntitiesView(ScoresView):
     def _has_interval_over_samples(self, name: str) -> bool:
         return False
 
-    def intervals_over_samples(self, names: list[str], request: Request) -> NoReturn:
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> NoReturn:
         raise ValueError(
             "The entities of one sentence are not independent, so an interval over samples would "
             f"be too narrow. Each sentence or document needs a group. {self.recipe_for_groups}"

@@ -13,22 +13,22 @@ from torch import Tensor
 from .._schema.checks import check_int, check_level
 from . import proportions
 from .distributions import Bounds
-from .jackknife import Estimate, Statistic
+from .jackknife import Estimate, Jackknife, Statistic
 from .names import GROUP_MEAN
 
 _FAR_OUT = 10  # standard deviations, beyond which no unseen group is taken to lie
 G = TypeVar("G")
 
 
-class Request(NamedTuple):
+class Resampling(NamedTuple):
     level: float
     draws: int
     seed: int
 
     @staticmethod
-    def checked(level: float, draws: int, seed: int) -> Request:
+    def checked(level: float, draws: int, seed: int) -> Resampling:
         draws, seed = check_int("draws", draws, 100), check_int("seed", seed, 0)
-        return Request(check_level(level), draws, seed)
+        return Resampling(check_level(level), draws, seed)
 
 
 class Test(NamedTuple):
@@ -40,7 +40,7 @@ class Test(NamedTuple):
 
 
 class Grouped(ABC, Generic[G]):
-    """The counts of each group. Only `by_group` works on an accelerator; the rest is for the CPU.
+    """The counts of each group. `by_group` and `where_defined` also work on an accelerator.
 
     Names are plain ones, which may begin with `group_mean/`.
     """
@@ -51,6 +51,10 @@ class Grouped(ABC, Generic[G]):
     @abstractmethod
     def by_group(self, name: str) -> Tensor:
         """The value in each group, on the first axis."""
+
+    def where_defined(self, name: str) -> Tensor:
+        """The values that a mean over groups takes, with NaN for the groups that it leaves out."""
+        return self.by_group(name)
 
     @abstractmethod
     def value(self, name: str) -> Tensor:
@@ -69,8 +73,12 @@ class Grouped(ABC, Generic[G]):
     def with_counts_of(self, other: G) -> G:
         """Another model's counts, read by this one's rules."""
 
+    def of_independent_samples(self) -> Grouped[G]:
+        """The same counts, where it is known that even the samples of one group are independent."""
+        return self
+
     @abstractmethod
-    def test(self, baseline: G, name: str, request: Request) -> Test:
+    def test(self, baseline: G, name: str, resampling: Resampling) -> Test:
         """Whether the value differs from that of another model on the same samples."""
 
     @abstractmethod
@@ -98,27 +106,29 @@ class Grouped(ABC, Generic[G]):
 
     def estimate(self, name: str, level: float) -> Estimate:
         if name.startswith(GROUP_MEAN):
-            return _mean_estimate(self.mean(name), self.limits(name), level)
+            return _mean_estimate(self._jackknife_of_mean(name), self.limits(name), level)
         return self._pooled_estimate(name, level)
 
     def mean(self, name: str) -> Statistic:
         """The mean over the groups in which the value is defined."""
-        values = self.by_group(name.removeprefix(GROUP_MEAN)).double()
+        values = self.where_defined(name.removeprefix(GROUP_MEAN)).double()
         defined = ~values.isnan()
         parts = torch.stack([values.where(defined, 0), defined.double()], 1)
         axis = -values.ndim
         return Statistic(parts, lambda sums: sums.select(axis, 0) / sums.select(axis, 1))
 
+    def _jackknife_of_mean(self, name: str) -> Jackknife:
+        mean = self.mean(name)
+        return mean.jackknife(held=mean.parts[:, 1] > 0)
 
-def _mean_estimate(mean: Statistic, limits: tuple[float, float], level: float) -> Estimate:
-    defined = mean.parts[:, 1]
-    jackknife = mean.jackknife(defined > 0)
+
+def _mean_estimate(jackknife: Jackknife, limits: tuple[float, float], level: float) -> Estimate:
     share, count = jackknife.map(lambda x: to_share(x, limits)), jackknife.groups
-    found = Estimate(share, count, *proportions.over_groups(share, defined, level))
+    found = Estimate(share, count, *proportions.over_groups(share, share.held.double(), level))
     # A few dozen images often lack the rare one on which the model fails outright.
     far = _FAR_OUT * share.error * count.sqrt()
     to_far_end = (share.value < 0.5).double() - share.value
-    found = found.extended(to_far_end.clamp(-far, far) / (count + 1))
+    found = found.with_bound_moved(to_far_end.clamp(-far, far) / (count + 1))
     return Estimate(jackknife, count, from_share(found.low, limits), from_share(found.high, limits))
 
 

@@ -14,8 +14,8 @@ from torch import Tensor
 from . import auroc, histograms, proportions
 from .devices import to_float
 from .distributions import t_tail
-from .grouped import Grouped, Request, Test
-from .jackknife import Estimate, Jackknife, Statistic, in_chunks
+from .grouped import Grouped, Resampling, Test
+from .jackknife import ROUNDING, Estimate, Jackknife, Statistic, in_chunks
 from .names import GROUP_MEAN
 from .swaps import smallest_p
 
@@ -90,8 +90,7 @@ class GroupedCurves(Grouped["GroupedCurves"]):
 
     def _jackknife(self, name: str) -> Jackknife:
         if name.startswith(GROUP_MEAN):
-            mean = self.mean(name)
-            return mean.jackknife(mean.parts[:, 1] > 0)
+            return self._jackknife_of_mean(name)
         average, _, score = name.rpartition("/")
         if average == "micro":
             return _only(self._pooled._jackknife(score))  # noqa: SLF001
@@ -138,20 +137,22 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         average, _, score = name.rpartition("/")
         jackknife, each = self._jackknife(name), self.estimate(score, level)
         weights = self._weights(average, each.jackknife.value, self._sizes.sum(0))
-        down, up = ((weights * excess).amax() for excess in each.excess(level))
+        down, up = ((weights * side).amax() for side in each.allowance(level))
         bounds = proportions.over_groups(jackknife, self._sizes[:, self.averaged, 1].sum(1), level)
         estimate = Estimate(jackknife, self._groups(name), *bounds)
         # With a handful of positives, the jackknife sees only half of average precision's bias.
-        return estimate.widened(down, up, level, (0, 1)).extended(-2 * jackknife.bias)
+        return estimate.with_allowance(down, up, level, (0, 1)).with_bound_moved(
+            -2 * jackknife.bias
+        )
 
-    def test(self, baseline: GroupedCurves, name: str, request: Request) -> Test:
+    def test(self, baseline: GroupedCurves, name: str, resampling: Resampling) -> Test:
         """Student's t on the jackknife of the difference, with Holm's adjustment.
 
         Swapping histograms would not do, since two models score on different scales.
         """
         change = self._jackknife(name) - baseline._jackknife(name)
         groups = self._groups(name)
-        t = (change.value / change.error).masked_fill(change.value.abs() < 1e-12, 0)
+        t = (change.value / change.error).masked_fill(change.value.abs() < ROUNDING, 0)
         least = smallest_p(groups).where(~change.value.isnan(), math.nan)
         p = t_tail(t, groups - 1).nan_to_num(1).maximum(least)
         return Test(holm(p), (least * (~p.isnan()).sum()).clamp(max=1), groups)

@@ -14,7 +14,7 @@ from .._schema.counts import Counts
 from . import proportions, swaps
 from .absent import shift_if_found
 from .formulas import Proportion
-from .grouped import Grouped, Request, Test, from_share, to_share
+from .grouped import Grouped, Resampling, Test, from_share, to_share
 from .jackknife import Estimate, Jackknife, Statistic
 from .names import CATALOGUE, GROUP_MEAN
 from .tables import Tables
@@ -30,10 +30,14 @@ class GroupedScores(Grouped["GroupedScores"]):
     has_negatives: bool = True  # whether TN is a count, and not 0 for lack of one
     compared: str = "recall"
     verdicts: tuple[str, ...] = ("macro/f1", "accuracy")
+    independent: bool = False  # whether each count is one of independent samples
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
 
     def by_group(self, name: str) -> Tensor:
         return self.tables[name]
+
+    def where_defined(self, name: str) -> Tensor:
+        return self.tables.where_defined(name)
 
     def value(self, name: str) -> Tensor:
         return self._whole[name]
@@ -67,18 +71,21 @@ class GroupedScores(Grouped["GroupedScores"]):
         counts, count_rows = other.tables.counts, other.tables.count_rows
         return replace(other, tables=replace(self.tables, counts=counts, count_rows=count_rows))
 
+    def of_independent_samples(self) -> GroupedScores:
+        return replace(self, independent=self.samples is None)
+
     def limits(self, name: str) -> tuple[float, float]:
         score = CATALOGUE.parse(name.removeprefix(GROUP_MEAN))[1]
         return (0, math.inf) if score.kind == "count" else score.range
 
-    def test(self, baseline: GroupedScores, name: str, request: Request) -> Test:
+    def test(self, baseline: GroupedScores, name: str, resampling: Resampling) -> Test:
         limits = self.limits(name)
         new, old = (each._statistic(name) for each in (self, baseline))  # noqa: SLF001
         score = CATALOGUE.parse(name.removeprefix(GROUP_MEAN))[1]
         if math.isinf(limits[1]) and score.kind != "count":  # so that infinity can be tested
             ratio = new.of
             new = new._replace(of=lambda sums: to_share(ratio(sums), limits))
-        return swaps.test(new, old.parts, request)
+        return swaps.test(new, old.parts, resampling)
 
     def _statistic(self, name: str) -> Statistic:
         """Its parts are shaped (groups, 4, classes), and a per-class score takes any classes."""
@@ -115,7 +122,9 @@ class GroupedScores(Grouped["GroupedScores"]):
         value, held = hits.sum(0) / sizes.sum(0), sizes > 0
         share = Jackknife(value, (hits.sum(0) - hits) / (sizes.sum(0) - sizes), held)
         most = sizes.sum(0) if self.samples is None else self.samples.double() @ held.double()
-        return Estimate(share, share.groups, *proportions.over_groups(share, sizes, level, most))
+        units = most if self.independent else None
+        bounds = proportions.over_groups(share, sizes, level, most, units)
+        return Estimate(share, share.groups, *bounds)
 
     def _composite(self, name: str, level: float) -> Estimate:
         """Any score that is no plain proportion is treated as one within its range.
@@ -137,13 +146,14 @@ class GroupedScores(Grouped["GroupedScores"]):
             jackknife = replace(jackknife, left_out=jackknife.left_out * groups / (groups - 1))
             margin = jackknife.margin(level, groups - 1)
             plain = Estimate(jackknife, groups, value - margin, value + margin)
-            return plain.widened(*_sides(moves - value), level, limits)
+            return plain.with_allowance(*_sides(moves - value), level, limits)
         share = jackknife.map(lambda x: to_share(x, limits))
-        plain = Estimate(share, groups, *proportions.over_groups(share, sizes, level))
-        found = plain.widened(*_sides(to_share(moves, limits) - share.value), level, (0, 1))
+        units = _stacked(self._whole.counts).sum(0).amax() if self.independent else None
+        plain = Estimate(share, groups, *proportions.over_groups(share, sizes, level, units=units))
+        found = plain.with_allowance(*_sides(to_share(moves, limits) - share.value), level, (0, 1))
         if single:
             absent = to_share(value + shift_if_found(self._whole, name), limits) - share.value
-            found = found.extended(-share.bias).extended(absent)
+            found = found.with_bound_moved(-share.bias).with_bound_moved(absent)
         low, high = from_share(found.low, limits), from_share(found.high, limits)
         return Estimate(jackknife, groups, low.minimum(value), high.maximum(value))
 
@@ -167,14 +177,14 @@ class GroupedScores(Grouped["GroupedScores"]):
             return self._known_doubts[level]
         counts, (tp, fp, fn, tn) = self.tables.counts, self._whole.counts
 
-        def excess(proportion: Proportion, total: Tensor) -> list[Tensor]:
-            return [x * total for x in self._proportion(proportion, counts, level).excess(level)]
+        def allowance(proportion: Proportion, total: Tensor) -> list[Tensor]:
+            return [x * total for x in self._proportion(proportion, counts, level).allowance(level)]
 
-        more_fn, fewer_fn = excess(lambda c: (c.tp, c.fn), tp + fn)
-        by_precision = excess(lambda c: (c.tp, c.fp), tp + fp)
+        more_fn, fewer_fn = allowance(lambda c: (c.tp, c.fn), tp + fn)
+        by_precision = allowance(lambda c: (c.tp, c.fp), tp + fp)
         more_fp, fewer_fp = by_precision
         if self.has_negatives:
-            more_fp, fewer_fp = excess(lambda c: (c.tn, c.fp), tn + fp)
+            more_fp, fewer_fp = allowance(lambda c: (c.tn, c.fp), tn + fp)
             # With no FP, specificity would fear whole groups of them. Precision knows their size.
             more_fp = more_fp.where(fp > 0, by_precision[0])
         to_fn, to_fp = more_fn.new_tensor([[-1, 0, 1, 0], [0, 1, 0, -1]])[..., None]

@@ -14,7 +14,7 @@ from . import proportions
 from .absent import shift_if_found
 from .distributions import Bounds
 from .formulas import Score
-from .grouped import Request
+from .grouped import Resampling
 from .jackknife import CHUNK
 from .names import CATALOGUE
 from .tables import Tables
@@ -27,20 +27,22 @@ def is_joint(name: str) -> bool:
 
 
 def over_samples(
-    tables: Tables, matrix: Tensor | None, names: list[str], request: Request
+    tables: Tables, matrix: Tensor | None, names: list[str], resampling: Resampling
 ) -> list[Bounds]:
     """Intervals for independent samples. Joint scores need the matrix, and share one bootstrap."""
     found = {}
     if matrix is not None:
         joint = [name for name in names if is_joint(name)]
-        found = _bootstrap_jointly(tables, _draw_samples(tables, matrix, request), joint, request)
+        found = _bootstrap_jointly(
+            tables, _draw_samples(tables, matrix, resampling), joint, resampling
+        )
     for name in [name for name in names if name not in found]:
         score = CATALOGUE.parse(name)[1]
         if score.proportion is None:
-            found[name] = _bootstrap_classes(tables.selected, score, request)
+            found[name] = _bootstrap_classes(tables.selected, score, resampling)
         else:
             hits, misses = score.proportion(tables.counts_for(score))
-            low, high = proportions.over_samples(hits, misses, request.level)
+            low, high = proportions.over_samples(hits, misses, resampling.level)
             found[name] = score.from_proportion(low), score.from_proportion(high)
     return [found[name] for name in names]
 
@@ -58,9 +60,9 @@ def _draw_cells(counts: Counts, draws: int, rng: np.random.Generator) -> Counts:
     return Counts(*_multinomial(rng, cells.sum(-1).numpy(), odds, draws).unbind(-1))
 
 
-def _draw_samples(tables: Tables, matrix: Tensor, request: Request) -> Iterator[Tables]:
+def _draw_samples(tables: Tables, matrix: Tensor, resampling: Resampling) -> Iterator[Tables]:
     """Resampling the samples is a multinomial draw over the filled cells of the matrix."""
-    rng, total = np.random.default_rng(request.seed), int(matrix.sum())
+    rng, total = np.random.default_rng(resampling.seed), int(matrix.sum())
     # Draws from a flawless result would all be flawless, and its interval a point. So the odds
     # gain one hit and one mistake, shared among the classes that occur.
     odds, support = matrix.double(), matrix.sum(1)
@@ -69,24 +71,24 @@ def _draw_samples(tables: Tables, matrix: Tensor, request: Request) -> Iterator[
     odds[seen, seen.roll(1)] += 1 / len(seen)
     true, predicted = odds.nonzero(as_tuple=True)
     step = max(1, CHUNK // max(len(true), len(matrix)))
-    for start in range(0, request.draws, step):
-        cells = _multinomial(rng, total, odds[true, predicted], min(step, request.draws - start))
+    for start in range(0, resampling.draws, step):
+        cells = _multinomial(rng, total, odds[true, predicted], min(step, resampling.draws - start))
         yield tables.with_cells(true, predicted, cells)
 
 
-def _bootstrap_classes(counts: Counts, score: Score, request: Request) -> Bounds:
+def _bootstrap_classes(counts: Counts, score: Score, resampling: Resampling) -> Bounds:
     """Percentiles of a per-class score. A class needs only its own four counts."""
-    rng, bounds = np.random.default_rng(request.seed), []
-    for some in torch.split(torch.stack(counts), max(1, CHUNK // request.draws), -1):
-        drawn = _draw_cells(Counts(*some), request.draws, rng)
-        bounds.append(_percentiles(score.formula(drawn), request.level))
+    rng, bounds = np.random.default_rng(resampling.seed), []
+    for some in torch.split(torch.stack(counts), max(1, CHUNK // resampling.draws), -1):
+        drawn = _draw_cells(Counts(*some), resampling.draws, rng)
+        bounds.append(_percentiles(score.formula(drawn), resampling.level))
     low, high = torch.cat(bounds, 1)
     estimate = score.formula(counts)  # NaN where it is undefined, and so are its bounds
     return low.minimum(estimate), high.maximum(estimate)
 
 
 def _bootstrap_jointly(
-    tables: Tables, draws: Iterator[Tables], names: list[str], request: Request
+    tables: Tables, draws: Iterator[Tables], names: list[str], resampling: Resampling
 ) -> dict[str, Bounds]:
     """Percentiles of averages and overall scores, widened by the bootstrap's bias.
 
@@ -98,7 +100,7 @@ def _bootstrap_jointly(
     drawn = torch.cat([torch.stack([each[name] for name in names], 1) for each in draws])
     found = {}
     for name, estimate, values in zip(names, estimates, drawn.T, strict=True):
-        low, high = _percentiles(values, request.level)
+        low, high = _percentiles(values, resampling.level)
         bias = (values.nanmean() - estimate).nan_to_num(0, 0, 0)
         low, high = low - 3 * bias.clamp(min=0), high - 3 * bias.clamp(max=0)
         shift = shift_if_found(tables, name)

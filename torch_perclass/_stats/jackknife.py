@@ -95,7 +95,7 @@ class Estimate(NamedTuple):
     low: Tensor
     high: Tensor
 
-    def excess(self, level: float) -> tuple[Tensor, Tensor]:
+    def allowance(self, level: float) -> tuple[Tensor, Tensor]:
         """How much of the interval, down and up, allows for what the groups have not shown.
 
         It is what remains of each side when the jackknife's margin is taken out in squares.
@@ -108,17 +108,17 @@ class Estimate(NamedTuple):
         )
         return down, up
 
-    def widened(
+    def with_allowance(
         self, down: Tensor, up: Tensor, level: float, limits: tuple[float, float]
     ) -> Estimate:
-        """At least as wide as the jackknife's margin with this excess added in squares."""
+        """At least as wide as the jackknife's margin with this allowance added in squares."""
         value, margin = self.jackknife.value, self.jackknife.margin(level, self.groups - 1)
         margin = margin.nan_to_num(posinf=0)
         low = self.low.minimum(value - margin.hypot(down).where(down > 0, 0))
         high = self.high.maximum(value + margin.hypot(up).where(up > 0, 0))
         return self._replace(low=low.clamp(*limits), high=high.clamp(*limits))
 
-    def extended(self, shift: Tensor) -> Estimate:
+    def with_bound_moved(self, shift: Tensor) -> Estimate:
         """The interval of a share, with the bound on the side of `shift` moved that far."""
         low, high = self.low + shift.clamp(max=0), self.high + shift.clamp(min=0)
         return self._replace(low=low.clamp(min=0), high=high.clamp(max=1))

@@ -12,7 +12,8 @@ from typing import Any
 from torch import Tensor
 
 from . import differences
-from .grouped import Grouped, Request, Test
+from .blocks import Dealt
+from .grouped import Grouped, Resampling, Test
 from .names import GROUP_MEAN
 from .view import Bounds, View
 
@@ -27,15 +28,17 @@ _ROUNDING = 1e-9  # relative; differences below it come from the order of sums
 class Paired:
     """Values are worked out when they are asked for, and kept."""
 
-    def __init__(self, new: View, baseline: View, request: Request, dealt: bool = False) -> None:
-        self.new, self.old, self.request = new, new.same_classes(baseline), request
-        self.dealt = dealt  # whether the groups are blocks that mean nothing to the user
+    def __init__(
+        self, new: View, baseline: View, resampling: Resampling, dealt: Dealt = None
+    ) -> None:
+        self.new, self.old, self.resampling = new, new.same_classes(baseline), resampling
+        self.dealt = dealt
         self._tests: dict[str, Test] = {}
         self._intervals: dict[str, Bounds] = {}
-        if (1 - request.level) * (request.draws + 1) < 1:
+        if (1 - resampling.level) * (resampling.draws + 1) < 1:
             raise ValueError(
-                f"With draws={request.draws}, nothing could be significant at level="
-                f"{request.level}. Pass draws={math.ceil(10 / (1 - request.level))} or more."
+                f"With draws={resampling.draws}, nothing could be significant at level="
+                f"{resampling.level}. Pass draws={math.ceil(10 / (1 - resampling.level))} or more."
             )
         if not (new.has_groups and baseline.has_groups):
             raise ValueError(f"A comparison needs results with groups. {_RECIPE}")
@@ -50,6 +53,9 @@ class Paired:
         # Both get the new result's rules for 0/0 and for averages, so those make no difference.
         self.new_values: Grouped[Any] = new.on_cpu.grouped
         self.old_values: Grouped[Any] = self.new_values.with_counts_of(self.old.on_cpu.grouped)
+        if dealt == "samples":
+            self.new_values = self.new_values.of_independent_samples()
+            self.old_values = self.old_values.of_independent_samples()
         self._check_samples()
         self.groups = int((self.new_values.filled | self.old_values.filled).sum())
 
@@ -74,7 +80,7 @@ class Paired:
 
     @property
     def _alpha(self) -> float:
-        return (1 - self.request.level) * (1 + _ROUNDING)
+        return (1 - self.resampling.level) * (1 + _ROUNDING)
 
     @property
     def groups_needed(self) -> int:
@@ -108,7 +114,7 @@ class Paired:
     def interval(self, name: str, positions: Sequence[int] | None = None) -> Bounds:
         if name not in self._intervals:
             self._check_testable(name)
-            level, limits = self.request.level, self.new_values.limits(name)
+            level, limits = self.resampling.level, self.new_values.limits(name)
             new, old = (each.estimate(name, level) for each in (self.new_values, self.old_values))
             self._intervals[name] = differences.interval(new, old, limits, level)
         at = ... if positions is None else list(positions)
@@ -118,7 +124,7 @@ class Paired:
     def test(self, name: str) -> Test:
         if name not in self._tests:
             self._check_testable(name)
-            self._tests[name] = self.new_values.test(self.old_values, name, self.request)
+            self._tests[name] = self.new_values.test(self.old_values, name, self.resampling)
         return self._tests[name]
 
     def p_value(self, name: str) -> Tensor:

@@ -21,7 +21,7 @@ from .curves_view import CurvesView
 from .devices import send_counts, send_rounded_down
 from .digits import shortest_cut
 from .formulas import SCORES, Quantity, Score
-from .grouped import Request
+from .grouped import Resampling
 from .grouped_scores import GroupedScores
 from .jackknife import in_chunks
 from .names import CATALOGUE, GROUP_MEAN, Catalogue
@@ -136,8 +136,8 @@ class PointView(View):
     def evaluate(self, score: Score) -> Tensor:
         return self.deliver(self.tables.evaluate(score, None))
 
-    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
-        return intervals.over_samples(self.tables, None, names, request)
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+        return intervals.over_samples(self.tables, None, names, resampling)
 
 
 def reaching(curves: CurvesView, name: str, given: Any) -> PointView:

@@ -18,24 +18,29 @@ def over_samples(hits: Tensor, misses: Tensor, level: float) -> Bounds:
 
 
 def over_groups(
-    share: Jackknife, sizes: Tensor, level: float, most: Tensor | float = math.inf
+    share: Jackknife,
+    sizes: Tensor,
+    level: float,
+    most: Tensor | float = math.inf,
+    units: Tensor | None = None,
 ) -> Bounds:
     """Wilson's interval for as many independent samples as would vary this much.
 
     That is Korn and Graubard's (1998) effective sample size. Where the groups do not vary at
-    all, as without a single mistake, each group counts as one sample.
+    all, as without a single mistake, that size is unknown, and `units` stands in.
 
     Args:
         share: A value between 0 and 1.
         sizes: How much each group adds to its denominator.
         level: The confidence.
         most: The number of samples, which the effective size never exceeds.
+        units: How many samples are known to be independent. By default, one for each group.
     """
     p, groups = share.value.clamp(0, 1), sizes.count_nonzero(0)
     size = (p * (1 - p) / share.error.square()).clamp(max=most)
     quantile = t_quantile(level, degrees_of(sizes))
     steady = (share.error == 0) | (p * (1 - p) == 0)
-    size = size.where(~steady, effective_groups(sizes))
+    size = size.where(~steady, effective_groups(sizes) if units is None else units)
     quantile = quantile.where(~steady, normal_quantile(level))
     low, high = _wilson(p * size, (1 - p) * size, quantile, level, ~steady)
     unknown = ((groups < 2) | share.error.isinf()) & ~p.isnan()

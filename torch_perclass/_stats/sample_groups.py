@@ -45,7 +45,7 @@ def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
     return indices.where(valid, -1), options
 
 
-def for_comparison(view: SamplesView, given: Any) -> tuple[Tensor, Found, bool]:
+def for_comparison(view: SamplesView, given: Any) -> tuple[Tensor, Found, blocks.Dealt]:
     """As `read`, and whether the samples or their many groups were dealt into blocks."""
     if given is None:
         # Numbered as they were counted, since the indices of a subset could all share a block.
@@ -53,9 +53,9 @@ def for_comparison(view: SamplesView, given: Any) -> tuple[Tensor, Found, bool]:
     else:
         units, options = read(view, given)
         if (count := _count(options)) <= blocks.BLOCKS:
-            return units, options, False
+            return units, options, None
     dealt, count = blocks.deal(units, count)
-    return dealt, {"num_groups": count}, True
+    return dealt, {"num_groups": count}, "samples" if given is None else "groups"
 
 
 def _count(options: Found) -> int:

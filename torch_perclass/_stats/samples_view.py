@@ -19,7 +19,7 @@ from .._schema.ambiguity import warn
 from .._schema.backend import CPU, HOST
 from .._schema.layout import FIRST_FAULT, IGNORED, TALLIES
 from .._schema.options import Options
-from .grouped import Grouped, Request
+from .grouped import Grouped, Resampling
 from .names import CATALOGUE
 from .scores_view import ScoresView
 from .view import Bounds, View
@@ -143,8 +143,8 @@ class SamplesView(View):
     def grouped(self) -> Grouped[Any]:
         return self.overall.grouped
 
-    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
-        return self.overall.intervals_over_samples(names, request)
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+        return self.overall.intervals_over_samples(names, resampling)
 
     # Single samples. These are for a view on the CPU.
 

@@ -19,7 +19,7 @@ from .._schema.tags import look_like_tags
 from . import intervals
 from .devices import take, to_float
 from .formulas import SCORES, Score, divide
-from .grouped import Request
+from .grouped import Resampling
 from .grouped_scores import GroupedScores
 from .names import CATALOGUE, GROUP_MEAN, Catalogue
 from .tables import NO_MATRIX, Tables, agreement
@@ -164,9 +164,9 @@ class ScoresView(View):
     def interval_advice(self) -> str:
         return super().interval_advice if self.per_label else "count with keep_matrix=True"
 
-    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
         matrix = self.pair_counts() if any(map(intervals.is_joint, names)) else None
-        return intervals.over_samples(self.tables, matrix, names, request)
+        return intervals.over_samples(self.tables, matrix, names, resampling)
 
     def pair_counts(self) -> Tensor:
         if self.per_label:

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .grouped import Request, Test
+from .grouped import Resampling, Test
 from .jackknife import CHUNK, ROUNDING, Statistic, in_chunks
 
 _TIE = 1e-9  # relative; a draw this close to what was observed is as extreme
 
 
-def test(new: Statistic, old: Tensor, request: Request) -> Test:
+def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
     """Single-step max-T (Westfall and Young), which for a single value is the plain test.
 
     `old` holds the other model's parts. If the statistic has a value per class, it must take any
@@ -22,7 +22,7 @@ def test(new: Statistic, old: Tensor, request: Request) -> Test:
     """
     shape, pieces = new.value().shape, [(new.parts, old)]
     if shape:
-        step = max(1, 2 * CHUNK // (request.draws * old.shape[1]))
+        step = max(1, 2 * CHUNK // (resampling.draws * old.shape[1]))
         pieces = list(
             zip(torch.split(new.parts, step, -1), torch.split(old, step, -1), strict=True)
         )
@@ -30,7 +30,7 @@ def test(new: Statistic, old: Tensor, request: Request) -> Test:
     largest, found = torch.zeros((), dtype=torch.float64, device="cpu"), []
     for parts, others in pieces:
         pair = _Pair(Statistic(parts, new.of), others, differing)
-        sizes = torch.cat([pair.swapped(which) for which in _swaps(pair, request)]).abs()
+        sizes = torch.cat([pair.swapped(which) for which in _swaps(pair, resampling)]).abs()
         sizes = sizes.nan_to_num(0)
         sizes[sizes < ROUNDING] = 0
         standard = (sizes / sizes.square().mean(0).sqrt()).nan_to_num(0)
@@ -81,11 +81,11 @@ class _Pair:
         return (new - old).reshape(len(moved), -1)
 
 
-def _swaps(pair: _Pair, request: Request) -> Iterator[Tensor]:
+def _swaps(pair: _Pair, resampling: Resampling) -> Iterator[Tensor]:
     """Every way to swap if there are few, and else random ones. The first swaps nothing."""
-    rng, groups = np.random.default_rng(request.seed), len(pair.moves)
-    every = 2**groups <= request.draws
-    total = 2**groups if every else request.draws + 1
+    rng, groups = np.random.default_rng(resampling.seed), len(pair.moves)
+    every = 2**groups <= resampling.draws
+    total = 2**groups if every else resampling.draws + 1
     step = max(1, 2 * CHUNK // max(groups, pair.noise.numel()))
     for start in range(0, total, step):
         numbers = np.arange(start, min(start + step, total))[:, None]

@@ -72,6 +72,18 @@ class Tables:
         value = score.formula(self.counts_for(score))
         return 1 - self._mean_cost(score.distance_power) / value if score.distance_power else value
 
+    def where_defined(self, name: str) -> Tensor:
+        """A score for a mean over groups, in which a class that a group lacks is no failure.
+
+        An average covers only the classes that occur, and is NaN if it is undefined.
+        """
+        average = CATALOGUE.parse(name)[0]
+        if average is None or self.zero_division is not None:
+            return self[name]
+        if average == "micro":
+            return replace(self, zero_division=math.nan)[name]
+        return replace(self, average_absent=False)[name]
+
     def _mean_cost(self, power: int) -> Tensor:
         if self.rows is None:
             raise ValueError(NO_MATRIX)

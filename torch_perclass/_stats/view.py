@@ -22,7 +22,7 @@ from . import keys
 from .devices import send, to_float
 from .distributions import Bounds as Bounds
 from .formulas import Quantity
-from .grouped import Grouped, Request
+from .grouped import Grouped, Resampling
 from .names import GROUP, GROUP_MEAN, Catalogue
 
 V = TypeVar("V", bound="View")
@@ -88,7 +88,9 @@ class View(ABC):
 
     def by_group(self, name: str) -> Tensor:
         """A plain name's value in each group, on the first axis. One group is its own mean."""
-        return self.grouped.by_group(name.removeprefix(GROUP_MEAN))
+        if name.startswith(GROUP_MEAN):
+            return self.grouped.where_defined(name.removeprefix(GROUP_MEAN))
+        return self.grouped.by_group(name)
 
     def _cells_by_group(self) -> Cells:
         self.groups  # noqa: B018 (it raises if there are none)
@@ -268,14 +270,14 @@ class View(ABC):
     ) -> list[Bounds]:
         """The interval of each named score, or an error that says why there is none."""
         check_choice("resample", resample, ("samples", "groups"))
-        request, view, found = Request.checked(level, draws, seed), self.on_cpu, {}
+        resampling, view, found = Resampling.checked(level, draws, seed), self.on_cpu, {}
         for name in names:
             self.check_has_interval(name)
             if resample == "groups" or name.startswith(GROUP_MEAN):
-                found[name] = view.grouped.interval(name, request.level)
+                found[name] = view.grouped.interval(name, resampling.level)
         if rest := [name for name in names if name not in found]:
             view.check_unweighted()
-            found |= zip(rest, view.intervals_over_samples(rest, request), strict=True)
+            found |= zip(rest, view.intervals_over_samples(rest, resampling), strict=True)
         return [(self.deliver(found[name][0]), self.deliver(found[name][1])) for name in names]
 
     def check_unweighted(self) -> None:
@@ -286,7 +288,7 @@ class View(ABC):
             )
 
     @abstractmethod
-    def intervals_over_samples(self, names: list[str], request: Request) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
         """On the CPU, for unweighted samples that are independent."""
 
     def intervals_of(self, names: list[str], level: float, resample: str) -> dict[str, Bounds]:
