@@ -15,11 +15,28 @@ AREAS = ("auroc", "average_precision")
 _SLACK = 1e-12  # for rounding, so that bounds are certain
 
 
-def _own_bins(histograms: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _falling_bins(histograms: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """From the highest score down: each bin's own and other samples, and those down to it."""
     # An accelerator may lack float64, so there the sums are taken of the integers.
     falling = (histograms.double() if histograms.is_cpu else histograms).flip(-1)
     (others, own), (fp, tp) = to_float(falling).unbind(-2), running_total(falling).unbind(-2)
+    return own, others, tp, fp
+
+
+def _own_bins(histograms: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """As `_falling_bins`. The CPU skips bins without own samples, which add nothing to an area."""
+    if not histograms.is_cpu:  # picking bins would wait for the device
+        return _falling_bins(histograms)
+    size = histograms.shape[-1]
+    has_own = (histograms.numpy()[..., 1, :] != 0).reshape(-1, size).any(0)
+    has_own[0] = True  # the lowest bin gives the totals
+    kept = np.flatnonzero(has_own[::-1])
+    falling = histograms.flip(-1)
+    inside, down_to = (
+        torch.from_numpy(each.numpy().take(kept, -1)).double()
+        for each in (falling, falling.cumsum(-1))
+    )
+    (others, own), (fp, tp) = inside.unbind(-2), down_to.unbind(-2)
     return own, others, tp, fp
 
 
@@ -85,7 +102,7 @@ def binning_errors(histograms: Tensor, crowded: Tensor, weighted: bool) -> dict[
 
 def delong_error(histograms: Tensor) -> Tensor:
     """The standard error of the AUROC, after DeLong, DeLong and Clarke-Pearson (1988)."""
-    own, others, tp, fp = _own_bins(histograms)
+    own, others, tp, fp = _falling_bins(histograms)
 
     def variance(samples: Tensor, opposite: Tensor, down_to: Tensor) -> Tensor:
         """Of the mean share of the opposite samples that lie above one of these."""
