@@ -95,6 +95,23 @@ def test_a_class_that_an_image_lacks_does_not_lower_a_perfect_mean(average):
             assert shown[name] == shown.interval(name)[1] == 1
 
 
+def test_groups_merge_by_their_names_whatever_their_order():
+    site = {"P1": "Oslo", "P2": "Oslo", "P10": "Lima", "P11": "Lima"}
+    for ids in (list(site), [7, 30, 4, 100], [3, 2, 1, 0]):
+        scores = evaluate(preds=[1, 1, 0, 0], target=[1, 1, 1, 1], group=ids)
+        by_id = dict(zip(ids, site.values(), strict=True))
+        for given in (by_id, pd.Series(by_id).to_dict() | {"absent": "Rome"}):
+            sites = scores.merge_groups(given)
+            assert (sites.group_names, sites.by_group("recall/1").tolist()) == (
+                ("Lima", "Oslo"),
+                [0, 1],
+            )
+        with pytest.raises(ValueError, match="lacks 3 of the groups"):
+            scores.merge_groups({ids[0]: "Oslo"})
+    assert scores.merge_groups({0: 0, 1: 0, 2: 1, 3: 1}).by_group("recall/1").tolist() == [0, 1]
+    assert scores.merge_groups({"first": 0}).group_names == ("first", "1", "2", "3")
+
+
 def test_a_mean_over_groups_needs_groups():
     with pytest.raises(ValueError, match="mean over groups"):
         evaluate(preds=TARGET, target=TARGET)["group_mean/dice"]

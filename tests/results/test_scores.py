@@ -373,3 +373,16 @@ def test_logger_keys_do_not_outlive_their_metric():
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert kept < 200_000
+
+
+def test_names_from_elsewhere_lead_to_ours():
+    scores = Scores.from_matrix([[3, 1], [2, 4]])
+    with pytest.raises(ValueError, match="Did you mean 'f1'"):
+        scores["f1_score"]
+    with pytest.raises(ValueError, match="PerClassCurves"):
+        scores["macro/auroc"]
+
+
+def test_none_lists_all():
+    scores = Scores.from_matrix(torch.ones(7, 7, dtype=torch.int64))
+    assert (len(scores.worst(None)), len(scores.most_confused(None))) == (7, 42)

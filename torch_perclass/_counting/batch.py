@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
 _TENSORS = ("preds", "target", "mask", "weight", "group")
+_FIELDS = (*_TENSORS, "axis", "unknown")
 
 
 @dataclass(slots=True)
@@ -33,8 +34,11 @@ class Batch:
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Batch:
         """The batch with a function applied to each of its tensors."""
-        changed: dict[str, Any] = {name: function(x) for name, x in self.tensors().items()}
-        return replace(self, **changed)
+        return self.replace(**{name: function(x) for name, x in self.tensors().items()})
+
+    def replace(self, **changes: Any) -> Batch:
+        """As `dataclasses.replace`, which torch 2.4 cannot compile."""
+        return Batch(**{name: changes.get(name, getattr(self, name)) for name in _FIELDS})
 
     def is_on_cpu(self) -> bool:
         """Whether all tensors are on the CPU. A loop here would measurably slow small batches."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +33,7 @@ def count_by_group(
         groups = _large_groups(as_array(batch.group), batch.target.numel(), layout.groups)
         if groups is None:
             return None
-        batch = replace(batch, group=None)
+        batch = batch.replace(group=None)
     if (given := host.read(batch, options, layout)) is None:
         return None
     if groups is None:

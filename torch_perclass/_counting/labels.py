@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -69,7 +68,7 @@ class IntegerLabels:
             assert not isinstance(options.ignore_index, str)
             if (ignored := equals(batch.target, options.ignore_index)) is not None:
                 found["target"].masked_fill_(ignored, options.ignored_code)
-        return replace(batch, **found)  # type: ignore[arg-type]
+        return batch.replace(**found)
 
     def _find(self, given: Tensor) -> Tensor:
         flat = widen(given).flatten()

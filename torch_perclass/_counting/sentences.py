@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence, Sized
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor) -> Batch:
             "row. If it is one sentence, add a first axis to preds and target."
         )
     in_a_row = batch.map(lambda tensor: tensor[None])
-    return replace(in_a_row, axis=None if batch.axis is None else batch.axis + 1)
+    return in_a_row.replace(axis=None if batch.axis is None else batch.axis + 1)
 
 
 def as_sentences(given: Any) -> Sequence[Any] | None:

@@ -8,7 +8,6 @@ as a float32, which is never negative and so sorts as its bits do. A sample neve
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import final
 
@@ -126,7 +125,7 @@ class Records(Kind):
                 return tensor.movedim(axis, -1).reshape(-1, classes)
             return tensor.reshape(-1)
 
-        return replace(batch.map(flatten), axis=None if axis is None else 1)
+        return batch.map(flatten).replace(axis=None if axis is None else 1)
 
     def tables(self, device: torch.device) -> Lookup | None:
         return lookup_for(self.options, device)
@@ -134,7 +133,7 @@ class Records(Kind):
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
         """A bad index outranks every other fault, so each other tally's samples have a record."""
         assert batch.group is not None
-        given, batch = widen(batch.group), replace(batch, group=None)
+        given, batch = widen(batch.group), batch.replace(group=None)
         index = to_int64(given).clamp(0, self.length - 1)
         bad_index = index != (given if given.is_floating_point() else given.long())
 

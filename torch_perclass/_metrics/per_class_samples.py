@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
+from torch import Tensor
 
 from .._counting import dispatch
 from .._counting.batch import Batch
@@ -94,7 +95,8 @@ class PerClassSamples(Accumulator[Samples]):
     def _read(self, preds: Any, target: Any, index: Any, mask: Any) -> Batch:
         kind = self._state.kind
         assert isinstance(kind, Records)
-        if hasattr(index, "iloc"):  # `read` compares the other arguments with each other
+        # `read` compares the other arguments with each other.
+        if not isinstance(index, Tensor) and hasattr(index, "iloc"):
             warn_if_misaligned(kind.options, index=index, target=target)
         batch = read(kind, preds, target, mask, None, None)
         return kind.with_index(batch, None if index is None else as_tensor("index", index))

@@ -27,7 +27,11 @@ class _Usual(str):
     """A default for scores, in whose place another kind of result puts its own."""
 
 
-_RECALL, _MACRO_F1 = _Usual("recall"), _Usual("macro/f1")
+class _UsualDigits(int):
+    """Likewise for a number."""
+
+
+_RECALL, _MACRO_F1, _THREE = _Usual("recall"), _Usual("macro/f1"), _UsualDigits(3)
 
 
 @final
@@ -132,7 +136,7 @@ class Comparison(Printable):
         by: str = _MACRO_F1,
         changed_only: bool = True,
         max_rows: int | None = 20,
-        digits: int = 3,
+        digits: int = _THREE,
         format: Literal["text", "markdown", "html"] = "text",
     ) -> str:
         """A verdict in words, then the classes that changed beyond chance.
@@ -142,9 +146,10 @@ class Comparison(Printable):
             by: The single score that decides the verdict. Choose it before you look.
             changed_only: False lists the other classes too.
             max_rows: How many rows of classes to show. None shows all.
-            digits: The decimals of a score.
+            digits: The decimals of a score. For curves, the default is 4.
             format: "text", "markdown" or "html".
         """
+        digits = self._paired.new_values.digits if digits is _THREE else digits
         request = Request(self._columns(columns), None, max_rows, digits, None, format)
         verdict = self._resolve(self._paired.new_values.verdicts[0] if by is _MACRO_F1 else by)
         changed_only = check_flag("changed_only", changed_only)

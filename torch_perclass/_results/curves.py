@@ -42,6 +42,7 @@ class Curves(GroupedResult[CurvesView]):
     (0.75, 0.5)
     """
 
+    _always_compact = True  # most bins are empty
     _view_type = CurvesView
 
     def __getitem__(self, name: str) -> Tensor:
@@ -264,7 +265,7 @@ class Curves(GroupedResult[CurvesView]):
             by_group,
         )
 
-    def worst(self, k: int = 5, by: str = "auroc") -> list[tuple[str, float]]:
+    def worst(self, k: int | None = 5, by: str = "auroc") -> list[tuple[str, float]]:
         """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
 
         >>> metric = PerClassCurves(2, task="multilabel")
@@ -351,10 +352,6 @@ class Curves(GroupedResult[CurvesView]):
         from .._present.plot_lines import plot_calibration
 
         return plot_calibration(self._view.on_cpu, bins, ax, label)
-
-    def to_json(self) -> str:
-        """The whole result as strict, versioned JSON. It holds only the bins that are not empty."""
-        return json_text.dump(self._view.on_cpu.snapshot, self._view.selection, compact=True)
 
     @staticmethod
     def from_json(text: str | bytes) -> Curves:

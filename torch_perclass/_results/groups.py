@@ -47,19 +47,18 @@ class GroupedResult(Result[V]):
         """
         return type(self)(regrouping.select(self._view, groups))
 
-    def merge_groups(
-        self: R, names: Iterable[object] | Mapping[str, Iterable[int | str] | int | str]
-    ) -> R:
+    def merge_groups(self: R, names: Iterable[object] | Mapping[Any, Any]) -> R:
         """The result in coarser groups, such as sites in place of images.
 
         >>> scores = evaluate(preds=[0, 1, 1, 1], target=[0, 0, 1, 1], group=[0, 1, 2, 2])
-        >>> sites = scores.merge_groups(["north", "north", "south"])
+        >>> sites = scores.merge_groups({0: "north", 1: "north", 2: "south"})
         >>> sites.group_names, sites.by_group("accuracy").tolist()
         (('north', 'south'), [0.5, 1.0])
 
         Args:
-            names: One new name for each group, in the order of `group_names`; the new groups are
-                sorted. Or a dict from each new name to its groups, as in `merge_classes`.
+            names: A dict from each group to its new name, or a list of those names in the order
+                of `group_names`. The new groups are then sorted. A dict from each new name to its
+                groups, as in `merge_classes`, works too.
         """
         return type(self)(regrouping.merge(self._view, names))
 

@@ -94,7 +94,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         resample: Literal["samples", "groups"] = "samples",
         by_group: bool = False,
     ) -> list[dict[str, Any]]:
-        """As `Scores.to_rows`. None is the columns of the report."""
+        """As `Scores.to_rows`. By default it has the columns of the report."""
         return export.to_rows(
             self._view.on_cpu,
             self._columns(names),
@@ -116,7 +116,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         format: Literal["text", "markdown", "html"] = "text",
         by_group: bool = False,
     ) -> str:
-        """As `Scores.report`. None is the threshold, precision, recall, specificity and support."""
+        """As `Scores.report`. By default it shows the threshold, and three scores beside it."""
         request = Request(
             self._columns(columns), sort_by, max_rows, digits, level_of(intervals), format, resample
         )

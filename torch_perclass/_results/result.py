@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from .._schema.checks import check_int
+from .._schema.checks import check_flag, check_int
 from .._schema.classes import Selection
 from .._stats import ranking
 from .._stats.view import View
-from .._storage import pickles
+from .._storage import json_text, pickles
 
 V = TypeVar("V", bound=View)
 R = TypeVar("R", bound="Result[Any]")
@@ -40,6 +40,7 @@ class Result(Printable, Generic[V]):
     """Counts behind a view, which does the work."""
 
     _view_type: ClassVar[Callable[..., View]]  # takes a snapshot and a selection
+    _always_compact: ClassVar[bool] = False
     _view: V
 
     def __init__(self, _view: V, /, *_old: Any) -> None:
@@ -110,11 +111,12 @@ class Result(Printable, Generic[V]):
         by_exclusion = view.selection is None or view.selection.by_exclusion
         return type(self)(view.showing(Selection(kept, by_exclusion)))
 
-    def _worst(self, k: int, by: str) -> list[tuple[str, float]]:
+    def _worst(self, k: int | None, by: str) -> list[tuple[str, float]]:
         view = self._view.on_cpu
         view.catalogue.per_class(by)
         names, values = self.class_names, view.read(by).reshape(-1).tolist()
-        return [(names[i], values[i]) for i in ranking.worst(view, by)[: check_int("k", k, 0)]]
+        limit = None if k is None else check_int("k", k, 0)
+        return [(names[i], values[i]) for i in ranking.worst(view, by)[:limit]]
 
     def to(self: R, device: torch.device | str | int) -> R:
         """The same result on another device. Without float64 there, weights stay on the CPU.
@@ -124,13 +126,29 @@ class Result(Printable, Generic[V]):
         """
         return type(self)(self._view.to(device))
 
+    def to_json(self, *, compact: bool = False) -> str:
+        """The whole result as strict, versioned JSON, which `from_json` reads back exactly.
+
+        >>> len(PerClassMetrics(4096)([1], [2]).to_json(compact=True)) < 1000
+        True
+
+        Args:
+            compact: Leave out the counts that are zero, and the samples that were not seen.
+                Curves are always written that way.
+        """
+        view, compact = self._view.on_cpu, check_flag("compact", compact)
+        return json_text.dump(view.snapshot, view.selection, compact or self._always_compact)
+
     def __add__(self: R, other: R) -> R:
         """The result of both results' samples together."""
         if not isinstance(other, type(self)):
             return NotImplemented
         mine, theirs = self._view, view_of(other)
         if differences := mine.options.counting_differences(theirs.options):
-            raise ValueError(f"Cannot add counts made with other options: {differences}.")
+            raise ValueError(
+                f"Cannot add counts made with other options: {differences}. Give each the same. "
+                "evaluate finds only the classes that occur, unless you pass labels."
+            )
         if _presentation(mine) != _presentation(theirs):
             raise ValueError(
                 "Cannot add results that differ in zero_division or in their selection of "
@@ -163,10 +181,10 @@ def view_of(result: Result[V]) -> V:
     return result._view  # noqa: SLF001
 
 
-def baseline_view(result: Result[V], baseline: object) -> V:
+def baseline_view(result: Result[V], baseline: object, name: str = "baseline") -> V:
     """The view behind what was given as another model's result."""
     if not isinstance(baseline, type(result)):
-        raise TypeError(f"baseline is {type(baseline).__name__}; expected {type(result).__name__}.")
+        raise TypeError(f"{name} is {type(baseline).__name__}; expected {type(result).__name__}.")
     return view_of(baseline)
 
 

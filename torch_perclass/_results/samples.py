@@ -9,12 +9,12 @@ from torch import Tensor
 
 from .._present import samples as present
 from .._present.table import Request
-from .._schema.checks import check_flag, check_int
+from .._schema.checks import check_int
 from .._stats import sample_groups
 from .._stats.samples_view import SamplesView
 from .._storage import json_text
 from .comparison import Comparison, compared
-from .result import Result, view_of
+from .result import Result, baseline_view, view_of
 from .scores import Scores
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class Samples(Result[SamplesView]):
         return plot(self._view.on_cpu, data, self._wrong(true, predicted, since), k)
 
     def _wrong(self, true: Any, predicted: Any, since: Samples | None) -> Tensor:
-        earlier = None if since is None else _view_on_cpu("since", since)
+        earlier = None if since is None else baseline_view(self, since, "since").on_cpu
         return self._view.on_cpu.wrong(true, predicted, earlier)
 
     def scores(self, group: Tensor | ArrayLike | None = None) -> Scores:
@@ -164,7 +164,7 @@ class Samples(Result[SamplesView]):
             ValueError: If the two did not count the same samples with the same targets.
         """
         view = self._view.on_cpu
-        view.check_same_samples(_view_on_cpu("baseline", baseline))
+        view.check_same_samples(baseline_view(self, baseline).on_cpu)
         indices, options, dealt = sample_groups.for_comparison(view, group)
         new, old = (Scores(view_of(each).scores(indices, **options)) for each in (self, baseline))
         return compared(new, old, level, draws, seed, dealt)
@@ -202,18 +202,6 @@ class Samples(Result[SamplesView]):
         """
         return present.to_rows(self._view.on_cpu, escape_formulas)
 
-    def to_json(self, *, compact: bool = False) -> str:
-        """The whole result as strict, versioned JSON, which `from_json` reads back exactly.
-
-        >>> PerClassSamples(2, num_samples=1)([1], [0]).to_json()
-        '{"format":"torch_perclass.Samples","version":3,...}'
-
-        Args:
-            compact: Write only the samples that were seen, which is shorter if most were not.
-        """
-        view = self._view.on_cpu
-        return json_text.dump(view.snapshot, view.selection, check_flag("compact", compact))
-
     @staticmethod
     def from_json(text: str | bytes) -> Samples:
         """Read what `to_json` wrote, onto the CPU. Anything else raises `ValueError`.
@@ -246,11 +234,3 @@ class Samples(Result[SamplesView]):
         view = self._view.on_cpu
         counted, wrong = int(view.num_samples), int(view.wrong().sum())
         return f"<Samples: {counted:,} of {size} counted, {wrong:,} wrong>"
-
-
-def _view_on_cpu(name: str, other: object) -> SamplesView:
-    if not isinstance(other, Samples):
-        raise TypeError(
-            f"{name} is {type(other).__name__}; expected Samples, from PerClassSamples.compute()."
-        )
-    return view_of(other).on_cpu

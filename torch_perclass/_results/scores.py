@@ -10,7 +10,7 @@ from torch import Tensor
 from .._counting.tensors import as_tensor
 from .._present import export, report
 from .._present.table import Request
-from .._schema.checks import check_choice, check_flag, check_int, level_of, listed
+from .._schema.checks import check_choice, check_int, level_of, listed
 from .._stats import merging, ranking
 from .._stats.entities_view import view_of_scores
 from .._stats.formulas import Score
@@ -160,18 +160,6 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         options = {"class_names": class_names, "zero_division": zero_division}
         return Scores(ScoresView(matrices.load(as_tensor("matrix", matrix), options)))
 
-    def to_json(self, *, compact: bool = False) -> str:
-        """The whole result as strict, versioned JSON, which `from_json` reads back exactly.
-
-        >>> len(PerClassMetrics(4096)([1], [2]).to_json(compact=True)) < 1000
-        True
-
-        Args:
-            compact: Write only the cells that are not zero.
-        """
-        view = self._view.on_cpu
-        return json_text.dump(view.snapshot, view.selection, check_flag("compact", compact))
-
     @staticmethod
     def from_json(text: str | bytes) -> Scores:
         """Read what `to_json` wrote, onto the CPU. Anything else raises `ValueError`.
@@ -241,7 +229,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
             by_group,
         )
 
-    def worst(self, k: int = 5, by: str = "recall") -> list[tuple[str, float]]:
+    def worst(self, k: int | None = 5, by: str = "recall") -> list[tuple[str, float]]:
         """Up to `k` pairs (name, value), the worst first. Undefined values are left out.
 
         >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).worst(1)
@@ -251,7 +239,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     def most_confused(
         self,
-        k: int = 5,
+        k: int | None = 5,
         *,
         true: Iterable[int | str] | int | str | None = None,
         predicted: Iterable[int | str] | int | str | None = None,
@@ -262,11 +250,12 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         [('cat', 'dog', 1)]
 
         Args:
-            k: How many.
+            k: How many. None gives all.
             true: Only what this class is mistaken for, or these classes.
             predicted: Only what is mistaken for this class, or for these.
         """
-        pairs = ranking.most_confused(self._view.on_cpu, check_int("k", k, 0), (true, predicted))
+        limit = None if k is None else check_int("k", k, 0)
+        pairs = ranking.most_confused(self._view.on_cpu, limit, (true, predicted))
         name = self._view.axis.name
         return [(name(row), name(column), count) for row, column, count in pairs]
 

@@ -47,6 +47,7 @@ class Grouped(ABC, Generic[G]):
 
     compared: str  # the per-class score that a comparison tests unless another is named
     verdicts: tuple[str, ...]  # the first decides which model is better; all are shown
+    digits = 3  # in the report of a comparison
 
     @abstractmethod
     def by_group(self, name: str) -> Tensor:

@@ -31,7 +31,7 @@ class GroupedCurves(Grouped["GroupedCurves"]):
     _jackknives: dict[str, Jackknife] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        self.compared = "auroc"
+        self.compared, self.digits = "auroc", 4
         self.verdicts = ("macro/auroc",) if len(self.averaged) > 1 else ("auroc",)
 
     @cached_property

@@ -128,8 +128,8 @@ def averaged(average: str, name: str) -> str:
 
 
 def _words(name: str) -> str:
-    """The same for "macro/f1" and scikit-learn's "f1_macro"."""
-    return " ".join(sorted(re.split("[^a-z0-9]+", name.lower())))
+    """The same for "macro/f1" and scikit-learn's "f1_macro", and for "f1" and "f1_score"."""
+    return " ".join(sorted(set(re.split("[^a-z0-9]+", name.lower())) - {"score"}))
 
 
 CATALOGUE = Catalogue(SCORES)

@@ -53,7 +53,7 @@ def worst_groups(view: View, name: str) -> list[int]:
 
 
 def most_confused(
-    view: ScoresView, k: int, only: tuple[Any, Any] = (None, None)
+    view: ScoresView, k: int | None, only: tuple[Any, Any] = (None, None)
 ) -> list[tuple[int, int, float]]:
     """The most frequent mistakes that involve a class shown, as (true, predicted, count).
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
@@ -34,6 +34,8 @@ def select(view: V, wanted: Any) -> V:
 
 def merge(view: V, given: Any) -> V:
     groups = view.groups
+    if isinstance(given, Mapping) and _is_keyed_by_group(given, groups):
+        given = _in_order_of(groups, given)
     if isinstance(given, Mapping):
         names, members = partition(groups, given, len(groups.indices))
         new_index = {old: new for new, each in enumerate(members) for old in each}
@@ -44,6 +46,28 @@ def merge(view: V, given: Any) -> V:
     return _regrouped(view, [*places, len(names)], names)
 
 
+def _is_keyed_by_group(given: Mapping[Any, Any], groups: Classes) -> bool:
+    """Whether a dict is like {patient: site}, and not like {site: patients}."""
+    if any(isinstance(each, Iterable) and not isinstance(each, str) for each in given.values()):
+        return False
+    names, keys, values = set(groups.names), _texts(given), _texts(given.values())
+    return names <= set(keys) or not (names.isdisjoint(keys) or names >= set(values))
+
+
+def _texts(names: Iterable[Any]) -> list[str]:
+    return list(check_names("names", list(names), are_values=False))
+
+
+def _in_order_of(groups: Classes, given: Mapping[Any, Any]) -> list[Any]:
+    new_name = dict(zip(_texts(given), given.values(), strict=True))
+    if missing := [name for name in groups.names if name not in new_name]:
+        raise ValueError(
+            f"The dict lacks {len(missing):,} of the groups, first {missing[0]!r}; expected a new "
+            "name for each. Add them, or drop them with select_groups."
+        )
+    return [new_name[name] for name in groups.names]
+
+
 def _sorted_names(given: Any, count: int) -> tuple[list[str], list[int]]:
     """The names that occur, sorted as `evaluate` sorts them, and the index of each group's."""
     given = list(given) if isinstance(given, Iterator) else given  # it is read twice
@@ -51,7 +75,7 @@ def _sorted_names(given: Any, count: int) -> tuple[list[str], list[int]]:
     if len(texts) != count:
         raise ValueError(
             f"Got {len(texts):,} names; expected {count:,}, one for each of the result's groups "
-            "and in their order, or a dict such as {'north': ['oslo', 'bergen']}."
+            "and in their order, or a dict from each group to its new name."
         )
     values = [unwrap(value) for value in unwrap(given)]
     order = values if all(isinstance(value, Real) for value in values) else texts

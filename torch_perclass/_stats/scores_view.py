@@ -18,9 +18,10 @@ from .._schema.options import Options
 from .._schema.tags import look_like_tags
 from . import intervals
 from .devices import take, to_float
-from .formulas import SCORES, Score, divide
+from .formulas import SCORES, Quantity, Score, divide
 from .grouped import Resampling
 from .grouped_scores import GroupedScores
+from .histograms import AREAS
 from .names import CATALOGUE, GROUP_MEAN, Catalogue
 from .tables import NO_MATRIX, Tables, agreement
 from .view import Bounds, View
@@ -29,7 +30,12 @@ _BLOCK = 2**20  # cells of a matrix that are worked on at a time
 
 
 class ScoresView(View):
-    catalogue = Catalogue(SCORES, group_means=True)
+    catalogue = Catalogue[Quantity](
+        SCORES,
+        group_means=True,
+        lacking=map(Quantity, AREAS),
+        why="needs the model's scores, and not only its decisions. Count with PerClassCurves.",
+    )
     headline = "f1"
     always_logged: ClassVar[tuple[str, ...]] = ("accuracy",)
     summary: ClassVar[str] = "accuracy"  # the one number that stands for the whole result
