@@ -25,7 +25,7 @@ class Addition(NamedTuple):
 
     at: Tensor  # places in the block of each sample's group; `flatten` turns them into slots
     amounts: Tensor
-    merge: Merge = SUM
+    merge: Merge  # torch 2.4 could not compile a default here
 
 
 class Additions(NamedTuple):
@@ -54,8 +54,9 @@ def flatten(
         samples = verdict.counted() if additions.samples is None else additions.samples
         # Sum them first, because a GPU makes additions to the same address one after another.
         totals = samples.sum_to_size(() if group is None else group.shape)
-        found.append((Addition(torch.full_like(totals, COUNTED, dtype=torch.int32), totals), False))
-    found.append((Addition(verdict.place, verdict.amounts(constants.one)), False))
+        places = torch.full_like(totals, COUNTED, dtype=torch.int32)
+        found.append((Addition(places, totals, SUM), False))
+    found.append((Addition(verdict.place, verdict.amounts(constants.one), SUM), False))
 
     flat = []
     for (slots, amounts, merge), may_overrun in found:

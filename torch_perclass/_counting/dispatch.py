@@ -106,7 +106,7 @@ def count_into(state: State, batch: Batch, backend: Backend) -> None:
     """Add a batch to counts on the same device."""
     scores = batch.preds.numel()
     if backend.compiled or scores <= state.block_size:
-        if scores:
+        if scores > 0:  # torch 2.4 would compile `if scores` anew for each size
             _count_block(state, batch, backend)
         return
     blocks = list(batch.blocks(state.block_size, state.kind.options.task.multilabel))

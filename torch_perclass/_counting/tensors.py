@@ -68,7 +68,7 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
     if hasattr(given, "toarray"):
         raise TypeError(f"{name} is sparse; expected a dense array. Pass its .toarray().")
     try:
-        if isinstance(given, list | tuple) and _holds_only_tensors(given):
+        if isinstance(given, (list, tuple)) and _holds_only_tensors(given):
             return _stack(name, [_convert(name, item) for item in given])
         array = to_array(name, given)
     except (ValueError, RuntimeError) as error:
@@ -92,12 +92,12 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
 
 
 def _from_subclass(name: str, given: Any) -> Tensor:
-    if hasattr(given, "full_tensor"):
+    if hasattr(type(given), "full_tensor"):
         raise TypeError(
             f"{name} is a DTensor. If it is sharded by sample, pass its .to_local(). Otherwise "
             "pass its .full_tensor(), and sum only over ranks that see different samples."
         )
-    if hasattr(given, "get_mask"):
+    if hasattr(type(given), "get_mask"):
         fix = ".to_tensor(False)" if name == "mask" else f".get_data(), and mask={name}.get_mask()"
         raise TypeError(f"{name} is a MaskedTensor; pass its {fix}.")
     tensor: Tensor = given
@@ -110,8 +110,8 @@ def _from_subclass(name: str, given: Any) -> Tensor:
 
 
 def _holds_only_tensors(given: Any) -> bool:
-    if isinstance(given, list | tuple):
-        return bool(given) and all(_holds_only_tensors(item) for item in given)
+    if isinstance(given, (list, tuple)):
+        return len(given) > 0 and all(_holds_only_tensors(item) for item in given)
     return isinstance(given, Tensor)
 
 

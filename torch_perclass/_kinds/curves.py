@@ -27,7 +27,7 @@ from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
-from .._schema.parts import Part, Step
+from .._schema.parts import SUM, Part, Step
 
 _NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or threshold."
 
@@ -111,7 +111,8 @@ class Histograms(Kind):
         verdict = Verdict(batch, self.layout, place_of(top_cell, reasons))
         class_starts = classes * (2 * size) + self.layout.offsets["histograms"]
         places = bins.add_(classes == own, alpha=size).add_(class_starts)
-        return Additions(verdict, [Addition(places, verdict.weigh(verdict.counted())[..., None])])
+        amounts = verdict.weigh(verdict.counted())[..., None]
+        return Additions(verdict, [Addition(places, amounts, SUM)])
 
     def _find_bins(self, scores: Tensor, constants: Constants, backend: Backend) -> Tensor:
         if backend.reads_back and host_bins.serves(self.bins, scores):

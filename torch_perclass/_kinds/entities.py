@@ -27,7 +27,7 @@ from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import Cells
 from .._schema.options import Options
-from .._schema.parts import Part, Step
+from .._schema.parts import SUM, Part, Step
 from .._schema.tags import LENIENT, SCHEMES, entity_types, read_tags
 from .._schema.tasks import MULTICLASS
 
@@ -133,7 +133,7 @@ class Entities(Kind):
         if self.options.scheme is not None:
             of_true.masked_fill_(~ends_entity[0], self.layout.offsets["malformed"] - first_cell)
         places = torch.cat([of_true, predicted.add(row, alpha=self._size)], -1).add_(first_cell)
-        return Addition(places, torch.cat([ends_run[0], ends_entity[1] & ~is_pair], -1))
+        return Addition(places, torch.cat([ends_run[0], ends_entity[1] & ~is_pair], -1), SUM)
 
     # From counts to a result
 

@@ -24,7 +24,7 @@ from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, with_true_negatives
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
-from .._schema.parts import Part, Step
+from .._schema.parts import SUM, Part, Step
 
 
 @final
@@ -43,10 +43,12 @@ class Margins(Kind):
         cell = torch.add(target, pred != target, alpha=self.options.num_classes)
         verdict = Verdict(batch, self.layout, place_of(cell, reasons))
         wrong = verdict.counted() & (verdict.place >= offsets["fn"])
-        others = [Addition(pred + offsets["fp"], verdict.weigh(wrong))]
+        others = [Addition(pred + offsets["fp"], verdict.weigh(wrong), SUM)]
         if self.options.use_weights:
             has_weight = wrong if verdict.weight is None else wrong & (verdict.weight > 0)
-            others += [Addition(side + offsets["mistakes"], has_weight) for side in (pred, target)]
+            others += [
+                Addition(side + offsets["mistakes"], has_weight, SUM) for side in (pred, target)
+            ]
         return Additions(verdict, others)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:

@@ -23,7 +23,7 @@ from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
-from .._schema.parts import Part, Step
+from .._schema.parts import SUM, Part, Step
 
 _ROWS = "wrong_and_right_rows"
 _FP, _FN, _CELLS_PER_LABEL = 1, 2, 4  # a label's cells are TN, FP, FN and TP
@@ -52,7 +52,7 @@ class Multilabel(Kind):
         row_places = right_rows + self.layout.offsets[_ROWS]
         labels = constants.arange(self.options.num_classes, backend)
         place.add_(counted * labels, alpha=_CELLS_PER_LABEL)
-        return Additions(verdict, [Addition(row_places, verdict.weigh(rows))], samples=rows)
+        return Additions(verdict, [Addition(row_places, verdict.weigh(rows), SUM)], samples=rows)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         return host_large.count_by_group(counts, self.layout, self.options, batch, self._count_rows)
