@@ -16,6 +16,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _seed():
+    """Untrained models and `torch.rand` give the same values whichever tests ran before."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(params=["simulated-cuda"])
 def gpu(request):
     """An accelerator, for tests of the code that only an accelerator runs."""

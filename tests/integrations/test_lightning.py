@@ -231,7 +231,7 @@ def test_ranks_that_torch_distributed_does_not_know_are_refused(tmp_path):
         (PerClassMetrics(2), {"stages": ["fit"]}, "'train', 'val', 'test'"),
         (PerClassMetrics(2), {"exclude": "O"}, "no class 'O'"),
         ({"a": PerClassMetrics(2), "b": PerClassMetrics(3)}, {"names": "f1/7"}, "no class"),
-        (PerClassMetrics(2), {"names": "auroc"}, "no score 'auroc'"),
+        (PerClassMetrics(2), {"names": "auroc"}, "'auroc' needs.*PerClassCurves"),
         ({"a": PerClassMetrics(2)}, {"exclude": {"b": 0}}, "expected names from"),
     ],
 )
