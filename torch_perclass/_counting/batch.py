@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from torch import Tensor
 
 _TENSORS = ("preds", "target", "mask", "weight", "group")
-_FIELDS = (*_TENSORS, "axis", "unknown")
 
 
 @dataclass(slots=True)
@@ -38,7 +37,8 @@ class Batch:
 
     def replace(self, **changes: Any) -> Batch:
         """As `dataclasses.replace`, which torch 2.4 cannot compile."""
-        return Batch(**{name: changes.get(name, getattr(self, name)) for name in _FIELDS})
+        kept = {name: getattr(self, name) for name in _FIELDS if name not in changes}
+        return Batch(**kept, **changes)
 
     def is_on_cpu(self) -> bool:
         """Whether all tensors are on the CPU. A loop here would measurably slow small batches."""
@@ -84,3 +84,6 @@ class Batch:
             return tensor if is_broadcast else tensor.narrow(own_axis, start, length)
 
         return self.map(narrow)
+
+
+_FIELDS = tuple(field.name for field in fields(Batch))

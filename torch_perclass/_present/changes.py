@@ -125,12 +125,11 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
             "dozens. To go by the size of the change alone, read change()."
         )
     name, went = resolved.name, "better" if sign > 0 else "worse"
-    is_per_class = resolved.position is None and not paired.new.catalogue.is_single(name)
 
     def listed(sizes: Any) -> str:
         positions = largest_first(resolved.pick(sizes))
         found = ", ".join([repr(names[at]) for at in positions[:LISTED]] + more(positions))
-        return f"The {name} of {found}" if found and is_per_class else found
+        return f"The {name} of {found}" if found and resolved.is_per_class else found
 
     doubts = []
     if found := listed(sign * paired.undecided(name)):

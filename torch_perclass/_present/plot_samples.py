@@ -13,7 +13,7 @@ from .._schema.checks import unwrap
 from .._stats.samples_view import Row, SamplesView
 from . import images
 from .figures import AS_TEXT, NAME_ROOM, STYLES, Axes, Figure, NotebookFigure, inches, titled
-from .samples import class_pairs
+from .text import pair_labels
 
 _SIDE, _GAP, _LINE, _HEADING = 1.15, 0.14, 0.17, 0.42  # inches
 _WIDTH = 11  # inches that a row of the grid may take
@@ -27,9 +27,10 @@ def plot(view: SamplesView, data: Any, among: Tensor, k: int) -> Figure:
     pictures = [images.image_in(item, row.sample) for item, row in zip(items, rows, strict=True)]
     _warn_of_other_labels(view, rows, items)
 
+    names = pair_labels(view.classes, [(row.true, row.predicted) for row in rows], NAME_ROOM)
     captions = [
         (f"#{row.sample}", f"true: {true}", f"predicted: {predicted}")
-        for row, (true, predicted) in zip(rows, class_pairs(view, rows, NAME_ROOM), strict=True)
+        for row, (true, predicted) in zip(rows, names, strict=True)
     ]
     heading = titled(view, _heading(rows, int(among.sum())))
     figure, grid = _grid(len(rows), max([_SIDE, *map(inches, captions)]), heading)

@@ -15,7 +15,7 @@ from .._stats.view import View
 from . import table
 from .render import Note, Page, render
 from .table import Request
-from .text import LISTED, amount, labels, more
+from .text import LISTED, amount, labels, more, pair_labels
 
 _WIDE_BOUNDS = 0.01  # from which the report shows the bounds of the areas
 
@@ -37,8 +37,11 @@ def of_scores(
         notes.insert(0, (view.summary_title, [summary]))
     if view.has_pairs:
         pairs = ranking.most_confused(view, LISTED)
-        names = iter(labels(view.axis, [i for pair in pairs for i in pair[:2]], _room(request)))
-        items = [f"{next(names)} as {next(names)} ({amount(count)})" for _, _, count in pairs]
+        names = pair_labels(view.axis, [pair[:2] for pair in pairs], _room(request))
+        items = [
+            f"{true} as {predicted} ({amount(count)})"
+            for (true, predicted), (_, _, count) in zip(names, pairs, strict=True)
+        ]
         notes.append(("Most confused", items))
     notes.append(_listing("Never seen", view, view["support"] == 0, request))
     notes.append(_listing("Never predicted", view, view["tp"] + view["fp"] == 0, request))

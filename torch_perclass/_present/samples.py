@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._stats.samples_view import Row, SamplesView
+from .._stats.samples_view import SamplesView
 from .export import _escaped
 from .render import Page, render
 from .report import _left_out
 from .table import Request
-from .text import labels
+from .text import pair_labels
 
 _NAME_ROOM = 26  # terminal columns, so that two names and two numbers fit a line
 
@@ -19,7 +19,8 @@ def report(view: SamplesView, request: Request) -> str:
     wrong = view.wrong()
     total = int(wrong.sum())
     rows = view.most_confident(wrong, request.limit(total))
-    names = class_pairs(view, rows, _NAME_ROOM if request.format == "text" else None)
+    room = _NAME_ROOM if request.format == "text" else None
+    names = pair_labels(view.classes, [(row.true, row.predicted) for row in rows], room)
     table = [
         [
             f"{true} as {predicted}",
@@ -44,12 +45,6 @@ def report(view: SamplesView, request: Request) -> str:
         ("Repeated", [f"{repeated:,} rows", "each sample counts once"] * bool(repeated)),
     ]
     return render(Page(["mistake", "index", "margin"], table, omitted, [], notes), request.format)
-
-
-def class_pairs(view: SamplesView, rows: list[Row], room: int | None) -> list[tuple[str, str]]:
-    """Each row's true and predicted class, shortened together so that they stay distinct."""
-    names = labels(view.classes, [side for row in rows for side in (row.true, row.predicted)], room)
-    return list(zip(names[::2], names[1::2], strict=True))
 
 
 def to_rows(view: SamplesView, escape_formulas: bool) -> list[dict[str, Any]]:

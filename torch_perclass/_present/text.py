@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 
 from .._schema.classes import Classes
 
@@ -76,6 +76,14 @@ def labels(classes: Classes, indices: Sequence[int], room: int | None) -> list[s
         else fit(i)
         for i in indices
     ]
+
+
+def pair_labels(
+    classes: Classes, pairs: Iterable[tuple[int, int]], room: int | None
+) -> list[tuple[str, str]]:
+    """The `labels` of true and predicted classes, shortened together so that they stay distinct."""
+    names = labels(classes, [index for pair in pairs for index in pair], room)
+    return list(zip(names[::2], names[1::2], strict=True))
 
 
 def _look(name: str) -> str:

@@ -100,8 +100,7 @@ class Comparison(Printable):
             raise ValueError(f"name is {name!r}; expected one score's name. Ask for each in turn.")
         (name,) = self._listed(name)
         paired, resolved = self._paired, self._resolve(name)
-        single = resolved.position is not None or paired.new.catalogue.is_single(resolved.name)
-        names = [name] if single else self.class_names
+        names = self.class_names if resolved.is_per_class else [name]
         if doubt := changes.doubt(paired, resolved, sign, names):
             warn(doubt)
         sizes = sign * resolved.pick(paired.direction(resolved.name))

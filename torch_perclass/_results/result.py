@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from .._schema.checks import check_flag, check_int
+from .._schema.checks import check_flag, check_k
 from .._schema.classes import Selection
 from .._stats import ranking
 from .._stats.view import View
@@ -115,8 +115,7 @@ class Result(Printable, Generic[V]):
         view = self._view.on_cpu
         view.catalogue.per_class(by)
         names, values = self.class_names, view.read(by).reshape(-1).tolist()
-        limit = None if k is None else check_int("k", k, 0)
-        return [(names[i], values[i]) for i in ranking.worst(view, by)[:limit]]
+        return [(names[i], values[i]) for i in ranking.worst(view, by)[: check_k(k)]]
 
     def to(self: R, device: torch.device | str | int) -> R:
         """The same result on another device. Without float64 there, weights stay on the CPU.

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._present import samples as present
 from .._present.table import Request
-from .._schema.checks import check_int
+from .._schema.checks import check_int, check_k
 from .._stats import sample_groups
 from .._stats.samples_view import SamplesView
 from .._storage import json_text
@@ -86,7 +86,7 @@ class Samples(Result[SamplesView]):
             predicted: Only samples that were mistaken for this class, or for one of these.
             since: Only samples that this earlier result had right.
         """
-        view, limit = self._view.on_cpu, None if k is None else check_int("k", k, 0)
+        view, limit = self._view.on_cpu, check_k(k)
         name = view.classes.name
         return [
             Samples.Mistake(row.sample, name(row.true), name(row.predicted), row.margin)

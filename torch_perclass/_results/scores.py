@@ -10,7 +10,7 @@ from torch import Tensor
 from .._counting.tensors import as_tensor
 from .._present import export, report
 from .._present.table import Request
-from .._schema.checks import check_choice, check_int, level_of, listed
+from .._schema.checks import check_choice, check_k, level_of, listed
 from .._stats import merging, ranking
 from .._stats.entities_view import view_of_scores
 from .._stats.formulas import Score
@@ -254,8 +254,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
             true: Only what this class is mistaken for, or these classes.
             predicted: Only what is mistaken for this class, or for these.
         """
-        limit = None if k is None else check_int("k", k, 0)
-        pairs = ranking.most_confused(self._view.on_cpu, limit, (true, predicted))
+        pairs = ranking.most_confused(self._view.on_cpu, check_k(k), (true, predicted))
         name = self._view.axis.name
         return [(name(row), name(column), count) for row, column, count in pairs]
 

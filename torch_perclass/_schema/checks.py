@@ -38,6 +38,11 @@ def check_int(name: str, value: Any, low: float = -math.inf, high: float = math.
     return number
 
 
+def check_k(k: int | None) -> int | None:
+    """How many items of a ranking to give. None stands for all, as in a slice."""
+    return None if k is None else check_int("k", k, 0)
+
+
 def check_level(level: object) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level is {level!r}; expected a number between 0 and 1, such as 0.95.")

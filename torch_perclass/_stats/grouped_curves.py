@@ -139,11 +139,10 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         weights = self._weights(average, each.jackknife.value, self._sizes.sum(0))
         down, up = ((weights * side).amax() for side in each.allowance(level))
         bounds = proportions.over_groups(jackknife, self._sizes[:, self.averaged, 1].sum(1), level)
-        estimate = Estimate(jackknife, self._groups(name), *bounds)
+        plain = Estimate(jackknife, self._groups(name), *bounds)
+        estimate = plain.with_allowance(down, up, level, (0, 1))
         # With a handful of positives, the jackknife sees only half of average precision's bias.
-        return estimate.with_allowance(down, up, level, (0, 1)).with_bound_moved(
-            -2 * jackknife.bias
-        )
+        return estimate.with_bound_moved(-2 * jackknife.bias)
 
     def test(self, baseline: GroupedCurves, name: str, resampling: Resampling) -> Test:
         """Student's t on the jackknife of the difference, with Holm's adjustment.

@@ -51,7 +51,10 @@ def _is_keyed_by_group(given: Mapping[Any, Any], groups: Classes) -> bool:
     if any(isinstance(each, Iterable) and not isinstance(each, str) for each in given.values()):
         return False
     names, keys, values = set(groups.names), _texts(given), _texts(given.values())
-    return names <= set(keys) or not (names.isdisjoint(keys) or names >= set(values))
+    if names.issubset(keys):
+        return True
+    # It may also lack some groups by mistake. Then it has a value that is no group.
+    return not names.isdisjoint(keys) and not names.issuperset(values)
 
 
 def _texts(names: Iterable[Any]) -> list[str]:

@@ -46,7 +46,7 @@ def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
 
 
 def for_comparison(view: SamplesView, given: Any) -> tuple[Tensor, Found, blocks.Dealt]:
-    """As `read`, and whether the samples or their many groups were dealt into blocks."""
+    """As `read`, and what was dealt into blocks, if anything."""
     if given is None:
         # Numbered as they were counted, since the indices of a subset could all share a block.
         units, count = view.counted.cumsum(0) - 1, int(view.num_samples)

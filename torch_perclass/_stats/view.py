@@ -325,10 +325,14 @@ class Resolved(NamedTuple):
     position: int | None  # of the one class that is meant, among those shown
 
     @property
+    def is_per_class(self) -> bool:
+        """Whether the name asks for every class shown, even if that is only the positive one."""
+        return self.position is None and not self.view.catalogue.is_single(self.name)
+
+    @property
     def is_single(self) -> bool:
         """Whether users get one number, and not one per class."""
-        averaged_or_overall = self.view.catalogue.is_single(self.name)
-        return averaged_or_overall or self.position is not None or self.view.scalar
+        return not self.is_per_class or self.view.scalar
 
     def pick(self, values: Tensor) -> Tensor:
         """What is meant of the plain name's values, or of their bounds or changes."""
