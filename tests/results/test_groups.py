@@ -109,6 +109,11 @@ def test_groups_merge_by_their_names_whatever_their_order():
         with pytest.raises(ValueError, match="lacks 3 of the groups"):
             scores.merge_groups({ids[0]: "Oslo"})
     assert scores.merge_groups({0: 0, 1: 0, 2: 1, 3: 1}).by_group("recall/1").tolist() == [0, 1]
+    of_tensors = dict(enumerate(torch.tensor([0, 0, 1, 1])))
+    assert scores.merge_groups(of_tensors).by_group("recall/1").tolist() == [0, 1]
+    for incomplete in ({0: 0, 1: 0, 2: 1}, {1: 0, 2: 0, 3: 1, 4: 1}, {0: 1, 1: 0}):
+        with pytest.raises(ValueError, match="The dict lacks"):
+            scores.merge_groups(incomplete)
     assert scores.merge_groups({"first": 0}).group_names == ("first", "1", "2", "3")
 
 

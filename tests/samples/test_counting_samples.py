@@ -210,3 +210,10 @@ def test_a_wrong_index_warns_in_a_call_and_in_a_sum():
 def test_an_index_that_may_have_been_rounded_is_refused():
     with pytest.raises(TypeError, match="cannot hold every position"):
         PerClassSamples(2, num_samples=3000).update([0], [0], index=torch.tensor([2531]).half())
+
+
+def test_adding_up_padded_shards_is_silent():
+    shards = [list(torch.utils.data.DistributedSampler(range(1001), 8, rank)) for rank in range(8)]
+    metric = PerClassSamples(3, num_samples=1001)
+    total = sum(metric(index % 3, index % 3, index=index) for index in map(torch.tensor, shards))
+    assert (total.num_samples, total.num_missing, total.num_repeated) == (1001, 0, 7)

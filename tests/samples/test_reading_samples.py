@@ -183,3 +183,8 @@ def test_odd_images_stay_visible_and_keep_their_colour():
     stray[:, 0, 0, 0] = 50
     for images in (red * 2 - 1, torch.cat([red * 2 - 1, torch.ones(6, 1, 20, 20)], 1), stray):
         assert np.abs(drawn(images).mean((0, 1)) - [0.95, 0.05, 0.05]).max() < 0.02
+
+
+def test_the_label_need_not_come_right_after_the_image():
+    figure = counted().plot(list(zip(PLANES, TARGET[::-1], TARGET, strict=True)))
+    assert sum(len(ax.images) for ax in figure.axes) == 4

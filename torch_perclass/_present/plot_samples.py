@@ -98,20 +98,26 @@ def _check_length(view: SamplesView, data: Any) -> None:
             )
 
 
-def _label_in(item: Any) -> Any:
+def _possible_labels(item: Any) -> list[Any]:
     if isinstance(item, Mapping):
-        return item.get("label", item.get("labels"))
-    return item[1] if isinstance(item, tuple | list) and len(item) > 1 else None
+        return [unwrap(item.get("label", item.get("labels")))]
+    return [unwrap(each) for each in item[1:]] if isinstance(item, tuple | list) else []
 
 
 def _warn_of_other_labels(view: SamplesView, rows: list[Row], items: list[Any]) -> None:
     """Items with a label show whether the index led to the samples that were counted."""
     values = view.options.labels or range(view.options.num_classes)
-    given = [unwrap(_label_in(item)) for item in items]
-    if not all(type(x) is type(values[0]) and x in values for x in given):
+    # Items may hold a site or their index too, so one column with the counted labels is enough.
+    columns = [
+        column
+        for column in zip(*map(_possible_labels, items), strict=False)
+        if all(type(x) is type(values[0]) and x in values for x in column)
+    ]
+    counted, indices = tuple(values[row.true] for row in rows), tuple(row.sample for row in rows)
+    others = [column for column in columns if column != indices]
+    if counted in columns or not others:
         return
-    if given in ([values[row.true] for row in rows], [row.sample for row in rows]):
-        return
+    given = others[0]
     row, label = next((r, x) for r, x in zip(rows, given, strict=True) if x != values[r.true])
     warn(
         f"data[{row.sample}] has the label {label!r}, but that sample was counted with the target "

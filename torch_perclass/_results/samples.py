@@ -217,7 +217,7 @@ class Samples(Result[SamplesView]):
         if not isinstance(other, Samples):
             return NotImplemented
         total = super().__add__(other)
-        view_of(total).warn_if_on_cpu()
+        view_of(total).warn_after_sum(self._view, view_of(other))
         return total
 
     def __eq__(self, other: object) -> bool:

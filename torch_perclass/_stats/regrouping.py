@@ -48,21 +48,17 @@ def merge(view: V, given: Any) -> V:
 
 def _is_keyed_by_group(given: Mapping[Any, Any], groups: Classes) -> bool:
     """Whether a dict is like {patient: site}, and not like {site: patients}."""
-    if any(isinstance(each, Iterable) and not isinstance(each, str) for each in given.values()):
-        return False
-    names, keys, values = set(groups.names), _texts(given), _texts(given.values())
-    if names.issubset(keys):
-        return True
-    # It may also lack some groups by mistake. Then it has a value that is no group.
-    return not names.isdisjoint(keys) and not names.issuperset(values)
+    values = map(unwrap, given.values())
+    has_lists = any(isinstance(each, Iterable) and not isinstance(each, str) for each in values)
+    return not has_lists and not set(groups.names).isdisjoint(_keys_as_text(given))
 
 
-def _texts(names: Iterable[Any]) -> list[str]:
-    return list(check_names("names", list(names), are_values=False))
+def _keys_as_text(given: Mapping[Any, Any]) -> Sequence[str]:
+    return check_names("names", list(given), are_values=False)
 
 
 def _in_order_of(groups: Classes, given: Mapping[Any, Any]) -> list[Any]:
-    new_name = dict(zip(_texts(given), given.values(), strict=True))
+    new_name = dict(zip(_keys_as_text(given), given.values(), strict=True))
     if missing := [name for name in groups.names if name not in new_name]:
         raise ValueError(
             f"The dict lacks {len(missing):,} of the groups, first {missing[0]!r}; expected a new "

@@ -109,6 +109,13 @@ class SamplesView(View):
         if self.snapshot.device == CPU:
             self.warn_after_compute()
 
+    def warn_after_sum(self, first: SamplesView, second: SamplesView) -> None:
+        """A partial sum lacks samples and may repeat a padded one, so only a full overlap tells."""
+        if self.snapshot.device == CPU:
+            sizes = [int(each.num_samples) for each in (first, second)]
+            if sum(sizes) - int(self.num_samples) == min(sizes) > 1:
+                self.warn_after_compute()
+
     # Scores
 
     def scores(self, group: Tensor | None = None, **group_options: Any) -> ScoresView:
