@@ -14,7 +14,7 @@ from problems import EVERYTHING
 from sklearn import metrics as sk
 
 from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMetrics, reference
-from torch_perclass._counting import host_bins
+from torch_perclass._counting import host
 from torch_perclass._kinds import curves as curves_kind
 from torch_perclass._schema.logits import logit
 
@@ -148,11 +148,11 @@ def test_the_bits_of_a_float_give_the_bin_that_a_search_gives(from_logits, bins)
     edges = np.append(made.edges, [-0.0, 1e-45, -1e-45, 1.001, -0.001, 3e38]).astype(np.float32)
     scores = np.concatenate([edges, *(np.nextafter(edges, np.float32(end)) for end in (-INF, INF))])
     expected = np.searchsorted(made.edges[:-1], scores)
-    assert np.array_equal(host_bins.find(made, scores), expected)
+    assert np.array_equal(host.bins.find(made, scores), expected)
     assert np.array_equal(
         torch.bucketize(torch.tensor(scores), made.boundaries[torch.float32]), expected
     )
-    assert set(host_bins.find(made, np.float32([NAN, -NAN]))) <= set(range(len(made)))
+    assert set(host.bins.find(made, np.float32([NAN, -NAN]))) <= set(range(len(made)))
     assert 0 <= len(made) - bins <= 5
     if from_logits:
         known = ~np.isnan(made.thresholds)

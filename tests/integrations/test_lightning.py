@@ -16,7 +16,7 @@ from torch_perclass import (
     padding_mask,
 )
 from torch_perclass._ranks import padding
-from torch_perclass.integrations import _loaders
+from torch_perclass.integrations import _lightning_loaders
 from torch_perclass.integrations.lightning import PerClassCallback
 
 
@@ -42,7 +42,7 @@ def test_the_private_names_give_the_loaders_that_are_running(parts):
 
     class Watcher(pl.Callback):
         def on_validation_epoch_start(self, trainer, module):
-            seen.append(_loaders.of_evaluation(trainer))
+            seen.append(_lightning_loaders.of_evaluation(trainer))
 
         on_test_epoch_start = on_validation_epoch_start
 

@@ -13,7 +13,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate, reference
-from torch_perclass._stats import jackknife, swaps
+from torch_perclass._uncertainty import jackknife, permutation
 
 
 def two_models(samples=4000, classes=5, fall=0.04, groups=200, **options):
@@ -74,8 +74,8 @@ def test_p_values_equal_max_t_over_every_swap(weights):
 
     results = [evaluate(preds=p, target=target, group=group, **weight) for p in (new, old)]
     for name in ("precision", "mcc"):
-        swaps = itertools.product([False, True], repeat=7)
-        sizes = np.abs([np.atleast_1d(change(name, np.array(swapped))) for swapped in swaps])
+        permutation = itertools.product([False, True], repeat=7)
+        sizes = np.abs([np.atleast_1d(change(name, np.array(swapped))) for swapped in permutation])
         sizes /= np.sqrt(np.square(sizes).mean(0))
         expected = (sizes.max(1)[:, None] >= sizes[0] - 1e-9).mean(0)
         close(results[0].compare(results[1]).p_value(name).reshape(-1), expected)
@@ -120,7 +120,7 @@ def test_chunks_change_no_result(monkeypatch):
     results = []
     for chunk in (2**21, 1500):
         monkeypatch.setattr(jackknife, "CHUNK", chunk)
-        monkeypatch.setattr(swaps, "CHUNK", chunk)
+        monkeypatch.setattr(permutation, "CHUNK", chunk)
         comparison = new.compare(old, draws=300)
         results.append(
             [x for n in ("f1", "mcc") for x in (comparison.p_value(n), *comparison.interval(n))]

@@ -10,8 +10,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from torch_perclass import Scores, evaluate
-from torch_perclass._stats.distributions import t_quantile, t_tail
-from torch_perclass._stats.grouped_curves import holm
+from torch_perclass._uncertainty.distributions import t_quantile, t_tail
+from torch_perclass._uncertainty.grouped_curves import holm
 
 
 def screening(found, sizes, false_alarms=None):

@@ -8,9 +8,9 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 from torch_perclass import Scores, evaluate, reference
-from torch_perclass._stats.formulas import Score
-from torch_perclass._stats.names import CATALOGUE
-from torch_perclass._stats.scores_view import ScoresView
+from torch_perclass._scoring.formulas import Score
+from torch_perclass._scoring.names import CATALOGUE
+from torch_perclass._views.scores import ScoresView
 
 MATRIX = np.array([[50, 8, 2], [5, 30, 9], [1, 12, 83]])
 

@@ -16,8 +16,8 @@ from .._schema.backend import Backend
 from .._schema.layout import COUNTED, Layout
 from .._schema.parts import SUM, Merge
 from . import lanes
-from .constants import Constants
 from .decisions import Verdict
+from .device_constants import Constants
 
 
 class Addition(NamedTuple):

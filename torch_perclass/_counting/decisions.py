@@ -10,15 +10,15 @@ import math
 import torch
 from torch import Tensor
 
+from .._inputs.batch import Batch
+from .._inputs.tensors import widen
 from .._schema.backend import Backend
 from .._schema.faults import OVERSHOOT, Fault
 from .._schema.layout import IGNORED, TALLIES, Layout
 from .._schema.options import Options
-from . import host_argmax
-from .batch import Batch
-from .constants import Constants
+from . import host
+from .device_constants import Constants
 from .labels import equals, to_int64
-from .tensors import widen
 from .tuning import RANK_BLOCK
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
@@ -104,7 +104,7 @@ def place_of(cell: Tensor, reasons: Reasons) -> Tensor:
 def best_class(scores: Tensor, axis: int, backend: Backend) -> tuple[Tensor, Tensor]:
     """The first index of the highest score, and where a score is NaN."""
     if backend.reads_back:
-        index = torch.from_numpy(host_argmax.argmax(scores, axis))
+        index = torch.from_numpy(host.argmax.argmax(scores, axis))
         return index.clamp(min=0), index < 0
     highest, index = scores.max(axis)
     return index, highest.isnan()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from .._inputs.batch import Batch
 from .._schema.backend import (
     ACCELERATOR,
     COMPILED,
@@ -18,11 +19,10 @@ from .._schema.backend import (
 )
 from .._schema.layout import Sparse
 from .additions import Additions
-from .batch import Batch
+from .commit import commit
 from .decisions import Verdict
-from .refusal import count_faults, refuse_invalid
+from .errors import count_faults, refuse_invalid
 from .state import State
-from .steps import commit
 
 
 def update(state: State, given: Batch, compiling: bool) -> None:

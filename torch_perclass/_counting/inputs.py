@@ -6,14 +6,14 @@ from typing import Any
 
 from torch import Tensor
 
+from .._inputs.batch import Batch
+from .._inputs.name_lookup import Text
+from .._inputs.sentences import pad
+from .._inputs.shapes import Shape, class_axis, fit, without
+from .._inputs.tensors import as_tensor
 from .._schema.frames import warn_if_misaligned
 from .._schema.options import Options
-from .batch import Batch
 from .kind import Kind
-from .sentences import pad
-from .shapes import Shape, class_axis, shapes_match, without
-from .tensors import as_tensor
-from .text import Text
 
 
 def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
@@ -78,23 +78,3 @@ def _fit_keywords(
         batch.group = fit("group", group, samples[:1])[:, None]
     elif group is not None:
         batch.group = fit("group", group, samples, target.shape)
-
-
-def fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
-    """Make an argument broadcast to `shape`. It must have that shape, or its leading axes."""
-    tensor = as_tensor(name, given)
-    own: Shape = tensor.shape
-    if own == shape:
-        return tensor
-    if len(own) > len(shape) and shapes_match(own, shape):
-        return tensor.reshape(shape)
-    if own == shape[: len(own)]:
-        return tensor.reshape((*own, *[1] * (len(shape) - len(own))))
-    if own == target[: len(own)] and shapes_match(
-        target, shape
-    ):  # it has the target's axis of size 1
-        return fit(name, tensor, target).expand(target).reshape(shape)
-    raise ValueError(
-        f"{name} has shape {tuple(own)}; expected {tuple(shape)} or its leading axes. "
-        "Nothing else is broadcast: expand it first."
-    )

@@ -10,18 +10,18 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from .._inputs.batch import Batch
+from .._inputs.shapes import READERS
+from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import Cells, Layout, Sparse
 from .._schema.options import Options
 from .._schema.parts import Part, Step
+from .._schema.stored_counts import StoredCounts
 from .additions import Additions
-from .batch import Batch
-from .constants import Constants
 from .decisions import Verdict
-from .shapes import READERS
-from .tensors import Array
+from .device_constants import Constants
 
 STATE_LIMIT = 8 * 2**30  # bytes; it also keeps every slot within int32
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._inputs.batch import Batch
+from .._inputs.tensors import Array, as_array, widen
 from .._schema.backend import Backend
 from .._schema.options import Options
-from .batch import Batch
-from .tensors import Array, as_array, widen
 from .tuning import FEW_VALUES, SAMPLE_BLOCK, VALUE_SPAN
 
 _UNKNOWN = -1  # the index of a value that is not in `labels`

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from .._schema.backend import Backend
 from .._schema.parts import SUM
-from .constants import Constants
-from .steps import merge_at
+from .commit import merge_at
+from .device_constants import Constants
 from .tuning import LANE_SAMPLES, LANES
 
 

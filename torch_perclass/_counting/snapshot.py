@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from .._schema.backend import CPU, can_hold
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, Pairs, row_blocks
 from .._schema.layout import TALLIES, Cells, Sparse
+from .._schema.stored_counts import StoredCounts
 from .kind import Kind
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._inputs.tensors import Array
 from .._schema.backend import CPU, HOST, Backend, home_of_counts
 from .._schema.layout import COUNTED, Sparse
 from .._schema.parts import SUM, Step
 from . import lanes
 from .additions import Addition, Additions, flatten
-from .constants import Constants
+from .commit import commit, merge_at
+from .device_constants import Constants
 from .kind import Kind
-from .steps import commit, merge_at
-from .tensors import Array
 from .tuning import LANE_BYTES, LANES
 
 

@@ -12,22 +12,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._counting import host, host_bins, host_large
+from .._counting import host
 from .._counting.additions import Addition, Additions
-from .._counting.batch import Batch
-from .._counting.constants import Constants
 from .._counting.decisions import Reasons, Verdict, place_of, score_faults, true_class
+from .._counting.device_constants import Constants
 from .._counting.kind import Kind
-from .._counting.shapes import show
-from .._counting.tensors import Array, as_array, widen
 from .._counting.tuning import CPU_SCORE_BLOCK, SCORE_BLOCK
+from .._inputs.batch import Batch
+from .._inputs.shapes import show
+from .._inputs.tensors import Array, as_array, widen
 from .._schema.backend import Backend, widest_float
 from .._schema.bins import LARGEST_LOGIT, Bins
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import SUM, Part, Step
+from .._schema.stored_counts import StoredCounts
 
 _NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or threshold."
 
@@ -115,34 +115,34 @@ class Histograms(Kind):
         return Additions(verdict, [Addition(places, amounts, SUM)])
 
     def _find_bins(self, scores: Tensor, constants: Constants, backend: Backend) -> Tensor:
-        if backend.reads_back and host_bins.serves(self.bins, scores):
-            return torch.from_numpy(host_bins.find(self.bins, as_array(scores)))
+        if backend.reads_back and host.bins.serves(self.bins, scores):
+            return torch.from_numpy(host.bins.find(self.bins, as_array(scores)))
         return torch.bucketize(scores.contiguous(), constants.tables[scores.dtype], out_int32=True)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         """One block, in few calls. Multilabel blocks are large enough to do without this."""
         options, size = self.options, len(self.bins)
-        if options.task.multilabel or not host_bins.serves(self.bins, batch.preds):
+        if options.task.multilabel or not host.bins.serves(self.bins, batch.preds):
             return None
         scores = as_array(batch.preds)
         if batch.axis is not None and batch.axis < scores.ndim - 1:
             scores = np.moveaxis(scores, batch.axis, -1)
-        if (given := host.read(batch, options, self.layout, scores)) is None:
+        if (given := host.small.read(batch, options, self.layout, scores)) is None:
             return None
         steps = given.flatten_and_tally(counts, options.ignored_code)
         scores, own = given.pred, np.empty(len(given.target), np.intp)
-        if steps is None or not (scores.size and host.are_valid(scores, options.from_logits)):
+        if steps is None or not (scores.size and host.small.are_valid(scores, options.from_logits)):
             return None
-        if not host_large.narrow(given.target, options.num_labels, None, own):
+        if not host.large.narrow(given.target, options.num_labels, None, own):
             return None
         if batch.axis is None:
             return [
-                given.step_to_add(counts, host_bins.find(self.bins, scores) + own * size),
+                given.step_to_add(counts, host.bins.find(self.bins, scores) + own * size),
                 *steps,
             ]
         top, rows = scores.argmax(1), np.arange(len(own))
-        scores = host_bins.log_odds(scores, top) if options.from_logits else scores
-        bins = host_bins.find(self.bins, scores)
+        scores = host.bins.log_odds(scores, top) if options.from_logits else scores
+        bins = host.bins.find(self.bins, scores)
         steps.append(given.step_to_add(counts, bins[rows, top] + (top == own) * size))
         bins[rows, own] += size
         first, end = self.layout.offsets["histograms"] - TALLIES, self.layout.width - TALLIES

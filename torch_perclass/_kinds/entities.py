@@ -16,18 +16,18 @@ from torch import Tensor
 
 from .._counting import host
 from .._counting.additions import Addition, Additions
-from .._counting.batch import Batch
-from .._counting.constants import Constants
 from .._counting.decisions import Verdict, decide, place_of
+from .._counting.device_constants import Constants
 from .._counting.kind import Kind
-from .._counting.sentences import read_sentences
-from .._counting.tensors import Array
+from .._inputs.batch import Batch
+from .._inputs.sentences import read_sentences
+from .._inputs.tensors import Array
 from .._schema.backend import CPU, Backend
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import Cells
 from .._schema.options import Options
 from .._schema.parts import SUM, Part, Step
+from .._schema.stored_counts import StoredCounts
 from .._schema.tags import LENIENT, SCHEMES, entity_types, read_tags
 from .._schema.tasks import MULTICLASS
 
@@ -80,13 +80,15 @@ class Entities(Kind):
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         """All sentences are joined into one, so that the work is not spent on padding."""
         options = self._of_tokens
-        if (given := host.read(batch, options, self.layout)) is None:
+        if (given := host.small.read(batch, options, self.layout)) is None:
             return None
-        live, _ = host.live_samples(given.target, given.mask, options.ignored_code)
+        live, _ = host.small.live_samples(given.target, given.mask, options.ignored_code)
         rows, length = given.target.shape
         lengths = np.full(rows, length) if live is None else np.count_nonzero(live, 1)
         tallies = given.flatten_and_tally(counts, options.ignored_code)
-        sides = [host.cells_of((ids,), (self._outside,)) for ids in (given.target, given.pred)]
+        sides = [
+            host.small.cells_of((ids,), (self._outside,)) for ids in (given.target, given.pred)
+        ]
         if tallies is None or sides[0] is None or sides[1] is None:
             return None
 

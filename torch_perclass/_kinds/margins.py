@@ -11,20 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._counting import host, host_large
+from .._counting import host
 from .._counting.additions import Addition, Additions
-from .._counting.batch import Batch
-from .._counting.constants import Constants
 from .._counting.decisions import Verdict, decide, place_of
+from .._counting.device_constants import Constants
 from .._counting.kind import Kind
-from .._counting.tensors import Array
 from .._counting.tuning import FEW_SAMPLES
+from .._inputs.batch import Batch
+from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, with_true_negatives
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import SUM, Part, Step
+from .._schema.stored_counts import StoredCounts
 
 
 @final
@@ -54,11 +54,13 @@ class Margins(Kind):
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         layout, options, classes = self.layout, self.options, self.options.num_classes
         if batch.target.numel() > FEW_SAMPLES:
-            return host_large.count_by_group(counts, layout, options, batch, self._count_large)
-        if (given := host.read(batch, options, layout)) is None:
+            return host.large.count_by_group(counts, layout, options, batch, self._count_large)
+        if (given := host.small.read(batch, options, layout)) is None:
             return None
         steps = given.flatten_and_tally(counts, options.ignored_code)
-        target, pred = (host.cells_of((side,), (classes,)) for side in (given.target, given.pred))
+        target, pred = (
+            host.small.cells_of((side,), (classes,)) for side in (given.target, given.pred)
+        )
         if steps is None or target is None or pred is None:
             return None
         wrong = target != pred
@@ -73,8 +75,8 @@ class Margins(Kind):
                 )
         return steps
 
-    def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:
-        return host_large.count_labels(block, given, self.options, self._to_cells, 2)
+    def _count_large(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
+        return host.large.count_labels(block, given, self.options, self._to_cells, 2)
 
     def _to_cells(self, target: Array, pred: Array, live: Array | None) -> int:
         """A target becomes its TP or FN cell, and a wrong prediction its FP cell."""

@@ -7,21 +7,21 @@ from typing import final
 import torch
 from torch import Tensor
 
-from .._counting import host, host_large
+from .._counting import host
 from .._counting.additions import Additions
-from .._counting.batch import Batch
-from .._counting.constants import Constants
 from .._counting.decisions import Verdict
+from .._counting.device_constants import Constants
 from .._counting.kind import Kind
-from .._counting.lookup import Lookup, lookup_for, places_in_matrix
-from .._counting.tensors import Array
+from .._counting.place_table import Lookup, lookup_for, places_in_matrix
 from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS
+from .._inputs.batch import Batch
+from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, row_blocks, with_true_negatives
 from .._schema.layout import TALLIES, Cells, Sparse
 from .._schema.options import Options
 from .._schema.parts import Part, Step
+from .._schema.stored_counts import StoredCounts
 
 
 @final
@@ -46,19 +46,19 @@ class Matrix(Kind):
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         layout, options = self.layout, self.options
         if batch.target.numel() > FEW_SAMPLES:
-            return host_large.count_by_group(counts, layout, options, batch, self._count_large)
-        if (given := host.read(batch, options, layout)) is None:
+            return host.large.count_by_group(counts, layout, options, batch, self._count_large)
+        if (given := host.small.read(batch, options, layout)) is None:
             return None
         tallies = given.flatten_and_tally(counts, options.ignored_code)
-        cells = host.cells_of((given.target, given.pred), self._shape)
+        cells = host.small.cells_of((given.target, given.pred), self._shape)
         return (
             None
             if tallies is None or cells is None
             else [given.step_to_add(counts, cells), *tallies]
         )
 
-    def _count_large(self, block: Array, given: host.HostBatch) -> list[Step] | None:
-        return host_large.count_labels(block, given, self.options, self._to_cells, 1)
+    def _count_large(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
+        return host.large.count_labels(block, given, self.options, self._to_cells, 1)
 
     def _to_cells(self, target: Array, pred: Array, live: Array | None) -> int:
         """A target becomes the cell of its pair. The prediction needs no cell of its own."""

@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._counting import host, host_large
+from .._counting import host
 from .._counting.additions import Addition, Additions
-from .._counting.batch import Batch
-from .._counting.constants import Constants
 from .._counting.decisions import Verdict
+from .._counting.device_constants import Constants
 from .._counting.kind import Kind
-from .._counting.lookup import Lookup, lookup_for, places_in_matrix
-from .._counting.tensors import Array
+from .._counting.place_table import Lookup, lookup_for, places_in_matrix
 from .._counting.tuning import FEW_LABELS, SAMPLE_BLOCK
+from .._inputs.batch import Batch
+from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import SUM, Part, Step
+from .._schema.stored_counts import StoredCounts
 
 _ROWS = "wrong_and_right_rows"
 _FP, _FN, _CELLS_PER_LABEL = 1, 2, 4  # a label's cells are TN, FP, FN and TP
@@ -55,20 +55,20 @@ class Multilabel(Kind):
         return Additions(verdict, [Addition(row_places, verdict.weigh(rows), SUM)], samples=rows)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
-        return host_large.count_by_group(counts, self.layout, self.options, batch, self._count_rows)
+        return host.large.count_by_group(counts, self.layout, self.options, batch, self._count_rows)
 
-    def _count_rows(self, block: Array, given: host.HostBatch) -> list[Step] | None:
+    def _count_rows(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
         """Count by summing columns of bytes, which is faster than adding entry by entry."""
         labels = self.options.num_classes
         sums = np.zeros((4, labels), np.int64)
         rows = wrong_rows = ignored = 0
         shape = max(1, SAMPLE_BLOCK // labels), labels
-        for _, wide_pred, wide_target, mask in host_large.blocks(given, shape):
-            live, dropped = host.live_samples(wide_target, mask, self.options.ignored_code)
+        for _, wide_pred, wide_target, mask in host.large.blocks(given, shape):
+            live, dropped = host.small.live_samples(wide_target, mask, self.options.ignored_code)
             target, pred = np.empty_like(wide_target, np.int8), np.empty_like(wide_pred, np.int8)
-            if not host_large.narrow(wide_target, 2, live, target):
+            if not host.large.narrow(wide_target, 2, live, target):
                 return None
-            if not host_large.narrow(wide_pred, 2, live, pred):
+            if not host.large.narrow(wide_pred, 2, live, pred):
                 return None
             if labels < FEW_LABELS:
                 target, pred = np.asfortranarray(target), np.asfortranarray(pred)
@@ -84,7 +84,7 @@ class Multilabel(Kind):
         seen, true, predicted, tp = sums
         tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
         found, cells = np.append(tables, (wrong_rows, rows - wrong_rows)), block[TALLIES:]
-        return [partial(np.add, cells, found, cells), *host.tally_steps(block, rows, ignored)]
+        return [partial(np.add, cells, found, cells), *host.small.tally_steps(block, rows, ignored)]
 
     # From counts to a result
 

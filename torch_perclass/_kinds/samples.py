@@ -15,23 +15,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._counting import host, host_samples
+from .._counting import host
 from .._counting.additions import Addition, Additions
-from .._counting.batch import Batch
-from .._counting.constants import Constants
 from .._counting.decisions import Verdict, best_class
+from .._counting.device_constants import Constants
 from .._counting.kind import Kind
 from .._counting.labels import to_int64
-from .._counting.lookup import Lookup, lookup_for, places_in_matrix
-from .._counting.shapes import show
-from .._counting.tensors import Array, widen
+from .._counting.place_table import Lookup, lookup_for, places_in_matrix
+from .._inputs.batch import Batch
+from .._inputs.shapes import show
+from .._inputs.tensors import Array, widen
 from .._schema.backend import Backend
-from .._schema.consistency import StoredCounts
 from .._schema.counts import Counts, with_true_negatives
 from .._schema.faults import Fault
 from .._schema.layout import COUNTED, IGNORED, TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import MAXIMUM, Part, Step
+from .._schema.stored_counts import StoredCounts
 
 _PLACE_BITS = 31
 _INFINITY, _NO_MARGIN = 0x7F800000, 0x7FC00000  # the bits of a float32 infinity and of a NaN
@@ -166,7 +166,7 @@ class Records(Kind):
         return margins.float().view(torch.int32) * (margins > 0).logical_and_(in_cell)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
-        if (found := host_samples.read(batch, self.options, self.layout)) is None:
+        if (found := host.samples.read(batch, self.options, self.layout)) is None:
             return None
         index, cells, margins, ignored = found
         if margins is None:
@@ -178,7 +178,7 @@ class Records(Kind):
             cells += np.multiply(bits, _MARGIN_UNIT)
             cells += _FIRST_CELL
         records, counted = counts[self.layout.offsets["records"] :], len(index)
-        steps = host.tally_steps(counts, counted, len(ignored))
+        steps = host.small.tally_steps(counts, counted, len(ignored))
         steps.append(partial(counts.__setitem__, TALLIES, counts.item(TALLIES) + counted))
         steps.append(partial(_maximum_at, records, index, cells))
         if len(ignored):

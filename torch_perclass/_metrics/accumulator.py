@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.compiler import is_compiling
 
 from .._counting import dispatch
-from .._counting.batch import Batch
-from .._counting.refusal import refuse_tracing
+from .._counting.errors import refuse_tracing
 from .._counting.snapshot import Snapshot
 from .._counting.state import State
+from .._inputs.batch import Batch
 from .._kinds import kind_for
 from .._ranks import sync as ranks
 from .._results.result import Result, view_of

@@ -12,7 +12,7 @@ from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
 from .._results.curves import Curves
 from .._schema.options import Options
-from .._stats.curves_view import CurvesView
+from .._views.curves import CurvesView
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from .._counting import dispatch
-from .._counting.batch import Batch
 from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
-from .._counting.tensors import as_tensor
+from .._inputs.batch import Batch
+from .._inputs.tensors import as_tensor
 from .._kinds.samples import Records
 from .._results.result import view_of
 from .._results.samples import Samples
 from .._schema.checks import check_int
 from .._schema.frames import warn_if_misaligned
 from .._schema.options import Options
-from .._stats.samples_view import SamplesView
+from .._views.samples import SamplesView
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import Tensor
 
-from .._counting.discovery import Argument, find_classes, find_groups, find_tags
-from .._counting.sentences import as_sentences
-from .._counting.tensors import Array, as_tensor
-from .._counting.text import Text
+from .._inputs.discovery import Argument, find_classes, find_groups, find_tags
+from .._inputs.name_lookup import Text
+from .._inputs.sentences import as_sentences
+from .._inputs.tensors import Array, as_tensor
 from .._results.comparison import Comparison, compared
 from .._results.result import Result
 from .._results.scores import Scores
@@ -22,7 +22,7 @@ from .._schema.frames import warn_if_misaligned
 from .._schema.option_rules import MIN_BINS
 from .._schema.options import Options
 from .._schema.tasks import ENTITIES
-from .._stats import blocks
+from .._uncertainty import blocks
 from .per_class_curves import PerClassCurves
 from .per_class_metrics import PerClassMetrics
 

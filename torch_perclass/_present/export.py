@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._stats.keys import keys_of
-from .._stats.names import GROUP, GROUP_MEAN, averaged
-from .._stats.view import Resolved, View
+from .._scoring.names import GROUP, GROUP_MEAN, averaged
+from .._views.logger_keys import keys_of
+from .._views.view import Resolved, View
 
 
 def to_dict(

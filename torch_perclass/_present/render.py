@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .text import width
+from .labels import width
 
 LINE = 80  # terminal columns
 Note = tuple[str, list[str]]  # a title and its items; one without items is not shown

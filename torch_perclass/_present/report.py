@@ -5,17 +5,17 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._schema.option_rules import USUAL_BINS
-from .._stats import ranking
-from .._stats.curves_view import CurvesView
-from .._stats.histograms import AREAS
-from .._stats.names import GROUP_MEAN
-from .._stats.points import PointView
-from .._stats.scores_view import ScoresView
-from .._stats.view import View
+from .._scoring.histograms import AREAS
+from .._scoring.names import GROUP_MEAN
+from .._views import ranking
+from .._views.curves import CurvesView
+from .._views.point import PointView
+from .._views.scores import ScoresView
+from .._views.view import View
 from . import table
+from .labels import LISTED, amount, labels, more, pair_labels
 from .render import Note, Page, render
 from .table import Request
-from .text import LISTED, amount, labels, more, pair_labels
 
 _WIDE_BOUNDS = 0.01  # from which the report shows the bounds of the areas
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._stats.samples_view import SamplesView
+from .._views.samples import SamplesView
 from .export import _escaped
+from .labels import pair_labels
 from .render import Page, render
 from .report import _left_out
 from .table import Request
-from .text import pair_labels
 
 _NAME_ROOM = 26  # terminal columns, so that two names and two numbers fit a line
 

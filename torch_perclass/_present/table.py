@@ -9,11 +9,11 @@ from typing import NamedTuple
 from torch import Tensor
 
 from .._schema.checks import check_choice, check_int
-from .._stats import ranking
-from .._stats.names import averaged
-from .._stats.view import View
+from .._scoring.names import averaged
+from .._views import ranking
+from .._views.view import View
+from .labels import amount, labels
 from .render import FORMATS, LINE, Page
-from .text import amount, labels
 
 
 class Request(NamedTuple):

@@ -10,7 +10,7 @@ from functools import partial
 from torch import Tensor
 
 from .._schema.classes import warn_if_reordered
-from .._stats.formulas import Score, at_prevalence, fbeta
+from .._scoring.formulas import Score, at_prevalence, fbeta
 
 
 class Accessors(ABC):

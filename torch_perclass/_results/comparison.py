@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
 
-from .._present import changes
+from .._present import comparison
 from .._present.table import Request
 from .._schema.ambiguity import warn
 from .._schema.checks import check_flag, listed
-from .._stats.blocks import Dealt
-from .._stats.grouped import Resampling
-from .._stats.paired import Paired, largest_first
-from .._stats.view import Resolved
+from .._uncertainty.blocks import Dealt
+from .._uncertainty.grouped import Resampling
+from .._views.comparison import Paired, largest_first
+from .._views.view import Resolved
 from .result import Printable, Result, baseline_view, view_of
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Comparison(Printable):
         (name,) = self._listed(name)
         paired, resolved = self._paired, self._resolve(name)
         names = self.class_names if resolved.is_per_class else [name]
-        if doubt := changes.doubt(paired, resolved, sign, names):
+        if doubt := comparison.doubt(paired, resolved, sign, names):
             warn(doubt)
         sizes = sign * resolved.pick(paired.direction(resolved.name))
         return [names[position] for position in largest_first(sizes)]
@@ -152,7 +152,7 @@ class Comparison(Printable):
         request = Request(self._columns(columns), None, max_rows, digits, None, format)
         verdict = self._resolve(self._paired.new_values.verdicts[0] if by is _MACRO_F1 else by)
         changed_only = check_flag("changed_only", changed_only)
-        return changes.report(self._paired, request, verdict, changed_only)
+        return comparison.report(self._paired, request, verdict, changed_only)
 
     def plot(
         self,
@@ -162,7 +162,7 @@ class Comparison(Printable):
         ax: Axes | None = None,
     ) -> Figure:
         """Draw each class's change with its interval, or of many the clearest. As `Scores.plot`."""
-        from .._present.plot_scores import plot_changes
+        from .._present.plots.scores import plot_changes
 
         return plot_changes(self._paired, self._columns(names), max_classes, ax)
 
@@ -170,7 +170,7 @@ class Comparison(Printable):
         self, names: Iterable[str] | str = _RECALL, *, escape_formulas: bool = False
     ) -> list[dict[str, Any]]:
         """A dict per class, with `recall_old`, `_new`, `_change`, `_low`, `_high`, `_p_value`."""
-        return changes.to_rows(self._paired, self._columns(names), escape_formulas)
+        return comparison.to_rows(self._paired, self._columns(names), escape_formulas)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # So that a pickle names no private path.

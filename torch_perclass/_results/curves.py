@@ -12,11 +12,11 @@ from .._present.table import Request
 from .._schema.checks import check_choice, level_of, listed
 from .._schema.classes import Selection
 from .._schema.counts import Counts
-from .._stats import points
-from .._stats.curves_view import CurvesView
-from .._stats.formulas import fpr, precision, recall
-from .._stats.histograms import AREAS
+from .._scoring.formulas import fpr, precision, recall
+from .._scoring.histograms import AREAS
 from .._storage import json_text
+from .._views import point
+from .._views.curves import CurvesView
 from .groups import GroupedResult
 from .point import OperatingPoint
 from .result import view_of
@@ -200,7 +200,7 @@ class Curves(GroupedResult[CurvesView]):
                 "precision and threshold. best() takes several."
             )
         ((name, value),) = given.items()
-        return OperatingPoint(points.reaching(self._view, name, value), self, "at", given)
+        return OperatingPoint(point.reaching(self._view, name, value), self, "at", given)
 
     def best(
         self,
@@ -221,7 +221,7 @@ class Curves(GroupedResult[CurvesView]):
         (0.8, 0.125)
         """
         given = _targets(locals())
-        view = points.maximising(self._view, name, given)
+        view = point.maximising(self._view, name, given)
         return OperatingPoint(view, self, "best", {"name": name} | given)
 
     # Reading
@@ -320,7 +320,7 @@ class Curves(GroupedResult[CurvesView]):
             by_group: Draw a line for each group, of a result that has one class or is binary.
                 `max_classes` then limits the groups.
         """
-        from .._present.plot_lines import plot_roc
+        from .._present.plots.lines import plot_roc
 
         return plot_roc(self._view.on_cpu, max_classes, ax, label, log_fpr, by_group)
 
@@ -337,7 +337,7 @@ class Curves(GroupedResult[CurvesView]):
         >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
         >>> curves.plot_precision_recall().savefig("precision.png")
         """
-        from .._present.plot_lines import plot_precision_recall
+        from .._present.plots.lines import plot_precision_recall
 
         return plot_precision_recall(self._view.on_cpu, max_classes, ax, label, by_group)
 
@@ -349,7 +349,7 @@ class Curves(GroupedResult[CurvesView]):
         >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
         >>> curves.plot_calibration().savefig("calibration.png")
         """
-        from .._present.plot_lines import plot_calibration
+        from .._present.plots.lines import plot_calibration
 
         return plot_calibration(self._view.on_cpu, bins, ax, label)
 

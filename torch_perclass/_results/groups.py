@@ -7,7 +7,7 @@ from typing import Any, TypeVar, final, overload
 
 from torch import Tensor
 
-from .._stats import regrouping
+from .._views import merge_groups
 from .comparison import Comparison, compared
 from .result import Result, V, view_of
 
@@ -45,7 +45,7 @@ class GroupedResult(Result[V]):
         >>> scores.select_groups(["a", "c"]).accuracy.item()
         1.0
         """
-        return type(self)(regrouping.select(self._view, groups))
+        return type(self)(merge_groups.select(self._view, groups))
 
     def merge_groups(self: R, names: Iterable[object] | Mapping[Any, Any]) -> R:
         """The result in coarser groups, such as sites in place of images.
@@ -60,7 +60,7 @@ class GroupedResult(Result[V]):
                 of `group_names`. The new groups are then sorted. A dict from each new name to its
                 groups, as in `merge_classes`, works too.
         """
-        return type(self)(regrouping.merge(self._view, names))
+        return type(self)(merge_groups.merge(self._view, names))
 
     def compare(
         self: R, baseline: R, *, level: float = 0.95, draws: int = 2000, seed: int = 0

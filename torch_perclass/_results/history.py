@@ -34,7 +34,7 @@ def plot_history(
         ax: As in `Scores.plot`.
         label: Names this run in the legend, beside others on the same axes.
     """
-    from .._present import plot_lines
+    from .._present.plots import lines
 
     given: list[Any] = [] if isinstance(results, Result) else list(results)
     if not given or not all(isinstance(result, Result) for result in given):
@@ -46,4 +46,4 @@ def plot_history(
                 f"Result {number} has the classes {view.classes.names!r:.60}; expected those of "
                 f"the first, {views[0].classes.names!r:.60}."
             )
-    return plot_lines.plot_history(views, name, max_classes, ax, label)
+    return lines.plot_history(views, name, max_classes, ax, label)

@@ -12,8 +12,8 @@ from torch import Tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import level_of, listed, unwrap
-from .._stats.formulas import Score
-from .._stats.points import PointView
+from .._scoring.formulas import Score
+from .._views.point import PointView
 from .accessors import Accessors, CountAccessors
 from .result import Printable
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from .._schema.checks import check_flag, check_k
 from .._schema.classes import Selection
-from .._stats import ranking
-from .._stats.view import View
 from .._storage import json_text, pickles
+from .._views import ranking
+from .._views.view import View
 
 V = TypeVar("V", bound=View)
 R = TypeVar("R", bound="Result[Any]")

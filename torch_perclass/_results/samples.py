@@ -10,9 +10,9 @@ from torch import Tensor
 from .._present import samples as present
 from .._present.table import Request
 from .._schema.checks import check_int, check_k
-from .._stats import sample_groups
-from .._stats.samples_view import SamplesView
 from .._storage import json_text
+from .._views import sample_groups
+from .._views.samples import SamplesView
 from .comparison import Comparison, compared
 from .result import Result, baseline_view, view_of
 from .scores import Scores
@@ -114,7 +114,7 @@ class Samples(Result[SamplesView]):
                 tensor or an array with its channels first or last, normalised or not.
             k: How many to draw, up to 400. The other arguments are those of `mistakes`.
         """
-        from .._present.plot_samples import plot
+        from .._present.plots.samples import plot
 
         k = check_int("k", k, 1, MAX_IMAGES)
         return plot(self._view.on_cpu, data, self._wrong(true, predicted, since), k)

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
 
-from .._counting.tensors import as_tensor
+from .._inputs.tensors import as_tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_k, level_of, listed
-from .._stats import merging, ranking
-from .._stats.entities_view import view_of_scores
-from .._stats.formulas import Score
-from .._stats.scores_view import ScoresView
-from .._storage import json_text, matrices, pickles
+from .._scoring.formulas import Score
+from .._storage import json_text, pickles
+from .._views import merge_classes, ranking
+from .._views.entities import view_of_scores
+from .._views.scores import ScoresView
+from . import from_matrix
 from .accessors import Accessors, CountAccessors
 from .groups import GroupedResult
 from .result import baseline_view, view_of
@@ -137,7 +138,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         >>> scores.merge_classes({"pet": ["cat", "dog"]}).matrix.tolist()
         [[8, 0], [1, 3]]
         """
-        return Scores(merging.merge(self._view.on_cpu, classes).to(self._view.snapshot.device))
+        return Scores(
+            merge_classes.merge(self._view.on_cpu, classes).to(self._view.snapshot.device)
+        )
 
     # Building
 
@@ -156,9 +159,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         0.875
         """
         if hasattr(matrix, "columns") and hasattr(matrix, "reindex"):
-            matrix, class_names = matrices.align(matrix, class_names)
+            matrix, class_names = from_matrix.align(matrix, class_names)
         options = {"class_names": class_names, "zero_division": zero_division}
-        return Scores(ScoresView(matrices.load(as_tensor("matrix", matrix), options)))
+        return Scores(ScoresView(from_matrix.load(as_tensor("matrix", matrix), options)))
 
     @staticmethod
     def from_json(text: str | bytes) -> Scores:
@@ -351,7 +354,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
                 Results drawn on the same axes share their classes.
             label: Names this result in the legend. Without one, several results are numbered.
         """
-        from .._present.plot_scores import plot
+        from .._present.plots.scores import plot
 
         return plot(self._view.on_cpu, listed(names), max_classes, intervals, resample, ax, label)
 
@@ -364,7 +367,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
             max_classes: Of more classes than this, the most confused are drawn. None draws all.
             ax: As in `plot`.
         """
-        from .._present.plot_matrix import plot_matrix
+        from .._present.plots.matrix import plot_matrix
 
         return plot_matrix(self._view.on_cpu, max_classes, ax)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._counting.snapshot import Snapshot
 from .._kinds import RESULT_NAMES
-from .._schema import consistency
+from .._schema import stored_counts
 from .._schema.backend import CPU
 from .._schema.checks import check_int
 from .._schema.classes import Selection
@@ -211,7 +211,7 @@ def _numbers(values: list[Any], layout: Layout, name: str) -> Any:
         if not kinds <= {int, float}:
             odd = next(value for value in values if type(value) not in (int, float))
             raise ValueError(f"{name} has {odd!r:.40}; expected a number.")
-    elif kinds != {int} or not 0 <= min(values) <= max(values) < consistency.MAX_TOTAL:
+    elif kinds != {int} or not 0 <= min(values) <= max(values) < stored_counts.MAX_TOTAL:
         values = [_count(value, name) for value in values]
     return np.fromiter(values, _dtype(layout), len(values))
 
@@ -223,6 +223,6 @@ def _unquote(value: Any) -> Any:
 def _count(value: Any, name: str) -> int:
     if type(value) is float and value.is_integer() and value <= _EXACT:
         value = int(value)
-    if type(value := _unquote(value)) is not int or not 0 <= value < consistency.MAX_TOTAL:
+    if type(value := _unquote(value)) is not int or not 0 <= value < stored_counts.MAX_TOTAL:
         raise ValueError(f"{name} has {value!r:.40}; expected a whole number from 0 to 2**62.")
     return value

@@ -25,7 +25,7 @@ OLD_PATHS = {
     "_metric.PerClassMetrics": "PerClassMetrics",
     "_options.Options": "_storage.pickles.OldRecord",
     "_padding.padding_mask": "padding_mask",
-    "_plots._Figure": "_present.figures.NotebookFigure",
+    "_plots._Figure": "_present.plots.figures.NotebookFigure",
     "_scores.Scores": "Scores",
     "_tables.Tables": "_storage.pickles.OldRecord",
 }

@@ -20,7 +20,7 @@ from .._ranks.padding import sample_index
 from .._results.scores import USUAL, Scores
 from .._schema.ambiguity import warn
 from .._schema.checks import check_choice, check_flag, listed
-from . import _loaders, _logged
+from . import _lightning_loaders, _logged
 
 __all__ = ["PerClassCallback"]
 
@@ -36,7 +36,7 @@ if not _PACKAGES:
         "run `pip install lightning`."
     )
 
-from . import _pending  # noqa: E402  (it needs torchmetrics, which comes with Lightning)
+from . import _lightning_pending  # noqa: E402  (it needs torchmetrics, which comes with Lightning)
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback as _Callback
@@ -158,7 +158,7 @@ class PerClassCallback(_Callback):
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         """Start from zero."""
-        self._start(trainer, _stage(trainer), _loaders.of_evaluation(trainer))
+        self._start(trainer, _stage(trainer), _lightning_loaders.of_evaluation(trainer))
 
     def on_validation_batch_start(
         self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -176,7 +176,7 @@ class PerClassCallback(_Callback):
             for key in self._values(stage, name, self._result(name, metric, sync=False))
         ]
         so_far = passes[: dataloader_idx + 1]
-        _pending.log(pl_module, keys, partial(self._end_in_order, trainer, stage, so_far))
+        _lightning_pending.log(pl_module, keys, partial(self._end_in_order, trainer, stage, so_far))
         current.is_logged = True
 
     def on_validation_batch_end(
@@ -198,7 +198,7 @@ class PerClassCallback(_Callback):
         passes = self._running.pop(stage, [])
         self._finish(trainer, pl_module, stage, passes)
         for each in passes:
-            _loaders.check_one_order(trainer, each.loaders)
+            _lightning_loaders.check_one_order(trainer, each.loaders)
         # Only a resumed fit validates before it has trained.
         if trainer.state.fn == "fit" and not (trainer.sanity_checking or "train" in self._running):
             _warn_if_cut_short(passes, trainer.num_val_batches)
@@ -286,7 +286,7 @@ class PerClassCallback(_Callback):
                     )
                 arguments["index"] = _index(trainer, current, [given, outputs], batch_idx)
             if self._mask_padding and trainer.world_size > 1:
-                arguments = _loaders.without_padding(
+                arguments = _lightning_loaders.without_padding(
                     arguments, current.loaders, batch_idx, current.resumed_at
                 )
             metric.update(**arguments)
@@ -303,7 +303,7 @@ class PerClassCallback(_Callback):
         for each in passes:
             values = self._end(trainer, stage, each)
             if len(passes) == 1:
-                _pending.log(module, values, partial(self._end, trainer, stage, each))
+                _lightning_pending.log(module, values, partial(self._end, trainer, stage, each))
             elif not each.is_logged:  # it had no batch on this rank, but monitors need its keys
                 trainer.callback_metrics.update({k + each.suffix: v for k, v in values.items()})
         had_batches = any(each.num_batches for each in passes)

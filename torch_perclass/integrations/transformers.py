@@ -8,13 +8,13 @@ from typing import Any
 
 from torch import Tensor
 
-from .._counting.tensors import as_tensor
+from .._inputs.tensors import as_tensor
 from .._metrics.per_class_curves import PerClassCurves
 from .._metrics.per_class_metrics import PerClassMetrics
 from .._results.curves import Curves
 from .._results.scores import USUAL, Scores
 from .._schema.checks import check_flag, check_int, listed
-from . import _clues, _logged, _predictions
+from . import _logged, _transformers_clues, _transformers_predictions
 
 __all__ = ["ComputeMetrics"]
 
@@ -110,13 +110,13 @@ class ComputeMetrics:
         """Count an `EvalPrediction`; with `compute_result`, return the scores and start afresh."""
         finished = True  # an error ends the evaluation too, and must not leak into the next
         try:
-            for outputs, labels in _predictions.batches(prediction):
-                self._count(*_predictions.one_head(outputs, labels, self._output))
+            for outputs, labels in _transformers_predictions.batches(prediction):
+                self._count(*_transformers_predictions.one_head(outputs, labels, self._output))
             finished = compute_result
             if not finished:
                 return {}
             whole = [metric.compute(sync=False) for metric in self._metrics()]
-            _clues.warn_of(self._clues, whole[0])
+            _transformers_clues.warn_of(self._clues, whole[0])
             results = [_logged.without(result, self._exclude) for result in whole]
             self.scores, self.curves = results[0], results[1] if results[1:] else None
             logged = (_logged.values(x, self._names, "", self._per_class) for x in results)
@@ -133,10 +133,10 @@ class ComputeMetrics:
     def _count(self, preds: Any, target: Any) -> None:
         preds, target = as_tensor("preds", preds), as_tensor("target", target)
         options = self._metric._options  # noqa: SLF001
-        for name, tally in _clues.gather(preds, target, options, self._shift).items():
+        for name, tally in _transformers_clues.gather(preds, target, options, self._shift).items():
             self._clues[name] = tally + self._clues.get(name, 0)
         if self._shift:
-            preds, target = _predictions.shifted(preds, target)
+            preds, target = _transformers_predictions.shifted(preds, target)
         are_labels = preds.shape == target.shape and not preds.is_floating_point()
         if are_labels and target.ndim > 1 and not options.task.multilabel:
             # With a class axis of size 1, no axis of tokens is mistaken for one of classes.
@@ -144,4 +144,6 @@ class ComputeMetrics:
         for metric in self._metrics():
             metric.update(preds, target)
         if self._logits_assumed and preds.numel() and "probabilities" not in self._clues:
-            self._clues["probabilities"] = _clues.look_like_probabilities(preds, options)
+            self._clues["probabilities"] = _transformers_clues.look_like_probabilities(
+                preds, options
+            )

@@ -1,0 +1,1 @@
+"""The plots. They need matplotlib, so each is imported only when it is drawn."""

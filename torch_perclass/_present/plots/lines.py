@@ -1,0 +1,204 @@
+"""Plots with a line per class: curves, and a score over the epochs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ..._schema.checks import check_flag
+from ..._scoring.formulas import fpr, precision, recall
+from ..._scoring.names import GROUP_MEAN
+from ..._views import ranking
+from ..._views.curves import CurvesView
+from ..._views.view import View
+from ..labels import labels, printable
+from ..table import decimals
+from . import figures
+from .figures import NAME_ROOM, STYLES, Axes, Figure
+
+Line = tuple[str, CurvesView]  # a name, and the view of one class in all groups or in one
+
+_DASHES = ("-", "--", ":", "-.")
+_GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
+_DRAWN = "_perclass_name"  # on each line: its text in the legend
+
+
+def plot_roc(
+    view: CurvesView,
+    max_classes: int | None,
+    ax: Axes | None,
+    label: str | None,
+    log_fpr: bool | None,
+    by_group: bool,
+) -> Figure:
+    lines, title = _choose_lines(view, "auroc", "ROC", max_classes, by_group)
+    texts, figure, ax = _start(lines, "auroc", ax, label)
+    smallest = 1.0
+    for (_, line), text in zip(lines, texts, strict=True):
+        counts, _ = line.curve()
+        _line(ax, fpr(counts), recall(counts), text)
+        smallest = min([smallest, *fpr(counts)[counts.fp > 0][:1].tolist()])
+    areas = torch.cat([line["auroc"] for _, line in lines])
+    cornered = areas.nanmean() > 0.98 and smallest < 0.01  # on a linear axis
+    if cornered if log_fpr is None else check_flag("log_fpr", log_fpr):
+        linear_up_to = 10.0 ** math.ceil(math.log10(smallest))
+        ax.set_xscale("symlog", linthresh=min(max(linear_up_to, 1e-6), 0.1), linscale=0.5)
+    elif log_fpr is not None:
+        ax.set_xscale("linear")
+    chance = torch.logspace(-6, 0, 200, device="cpu")
+    ax.plot(chance, chance, **_GUIDE)
+    ax.set(
+        xlim=(0, 1), ylim=(0, 1.01), xlabel="false positive rate (1 - specificity)", ylabel="recall"
+    )
+    _finish(ax, title, f"{'group' if by_group else 'class'} (AUROC)", "lower right")
+    return figure
+
+
+def plot_precision_recall(
+    view: CurvesView, max_classes: int | None, ax: Axes | None, label: str | None, by_group: bool
+) -> Figure:
+    by = "average_precision"
+    lines, title = _choose_lines(view, by, "Precision and recall", max_classes, by_group)
+    texts, figure, ax = _start(lines, by, ax, label)
+    for (_, line), text in zip(lines, texts, strict=True):
+        counts, _ = line.curve()
+        # Each precision holds back to the recall before it, so the area is the average precision.
+        values = precision(counts)
+        _line(
+            ax,
+            recall(counts),
+            torch.cat([values[1:2], values[1:]]) if len(values) > 1 else values,
+            text,
+            drawstyle="steps-pre",
+        )
+    top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
+    ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
+    _finish(ax, title, f"{'group' if by_group else 'class'} (average precision)", "lower left")
+    return figure
+
+
+def plot_calibration(view: CurvesView, bins: int, ax: Axes | None, label: str | None) -> Figure:
+    share, claimed, found = view.reliability(bins)
+    figure, ax = figures.axes(ax, 7.5, 4.8)
+    filled, top = share > 0, not view.options.task.thresholded
+    error = decimals(view.calibration_error(bins), 3)[0]
+    line = _line(
+        ax, claimed[filled], found[filled], figures.labelled(label, f"error {error}"), marked=True
+    )
+    starts, heights = [i / bins for i in range(bins)], share.nan_to_num(0).tolist()
+    ax.bar(starts, heights, 1 / bins, align="edge", color=line.get_color(), alpha=0.15)
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.set(
+        xlim=(0, 1.01), ylim=(0, 1.01), xlabel="predicted probability" + " of the top class" * top
+    )
+    ax.set_ylabel(f"share that is {'right' if top else 'positive'}\n(bars: share of the samples)")
+    _finish(ax, "Calibration", "", "upper left")
+    return figure
+
+
+def plot_history(
+    views: Sequence[View], name: str, max_classes: int | None, ax: Axes | None, label: str | None
+) -> Figure:
+    from matplotlib.ticker import MaxNLocator
+
+    epochs, resolved = range(1, len(views) + 1), [view.resolve(name) for view in views]
+    values, last = torch.stack([each.value().double() for each in resolved]), resolved[-1].view
+    last.warn_if_far_off(resolved[-1:])
+    if resolved[-1].is_single:
+        figure, ax = figures.axes(ax, 7.5, 4.8)
+        _line(ax, epochs, values, figures.labelled(label, printable(name)), marked=len(views) <= 30)
+        title = figures.titled(last, printable(name))
+    else:
+        positions, title = figures.choose(last, max_classes, resolved[-1].name, f"{name} by class")
+        names = labels(last.classes, last.at(positions).classes.indices, NAME_ROOM)
+        texts = [
+            _text(last.at([position]), each, resolved[-1].name, label)
+            for position, each in zip(positions, names, strict=True)
+        ]
+        figure, ax = figures.axes(ax, 6.5 + figures.inches(texts), 4.8)
+        for position, text in zip(positions, texts, strict=True):
+            _line(ax, epochs, values[:, position], text, marked=len(views) <= 30)
+        if len(positions) < values.shape[1]:
+            _line(
+                ax,
+                epochs,
+                values.nanmean(1),
+                figures.labelled(label, "mean of all classes"),
+                color="black",
+                linewidth=2.5,
+                linestyle="-",
+            )
+            title += " at the end"
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_xlabel("evaluation")
+    ax.set_ylabel(printable(name), parse_math=False)
+    _finish(ax, title, "" if resolved[-1].is_single else "class (last value)", "best")
+    return figure
+
+
+def _choose_lines(
+    view: CurvesView, by: str, title: str, most: int | None, by_group: bool
+) -> tuple[list[Line], str]:
+    """The curves to draw, and a title that says which they are."""
+    if not check_flag("by_group", by_group):
+        positions, title = figures.choose(view, most, by, title)
+        shown = view.at(positions)
+        shown.warn_if_far_off([shown.resolve(by)])
+        names = labels(view.classes, shown.classes.indices, NAME_ROOM)
+        return [(name, view.at([at])) for name, at in zip(names, positions, strict=True)], title
+    if len(view.classes.indices) > 1:
+        raise ValueError(
+            f"by_group=True draws one class, and this result has {len(view.classes.indices):,}. "
+            f"Pick one first, as in select({view.classes.names[0]!r:.40})."
+        )
+    groups = ranking.worst_groups(view, by) or list(view.groups.indices)
+    view.warn_if_far_off([view.resolve(GROUP_MEAN + by)])
+    if len(groups) > (limit := figures.limit(most, len(groups))):
+        groups, title = groups[:limit], f"The {limit} worst of {len(groups):,} groups by {by}"
+    else:
+        groups, title = sorted(groups), f"{title} by group"
+    names = labels(view.groups, groups, NAME_ROOM)
+    title += f" ({labels(view.classes, view.classes.indices, NAME_ROOM)[0]})" * (not view.scalar)
+    return [(name, view.group(at)) for name, at in zip(names, groups, strict=True)], title
+
+
+def _start(
+    lines: list[Line], by: str, ax: Axes | None, label: str | None
+) -> tuple[list[str], Figure, Axes]:
+    texts = [_text(line, name, by, label) for name, line in lines]
+    return texts, *figures.axes(ax, 6 + max(1.2, figures.inches(texts)), 4.8)
+
+
+def _text(line: View, name: str, score: str, label: str | None) -> str:
+    """A line's entry in the legend, from the view of its one class."""
+    digits = 0 if line.catalogue.per_class(score).kind == "count" else 4 if score == "auroc" else 3
+    return figures.labelled(label, f"{name} ({decimals(line[score], digits)[0]})")
+
+
+def _line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style: Any) -> Any:
+    """Lines go on where those of an earlier call on these axes ended, so all can be told apart."""
+    drawn = sum(hasattr(line, _DRAWN) for line in ax.lines)
+    colour, marker = STYLES[drawn % len(STYLES)]
+    usual: dict[str, Any] = {
+        "color": colour,
+        "linestyle": _DASHES[drawn // len(STYLES) % len(_DASHES)],
+    }
+    (line,) = ax.plot(x, y, marker=marker if marked else "", markersize=4, **usual | style)
+    setattr(line, _DRAWN, text)
+    return line
+
+
+def _finish(ax: Axes, title: str, heading: str, corner: str) -> None:
+    """A user's figure has no room beside the axes, so there the legend goes into a corner."""
+    lines = [line for line in ax.lines if hasattr(line, _DRAWN)]
+    ax.set_title(title, parse_math=False)
+    ax.grid(alpha=0.3)
+    if len(lines) <= len(STYLES) * len(_DASHES) + 1:  # beyond that, styles repeat
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        place = beside if figures.is_ours(ax) else {"loc": corner}
+        texts = [getattr(line, _DRAWN) for line in lines]
+        figures.legend(ax, lines, texts, title=heading, title_fontsize=9, **place)
+    figures.make_room(ax)

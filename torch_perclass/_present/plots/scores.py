@@ -1,0 +1,160 @@
+"""Per-class scores, or their changes, as dots with their intervals, one row per class."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..._schema.checks import level_of
+from ..._views.comparison import Paired
+from ..._views.view import Bounds, View
+from ..labels import amount, labels, printable
+from ..report import resampled
+from . import figures
+from .figures import MAX_TICKS, NAME_ROOM, STYLES, Axes, Figure
+
+_DRAWN = "_perclass_series"  # on each line: what a later result on the same axes must know of it
+
+
+def plot(
+    view: View,
+    names: list[str],
+    max_classes: int | None,
+    intervals: bool | float | None,
+    resample: str,
+    ax: Axes | None,
+    label: str | None,
+) -> Figure:
+    if counts := [name for name in names if view.catalogue.per_class(name).kind == "count"]:
+        raise ValueError(f"{counts[0]!r} is a count; expected scores, such as 'recall'.")
+    by = names[0] if len(names) == 1 else view.headline
+    positions, title = figures.choose(view, max_classes, by, "Scores by class")
+    earlier = _series(ax)
+    shown = _same_classes(view, earlier[0]) if earlier else view.at(positions)
+    if intervals is None:
+        intervals = resample == "groups" or view.has_interval(names[0], resample)
+    level = level_of(intervals)
+    bounds = None if level is None else shown.intervals(names, level, resample)
+
+    texts = labels(view.classes, shown.classes.indices, NAME_ROOM)
+    support = shown["support"].tolist()
+    if all(series["support"] == support for series in earlier):
+        texts = [f"{text} (n={amount(n)})" for text, n in zip(texts, support, strict=True)]
+    figure, ax = rows_of_classes(ax, texts, len(names), stripes=not earlier)
+    number = 1 + (earlier[-1]["result"] if earlier else 0)
+    facts = {"result": number, "remark": view.remark, "support": support, "by": title}
+    facts |= {
+        "label": label,
+        "indices": list(shown.classes.indices),
+        "classes": shown.classes.names,
+    }
+    for i, name in enumerate(names):
+        draw_dots(ax, shown[name], bounds[i] if bounds else None, facts | {"name": name})
+    source = ", ".join(resampled(view, names, resample))
+    interval = level and f", with its {100 * level:g}% interval from {source}"
+    ax.set_xlabel(f"score{interval or ''}", wrap=True)
+    if earlier:  # what differs between the results is in the legend
+        title = earlier[0]["by"].removesuffix(f" ({earlier[0]['remark']})")
+    finish(ax, title)
+    return figure
+
+
+def plot_changes(
+    paired: Paired, names: list[str], max_classes: int | None, ax: Axes | None
+) -> Figure:
+    view, title = paired.new, "Change by class"
+    positions = list(range(total := len(view.classes.indices)))
+    if total > (most := figures.limit(max_classes, total)):
+        change, p = (
+            x(names[0]).nan_to_num(y).tolist() for x, y in ((paired.change, 0), (paired.p_value, 2))
+        )
+        clearest = sorted(positions, key=lambda i: (p[i], -abs(change[i])))[:most]
+        positions, title = (
+            sorted(clearest, key=change.__getitem__),
+            f"The {most} clearest changes of {total:,} classes",
+        )
+    significant = [any(paired.direction(name)[i] != 0 for name in names) for i in positions]
+    texts = labels(view.classes, view.at(positions).classes.indices, NAME_ROOM)
+    texts = [text + " *" * marked for text, marked in zip(texts, significant, strict=True)]
+    figure, ax = rows_of_classes(ax, texts, len(names))
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    for name in names:
+        facts = {"result": 1, "remark": "", "name": name}
+        draw_dots(ax, paired.change(name)[positions], paired.interval(name, positions), facts)
+    ax.set_xlabel(
+        f"new minus old, with its {100 * paired.resampling.level:g}% interval; * is beyond chance"
+    )
+    finish(ax, figures.titled(view, title))
+    return figure
+
+
+def _series(ax: Axes | None) -> list[dict[str, Any]]:
+    return [getattr(line, _DRAWN) for line in (ax.lines if ax else []) if hasattr(line, _DRAWN)]
+
+
+def _same_classes(view: View, first: dict[str, Any]) -> View:
+    position = {index: place for place, index in enumerate(view.classes.indices)}
+    if position.keys() >= set(first["indices"]):
+        shown = view.at([position[index] for index in first["indices"]])
+        if shown.classes.names == first["classes"]:
+            return shown
+    raise ValueError(
+        f"These axes show the classes {first['classes']!r:.60}, and this result has "
+        f"{view.classes.names!r:.60}. Draw it on axes of its own."
+    )
+
+
+def rows_of_classes(
+    ax: Axes | None, texts: list[str], series: int, stripes: bool = True
+) -> tuple[Figure, Axes]:
+    height = 1.7 + max(0.22, 0.13 * series) * min(len(texts), MAX_TICKS)
+    figure, ax = figures.axes(ax, 5.5 + figures.inches(texts), height)
+    for row in range(1, len(texts), 2) if stripes and len(texts) <= MAX_TICKS else []:
+        ax.axhspan(row - 0.5, row + 0.5, color="0.5", alpha=0.08, linewidth=0)
+    figures.ticks(ax.yaxis, texts)
+    ax.set_ylim(len(texts) - 0.5, -0.5)
+    ax.grid(axis="x", alpha=0.3)
+    return figure, ax
+
+
+def draw_dots(ax: Axes, values: Tensor, bounds: Bounds | None, facts: dict[str, Any]) -> None:
+    """Add a series in a style of its own. `finish` gives it its place within the rows."""
+    drawn, rows, few = len(_series(ax)), np.arange(len(values)), len(values) <= MAX_TICKS
+    colour, marker = STYLES[drawn % len(STYLES)]
+    bars = None
+    if bounds is not None:
+        low, high = (bound.numpy() for bound in bounds)
+        bars = ax.hlines(rows, low, high, color=colour, linewidth=1.4, alpha=0.7 if few else 0.15)
+    fill = "white" if drawn // len(STYLES) % 2 else colour
+    (line,) = ax.plot(values.numpy(), rows, marker, color=colour, mfc=fill, ms=5 if few else 2)
+    setattr(line, _DRAWN, facts | {"line": line, "bars": bars})
+
+
+def finish(ax: Axes, title: str) -> None:
+    """Spread all series evenly within the rows, and name them."""
+    every = _series(ax)
+    for i, series in enumerate(every):
+        line, bars = series["line"], series["bars"]
+        y = np.arange(len(line.get_xdata())) + 0.7 * ((i + 0.5) / len(every) - 0.5)
+        line.set_ydata(y)
+        if bars is not None:
+            for path, height in zip(bars.get_paths(), y, strict=True):
+                path.vertices[:, 1] = height
+    several = every[-1]["result"] > 1
+    texts = [_legend_text(series, several) for series in every]
+    columns = 2 if several or not figures.is_ours(ax) else 5
+    ax.set_title(title, pad=10 + 15 * -(-len(every) // columns))
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": columns}
+    lines = [series["line"] for series in every]
+    figures.legend(ax, lines, texts, **place, frameon=False, borderpad=0)
+    figures.make_room(ax)
+
+
+def _legend_text(series: dict[str, Any], several: bool) -> str:
+    label = series.get("label")
+    if label is None and not several:
+        return str(series["name"])
+    result = f"result {series['result']}" if label is None else printable(str(label))
+    return f"{series['name']} ({', '.join(filter(None, [result, series['remark']]))})"

@@ -1,0 +1,104 @@
+"""A confusion matrix from elsewhere as a snapshot."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._counting.snapshot import Snapshot
+from .._kinds import kind_for
+from .._schema.ambiguity import warn
+from .._schema.classes import check_names, disagree
+from .._schema.frames import as_names, ordered_categories
+from .._schema.layout import COUNTED
+from .._schema.options import Options
+from .._schema.stored_counts import MAX_TOTAL
+
+_PREDICTED = re.compile(r"(?<![a-z])pred(s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
+
+
+def align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | None]:
+    """A DataFrame with the same classes on both axes, and their names, unless others are given.
+
+    `pandas.crosstab` leaves out the classes that are never true, or never predicted.
+    """
+    _check_axes(frame)
+    rows, columns = frame.index, frame.columns
+    names = None if class_names is None else check_names("class_names", class_names)
+    numbers = all(axis.dtype.kind in "biuf" for axis in (rows, columns))
+    if not numbers and not rows.equals(columns) and set(rows).isdisjoint(columns):
+        warn(
+            f"The matrix's rows {list(rows)!r:.40} and columns {list(columns)!r:.40} share no "
+            "name, and are matched by position. Name them alike, or pass its .to_numpy()."
+        )
+        return frame, names
+    classes = _classes(rows, columns)
+    if not rows.equals(columns) or classes != list(rows):
+        frame = frame.reindex(index=classes, columns=classes, fill_value=0)
+    own = None if classes == list(range(len(classes))) else as_names(classes)
+    if own and names and disagree(own, names):
+        warn(
+            f"The matrix has the classes {own!r:.60}, which class_names renames by position to "
+            f"{list(names)!r:.60}. Leave class_names out. To rename them, pass its .to_numpy()."
+        )
+    return frame, own if names is None else names
+
+
+def _classes(rows: Any, columns: Any) -> list[Any]:
+    """The classes of both axes, in the first order at hand that has them all, or else sorted."""
+    orders = [ordered_categories(rows), ordered_categories(columns), list(rows), list(columns)]
+    for order in orders:
+        if order and rows.isin(order).all() and columns.isin(order).all():
+            return order
+    return list(rows.union(columns))
+
+
+def _check_axes(frame: Any) -> None:
+    """Look for rows and columns that are not what a confusion matrix has there."""
+    rows, columns = frame.index, frame.columns
+    if len(rows) > 2 and isinstance(last := rows[-1], str) and last in columns[-1:]:
+        if (frame.iloc[:-1].sum() == frame.iloc[-1]).all():
+            if last == "All":
+                raise ValueError(
+                    "matrix has totals in its last row and column. Pass margins=False."
+                )
+            if (frame.iloc[:, :-1].sum(axis=1) == frame.iloc[:, -1]).all():
+                warn(
+                    f"The matrix's last row and column, {last!r}, hold the totals of the others, "
+                    "but count as a class. Pass its .iloc[:-1, :-1]. If they are a class, pass "
+                    "its .to_numpy()."
+                )
+    if any(axis.nlevels == 1 and axis.hasnans for axis in (rows, columns)):
+        warn(
+            "The matrix has a row or column for missing values, which counts as a class. Leave "
+            "it out, as pandas.crosstab does with dropna=True, or give it a name."
+        )
+    if _PREDICTED.search(str(rows.name)) and not _PREDICTED.search(str(columns.name)):
+        warn(
+            f"The matrix's rows are called {rows.name!r}, but are taken as the true classes. If "
+            "they are the predictions, pass its .T; if not, its .rename_axis(None)."
+        )
+
+
+def load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"matrix has shape {tuple(matrix.shape)}; expected (classes, classes).")
+    device, matrix = matrix.device, matrix.cpu()
+    floats = matrix.double()
+    if not (floats.ge(0).all() and floats.sum() < MAX_TOTAL):
+        raise ValueError(
+            f"matrix has values from {floats.min()} to {floats.max()}; expected counts of "
+            "at least 0 that sum to less than 2**62."
+        )
+    weighted = bool((floats != floats.floor()).any())
+    implied = {"num_classes": len(matrix), "use_weights": weighted, "keep_matrix": True}
+    kind = kind_for(Options.check(options | implied))
+    layout = kind.layout
+    counts = matrix.new_zeros(layout.size, dtype=layout.dtype)
+    layout.cells(counts)["matrix"].copy_(matrix)
+    layout.split(counts)[0][0, COUNTED] = torch.nan if weighted else counts.sum()
+    return Snapshot(kind, counts).to(device)

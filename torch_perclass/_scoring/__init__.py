@@ -1,0 +1,1 @@
+"""From counts to scores: the formulas, their names, the averages, and the areas of curves."""

@@ -1,1 +1,0 @@
-"""Counts to scores, averages and intervals, behind the view that readers use."""

@@ -1,0 +1,1 @@
+"""Confidence intervals and tests, over independent samples and over groups. All on the CPU."""

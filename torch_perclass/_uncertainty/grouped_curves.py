@@ -1,0 +1,171 @@
+"""Intervals and tests over groups for the values that follow from histograms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import final
+
+import torch
+from torch import Tensor
+
+from .._scoring import histograms
+from .._scoring.devices import to_float
+from .._scoring.names import GROUP_MEAN
+from . import auroc, wilson
+from .distributions import t_tail
+from .grouped import Grouped, Resampling, Test
+from .jackknife import ROUNDING, Estimate, Jackknife, Statistic, in_chunks
+from .permutation import smallest_p
+
+
+@final
+@dataclass(eq=False)
+class GroupedCurves(Grouped["GroupedCurves"]):
+    counts: Tensor  # the histograms of the classes shown: (groups, classes, 2, bins)
+    averaged: Tensor  # whether each of those classes enters averages
+    measure: Callable[[str, Tensor], Tensor]  # a score by name, from histograms
+    samples: Tensor | None = None  # of each group, if the counts are sums of weights
+    top: Tensor | None = None  # each group's histograms of the top class, for multiclass
+    _jackknives: dict[str, Jackknife] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.compared, self.digits = "auroc", 4
+        self.verdicts = ("macro/auroc",) if len(self.averaged) > 1 else ("auroc",)
+
+    @cached_property
+    def _sizes(self) -> Tensor:
+        """The negatives and the positives: (groups, classes, 2)."""
+        return self.counts.sum(-1)
+
+    @cached_property
+    def _pooled(self) -> GroupedCurves:
+        """All classes as one, for micro averages."""
+        pooled = [(x * self.averaged[:, None, None]).sum(1, True) for x in in_chunks(self.counts)]
+        return GroupedCurves(
+            torch.cat(pooled), self.averaged.new_ones(1), self.measure, self.samples
+        )
+
+    @cached_property
+    def filled(self) -> Tensor:
+        return self._sizes.flatten(1).any(1)
+
+    def shared(self) -> Tensor:
+        return self._sizes.flatten(1)
+
+    def with_counts_of(self, other: GroupedCurves) -> GroupedCurves:
+        return replace(other, averaged=self.averaged)
+
+    def limits(self, name: str) -> tuple[float, float]:
+        return (0, math.inf) if name.endswith("support") else (0, 1)
+
+    def by_group(self, name: str) -> Tensor:
+        average, _, score = name.rpartition("/")
+        if score == "calibration_error":
+            return torch.cat([self.measure(score, each) for each in in_chunks(self._calibrated)])
+        if average == "micro":
+            return self._pooled.by_group(score)[:, 0]
+        values = torch.cat([self.measure(score, each) for each in in_chunks(self.counts)])
+        return self._average(average, values, self._sizes) if average else values
+
+    @property
+    def _calibrated(self) -> Tensor:
+        """Each group's histograms of the scores whose calibration is measured."""
+        return self._pooled.counts[:, 0] if self.top is None else self.top
+
+    def value(self, name: str) -> Tensor:
+        if name == "calibration_error":
+            return self.measure(name, self._calibrated.sum(0))
+        return self._jackknife(name).value
+
+    def _weights(self, average: str, values: Tensor, sizes: Tensor) -> Tensor:
+        weights = to_float(~values.isnan() & self.averaged)
+        if average == "weighted":
+            weights = weights * sizes[..., 1]
+        return weights / weights.sum(-1, keepdim=True)
+
+    def _average(self, average: str, values: Tensor, sizes: Tensor) -> Tensor:
+        return (values.nan_to_num(0) * self._weights(average, values, sizes)).sum(-1)
+
+    def _jackknife(self, name: str) -> Jackknife:
+        if name.startswith(GROUP_MEAN):
+            return self._jackknife_of_mean(name)
+        average, _, score = name.rpartition("/")
+        if average == "micro":
+            return _only(self._pooled._jackknife(score))  # noqa: SLF001
+        if score not in self._jackknives:
+            statistic = Statistic(self.counts, lambda sums: self.measure(score, sums))
+            self._jackknives[score] = statistic.jackknife(self._sizes.any(-1))
+        each, total = self._jackknives[score], self._sizes.sum(0)
+        if not average:
+            return each
+        value = self._average(average, each.value, total)
+        left_out = self._average(average, each.left_out, total - self._sizes)
+        return Jackknife(value, left_out, self.filled)
+
+    def _groups(self, name: str) -> Tensor:
+        """How many groups hold positives, or negatives if those are fewer."""
+        if name.startswith(GROUP_MEAN):
+            return self._jackknife(name).groups
+        sizes = self._sizes[:, self.averaged].sum(1) if "/" in name else self._sizes
+        groups = sizes.count_nonzero(0).double()
+        return groups.amin(-1) if name.endswith("auroc") else groups[..., 1]
+
+    def _pooled_estimate(self, name: str, level: float) -> Estimate:
+        average, _, score = name.rpartition("/")
+        jackknife, groups = self._jackknife(name), self._groups(name)
+        if average == "micro":
+            _, _, low, high = self._pooled.estimate(score, level)
+            return Estimate(jackknife, groups, low[0], high[0])
+        if average:
+            return self._average_estimate(name, level)
+        if score == "auroc":
+            total, sizes = self.counts.sum(0).double(), self._sizes.double()
+            if self.samples is not None:  # DeLong's error needs weights that average 1
+                scale = self.samples.sum() / sizes.sum((0, 2))[:, None]
+                total, sizes = total * scale[..., None], sizes * scale
+            bounds = auroc.over_groups(jackknife, histograms.delong_error(total), sizes, level)
+        else:
+            positives = self._sizes[..., 1]
+            most = positives.sum(0) if self.samples is None else self.samples.sum()
+            bounds = wilson.over_groups(jackknife, positives, level, most)
+        return Estimate(jackknife, groups, *bounds)
+
+    def _average_estimate(self, name: str, level: float) -> Estimate:
+        """As a proportion, with an allowance for the class that is most in doubt."""
+        average, _, score = name.rpartition("/")
+        jackknife, each = self._jackknife(name), self.estimate(score, level)
+        weights = self._weights(average, each.jackknife.value, self._sizes.sum(0))
+        down, up = ((weights * side).amax() for side in each.allowance(level))
+        bounds = wilson.over_groups(jackknife, self._sizes[:, self.averaged, 1].sum(1), level)
+        plain = Estimate(jackknife, self._groups(name), *bounds)
+        estimate = plain.with_allowance(down, up, level, (0, 1))
+        # With a handful of positives, the jackknife sees only half of average precision's bias.
+        return estimate.with_bound_moved(-2 * jackknife.bias)
+
+    def test(self, baseline: GroupedCurves, name: str, resampling: Resampling) -> Test:
+        """Student's t on the jackknife of the difference, with Holm's adjustment.
+
+        Swapping histograms would not do, since two models score on different scales.
+        """
+        change = self._jackknife(name) - baseline._jackknife(name)
+        groups = self._groups(name)
+        t = (change.value / change.error).masked_fill(change.value.abs() < ROUNDING, 0)
+        least = smallest_p(groups).where(~change.value.isnan(), math.nan)
+        p = t_tail(t, groups - 1).nan_to_num(1).maximum(least)
+        return Test(holm(p), (least * (~p.isnan()).sum()).clamp(max=1), groups)
+
+
+def holm(p: Tensor) -> Tensor:
+    """P-values adjusted for their number, by Holm's (1979) steps. Those that are NaN stay out."""
+    ordered, order = p.reshape(-1).sort()
+    remaining = (~ordered.isnan()).flip(0).cumsum(0).flip(0)
+    adjusted = (ordered * remaining).cummax(0).values.clamp(max=1)
+    return torch.empty_like(adjusted).scatter_(0, order, adjusted).reshape(p.shape)
+
+
+def _only(each: Jackknife) -> Jackknife:
+    """That of a single class, without its axis."""
+    return Jackknife(each.value[0], each.left_out[:, 0], each.held[:, 0])

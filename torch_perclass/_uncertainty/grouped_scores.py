@@ -1,0 +1,212 @@
+"""Intervals over groups for the scores that follow from each class's four counts."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import final
+
+import torch
+from torch import Tensor
+
+from .._schema.counts import Counts
+from .._scoring.formulas import Proportion
+from .._scoring.names import CATALOGUE, GROUP_MEAN
+from .._scoring.tables import Tables
+from . import permutation, wilson
+from .absent import shift_if_found
+from .grouped import Grouped, Resampling, Test, from_share, to_share
+from .jackknife import Estimate, Jackknife, Statistic
+
+_SHAKIEST = 8  # classes whose doubt is carried over to an average; each has less say among more
+
+
+@final
+@dataclass(eq=False)
+class GroupedScores(Grouped["GroupedScores"]):
+    tables: Tables  # with the groups on the first axis
+    samples: Tensor | None = None  # of each group, if the counts are sums of weights
+    has_negatives: bool = True  # whether TN is a count, and not 0 for lack of one
+    compared: str = "recall"
+    verdicts: tuple[str, ...] = ("macro/f1", "accuracy")
+    independent: bool = False  # whether each count is one of independent samples
+    _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
+
+    def by_group(self, name: str) -> Tensor:
+        return self.tables[name]
+
+    def where_defined(self, name: str) -> Tensor:
+        return self.tables.where_defined(name)
+
+    def value(self, name: str) -> Tensor:
+        return self._whole[name]
+
+    @cached_property
+    def _whole(self) -> Tables:
+        tables = self.tables
+        return replace(
+            tables,
+            counts=tables.counts.map(_total),
+            count_rows=lambda: tables.rows and tables.rows.map(_total),
+        )
+
+    def _rows(self, name: str) -> Counts | None:
+        """Each group's `Tables.rows` if the score needs them, since they cost a pass."""
+        score = CATALOGUE.parse(name)[1]
+        needed = score.distance_power or (self.tables.per_label and score.kind == "overall")
+        return self.tables.rows if needed else None
+
+    @cached_property
+    def filled(self) -> Tensor:
+        # An operating point has NaN for a class that cannot reach its target.
+        return self.tables.counts.map(Tensor.nan_to_num).nonzero_rows()
+
+    def shared(self) -> Tensor:
+        """The support of each class. A label has two classes: with it, and without it."""
+        tp, fp, fn, tn = self.tables.counts
+        return torch.cat([tp + fn, fp + tn], 1) if self.tables.per_label else tp + fn
+
+    def with_counts_of(self, other: GroupedScores) -> GroupedScores:
+        counts, count_rows = other.tables.counts, other.tables.count_rows
+        return replace(other, tables=replace(self.tables, counts=counts, count_rows=count_rows))
+
+    def of_independent_samples(self) -> GroupedScores:
+        return replace(self, independent=self.samples is None)
+
+    def limits(self, name: str) -> tuple[float, float]:
+        score = CATALOGUE.parse(name.removeprefix(GROUP_MEAN))[1]
+        return (0, math.inf) if score.kind == "count" else score.range
+
+    def test(self, baseline: GroupedScores, name: str, resampling: Resampling) -> Test:
+        limits = self.limits(name)
+        new, old = (each._statistic(name) for each in (self, baseline))  # noqa: SLF001
+        score = CATALOGUE.parse(name.removeprefix(GROUP_MEAN))[1]
+        if math.isinf(limits[1]) and score.kind != "count":  # so that infinity can be tested
+            ratio = new.of
+            new = new._replace(of=lambda sums: to_share(ratio(sums), limits))
+        return permutation.test(new, old.parts, resampling)
+
+    def _statistic(self, name: str) -> Statistic:
+        """Its parts are shaped (groups, 4, classes), and a per-class score takes any classes."""
+        if name.startswith(GROUP_MEAN):
+            return self.mean(name)
+        tables = self.tables
+        if not CATALOGUE.is_single(name):
+            alone = replace(tables, selection=None, ignored=None)
+            return Statistic(
+                _stacked(tables.selected), lambda sums: alone.with_counts(_unstacked(sums))[name]
+            )
+        classes, rows = tables.counts.tp.shape[-1], self._rows(name)
+
+        def of(sums: Tensor) -> Tensor:
+            own, extra = _unstacked(sums[..., :classes]), _unstacked(sums[..., classes:])
+            return tables.with_counts(own, rows and extra)[name]
+
+        parts = [_stacked(counts) for counts in (tables.counts, rows) if counts]
+        return Statistic(torch.cat(parts, -1), of)
+
+    def _pooled_estimate(self, name: str, level: float) -> Estimate:
+        average, score = CATALOGUE.parse(name)
+        if score.proportion is None or average is not None:
+            return self._composite(name, level)
+        share = self._proportion(score.proportion, self.tables.counts_for(score), level)
+        low, high = map(score.from_proportion, (share.low, share.high))
+        return Estimate(
+            self._statistic(name).jackknife(share.jackknife.held), share.groups, low, high
+        )
+
+    def _proportion(self, proportion: Proportion, counts: Counts, level: float) -> Estimate:
+        hits, misses = (count.double() for count in proportion(counts))
+        sizes = hits + misses
+        value, held = hits.sum(0) / sizes.sum(0), sizes > 0
+        share = Jackknife(value, (hits.sum(0) - hits) / (sizes.sum(0) - sizes), held)
+        most = sizes.sum(0) if self.samples is None else self.samples.double() @ held.double()
+        units = most if self.independent else None
+        bounds = wilson.over_groups(share, sizes, level, most, units)
+        return Estimate(share, share.groups, *bounds)
+
+    def _composite(self, name: str, level: float) -> Estimate:
+        """Any score that is no plain proportion is treated as one within its range.
+
+        That alone would overlook a class whose few samples all happen to be right, so the
+        interval also allows for the doubt in each class's own rates.
+        """
+        statistic, limits, single = (
+            self._statistic(name),
+            self.limits(name),
+            CATALOGUE.is_single(name),
+        )
+        sizes = statistic.parts.sum((1, 2) if single else 1)
+        jackknife = statistic.jackknife(sizes > 0)
+        value, groups = jackknife.value, jackknife.groups
+        moves = self._moved(name, level)
+        if CATALOGUE.parse(name)[1].kind == "count":
+            # A total that lacks a group is scaled back up to all groups.
+            jackknife = replace(jackknife, left_out=jackknife.left_out * groups / (groups - 1))
+            margin = jackknife.margin(level, groups - 1)
+            plain = Estimate(jackknife, groups, value - margin, value + margin)
+            return plain.with_allowance(*_sides(moves - value), level, limits)
+        share = jackknife.map(lambda x: to_share(x, limits))
+        units = _stacked(self._whole.counts).sum(0).amax() if self.independent else None
+        plain = Estimate(share, groups, *wilson.over_groups(share, sizes, level, units=units))
+        found = plain.with_allowance(*_sides(to_share(moves, limits) - share.value), level, (0, 1))
+        if single:
+            absent = to_share(value + shift_if_found(self._whole, name), limits) - share.value
+            found = found.with_bound_moved(-share.bias).with_bound_moved(absent)
+        low, high = from_share(found.low, limits), from_share(found.high, limits)
+        return Estimate(jackknife, groups, low.minimum(value), high.maximum(value))
+
+    def _moved(self, name: str, level: float) -> Tensor:
+        """The score after each kind of move, for a few classes in turn: (moves, classes, ...)."""
+        whole, moves = self._whole, self._doubts(level)[:, None]
+        counts = _stacked(whole.counts)
+        if CATALOGUE.is_single(name):
+            classes = torch.arange(counts.shape[-1], device="cpu")
+            shaky = (moves[:, 0].abs().sum(1) / counts[:3].sum(0)).nan_to_num(0)
+            if CATALOGUE.parse(name)[0] is not None:  # an average covers the classes shown
+                classes, shaky = whole.narrow(classes), whole.narrow(shaky)
+            chosen = classes[shaky.topk(min(_SHAKIEST, len(classes))).indices]
+            moves = moves * torch.nn.functional.one_hot(chosen, counts.shape[-1])[:, :, None]
+        rows = self._rows(name) and whole.rows
+        return whole.with_counts(_unstacked((counts + moves).clamp(min=0)), rows)[name]
+
+    def _doubts(self, level: float) -> Tensor:
+        """How the counts of each class would move with more and fewer FN, and likewise FP."""
+        if level in self._known_doubts:
+            return self._known_doubts[level]
+        counts, (tp, fp, fn, tn) = self.tables.counts, self._whole.counts
+
+        def allowance(proportion: Proportion, total: Tensor) -> list[Tensor]:
+            return [x * total for x in self._proportion(proportion, counts, level).allowance(level)]
+
+        more_fn, fewer_fn = allowance(lambda c: (c.tp, c.fn), tp + fn)
+        by_precision = allowance(lambda c: (c.tp, c.fp), tp + fp)
+        more_fp, fewer_fp = by_precision
+        if self.has_negatives:
+            more_fp, fewer_fp = allowance(lambda c: (c.tn, c.fp), tn + fp)
+            # With no FP, specificity would fear whole groups of them. Precision knows their size.
+            more_fp = more_fp.where(fp > 0, by_precision[0])
+        to_fn, to_fp = more_fn.new_tensor([[-1, 0, 1, 0], [0, 1, 0, -1]])[..., None]
+        moves = [to_fn * more_fn, -to_fn * fewer_fn, to_fp * more_fp, -to_fp * fewer_fp]
+        self._known_doubts[level] = torch.stack(moves)
+        return self._known_doubts[level]
+
+
+def _sides(changes: Tensor) -> tuple[Tensor, Tensor]:
+    """From (moves, classes moved, ...): the largest change by each move, added up in squares."""
+    changes = changes.nan_to_num(0)
+    down, up = ((sign * changes).clamp(min=0).amax(1).square().sum(0).sqrt() for sign in (-1, 1))
+    return down, up
+
+
+def _total(count: Tensor) -> Tensor:
+    return count.sum(0)
+
+
+def _stacked(counts: Counts) -> Tensor:
+    return torch.stack(counts, -2).double()
+
+
+def _unstacked(sums: Tensor) -> Counts:
+    return Counts(*sums.unbind(-2))

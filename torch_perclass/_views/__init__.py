@@ -1,0 +1,1 @@
+"""The views: all that reports, plots and exports may know of a result. Start with `view`."""

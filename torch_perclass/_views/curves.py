@@ -1,0 +1,323 @@
+"""The view behind `Curves`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import final
+
+import torch
+from torch import Tensor
+
+from .._kinds.curves import Histograms
+from .._schema.ambiguity import warn
+from .._schema.bins import Bins
+from .._schema.checks import check_int, check_level
+from .._schema.classes import Classes
+from .._schema.counts import Counts
+from .._scoring import histograms
+from .._scoring.devices import send_rounded_down, take, to_float
+from .._scoring.formulas import Quantity
+from .._scoring.histograms import AREAS
+from .._scoring.names import GROUP_MEAN, Catalogue
+from .._uncertainty import auroc
+from .._uncertainty.distributions import normal_quantile
+from .._uncertainty.grouped import Resampling
+from .._uncertainty.grouped_curves import GroupedCurves
+from . import crowding
+from .view import Bounds, Resolved, View
+
+_BLOCK = 2**17  # bins that are worked on at a time
+_FAR_OFF = 0.02  # the error of an area from which reading it warns
+_CATALOGUE = Catalogue(
+    [
+        Quantity("auroc"),
+        Quantity("average_precision"),
+        Quantity("brier", lower_is_better=True, has_interval=False),
+        Quantity("support", "count", has_interval=False),
+        Quantity("calibration_error", "overall", lower_is_better=True, has_interval=False),
+    ],
+    group_means=True,
+)
+_CALIBRATION_BINS = 15
+
+Measure = Callable[[Tensor], Tensor]  # of histograms, with a class on the first axis of both
+
+
+@final
+class CurvesView(View):
+    catalogue, headline = _CATALOGUE, "auroc"
+
+    @property
+    def kind(self) -> Histograms:
+        assert isinstance(self.snapshot.kind, Histograms)
+        return self.snapshot.kind
+
+    @property
+    def classes(self) -> Classes:
+        return super().classes._replace(indices=(1,)) if self.scalar else super().classes
+
+    @property
+    def scalar(self) -> bool:
+        return self.kind.class_indices[0] == 1
+
+    @property
+    def averages(self) -> list[str]:
+        kinds = ["macro", "weighted", *["micro"] * self.options.task.multilabel]
+        return kinds * (len(self.classes.indices) > 1)
+
+    def blocks(self) -> Iterator[Tensor]:
+        """The histograms of the classes shown, a few at a time."""
+        held, indices = self.snapshot.cells["histograms"], self.classes.indices
+        step = max(1, _BLOCK // held.shape[-1])
+        for start in range(0, len(indices), step):
+            at = slice(start, start + step)
+            yield held[at] if self.selection is None or self.scalar else take(held, indices[at], 0)
+
+    def _value(self, name: str) -> Tensor:
+        average, score = self.catalogue.parse(name)
+        if score.name == "calibration_error":
+            return self.calibration_error(_CALIBRATION_BINS)
+        if score.name == "support":
+            return self._support.clone()
+        if score.name == "brier":
+            brier = partial(histograms.brier, probabilities=self._probabilities[1])
+            return self.averaged(brier, average)
+        known = None if average == "micro" else self._areas[score.name]
+        return self.averaged(lambda block: histograms.areas(block)[score.name], average, known)
+
+    @cached_property
+    def _areas(self) -> dict[str, Tensor]:
+        blocks = [histograms.areas(block) for block in self.blocks()]
+        return {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]}
+
+    @cached_property
+    def _support(self) -> Tensor:
+        every = self.snapshot.cells["histograms"][:, 1].sum(-1)
+        return every if self.selection is None or self.scalar else take(every, self.classes.indices)
+
+    @cached_property
+    def pooled(self) -> Tensor:
+        """The histograms of the classes shown added up, without one that `ignore_index` names."""
+        indices, ignored = self.classes.indices, self.classes.ignored
+        kept = [position for position, index in enumerate(indices) if index != ignored]
+        view = self if len(kept) in (0, len(indices)) else self.at(kept)
+        return torch.stack([block.sum(0) for block in view.blocks()]).sum(0)
+
+    @cached_property
+    def _probabilities(self) -> Tensor:
+        return self.kind.bins.probabilities(self.snapshot.device)
+
+    def averaged(
+        self, measure: Measure, average: str | None, known: Tensor | None = None
+    ) -> Tensor:
+        """A measure of each class, or its average without the undefined values."""
+        if average == "micro":
+            return measure(self.pooled)
+        values = torch.cat(list(map(measure, self.blocks()))) if known is None else known.clone()
+        return self._mean(values, average)
+
+    def _mean(self, values: Tensor, average: str | None) -> Tensor:
+        if average is None:
+            return values
+        weights = to_float(self._support) if average == "weighted" else values.new_ones(len(values))
+        if self.classes.ignored is not None:
+            weights = weights * self._enters_averages()
+        values = values.movedim(0, -1)
+        return (values * weights).nansum(-1) / (~values.isnan() * weights).sum(-1)
+
+    def _enters_averages(self) -> Tensor:
+        """Of the classes shown, all but one that `ignore_index` names."""
+        every = torch.arange(self.options.num_classes, device=self.snapshot.device)
+        ignored = self.classes.ignored
+        return take(every, self.classes.indices) != (-1 if ignored is None else ignored)
+
+    @cached_property
+    def grouped(self) -> GroupedCurves:
+        cells = self._cells_by_group()
+        counts = cells["histograms"]
+        if self.selection is not None and not self.scalar:
+            counts = take(counts, self.classes.indices, 1)
+        measure, samples = partial(_measure, self.kind.bins), self._samples_by_group()
+        return GroupedCurves(counts, self._enters_averages(), measure, samples, cells.get("top"))
+
+    def bounds(self, name: str) -> Bounds:
+        average, score = self.catalogue.parse(name)
+        if score.name not in AREAS:
+            raise ValueError(f"{name!r} has no bounds; expected auroc or average_precision.")
+        measure = partial(histograms.bounds, name=score.name, weighted=self.options.use_weights)
+        if name.startswith(GROUP_MEAN):
+            low, high = (
+                self.on_cpu.mean_over_groups(name, partial(_end, measure, end)) for end in (0, 1)
+            )
+        else:
+            low, high = self.on_cpu.averaged(measure, average).unbind(-1)
+        return self.deliver(low), self.deliver(high)
+
+    def mean_over_groups(self, name: str, measure: Measure) -> Tensor:
+        """As the value of a name with `group_mean/`, for another measure of the histograms."""
+        grouped = replace(self.grouped, measure=lambda _, counts: measure(counts))
+        return grouped[name]
+
+    # Intervals over samples
+
+    def _has_interval_over_samples(self, name: str) -> bool:
+        return name == "auroc"
+
+    def _shows_interval(self, name: str, resample: str) -> bool:
+        needs_groups = name == "average_precision" and resample == "samples"
+        return super()._shows_interval(name, resample) and not needs_groups
+
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+        for name in names:
+            if name != "auroc":
+                raise ValueError(
+                    f"{name!r} has no interval over samples; only each class's 'auroc' has. "
+                    f"{self.recipe_for_groups}"
+                )
+        sizes = self.averaged(lambda block: block.sum(-1), None)
+        error = self.averaged(histograms.delong_error, None)
+        return [auroc.over_samples(self["auroc"], error, sizes, resampling.level)] * len(names)
+
+    def delong_interval(self, name: str, level: float, resample: str) -> Bounds:
+        if name != "auroc" or resample != "samples":
+            raise ValueError(
+                "DeLong's method covers only each class's 'auroc', over independent samples; got "
+                f"{name!r} with resample={resample!r}. Leave out method."
+            )
+        self.check_unweighted()
+        view = self.on_cpu
+        margin = normal_quantile(check_level(level)) * view.averaged(histograms.delong_error, None)
+        low, high = view["auroc"] - margin, view["auroc"] + margin
+        return self.deliver(low.clamp(0, 1)), self.deliver(high.clamp(0, 1))
+
+    # Calibration and curves
+
+    def reliability(self, bins: int) -> tuple[Tensor, ...]:
+        """As `histograms.reliability`: of the top class if there is one, else of all shown."""
+        top = self.snapshot.cells.get("top")
+        counts, (starts, middles) = self.pooled if top is None else top, self._probabilities
+        return histograms.reliability(counts, starts, middles, check_int("bins", bins, 1, 1000))
+
+    def calibration_error(self, bins: int) -> Tensor:
+        return histograms.calibration_error(*self.reliability(bins))
+
+    def cuts(self) -> Iterator[tuple[Tensor, Counts]]:
+        """For a few classes at a time, on the CPU: the filled bins, and the counts at each edge."""
+        for block in self.on_cpu.blocks():
+            yield block.any(-2), self.kind.class_counts({"histograms": block.double()})
+
+    def deliver_thresholds(self, thresholds: Tensor) -> Tensor:
+        """On the result's device, rounded so that a score on an edge is still not above it."""
+        if self.kind.bins.from_logits:
+            return -send_rounded_down(-thresholds, self.snapshot.device)
+        return send_rounded_down(thresholds, self.snapshot.device)
+
+    def curve(self) -> tuple[Counts, Tensor]:
+        """The first class's counts and thresholds, from no sample called positive to all."""
+        filled, counts = next(self.cuts())
+        edges = filled[0].nonzero()[:, 0].flip(0)
+        thresholds = torch.from_numpy(self.kind.bins.thresholds)[edges]
+        tp, fp, fn, tn = counts.map(lambda count: count[0])
+        every = Counts(tp[:1] + fn[:1], fp[:1] + tn[:1], 0 * fn[:1], 0 * tn[:1])
+        # No threshold lies below the lowest bin.
+        last = torch.nan if filled[0, 0] else self.kind.bins.thresholds[0]
+        points = (
+            torch.cat([x[edges], end]) for x, end in zip((tp, fp, fn, tn), every, strict=True)
+        )
+        return Counts(*points), torch.cat([thresholds, thresholds.new_tensor([last])])
+
+    # Crowded bins
+
+    @cached_property
+    def binning_errors(self) -> dict[str, Tensor]:
+        """How far each area of each class shown may be off. Real ties do not count."""
+        blocks = [self._errors_of(block) for block in self.blocks()]
+        return {name: torch.cat([block[name] for block in blocks]) for name in AREAS}
+
+    def _errors_of(self, block: Tensor) -> dict[str, Tensor]:
+        crowded = crowding.crowded_bins(block, self.kind.bins)
+        return histograms.binning_errors(block, crowded, self.options.use_weights)
+
+    def warn_after_compute(self) -> None:
+        if self.snapshot.device.type not in ("cpu", "meta"):
+            view = self.on_cpu
+            view.warn_if_far_off([view.resolve(name) for name in AREAS])
+
+    def warn_if_far_off(self, names: Sequence[Resolved]) -> None:
+        if self.snapshot.device.type != "cpu":
+            return
+        for each in names:
+            assert isinstance(each.view, CurvesView)
+            warning = each.score.name in AREAS and each.view.crowding_warning(each)
+            if warning:
+                warn(warning)
+                return
+
+    def crowding_warning(self, area: Resolved) -> str:
+        """Empty unless the value may be far off."""
+        errors = area.pick(self._binning_error(area.name)).nan_to_num(0)
+        if errors.max() <= _FAR_OFF:
+            return ""
+        name = [*area.scope, area.name]
+        if not (self.scalar or self.catalogue.is_single(area.name)):
+            position = int(errors.argmax()) if area.position is None else area.position
+            name.append(self.classes.names[position])
+        return (
+            f"Many scores share a bin, so {'/'.join(name)!r} may be off by {errors.max():.2f}; "
+            f"bounds() gives its range. To tell them apart, {self.finer_bins()}. If those "
+            "scores are exactly equal, the value is right, and you can silence this with "
+            "warnings.filterwarnings('ignore', 'Many scores share a bin')."
+        )
+
+    def _binning_error(self, name: str) -> Tensor:
+        average, score = self.catalogue.parse(name)
+        if name.startswith(GROUP_MEAN):
+            return self.mean_over_groups(name, partial(self._errors_in_groups, average, score.name))
+        if average == "micro":
+            return self._errors_of(self.pooled[None])[score.name][0]
+        errors = self.binning_errors[score.name]
+        return self._mean(errors.where(~self._areas[score.name].isnan(), torch.nan), average)
+
+    def _errors_in_groups(self, average: str | None, area: str, counts: Tensor) -> Tensor:
+        """One group has too few scores to tell crowding from real ties, so all groups decide."""
+        whole = self.pooled[None] if average == "micro" else torch.cat(list(self.blocks()))
+        crowded = crowding.crowded_bins(whole, self.kind.bins).repeat(len(counts), 1)
+        rows = counts.flatten(0, 1)
+        errors = histograms.binning_errors(rows, crowded, self.options.use_weights)[area]
+        sizes = rows.sum(-1) > 0
+        defined = sizes.all(-1) if area == "auroc" else sizes[:, 1]
+        return errors.where(defined, torch.nan).reshape(counts.shape[:2])
+
+    def finer_bins(self) -> str:
+        """Advice on the bin that ties the largest share of pairs. Real ties come last."""
+        bins, tied = self.kind.bins, []
+        for block in self.blocks():
+            shares = (block.double() / block.sum(-1, keepdim=True)).nan_to_num(0)
+            # Own samples that tie with each other move only the average precision, and less so.
+            pairs = shares[:, 1] * (shares[:, 0] + shares[:, 1] / 1000)
+            tied.append(pairs.where(crowding.crowded_bins(block, bins), pairs / 10**6).sum(0))
+        worst = int(torch.stack(tied).sum(0).argmax())
+        return crowding.advice(self.options, bins, self.showing(None).pooled, worst)
+
+    @property
+    def looks_like_decisions(self) -> bool:
+        return crowding.looks_like_decisions(self.pooled, self.kind.bins)
+
+
+def _measure(bins: Bins, name: str, counts: Tensor) -> Tensor:
+    """A value without an average, from histograms with any leading axes."""
+    if name in AREAS:
+        return histograms.areas(counts)[name]
+    if name == "support":
+        return counts[..., 1, :].sum(-1)
+    starts, middles = bins.probabilities(counts.device)
+    if name == "brier":
+        return histograms.brier(counts, middles)
+    reliability = histograms.reliability(counts, starts, middles, _CALIBRATION_BINS)
+    return histograms.calibration_error(*reliability)
+
+
+def _end(bounds: Measure, end: int, counts: Tensor) -> Tensor:
+    return bounds(counts)[..., end]

@@ -1,0 +1,242 @@
+"""The view behind `Samples`. All but its counts of samples are worked out on the CPU."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, final
+
+import torch
+from torch import Tensor
+
+from .._counting import dispatch
+from .._counting.snapshot import Snapshot
+from .._counting.state import State
+from .._inputs.batch import Batch
+from .._kinds import kind_for
+from .._kinds.samples import BAD_INDEX, classes_of, margins_of
+from .._schema.ambiguity import warn
+from .._schema.backend import CPU, HOST
+from .._schema.layout import FIRST_FAULT, IGNORED, TALLIES
+from .._schema.options import Options
+from .._scoring.names import CATALOGUE
+from .._uncertainty.grouped import Grouped, Resampling
+from .scores import ScoresView
+from .view import Bounds, View
+
+_FEW_REPEATS = 64  # padding alone may repeat a tiny data set
+
+
+class Row(NamedTuple):
+    """One counted sample, with its classes by index."""
+
+    sample: int
+    true: int
+    predicted: int
+    margin: float | None
+
+
+@final
+class SamplesView(View):
+    catalogue, headline = CATALOGUE, "f1"
+
+    @property
+    def records(self) -> Tensor:
+        return self.snapshot.cells["records"]
+
+    @property
+    def counted(self) -> Tensor:
+        """Which samples have a true and a predicted class."""
+        return self.records >= TALLIES
+
+    def true_and_predicted(self) -> tuple[Tensor, Tensor]:
+        return classes_of(self.records, self.options.num_classes)
+
+    @property
+    def remark(self) -> str:
+        return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
+
+    # How many samples there are of each sort. The tallies count rows, and so count repeats.
+
+    @property
+    def num_samples(self) -> Tensor:
+        return self.counted.sum()
+
+    @property
+    def num_ignored(self) -> Tensor:
+        return (self.records == IGNORED).sum()
+
+    @property
+    def num_invalid(self) -> Tensor:
+        invalid = (self.records >= FIRST_FAULT) & ~self.counted
+        return invalid.sum() + self.snapshot.tallies[BAD_INDEX]
+
+    @property
+    def num_missing(self) -> Tensor:
+        return (self.records == 0).sum()
+
+    @property
+    def num_repeated(self) -> Tensor:
+        tallies = self.snapshot.tallies
+        return tallies.sum() - tallies[BAD_INDEX] - (self.records != 0).sum()
+
+    def without_tallies(self) -> SamplesView:
+        """A view that holds the records alone, to tell whether two results are equal."""
+        layout = self.snapshot.layout
+        counts = self.records.new_zeros(layout.size)
+        layout.cells(counts)["records"][0] = self.records
+        return replace(self, snapshot=Snapshot(self.snapshot.kind, counts))
+
+    def warn_after_compute(self) -> None:
+        """Rows with one index leave only the worst of them, so a wrong index lowers every score."""
+        view, length = self.on_cpu, len(self.records)
+        missing, repeated = int(view.num_missing), int(view.num_repeated)
+        if missing and repeated:
+            found = f"{missing:,} of the {length:,} samples were never seen, while "
+        elif repeated >= max(_FEW_REPEATS, 0.9 * length):  # more than padding would explain
+            found = f"num_samples is {length:,}, and "
+        else:
+            return
+        warn(
+            f"{found}{repeated:,} rows repeated another's index, so index is probably wrong. It "
+            "must be each row's position in the whole data set, as from sample_index(loader, "
+            "step), and not in the batch or on the rank. Call reset() between epochs and models. "
+            "If the repeats are meant, leave them out, as with mask=padding_mask(loader, step)."
+        )
+
+    def warn_if_on_cpu(self) -> None:
+        """For results that do not come from `compute`, and so must not wait for a device."""
+        if self.snapshot.device == CPU:
+            self.warn_after_compute()
+
+    def warn_after_sum(self, first: SamplesView, second: SamplesView) -> None:
+        """A partial sum lacks samples and may repeat a padded one, so only a full overlap tells."""
+        if self.snapshot.device == CPU:
+            sizes = [int(each.num_samples) for each in (first, second)]
+            if sum(sizes) - int(self.num_samples) == min(sizes) > 1:
+                self.warn_after_compute()
+
+    # Scores
+
+    def scores(self, group: Tensor | None = None, **group_options: Any) -> ScoresView:
+        """The view of `Scores`, on this one's device. `group` is on the CPU."""
+        view, given = self.on_cpu, self.options.plain() | group_options
+        given |= {"zero_division": self.options.zero_division}
+        options = Options.check(given | {"num_samples": None, "keep_matrix": None})
+
+        # The records hold decisions by class index, so nothing is left to look up or to ignore.
+        plain = replace(options, labels=None, ignore_index=None, on_invalid="skip")
+        state, (true, predicted) = State(kind_for(plain), CPU), view.true_and_predicted()
+        dispatch.count_into(state, Batch(predicted, true, mask=view.counted, group=group), HOST)
+
+        # A sample that was left out has the place of its tally as its record.
+        counts, layout = state.release(), state.layout
+        left_out = (~view.counted & (view.records != 0)).nonzero()[:, 0]
+        block = 0 if group is None else group[left_out] % (layout.groups + 1)
+        slots = layout.slot("tallies", block, view.records[left_out])
+        counts.index_add_(0, slots, torch.ones_like(slots))
+        counts[layout.slot("tallies", layout.groups, BAD_INDEX)] += view.snapshot.tallies[BAD_INDEX]
+        snapshot = Snapshot(kind_for(options), counts)
+        return ScoresView(snapshot.to(self.snapshot.device), self.selection)
+
+    @cached_property
+    def overall(self) -> ScoresView:
+        return self.scores()
+
+    def _value(self, name: str) -> Tensor:
+        return self.overall[name]
+
+    @property
+    def grouped(self) -> Grouped[Any]:
+        return self.overall.grouped
+
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+        return self.overall.intervals_over_samples(names, resampling)
+
+    # Single samples. These are for a view on the CPU.
+
+    def shown(self) -> Tensor:
+        """Which samples were counted, and have a class that is shown on either side."""
+        if self.selection is None:
+            return self.counted
+        true, predicted = self.true_and_predicted()
+        wanted = self._flags(self.selection.indices)
+        return self.counted & (wanted[true] | wanted[predicted])
+
+    def wrong(
+        self, true: Any = None, predicted: Any = None, since: SamplesView | None = None
+    ) -> Tensor:
+        """Which of the samples shown are mistakes that meet the conditions."""
+        sides = self.true_and_predicted()
+        kept = (sides[0] != sides[1]) & self.shown()
+        every = self.showing(None).classes
+        for side, wanted in zip(sides, (true, predicted), strict=True):
+            if wanted is not None:
+                kept &= self._flags(every.find(wanted)).index_select(0, side)
+        if since is not None:
+            self._warn_if_unlike(since)
+            kept &= since.counted & torch.eq(*since.true_and_predicted())
+        return kept
+
+    def _flags(self, indices: tuple[int, ...]) -> Tensor:
+        flags = torch.zeros(self.options.num_classes, dtype=torch.bool, device="cpu")
+        flags[list(indices)] = True
+        return flags
+
+    def most_confident(self, among: Tensor, k: int | None) -> list[Row]:
+        """The largest margins first, those without one last, and ties by index."""
+        if not (k := len(among) if k is None else min(k, len(among))):
+            return []
+        # -1 stands for no margin, and -2 for a sample that is not wanted.
+        margins = margins_of(self.records).nan_to_num_(-1, torch.inf).masked_fill_(~among, -2)
+        # At least k margins reach the k-th largest of any subset. Only the few above that cut are
+        # sorted. Millions may tie at it, and those are in order already.
+        cut = margins[:: max(1, len(margins) // (1000 * k))].topk(k).values[-1].clamp(min=-1)
+        above, tied = (margins > cut).nonzero()[:, 0], (margins == cut).nonzero()[:, 0]
+        above = above[margins[above].argsort(descending=True, stable=True)]
+        return self.rows(torch.cat([above, tied[:k]])[:k])
+
+    def rows(self, ids: Tensor) -> list[Row]:
+        records = self.records[ids]
+        true, predicted = classes_of(records, self.options.num_classes)
+        margins = [None if margin != margin else margin for margin in margins_of(records).tolist()]
+        return list(map(Row, ids.tolist(), true.tolist(), predicted.tolist(), margins))
+
+    # Beside another result
+
+    def relabelled_in(self, other: SamplesView, name: str) -> str:
+        """A sentence on the samples whose true class differs, or "". Other data are refused."""
+        mine, theirs = (view.showing(None).classes.names for view in (self, other))
+        if len(self.records) != len(other.records) or mine != theirs:
+            unlike = self.options.differences(
+                other.options, ["num_samples", "num_classes", "class_names"]
+            )
+            raise ValueError(f"{name} must hold the same samples and classes, but {unlike}.")
+        differs = self.true_and_predicted()[0] != other.true_and_predicted()[0]
+        ids = (differs & self.counted & other.counted).nonzero()[:, 0]
+        if not len(ids):
+            return ""
+        return f"{len(ids):,} samples have another true class in {name}, first index {int(ids[0])}."
+
+    def _warn_if_unlike(self, since: SamplesView) -> None:
+        if relabelled := self.relabelled_in(since, "since"):
+            warn(
+                f"{relabelled} Check that both used the same index. If you have corrected those "
+                "labels, silence this with warnings.filterwarnings('ignore', '.*true class')."
+            )
+        if unseen := int((self.counted & ~since.counted).sum()):
+            warn(
+                f"since lacks {unseen:,} of these samples, so mistakes on those are not listed. "
+                "Count both models on the same samples."
+            )
+        if unlike := self.options.differences(since.options, ["top_k"]):
+            warn(f"since has another rule for what is a mistake: {unlike}. Count both alike.")
+
+    def check_same_samples(self, baseline: SamplesView) -> None:
+        if relabelled := self.relabelled_in(baseline, "baseline"):
+            raise ValueError(f"{relabelled} Count both models with the same targets and index.")
+        if len(ids := (self.counted != baseline.counted).nonzero()[:, 0]):
+            raise ValueError(
+                f"{len(ids):,} samples were counted for only one of the two models, first index "
+                f"{int(ids[0])}. Count both on the same samples."
+            )

@@ -1,0 +1,198 @@
+"""The view behind `Scores`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from .._kinds.multilabel import Multilabel
+from .._schema.checks import check_choice
+from .._schema.classes import Classes
+from .._schema.counts import Counts, Pairs
+from .._schema.layout import Cells
+from .._schema.options import Options
+from .._schema.tags import look_like_tags
+from .._scoring.devices import take, to_float
+from .._scoring.formulas import SCORES, Quantity, Score, divide
+from .._scoring.histograms import AREAS
+from .._scoring.names import CATALOGUE, GROUP_MEAN, Catalogue
+from .._scoring.tables import NO_MATRIX, Tables, agreement
+from .._uncertainty import bootstrap
+from .._uncertainty.grouped import Resampling
+from .._uncertainty.grouped_scores import GroupedScores
+from .view import Bounds, View
+
+_BLOCK = 2**20  # cells of a matrix that are worked on at a time
+
+
+class ScoresView(View):
+    catalogue = Catalogue[Quantity](
+        SCORES,
+        group_means=True,
+        lacking=map(Quantity, AREAS),
+        why="needs the model's scores, and not only its decisions. Count with PerClassCurves.",
+    )
+    headline = "f1"
+    always_logged: ClassVar[tuple[str, ...]] = ("accuracy",)
+    summary: ClassVar[str] = "accuracy"  # the one number that stands for the whole result
+
+    @property
+    def averages(self) -> list[str]:
+        several = len(self.classes.indices) > 1
+        if self.per_label:
+            return ["macro", "weighted", "micro"] * several
+        # Two classes mirror each other: the recall of one is the specificity of the other.
+        return ["macro", "weighted"] * (several and self.options.num_classes > 2)
+
+    @cached_property
+    def tables(self) -> Tables:
+        snapshot = self.snapshot  # if the tables held the view, only the collector could free both
+        return self._tabulate(snapshot.class_counts, lambda: snapshot.cells)
+
+    def _tabulate(self, counts: Counts, cells: Callable[[], Cells]) -> Tables:
+        options, (indices, by_exclusion) = self.options, self.selection or (None, True)
+        absent = self.per_label or not by_exclusion
+        rules = options.zero_division, options.ignored_class, absent, self.per_label
+        return Tables(counts, partial(_count_rows, options, cells), indices, *rules)
+
+    def _value(self, name: str) -> Tensor:
+        return self.tables[name]
+
+    def read(self, name: str) -> Tensor:
+        # Training loops read a plain score at every step, so that takes the short way.
+        is_plain = str(name) in self.catalogue.plain_names
+        return self.tables[name] if is_plain else super().read(name)
+
+    def evaluate(self, score: Score, average: str | None) -> Tensor:
+        """A score that has no name, because it takes an argument."""
+        return self.tables.evaluate(score, average)
+
+    def unfilled(self, name: str) -> Tensor:
+        if name.startswith(GROUP_MEAN):
+            return self[name]
+        return to_float(CATALOGUE.per_class(name).formula(self.tables.selected))
+
+    @property
+    def remark(self) -> str:
+        return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
+
+    @property
+    def summary_title(self) -> str:
+        return (
+            f"{self.remark} {'exact match' if self.per_label else 'accuracy'}".strip().capitalize()
+        )
+
+    def facts(self) -> dict[str, list[str]]:
+        """What else a report should say, as the items under each title."""
+        advice = ["task='entities' scores whole entities"]
+        are_tokens = look_like_tags(self.options.class_names or ())
+        return {"These are scores of tokens": advice} if are_tokens else {}
+
+    # The matrix
+
+    @property
+    def per_label(self) -> bool:
+        """Whether each class has a 2 x 2 matrix of its own, and accuracy means an exact match."""
+        return self.options.task.multilabel
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether it is known which class was mistaken for which."""
+        return self.options.keep_matrix and not self.per_label
+
+    @property
+    def axis(self) -> Classes:
+        """What the rows and columns of `matrix` stand for."""
+        return self.classes
+
+    def check_mergeable(self) -> None:
+        if self.per_label or self.options.top_k > 1:
+            raise ValueError(
+                f"With {'multilabel' if self.per_label else 'top_k'} the counts do not tell what a "
+                "merged class would get. Merge the targets and scores, and count again."
+            )
+        self.need_matrix()
+
+    def need_matrix(self) -> None:
+        if not self.options.keep_matrix:
+            raise ValueError(NO_MATRIX)
+
+    def whole_matrix(self) -> Tensor:
+        """The matrix of all classes as it is held: not copied, and perhaps in int32."""
+        self.need_matrix()
+        return self.snapshot.cells["matrix"]
+
+    def pairs(self) -> Iterator[Pairs]:
+        if self.per_label:
+            raise ValueError(
+                "With task='multilabel' no label is mistaken for another. "
+                "Use worst(by='fp') or worst(by='fn')."
+            )
+        self.need_matrix()
+        return self.snapshot.pairs()
+
+    def matrix(self) -> Tensor:
+        matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
+        if self.selection is None:
+            return matrix.to(dtype, copy=True)
+        rows = take(matrix, self.axis.indices, 0).to(dtype)
+        return rows if self.per_label else take(rows, self.axis.indices, 1)
+
+    def mistaken_for_others(self) -> Tensor:
+        """How many samples of each class shown were predicted as a class that is not shown."""
+        shown = list(self.axis.indices)
+        rows = self.whole_matrix()[shown]
+        rows[:, shown] = 0
+        return rows.sum(1)
+
+    def normalized(self, over: str) -> Tensor:
+        axes = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
+        matrix, fill = self.matrix(), self.options.zero_division
+        shares = divide(matrix, matrix.sum(axes[check_choice("over", over, axes)], keepdim=True))
+        return shares if fill is None else shares.masked_fill(shares.isnan() & matrix.any(), fill)
+
+    # Groups and intervals
+
+    @cached_property
+    def grouped(self) -> GroupedScores:
+        cells = self._cells_by_group()
+        tables = self._tabulate(self.snapshot.kind.class_counts(cells), lambda: cells)
+        return GroupedScores(tables, self._samples_by_group())
+
+    def _has_interval_over_samples(self, name: str) -> bool:
+        return self.has_pairs or not bootstrap.is_joint(name)
+
+    @property
+    def interval_advice(self) -> str:
+        return super().interval_advice if self.per_label else "count with keep_matrix=True"
+
+    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+        matrix = self.pair_counts() if any(map(bootstrap.is_joint, names)) else None
+        return bootstrap.over_samples(self.tables, matrix, names, resampling)
+
+    def pair_counts(self) -> Tensor:
+        if self.per_label:
+            raise ValueError(
+                "Multilabel counts do not tell which labels go together, so they give no valid "
+                f"interval for an average. {self.recipe_for_groups}"
+            )
+        return self.whole_matrix()
+
+
+def _count_rows(options: Options, cells: Callable[[], Cells]) -> Counts | None:
+    """As `Tables.rows`."""
+    if options.task.multilabel:
+        return Multilabel.row_counts(cells())
+    if not options.keep_matrix:
+        return None
+    matrix, classes = cells()["matrix"].flatten(-2), options.num_classes
+    step, parts = max(1, _BLOCK // matrix[..., 0].numel()), []
+    for start in range(0, classes**2, step):
+        amounts = matrix[..., start : start + step]
+        cell = torch.arange(start, start + amounts.shape[-1], device=matrix.device)
+        parts.append(agreement(cell // classes, cell % classes, amounts, classes))
+    return Counts(*(torch.stack(count).sum(0) for count in zip(*parts, strict=True)))

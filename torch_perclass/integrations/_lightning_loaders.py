@@ -1,0 +1,78 @@
+"""Lightning's loaders, and the samples that they repeat or miss on several ranks."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+import torch
+
+from .._inputs.tensors import as_tensor_or_text
+from .._ranks import padding
+from .._schema.ambiguity import warn
+from .._schema.checks import unwrap
+
+
+def of_evaluation(trainer: Any) -> list[list[Any]]:
+    """The loaders behind each result. A CombinedLoader may zip several into one batch."""
+    # The public `val_dataloaders` does not tell whether they are zipped, and after `fit` it
+    # still gives the loaders of `fit` to `validate`.
+    loop = trainer._evaluation_loop  # noqa: SLF001
+    loaders = loop._combined_loader.flattened  # noqa: SLF001
+    return [[loader] for loader in loaders] if loop._is_sequential else [loaders]  # noqa: SLF001
+
+
+def positions(loaders: list[Any], batch_index: int, resumed_at: int) -> list[int]:
+    """Which of its own batches each loader has just given."""
+    found = []
+    for loader in loaders:
+        # In a resumed epoch Lightning counts on, while a loader without a state starts over.
+        position = batch_index if hasattr(loader, "load_state_dict") else batch_index - resumed_at
+        cycles = len(loaders) > 1  # so may zipped loaders, where they differ in length
+        found.append(position % len(loader) if cycles else position)
+    return found
+
+
+def without_padding(
+    arguments: dict[str, Any], loaders: list[Any], batch_index: int, resumed_at: int
+) -> dict[str, Any]:
+    """Padding comes last in a batch, so cutting it off needs no mask on the device."""
+    otherwise = "pass mask_padding=False and return a mask."
+    try:
+        masks = list(map(padding.real_rows, loaders, positions(loaders, batch_index, resumed_at)))
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"{error} With PerClassCallback, {otherwise}") from None
+    if all(mask.all() for mask in masks):
+        return arguments
+    if all(mask.ndim == 0 and not mask for mask in masks):  # unbatched, so all of it is padding
+        return arguments | {"mask": masks[0]}
+    tensors = {name: as_tensor_or_text(name, value) for name, value in arguments.items()}
+    preds, target = tensors["preds"].shape, tensors["target"].shape
+    real = {int(mask.sum()) for mask in masks if mask.shape == preds[:1] == target[:1]}
+    if len(real) != 1:
+        raise ValueError(
+            f"The step returned preds shaped {tuple(preds)} and a target shaped {tuple(target)} "
+            f"for a batch of {' and '.join(str(mask.numel()) for mask in masks)} rows, and it is "
+            "not clear which are padding. Keep one batch as the first axis, unflattened; or "
+            + otherwise
+        )
+    return {name: x[: min(real)] if x.ndim else x for name, x in tensors.items()}
+
+
+def check_one_order(trainer: Any, loaders: list[Any]) -> None:
+    """Lightning shares out a custom sampler's order, which each rank draws for itself."""
+    for loader in loaders:
+        if (inner := padding.wrapped_sampler(loader)) is not None:
+            drawn = padding.sampler_of(loader).dataset
+            order = [unwrap(drawn[position]) for position in range(len(drawn))]
+            digest = zlib.crc32(repr(order).encode())
+            digests = trainer.strategy.all_gather(
+                torch.tensor(digest, device=trainer.strategy.root_device)
+            )
+            if (digests != digest).any():
+                warn(
+                    f"The ranks drew different orders from their {type(inner).__name__}, so "
+                    "samples were repeated and missed. Use a Subset in its place, or seed it alike "
+                    "on all ranks. If it already shares the samples among the ranks, "
+                    "pass use_distributed_sampler=False to the Trainer."
+                )
