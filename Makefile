@@ -4,6 +4,8 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(foreach word,$(TORCH),'$(word)')
+# The benchmarks use the helpers in tests/support.
+export PYTHONPATH := $(CURDIR)
 
 .PHONY: mnist threshold compare distributed test lint check-gpu
 .PHONY: bench bench-samples bench-entities bench-comparison interval-coverage comparison-trials twin-ranks check-package
@@ -30,14 +32,14 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench
-	PYTHONPATH=tests $(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 bench-samples bench-entities bench-comparison: bench-%: $(VENV)/.bench
 	$(BIN)/python benchmarks/$*_speed.py $(ARGS)
 
 # It builds no environment: PYTHON needs torch and NumPy, and nothing else.
 check-gpu:
-	PYTHONPATH=.:tests $(PYTHON) benchmarks/check_gpu.py $(ARGS)
+	$(PYTHON) benchmarks/check_gpu.py $(ARGS)
 
 interval-coverage: $(VENV)/.bench
 	$(BIN)/python benchmarks/interval_coverage.py $(ARGS)
@@ -50,8 +52,8 @@ twin-ranks: $(VENV)/.bench
 
 # Installs a wheel, then the last commit from git, beside torch and NumPy alone, and uses each.
 check-package:
-	set -e; tmp=$$(mktemp -d); trap 'rm -rf "$$tmp"' EXIT; \
-	$(PYTHON) -m venv "$$tmp/venv"; cp tests/bare_install.py "$$tmp"; cd "$$tmp"; \
+	set -e; unset PYTHONPATH; tmp=$$(mktemp -d); trap 'rm -rf "$$tmp"' EXIT; \
+	$(PYTHON) -m venv "$$tmp/venv"; cp tools/bare_install.py "$$tmp"; cd "$$tmp"; \
 	venv/bin/pip install --quiet $(PINS); \
 	venv/bin/pip wheel --quiet --no-deps "$(CURDIR)"; \
 	for source in *.whl "git+file://$(CURDIR)"; do \

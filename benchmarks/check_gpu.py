@@ -7,12 +7,13 @@ from collections import Counter
 from unittest import SkipTest
 
 import contenders
-import device_cases
 import torch
-from accelerators import SIMULATED, accelerator
 from measure import seconds, show_time
 from speed import introduce
 from workloads import WORKLOADS, build
+
+from tests.devices import device_cases
+from tests.support.accelerators import SIMULATED, accelerator
 
 HEADER = ["Workload", "Eager", "Compiled", "CUDA graph", "Reads", "Fastest peer", "Lead"]
 COMPILE_UNTIL = 8 * 60  # seconds from the start, so that all ends within ten minutes

@@ -4,8 +4,9 @@ import time
 import warnings
 
 import torch
-from measure import peak_bytes, show_bytes, show_time
+from measure import show_bytes, show_time
 
+from tests.support.memory import peak_bytes
 from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics
 
 ROWS = [  # the accumulator, its classes (1 is binary), the samples, the groups, and options

@@ -5,9 +5,9 @@ import warnings
 
 import numpy as np
 import torch
-from scipy.stats import binom, norm, rankdata
-from trial_data import curves_of, ranked, true_areas
+from scipy.stats import binom
 
+from tests.support.trial_data import curves_of, paired_delong, ranked, true_areas
 from torch_perclass import AmbiguousInputWarning, evaluate
 
 RECALL = 0.8
@@ -71,16 +71,6 @@ def holm_mcnemar(target, right, classes):
     p = 2 * binom.cdf(np.minimum(gained, lost), gained + lost, 0.5)
     order = p.argsort()
     return order[np.logical_and.accumulate(p[order] <= 0.05 / np.arange(classes, 0, -1))]
-
-
-def paired_delong(scores, target):
-    """The p-value of DeLong's test on the raw scores of two models, shaped (2, samples)."""
-    ranks, parts = rankdata(scores, axis=1), []
-    for own in (target, ~target):
-        others_below = (ranks[:, own] - rankdata(scores[:, own], axis=1)) / (~own).sum()
-        parts.append(others_below[0] - others_below[1])
-    error = np.sqrt(sum(part.var(ddof=1) / len(part) for part in parts))
-    return 2 * norm.sf(abs(parts[0].mean()) / error) if error else 1.0
 
 
 def held(comparison, name, truth):

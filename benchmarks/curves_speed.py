@@ -6,8 +6,9 @@ import warnings
 import contenders
 import numpy as np
 import torch
-from measure import peak_bytes, seconds, show_bytes, show_time
+from measure import seconds, show_bytes, show_time
 
+from tests.support.memory import peak_bytes
 from torch_perclass import PerClassCurves
 
 # The task, the shape of a batch, how many batches, and whether the scores are logits.

@@ -5,7 +5,8 @@ import warnings
 
 import numpy as np
 import torch
-from trial_data import (
+
+from tests.support.trial_data import (
     blocks,
     curves_of,
     images,
@@ -16,7 +17,6 @@ from trial_data import (
     true_areas,
     true_scores,
 )
-
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores
 
 # Class 1 is the rarest, or the ill.

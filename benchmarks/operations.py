@@ -1,10 +1,11 @@
 """What one update asks of a GPU, counted without one: operations, waits and the longest queue."""
 
 import contenders
-import simulated
 import torch
-from watch import Watch
 from workloads import build
+
+from tests.support import simulated
+from tests.support.watch import Watch
 
 ROWS = [
     *("Small batch", "ImageNet", "Segmentation", "Mask and voids", "Labels with voids"),

@@ -9,8 +9,10 @@ import curves_speed
 import numpy as np
 import operations
 import torch
-from measure import peak_bytes, seconds, show_bytes, show_time
+from measure import seconds, show_bytes, show_time
 from workloads import WORKLOADS, build
+
+from tests.support.memory import peak_bytes
 
 HEADER = ["Workload", "Ours", "Reads", "Fastest peer", "Lead", "No glue", "Our peak", "Its peak"]
 

@@ -7,16 +7,16 @@ import io
 import re
 import warnings
 
-import api_page
 import pytest
 import torch
 import torchmetrics.functional.classification as tm
-from helpers import NAN, ROOT, close
 from sklearn import metrics as sk
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from test_public_api import public_things
 
 import torch_perclass
+from tests.support.helpers import NAN, ROOT, close
+from tests.support.public_api import public_things
+from tools import api_page
 from torch_perclass import PerClassCurves, PerClassMetrics, reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -99,7 +99,7 @@ PUBLIC["reference"] = reference
 
 
 def test_the_page_of_all_names_is_up_to_date():
-    assert TEXT[api_page.PAGE] == api_page.page(), "run python tests/api_page.py"
+    assert TEXT[api_page.PAGE] == api_page.page(), "run python -m tools.api_page"
 
 
 def test_every_public_name_has_a_docstring():

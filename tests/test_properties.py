@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import NAN, array, close, counts_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from problems import EVERYTHING, problems
 from sklearn import metrics as sk
 
+from tests.support.helpers import NAN, array, close, counts_of
+from tests.support.problems import EVERYTHING, problems
 from torch_perclass import PerClassMetrics, Scores, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from helpers import INF, NAN, close, count
 from sklearn import metrics as sk
 
+from tests.support.helpers import INF, NAN, close, count
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics
 
 T = torch.tensor

@@ -1,11 +1,11 @@
 """update compiles, once, and counts as eager code does."""
 
-import device_cases
 import pytest
 import torch
-from helpers import NAN, UNSIGNED, close, counted_by_torch, counts_of
-from problems import EVERYTHING, seeded
 
+from tests.devices import device_cases
+from tests.support.helpers import NAN, UNSIGNED, close, counted_by_torch, counts_of
+from tests.support.problems import EVERYTHING, seeded
 from torch_perclass import InvalidInputError, PerClassMetrics
 from torch_perclass._schema.backend import COMPILED
 

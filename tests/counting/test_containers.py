@@ -12,9 +12,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import NAN, close, count
 from sklearn import metrics as sk
 
+from tests.support.helpers import NAN, close, count
 from torch_perclass import InvalidInputError, PerClassMetrics, evaluate, reference
 
 

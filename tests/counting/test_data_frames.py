@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import close
 from sklearn import metrics as sk
 
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate
 
 

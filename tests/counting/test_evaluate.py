@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import close
 from sklearn import metrics as sk
 
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, evaluate
 from torch_perclass._metrics.whole_arrays import WholeArrays
 

@@ -7,8 +7,8 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, close, count
 
+from tests.support.helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, close, count
 from torch_perclass import InvalidInputError, PerClassMetrics, Scores
 
 BINARY, MULTILABEL = {"task": "binary"}, {"task": "multilabel"}

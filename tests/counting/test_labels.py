@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import NAN, SIGNED, UNSIGNED, close, counted_by_torch, counts_of
 from hypothesis import given, settings
-from problems import problems, with_own_labels
 from sklearn import datasets, linear_model
 from sklearn import metrics as sk
 
+from tests.support.helpers import NAN, SIGNED, UNSIGNED, close, counted_by_torch, counts_of
+from tests.support.problems import problems, with_own_labels
 from torch_perclass import (
     AmbiguousInputWarning,
     InvalidInputError,

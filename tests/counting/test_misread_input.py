@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import close, count
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from tests.support.helpers import close, count
 from torch_perclass import AmbiguousInputWarning, InvalidInputError, PerClassMetrics
 
 HOT = torch.eye(2)[[0, 0, 0, 1, 1]]

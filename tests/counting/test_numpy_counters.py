@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import (
+from hypothesis import given, settings
+
+from tests.support.helpers import (
     FLOATS,
     INF,
     NAN,
@@ -17,10 +19,8 @@ from helpers import (
     numpy_takes,
     pick,
 )
-from hypothesis import given, settings
-from measure import peak_bytes
-from problems import problems, relaid
-
+from tests.support.memory import peak_bytes
+from tests.support.problems import problems, relaid
 from torch_perclass import PerClassMetrics
 from torch_perclass._counting import decisions
 from torch_perclass._schema.backend import ACCELERATOR, HOST

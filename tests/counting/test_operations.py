@@ -4,14 +4,14 @@ import functools
 from pathlib import Path
 
 import pytest
-import simulated
 import torch
 import torchgen
 import yaml
-from curve_problems import curve_problem
-from problems import EVERYTHING, seeded
-from watch import Watch
 
+from tests.support import simulated
+from tests.support.curve_problems import curve_problem
+from tests.support.problems import EVERYTHING, seeded
+from tests.support.watch import Watch
 from torch_perclass import PerClassMetrics
 from torch_perclass._schema.backend import TRAITS, DeviceTraits
 

@@ -9,10 +9,10 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from helpers import close
 from sklearn import datasets, ensemble
 from sklearn import metrics as sk
 
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, PerClassCurves, plot_history
 
 RNG = np.random.default_rng(0)

@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from curve_problems import curve_problem
-from helpers import FLOATS, INF, NAN, array, close, counted_by_torch, counts_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from measure import peak_bytes
-from problems import EVERYTHING
 from sklearn import metrics as sk
 
+from tests.support.curve_problems import curve_problem
+from tests.support.helpers import FLOATS, INF, NAN, array, close, counted_by_torch, counts_of
+from tests.support.memory import peak_bytes
+from tests.support.problems import EVERYTHING
 from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMetrics, reference
 from torch_perclass._counting import host
 from torch_perclass._kinds import curves as curves_kind

@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import INF, NAN, close
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
+from tests.support.helpers import INF, NAN, close
 from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMetrics, Scores
 
 

@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import close, counted_by_torch
 from sklearn import metrics as sk
 
+from tests.support.helpers import close, counted_by_torch
 from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMetrics
 
 SITES = ["oslo", "rome", "<b>$x"]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import NAN, close
 from sklearn import metrics as sk
 
+from tests.support.helpers import NAN, close
 from torch_perclass import AmbiguousInputWarning, Curves, PerClassCurves, PerClassMetrics
 
 RNG = np.random.default_rng(0)

@@ -1,8 +1,9 @@
 """Entities with real Trainers, in one process and on two ranks."""
 
-import entity_cases as cases
 import pytest
-import worlds
+
+from tests.entities import entity_cases as cases
+from tests.support import worlds
 
 CASES = [cases.ranks_add_up, cases.trainer_picks_by_entities, cases.lightning_logs_entities]
 

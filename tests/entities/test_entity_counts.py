@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 import seqeval.scheme
 import torch
-from entity_problems import TYPES, sentences
-from helpers import close, counted_by_torch, numpy_takes
 from seqeval.metrics import classification_report
 
+from tests.support.entity_problems import TYPES, sentences
+from tests.support.helpers import close, counted_by_torch, numpy_takes
 from torch_perclass import AmbiguousInputWarning, InvalidInputError, PerClassMetrics, evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore:The target has")  # random tags break any scheme

@@ -6,8 +6,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import close
 
+from tests.support.helpers import close
 from torch_perclass import (
     AmbiguousInputWarning,
     PerClassCurves,

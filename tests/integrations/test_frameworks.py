@@ -1,8 +1,8 @@
-import framework_cases as cases
 import pytest
-import worlds
 from lightning.pytorch import strategies
 
+from tests.integrations import framework_cases as cases
+from tests.support import worlds
 from torch_perclass import PerClassMetrics
 from torch_perclass.integrations.lightning import PerClassCallback
 from torch_perclass.integrations.transformers import ComputeMetrics

@@ -1,13 +1,13 @@
 import pickle
 import warnings
 
-import framework_cases as cases
 import pytest
-from framework_cases import DATA, expected
-from helpers import close
 from lightning.pytorch import strategies
 from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
 
+from tests.integrations import framework_cases as cases
+from tests.integrations.framework_cases import DATA, expected
+from tests.support.helpers import close
 from torch_perclass import (
     AmbiguousInputWarning,
     PerClassCurves,

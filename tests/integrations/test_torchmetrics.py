@@ -7,10 +7,10 @@ import re
 import pytest
 import torch
 import torchmetrics
-from framework_cases import LOGITS, TARGET, expected
-from helpers import ROOT, close
 from torchmetrics import MetricCollection, wrappers
 
+from tests.integrations.framework_cases import LOGITS, TARGET, expected
+from tests.support.helpers import ROOT, close
 from torch_perclass import PerClassCurves, PerClassMetrics
 from torch_perclass.integrations.torchmetrics import TorchMetric
 

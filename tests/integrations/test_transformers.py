@@ -1,12 +1,12 @@
-import framework_cases as cases
 import numpy as np
 import pytest
 import torch
 import transformers
-from framework_cases import TINY, evaluate
-from helpers import close
 from transformers import EvalPrediction
 
+from tests.integrations import framework_cases as cases
+from tests.integrations.framework_cases import TINY, evaluate
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, InvalidInputError, reference
 from torch_perclass.integrations.transformers import ComputeMetrics
 

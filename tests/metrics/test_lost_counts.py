@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT
 
+from tests.support.helpers import ROOT
 from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Scores
 from torch_perclass._kinds import curves
 

@@ -5,9 +5,9 @@ import weakref
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from helpers import close, count
 from matplotlib.figure import Figure
 
+from tests.support.helpers import close, count
 from torch_perclass import PerClassCurves, Scores, plot_history
 
 

@@ -3,12 +3,12 @@ import html.parser
 import numpy as np
 import pytest
 import torch
-from helpers import count
 from hypothesis import given, settings
 from markdown_it import MarkdownIt
-from problems import problems
 from wcwidth import wcswidth
 
+from tests.support.helpers import count
+from tests.support.problems import problems
 from torch_perclass import PerClassCurves, PerClassMetrics, Scores
 
 HOSTILE = [

@@ -1,13 +1,13 @@
 import functools
 
-import framework_cases
 import pytest
-import rank_cases as cases
 import torch
 import torch.distributed.fsdp
-import worlds
 from torch.utils import data
 
+from tests.integrations import framework_cases
+from tests.ranks import rank_cases as cases
+from tests.support import worlds
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, padding_mask
 from torch_perclass._ranks.sync import _device_for
 

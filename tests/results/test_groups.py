@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import close
 from sklearn import metrics as sk
 
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, evaluate
 
 RNG = np.random.default_rng(0)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import close
 from sklearn.metrics import cohen_kappa_score, recall_score, roc_auc_score
 
+from tests.support.helpers import close
 from torch_perclass import (
     AmbiguousInputWarning,
     PerClassCurves,

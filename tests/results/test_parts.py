@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import NAN, close
 from hypothesis import given, settings
-from measure import peak_bytes
-from problems import problems
 from sklearn import metrics as sk
 
+from tests.support.helpers import NAN, close
+from tests.support.memory import peak_bytes
+from tests.support.problems import problems
 from torch_perclass import PerClassMetrics, Scores, evaluate, reference
 
 NAMES = ["car", "cat", "dog", "ship"]

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import INF, NAN, close, count
-from measure import peak_bytes
 from sklearn import datasets, ensemble, metrics, model_selection
 
+from tests.support.helpers import INF, NAN, close, count
+from tests.support.memory import peak_bytes
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, reference
 from torch_perclass._results.result import view_of
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import INF, NAN, close
-from sample_problems import sample_problem, shuffled_batches
 
+from tests.support.helpers import INF, NAN, close
+from tests.support.sample_problems import sample_problem, shuffled_batches
 from torch_perclass import (
     AmbiguousInputWarning,
     InvalidInputError,

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import close
 from PIL import Image
 
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
 
 NAMES = ["cat", "dog", "fox"]

@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 import torch
-from sample_problems import sample_problem, shuffled_batches
 
+from tests.support.sample_problems import sample_problem, shuffled_batches
 from torch_perclass import PerClassSamples, Samples, Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")

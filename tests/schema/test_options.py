@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import counts_of
-from measure import peak_bytes
 
+from tests.support.helpers import counts_of
+from tests.support.memory import peak_bytes
 from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics
 
 

@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import close
 from sklearn import metrics as sk
 
+from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
 
 RNG = np.random.default_rng(0)

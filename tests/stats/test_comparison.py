@@ -6,12 +6,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import array, close
 from hypothesis import given, settings
-from problems import problems
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
+from tests.support.helpers import array, close
+from tests.support.problems import problems
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate, reference
 from torch_perclass._uncertainty import jackknife, permutation
 

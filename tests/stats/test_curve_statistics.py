@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from comparison_trials import paired_delong
-from helpers import close
 from scipy import optimize, stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
-from trial_data import ranked
 
+from tests.support.helpers import close
+from tests.support.trial_data import paired_delong, ranked
 from torch_perclass import AmbiguousInputWarning, PerClassCurves
 
 EXACT = {"auroc": roc_auc_score, "average_precision": average_precision_score}

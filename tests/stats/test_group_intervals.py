@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
-import trial_data
-from helpers import close
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from tests.support import trial_data
+from tests.support.helpers import close
 from torch_perclass import Scores, evaluate
 from torch_perclass._uncertainty.distributions import t_quantile, t_tail
 from torch_perclass._uncertainty.grouped_curves import holm

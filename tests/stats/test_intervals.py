@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
-import trial_data
-from helpers import NAN, array, close, count
 from scipy import stats
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
+from tests.support import trial_data
+from tests.support.helpers import NAN, array, close, count
 from torch_perclass import Scores, evaluate, reference
 from torch_perclass._scoring.formulas import Score
 from torch_perclass._scoring.names import CATALOGUE

@@ -2,12 +2,12 @@
 
 import pickle
 
-import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close
 
 import torch_perclass
+from tests.storage.stored_inputs import GROUP, LOGITS, NAMES, TARGET
+from tests.support.helpers import ROOT, close
 from torch_perclass import (
     AmbiguousInputWarning,
     Curves,
@@ -18,10 +18,6 @@ from torch_perclass import (
 )
 
 STORED = ROOT / "tests" / "stored"
-NAMES = ["cat", "猫", "a|b"]
-TARGET = np.arange(48) % 3
-LOGITS = np.sin(np.arange(144.0).reshape(48, 3) ** 2).astype(np.float32) + np.eye(3)[TARGET]
-GROUP = np.arange(48) // 3
 FEW_BINS = pytest.mark.filterwarnings("ignore:Many scores share a bin")
 
 
@@ -106,7 +102,7 @@ def test_a_torch_metric_in_the_middle_of_an_epoch(stored):
 
 @FEW_BINS
 def test_a_callback_with_two_heads_and_a_history(stored, tmp_path):
-    from framework_cases import lightning_parts
+    from tests.integrations.framework_cases import lightning_parts
 
     callback = stored("callback")
     assert callback.history["val/soft"] == [curves().exclude(0)]

@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close
-from test_release_0_2 import GROUP, LOGITS, NAMES, TARGET
 
 import torch_perclass
+from tests.storage.stored_inputs import GROUP, LOGITS, NAMES, TARGET
+from tests.support.helpers import ROOT, close
 from torch_perclass import (
     PerClassCurves,
     PerClassMetrics,
@@ -155,7 +155,7 @@ def test_parts_of_results_and_functions(stored):
 
 
 def test_a_callback_that_keeps_samples(stored, tmp_path):
-    from framework_cases import lightning_parts
+    from tests.integrations.framework_cases import lightning_parts
 
     callback = stored("callback")
     pl, Echo, settings = lightning_parts("lightning.pytorch", 1, tmp_path)

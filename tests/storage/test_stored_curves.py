@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 import torch
-from measure import peak_bytes
 
+from tests.support.memory import peak_bytes
 from torch_perclass import Curves, PerClassCurves
 
 CPU = torch.device("cpu")

@@ -7,9 +7,9 @@ import pickletools
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close, count
-from measure import peak_bytes
 
+from tests.support.helpers import ROOT, close, count
+from tests.support.memory import peak_bytes
 from torch_perclass import InvalidInputError, PerClassCurves, PerClassMetrics, Scores, padding_mask
 from torch_perclass._schema.layout import TALLY_NAMES
 from torch_perclass._schema.options import Options
@@ -86,7 +86,7 @@ def test_version_1_selection_error_and_functions(stored):
 
 
 def test_version_1_callback(stored, tmp_path):
-    from framework_cases import lightning_parts
+    from tests.integrations.framework_cases import lightning_parts
 
     callback = stored("callback")
     assert callback.scores == {"val": result("matrix")}

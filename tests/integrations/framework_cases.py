@@ -9,7 +9,6 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from helpers import close
 from torch.utils.data import (
     DataLoader,
     DistributedSampler,
@@ -18,6 +17,7 @@ from torch.utils.data import (
     TensorDataset,
 )
 
+from tests.support.helpers import close
 from torch_perclass import (
     AmbiguousInputWarning,
     PerClassCurves,

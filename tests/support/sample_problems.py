@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from helpers import FLOATS, INF, pick
 
+from tests.support.helpers import FLOATS, INF, pick
 from torch_perclass import PerClassMetrics, PerClassSamples, reference
 
 

@@ -1,8 +1,9 @@
 """What code asks of an accelerator, real or simulated: operations, waits and the longest queue."""
 
 import torch
-from simulated import tensors_in
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from tests.support.simulated import tensors_in
 
 _FREE = {"_unsafe_view", "empty", "empty_like", "_sparse_coo_tensor_with_dims_and_tensors"}
 # The host needs a value from the device, or the size of a result that depends on values.

@@ -10,7 +10,7 @@ from torch_perclass._counting import dispatch, inputs
 from torch_perclass._results.result import view_of
 from torch_perclass._schema.backend import ACCELERATOR
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 NAN, INF = float("nan"), float("inf")
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 SIGNED = [torch.int8, torch.int16, torch.int32, torch.int64]

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
-from curve_problems import curve_problem
-from helpers import INF, NAN, UNSIGNED, close, counts_of, raises
-from problems import EVERYTHING, seeded, with_own_labels
-from worlds import LOOPBACK
 
+from tests.support.curve_problems import curve_problem
+from tests.support.helpers import INF, NAN, UNSIGNED, close, counts_of, raises
+from tests.support.problems import EVERYTHING, seeded, with_own_labels
+from tests.support.worlds import LOOPBACK
 from torch_perclass import InvalidInputError, PerClassMetrics, evaluate, reference
 
 
@@ -289,4 +289,5 @@ CASES = [
 
 def all_cases():
     others = sorted(Path(__file__).parent.glob("device_cases_*.py"))
-    return CASES + [case for file in others for case in importlib.import_module(file.stem).CASES]
+    modules = [importlib.import_module(f"{__package__}.{file.stem}") for file in others]
+    return CASES + [case for module in modules for case in module.CASES]

@@ -1,9 +1,9 @@
 """Entities on an accelerator: counted without a wait, and read as on the CPU."""
 
 import torch
-from entity_problems import sentences
-from helpers import close, raises
 
+from tests.support.entity_problems import sentences
+from tests.support.helpers import close, raises
 from torch_perclass import InvalidInputError
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from helpers import INF, array, pick
-from problems import WIDE, Problem, relaid
 
+from tests.support.helpers import INF, array, pick
+from tests.support.problems import WIDE, Problem, relaid
 from torch_perclass import PerClassCurves
 
 FLOATS = [torch.float32, torch.float16, torch.bfloat16, *[torch.float64] * WIDE]

@@ -1,9 +1,9 @@
 """Groups and comparisons of both results on an accelerator, against the CPU."""
 
 import torch
-from device_cases_reading import copies, read_both
-from helpers import close
 
+from tests.devices.device_cases_reading import copies, read_both
+from tests.support.helpers import close
 from torch_perclass import Curves, PerClassCurves, Scores, compare
 
 ON_THE_DEVICE = {

@@ -10,13 +10,13 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from curve_problems import curve_problem
-from helpers import close, counts_of
-from problems import seeded
-from sample_problems import sample_problem
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
+from tests.support.curve_problems import curve_problem
+from tests.support.helpers import close, counts_of
+from tests.support.problems import seeded
+from tests.support.sample_problems import sample_problem
 from torch_perclass import (
     AmbiguousInputWarning,
     InvalidInputError,

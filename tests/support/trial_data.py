@@ -5,7 +5,7 @@ their scores serve as the truth.
 """
 
 import numpy as np
-from scipy.stats import norm
+from scipy.stats import norm, rankdata
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from torch_perclass import PerClassCurves, PerClassMetrics, Scores
@@ -144,3 +144,13 @@ def curves_of(scores, target, group=None, scale=1):
         metric = PerClassCurves(target.shape[1], task="multilabel", **options)
     metric.update(scores * scale, target, group=group)
     return metric.compute()
+
+
+def paired_delong(scores, target):
+    """The p-value of DeLong's test on the raw scores of two models, shaped (2, samples)."""
+    ranks, parts = rankdata(scores, axis=1), []
+    for own in (target, ~target):
+        others_below = (ranks[:, own] - rankdata(scores[:, own], axis=1)) / (~own).sum()
+        parts.append(others_below[0] - others_below[1])
+    error = np.sqrt(sum(part.var(ddof=1) / len(part) for part in parts))
+    return 2 * norm.sf(abs(parts[0].mean()) / error) if error else 1.0

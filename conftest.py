@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from accelerators import REAL, accelerator
 from hypothesis import HealthCheck, settings
+
+from tests.support.accelerators import REAL, accelerator
 
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.setdefault("HF_HUB_OFFLINE", "1")

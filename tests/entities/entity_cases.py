@@ -1,12 +1,12 @@
 """Entities on real ranks and in real Trainers. Each case runs on every rank."""
 
 import torch
-from entity_problems import sentences
-from framework_cases import lightning_parts, tiny_bert
-from helpers import close
 from seqeval.metrics import f1_score
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
+from tests.integrations.framework_cases import lightning_parts, tiny_bert
+from tests.support.entity_problems import sentences
+from tests.support.helpers import close
 from torch_perclass import padding_mask
 
 PROBLEM = sentences(6, rows=41)

@@ -4,12 +4,12 @@ import inspect
 import re
 from pathlib import Path
 
-import device_cases
 import pytest
 import torch
-from accelerators import REAL, SIMULATED
-from test_public_api import public_things
 
+from tests.devices import device_cases
+from tests.support.accelerators import REAL, SIMULATED
+from tests.support.public_api import public_things
 from torch_perclass import PerClassCurves, PerClassMetrics, PerClassSamples
 
 
@@ -22,7 +22,7 @@ def test_case(gpu, case):
 def test_the_cases_use_every_public_method_and_option():
     files = [
         *Path(__file__).parent.glob("device_cases*.py"),
-        *Path(__file__).parent.glob("*problems.py"),
+        *Path(__file__).parents[1].glob("support/*problems.py"),
     ]
     words = set(re.findall(r"\w+", " ".join(file.read_text() for file in files)))
     public = {

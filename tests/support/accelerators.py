@@ -5,10 +5,10 @@ import warnings
 from dataclasses import dataclass
 from unittest import SkipTest  # pytest takes it as a skip too
 
-import simulated
 import torch
-from watch import Watch
 
+from tests.support import simulated
+from tests.support.watch import Watch
 from torch_perclass import AmbiguousInputWarning
 
 SIMULATED = ["simulated-cuda", "simulated-mps"]

@@ -4,8 +4,8 @@ import inspect
 import re
 from collections import defaultdict
 
-from helpers import ROOT
-from test_public_api import public_things
+from tests.support.helpers import ROOT
+from tests.support.public_api import public_things
 
 PAGE = ROOT / "docs" / "api.md"
 OPENING = """# All public names

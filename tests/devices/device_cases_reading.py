@@ -8,9 +8,9 @@ import pickle
 
 import numpy as np
 import torch
-from helpers import close, counts_of
 
 import torch_perclass
+from tests.support.helpers import close, counts_of
 from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Scores
 
 PER_CLASS = """precision ppv recall sensitivity specificity npv fpr fnr f1 dice iou jaccard

@@ -1,6 +1,6 @@
 """Real processes on loopback. A world is started once, and runs many cases.
 
-A case is a function of a module in this folder. Every rank calls it and makes its own asserts.
+A case is a function of a module of the tests. Every rank calls it and makes its own asserts.
 After a last case whose name ends in "dies", rank 1 exits at once.
 """
 
@@ -15,6 +15,8 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+from tests.support.helpers import ROOT
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 ENVIRONMENT = {
@@ -35,8 +37,10 @@ def run(size, cases, folder, backend="gloo"):
             place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
             environment = os.environ | ENVIRONMENT | {key: str(n) for key, n in place.items()}
             with open(folder / f"{rank}.log", "w") as log:
-                command = [sys.executable, __file__, str(folder), backend, *names]
-                ranks.append(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
+                command = [sys.executable, "-m", __name__, str(folder), backend, *names]
+                ranks.append(
+                    subprocess.Popen(command, cwd=ROOT, env=environment, stdout=log, stderr=log)
+                )
         for process in ranks:
             process.wait(timeout=400)
     finally:

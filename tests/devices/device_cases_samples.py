@@ -4,10 +4,10 @@ import importlib.util
 import pickle
 
 import torch
-from helpers import FLOATS, NAN, raises
-from sample_problems import sample_problem, shuffled_batches
 from torch.utils.data import DataLoader
 
+from tests.support.helpers import FLOATS, NAN, raises
+from tests.support.sample_problems import sample_problem, shuffled_batches
 from torch_perclass import InvalidInputError, PerClassSamples, Samples, sample_index
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, array, pick
 
+from tests.support.helpers import FLOATS, INF, NAN, SIGNED, UNSIGNED, array, pick
 from torch_perclass import PerClassMetrics, reference
 from torch_perclass._schema.backend import can_hold
 

@@ -12,10 +12,11 @@ import entities_speed
 import operations
 import pytest
 import samples_speed
-import simulated
 import speed
 import workloads
-from helpers import ROOT
+
+from tests.support import simulated
+from tests.support.helpers import ROOT
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""What several folders of tests share. The benchmarks may use it too."""

@@ -1,0 +1,51 @@
+"""Every public name of the package, with its parameters."""
+
+import importlib
+import inspect
+
+MODULES = [
+    "",
+    ".reference",
+    ".integrations.lightning",
+    ".integrations.transformers",
+    ".integrations.torchmetrics",
+]
+
+
+def parameters(thing):
+    """Each parameter as "name KIND" or "name KIND default". None for what is not called."""
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Warning)):
+        return None
+    return [
+        f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f" {p.default!r}")
+        for p in inspect.signature(thing).parameters.values()
+        if not p.name.startswith("_")
+    ]
+
+
+def members(cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("torch_perclass")]
+    special = ("__add__", "__call__", "__eq__", "__getitem__")
+    names = {name for base in ours for name in vars(base) if name[0] != "_" or name in special}
+    return {name: getattr(cls, name) for name in sorted(names)}
+
+
+def public_things():
+    """Every public name, and the members of the classes among them."""
+    package = importlib.import_module("torch_perclass")
+    curves = package.PerClassCurves(2).compute()
+    returned = {"Scores.macro()": type(package.PerClassMetrics(2).compute().macro)}
+    returned |= {"Curves.macro()": type(curves.macro), "Curves.at()": type(curves.best())}
+    things = dict(returned)
+    for path in MODULES:
+        module = importlib.import_module(f"torch_perclass{path}")
+        things |= {f"{path}.{name}".lstrip("."): getattr(module, name) for name in module.__all__}
+    for name, thing in list(things.items()):
+        if inspect.isclass(thing):
+            things |= {f"{name}.{member}": value for member, value in members(thing).items()}
+    # Users get those that are returned, and never build one.
+    return {name: thing for name, thing in things.items() if name not in returned}
+
+
+def surface():
+    return {name: parameters(thing) for name, thing in public_things().items()}
