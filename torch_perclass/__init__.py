@@ -1,9 +1,10 @@
 """Exact per-class classification metrics for PyTorch."""
 
+from ._metrics.compare import compare
+from ._metrics.evaluate import evaluate
 from ._metrics.per_class_curves import PerClassCurves
 from ._metrics.per_class_metrics import PerClassMetrics
 from ._metrics.per_class_samples import PerClassSamples
-from ._metrics.whole_arrays import compare, evaluate
 from ._ranks.padding import padding_mask, sample_index
 from ._results.comparison import Comparison
 from ._results.curves import Curves

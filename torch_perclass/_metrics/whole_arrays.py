@@ -1,4 +1,4 @@
-"""Scores and comparisons for whole arrays, whose classes and groups are found in the data."""
+"""Whole arrays, whose classes and groups are found in the data."""
 
 from __future__ import annotations
 
@@ -14,96 +14,16 @@ from .._inputs.discovery import Argument, find_classes, find_groups, find_tags
 from .._inputs.name_lookup import Text
 from .._inputs.sentences import as_sentences
 from .._inputs.tensors import Array, as_tensor
-from .._results.comparison import Comparison, compared
 from .._results.result import Result
-from .._results.scores import Scores
-from .._schema.checks import check_flag
 from .._schema.frames import warn_if_misaligned
-from .._schema.option_rules import MIN_BINS
 from .._schema.options import Options
 from .._schema.tasks import ENTITIES
 from .._uncertainty import blocks
-from .per_class_curves import PerClassCurves
-from .per_class_metrics import PerClassMetrics
 
 if TYPE_CHECKING:
     from .accumulator import Accumulator, Data
 
 R = TypeVar("R", bound=Result[Any])
-
-
-def evaluate(
-    *,
-    preds: Data,
-    target: Data,
-    mask: Data | None = None,
-    sample_weight: Data | None = None,
-    group: Data | None = None,
-    **options: Any,
-) -> Scores:
-    """The `Scores` of whole arrays in one call, never summed over ranks.
-
-    Unless told, it takes the classes from the class axis of the scores, or else from the labels
-    that occur, and the groups likewise. They are sorted, unless ordered categories or the column
-    names of a DataFrame give them an order. The arguments are keywords, since scikit-learn has
-    them the other way round. With `task="entities"` it takes a list of tags for each sentence.
-
-    >>> scores = evaluate(preds=["cat", "dog", "dog"], target=["cat", "cat", "dog"])
-    >>> scores.class_names, scores.sensitivity.tolist(), scores.specificity.tolist()
-    (('cat', 'dog'), [0.5, 1.0], [1.0, 0.5])
-
-    Args:
-        preds: As for `PerClassMetrics.update`, like the next four.
-        **options: Those of `PerClassMetrics`.
-    """
-    arrays = WholeArrays.read({"preds": preds}, target, mask, sample_weight, group, options)
-    return arrays.count(PerClassMetrics)["preds"]
-
-
-def compare(
-    *,
-    preds: Data,
-    baseline: Data,
-    target: Data,
-    group: Data | None = None,
-    mask: Data | None = None,
-    sample_weight: Data | None = None,
-    curves: bool = False,
-    level: float = 0.95,
-    draws: int = 2000,
-    seed: int = 0,
-    **options: Any,
-) -> Comparison:
-    """Test whether a new model is better than an old one, from their predictions as whole arrays.
-
-    The arguments are read as `evaluate` reads them. The rows are taken to be independent, unless
-    `group` says which belong together.
-
-    >>> target = [0, 1] * 20
-    >>> comparison = compare(preds=[0, 0] * 10 + [0, 1] * 10, baseline=target, target=target)
-    >>> comparison.regressed("recall")
-    ['1']
-
-    Args:
-        preds: The new model's predictions.
-        baseline: The old model's, for the same samples in the same order.
-        group: Each sample's patient, image or document, if samples are not independent.
-        curves: Compare AUROC and average precision, from float scores, and not decisions.
-        level: As in `Scores.compare`, like `draws` and `seed`.
-        **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`.
-    """
-    models = {"preds": preds, "baseline": baseline}
-    arrays = WholeArrays.read(models, target, mask, sample_weight, group, options)
-    accumulator: Any = PerClassCurves if check_flag("curves", curves) else PerClassMetrics
-    smallest = {"curves": True, "bins": MIN_BINS} if curves else {}  # the groups are not yet dealt
-    checked = Options.check(arrays.options | {"keep_matrix": None} | smallest)
-    most = blocks.for_curves(checked.num_classes) if curves else blocks.BLOCKS
-    dealt: blocks.Dealt = None
-    if group is None or (checked.num_groups or 0) > most:
-        dealt = "samples" if group is None and arrays.rows_are_samples(checked) else "groups"
-        arrays = arrays.in_blocks(checked, most)
-    new, old = arrays.count(accumulator).values()
-    return compared(new, old, level, draws, seed, dealt)
 
 
 @dataclass(frozen=True)
