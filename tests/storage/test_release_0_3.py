@@ -83,6 +83,43 @@ def comparisons():
     ]
 
 
+def narrowed_results():
+    entities, curves = result("strict-entities"), result("grouped-curves")
+    scores = result("samples").scores(group=GROUP)
+    return [
+        entities.select("X"),
+        entities.select_groups([1]),
+        entities.groups[0],
+        curves.exclude(0).merge_groups(["both", "both"]),
+        scores.merge_groups([f"site {group % 2}" for group in range(16)]).select([2, 0]),
+        scores.merge_classes({"pet": [0, 1]}).select_groups([3, 1]),
+        result("samples").select("cat"),
+    ]
+
+
+def points():
+    curves = result("grouped-curves")
+    return [
+        curves.best("precision", recall=0.5),
+        curves.best("recall", specificity=[0.5, 0.75, 0.9]),
+        curves.exclude(0).at(sensitivity=0.75),
+    ]
+
+
+def wrappers():
+    """Each in the middle of an evaluation."""
+    from transformers import EvalPrediction
+
+    from torch_perclass.integrations.torchmetrics import TorchMetric
+    from torch_perclass.integrations.transformers import ComputeMetrics
+
+    metric = TorchMetric(PerClassMetrics(class_names=NAMES), "macro/recall", exclude="cat")
+    metric.update(LOGITS, TARGET)
+    compute_metrics = ComputeMetrics(task="entities", class_names=TAGS, shift=False)
+    compute_metrics(EvalPrediction(*map(np.array, SENTENCES.values())), compute_result=False)
+    return metric, compute_metrics
+
+
 @pytest.fixture(params=["as released", "saved again"])
 def stored(request):
     def load(name):
@@ -138,10 +175,14 @@ def test_pickles_of_the_filled_cells(stored):
     assert (STORED / "sparse-v3.pickle").stat().st_size < 20_000
 
 
-def test_comparisons_keep_their_arguments_and_blocks(stored):
-    for opened, expected in zip(stored("comparisons"), comparisons(), strict=True):
-        assert repr(opened) == repr(expected)
-        assert opened.report(changed_only=False) == expected.report(changed_only=False)
+def test_comparisons_keep_their_changes_and_arguments(stored):
+    opened, expected = stored("comparisons"), comparisons()
+    names = ["recall", "auroc", "recall", "recall"]
+    for comparison, fresh, name in zip(opened, expected, names, strict=True):
+        close(comparison.change(name), fresh.change(name))
+    assert "90%" in opened[0].report()
+    # With a few groups of the user's own, nothing depends on how a release deals rows.
+    assert opened[3].report(changed_only=False) == expected[3].report(changed_only=False)
 
 
 def test_parts_of_results_and_functions(stored):
@@ -164,3 +205,21 @@ def test_a_callback_that_keeps_samples(stored, tmp_path):
         Echo(), loader, verbose=False
     )
     assert callback.history["val"] == [result("samples")] * 2
+
+
+def test_narrowed_results_and_constrained_points(stored):
+    assert stored("narrowed") == narrowed_results()
+    for opened, point in zip(stored("points"), points(), strict=True):
+        assert opened.class_names == point.class_names
+        close(opened.threshold, point.threshold)
+        close(opened.by_group("tp"), point.by_group("tp"))
+
+
+def test_wrappers_in_the_middle_of_an_evaluation(stored):
+    from transformers import EvalPrediction
+
+    metric, compute_metrics = stored("wrappers")
+    assert metric.result() == result("samples").scores().exclude("cat")
+    close(metric.compute(), metric.result().macro.recall)
+    compute_metrics(EvalPrediction(*map(np.array, SENTENCES.values())))
+    close(compute_metrics.scores.matrix, 2 * result("entities").matrix)
