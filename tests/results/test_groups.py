@@ -38,7 +38,7 @@ def test_selected_groups_are_those_counted_alone(count):
 def test_merged_groups_are_those_counted_together(count):
     whole, sites = count(..., IMAGE, NAMES), ["north", "south", "west"]
     site = np.array([sites.index(name) for name in SITES])[IMAGE]
-    assert whole.merge_groups(SITES) == count(..., site, sites)
+    assert whole.merge_groups(dict(zip(NAMES, SITES, strict=True))) == count(..., site, sites)
     merged = whole.merge_groups({"north": ["b", "d", "e"], "south": [0, 2]})
     assert merged == count(..., site, ["north", "south", "f"])
 
@@ -52,7 +52,53 @@ def test_mistaken_groups_are_refused_or_warned_of(count):
     with pytest.raises(ValueError, match="no group 'z'"):
         whole.select_groups("z")
     with pytest.warns(AmbiguousInputWarning, match="by position"):
-        whole.merge_groups(pd.Series(SITES, NAMES[::-1]))
+        whole.merge_groups(pd.Series(SITES, list("fedcbz")))
+
+
+def test_a_series_that_names_the_groups_is_read_by_name(count):
+    whole, site = count(..., IMAGE, NAMES), pd.Series(SITES, NAMES).iloc[[3, 5, 0, 1, 4, 2]]
+    assert whole.merge_groups(site) == whole.merge_groups(site.to_dict())
+    assert whole.select_groups(site == "south") == whole.select_groups(["a", "c"])
+    assert whole.select_groups(pd.Series(SITES) == "south") == whole.select_groups(["a", "c"])
+
+
+@pytest.mark.parametrize("hold", [list, np.array, pd.Series])
+def test_a_list_for_groups_that_were_sorted_as_text_warns(hold):
+    sites, arrays = hold(["Oslo"] * 6 + ["Lima"] * 6), {"preds": [1] * 12, "target": [1] * 12}
+    scores = evaluate(**arrays, group=[f"case{i}" for i in range(12)])
+    with pytest.warns(AmbiguousInputWarning, match="sorted as text.*Pass a dict"):
+        merged = scores.merge_groups(sites)
+    assert merged == scores.merge_groups(dict(zip(scores.group_names, sites, strict=True)))
+    for ids in (range(12), range(10, 22)):
+        assert evaluate(**arrays, group=ids).merge_groups(sites) == merged
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [0, 1, 2], [5.0, 7.0, 9.0]])
+def test_bools_from_value_counts_are_read_by_name(labels):
+    target = pd.Series([labels[i] for i in (0, 1, 1, 2, 2, 2)])
+    scores, rare = evaluate(preds=target, target=target), target.value_counts() < 2
+    assert scores.exclude(rare).support.tolist() == [2, 3]
+    assert scores.select(rare).support.tolist() == [1]
+    if not isinstance(labels[0], float):
+        named = evaluate(preds=target, target=target, labels=labels, class_names=list("xyz"))
+        assert named.select(rare).class_names == ("x",)
+
+
+def test_an_index_of_class_indices_beside_names_has_two_readings():
+    target = pd.Series([0, 1, 1, 2, 2, 2])
+    scores = evaluate(preds=target, target=target, class_names=list("xyz"))
+    with pytest.warns(AmbiguousInputWarning, match="taken by position"):
+        assert scores.select(target.value_counts() < 2).class_names == ("z",)
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], ["a", "b", "c"], [10, 20, 30]])
+def test_a_group_is_found_by_name_or_index(ids):
+    groups = evaluate(preds=[0, 1, 0], target=[1, 1, 1], group=ids).groups
+    assert [groups[str(name)].accuracy for name in ids] == [0, 1, 0]
+    assert [groups[index].accuracy for index in (0, 1, -2)] == [0, 1, 1]
+    for wrong in ("3", "01", "z"):
+        with pytest.raises(ValueError, match="no group"):
+            groups[wrong]
 
 
 def test_the_mean_over_images_leaves_out_those_where_dice_is_undefined():

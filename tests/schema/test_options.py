@@ -7,7 +7,7 @@ import torch
 
 from tests.support.helpers import counts_of
 from tests.support.memory import peak_bytes
-from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics
+from torch_perclass import PerClassCurves, PerClassMetrics, evaluate
 
 
 @pytest.mark.parametrize(
@@ -110,10 +110,30 @@ def test_a_tuned_threshold_that_is_nan_names_its_label_and_the_fix():
     assert scores.accuracy == 1
 
 
-def test_thresholds_in_a_series_with_the_labels_in_another_order_warn():
-    options = {"task": "multilabel", "class_names": ["rain", "snow"]}
-    thresholds = pd.Series({"snow": 0.1, "rain": 0.8})
-    with pytest.warns(AmbiguousInputWarning, match="taken by position"):
-        PerClassMetrics(**options, threshold=thresholds)
-    metric = PerClassMetrics(**options, threshold=thresholds.loc[["rain", "snow"]])
-    assert metric([[0.5, 0.5]], [[0, 1]]).accuracy == 1
+@pytest.mark.parametrize("hold", [dict, pd.Series])
+def test_thresholds_are_read_by_name(hold):
+    preds, target = pd.DataFrame({"beach": [0.5], "dog": [0.5]}), [[1, 0]]
+    options = {"task": "multilabel", "threshold": hold({"dog": 0.7, "beach": 0.4})}
+    assert PerClassMetrics(class_names=["beach", "dog"], **options)(preds, target).accuracy == 1
+    assert (
+        evaluate(
+            preds=preds, target=pd.DataFrame(target, columns=preds.columns), **options
+        ).accuracy
+        == 1
+    )
+    by_index = PerClassMetrics(2, task="multilabel", threshold=hold({1: 0.7, 0: 0.4}))
+    assert by_index(preds.to_numpy(), target).accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("threshold", "says"),
+    [
+        ({"dog": 0.7}, "lacks 1 of the 2 classes, first 'beach'"),
+        ({"dog": 0.7, "beach": 0.4, "cat": 0.1}, "keys of threshold.*no class 'cat'"),
+        ({"dog": 7, "beach": 0.4}, "the label 'dog' is 7"),
+        ({"dog": 0.7, 1: 0.4}, "none twice"),
+    ],
+)
+def test_thresholds_by_name_must_fit_the_labels(threshold, says):
+    with pytest.raises(ValueError, match=says):
+        PerClassMetrics(class_names=["beach", "dog"], task="multilabel", threshold=threshold)

@@ -20,8 +20,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .._schema.classes import GAP_TYPES, as_name, is_gap
+from .._schema.checks import as_name
+from .._schema.classes import GAP_TYPES, is_gap
 from .._schema.faults import MISSING
+from .._schema.frames import columns_of, is_frame
 
 Array = NDArray[Any]
 
@@ -88,7 +90,7 @@ def _read(name: str, given: Any) -> tuple[Array, Array | None]:
     """The values, and a mask of the gaps. Without a mask, gaps are NaN or None in the values."""
     if isinstance(given, np.ndarray):
         return np.asarray(given), None
-    if hasattr(given, "columns") and hasattr(given, "dtypes"):
+    if is_frame(given):
         return _from_frame(name, given)
     if hasattr(given, "drop_nulls"):
         return _from_polars(name, given)
@@ -130,8 +132,7 @@ def _from_frame(name: str, frame: Any) -> tuple[Array, Array | None]:
     dtypes = set(frame.dtypes)
     if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return np.asarray(frame), None
-    columns = [column for _, column in frame.items()] if hasattr(frame, "iloc") else list(frame)
-    parts = [_read(name, column) for column in columns]
+    parts = [_read(name, column) for column in columns_of(frame)]
     dtype = _common_dtype(name, {values.dtype for values, _ in parts})
     values = [values.astype(dtype, copy=False) for values, _ in parts]
     gaps = [np.zeros(values.shape, bool) if gaps is None else gaps for values, gaps in parts]

@@ -12,8 +12,8 @@ from torch import Tensor
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
 from .._schema.ambiguity import warn
-from .._schema.classes import check_names, disagree
-from .._schema.frames import as_names, ordered_categories
+from .._schema.classes import check_names
+from .._schema.frames import as_names, disagree, ordered_categories
 from .._schema.layout import COUNTED
 from .._schema.options import Options
 from .._schema.stored_counts import MAX_TOTAL

@@ -56,9 +56,9 @@ class GroupedResult(Result[V]):
         (('north', 'south'), [0.5, 1.0])
 
         Args:
-            names: A dict from each group to its new name, or a list of those names in the order
-                of `group_names`. The new groups are then sorted. A dict from each new name to its
-                groups, as in `merge_classes`, works too.
+            names: A dict from each group to its new name, or a Series with the groups as its
+                index. The new groups are then sorted. A dict from each new name to its groups, as
+                in `merge_classes`, works too, and so does a list in the order of `group_names`.
         """
         return type(self)(merge_groups.merge(self._view, names))
 
@@ -115,7 +115,21 @@ class Groups(Sequence[R]):
             if not -len(self) <= index < len(self):
                 raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
             index = self._indices[index]
-        return self._group(view_of(self._result).groups.find_one(index))
+        return self._group(self._find(index))
+
+    def _find(self, wanted: int | str) -> int:
+        """Only an error or a warning needs `find_one`, which goes through all the names."""
+        view, text = view_of(self._result), str(wanted)
+        named: dict[str, int] | None = view.options.group_codes
+        if named is None:
+            if text.isdecimal() and text == str(int(text)) and int(text) in self._indices:
+                return int(text)
+        elif isinstance(wanted, str):
+            if wanted in named:
+                return named[wanted]
+        elif named.get(text, wanted) == wanted:
+            return wanted
+        return view.groups.find_one(wanted)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._result, "groups")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
+from enum import IntEnum
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,13 @@ from torch import Tensor
 def unwrap(value: Any) -> Any:
     """Arrays, tensors and their scalars as Python values."""
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def as_name(name: object) -> str:
+    if isinstance(name, IntEnum | bytes):
+        return name.decode() if isinstance(name, bytes) else name.name
+    # Joining turns a subclass of str into a plain one, which is safe to store.
+    return "".join(name if isinstance(name, str) else str(name))
 
 
 def check_choice(name: str, value: object, choices: Iterable[str]) -> str:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum
 from numbers import Real
 from typing import Any, NamedTuple
 
+import torch
+from torch import Tensor
+
 from .ambiguity import warn
-from .checks import check_int, unwrap
+from .checks import as_name, check_int, unwrap
+from .frames import as_names, disagree, has_default_index, index_of
 
 GAP_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
 
@@ -70,9 +75,9 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
             f"{option} has a missing value, which becomes a name that no sample has. Leave it out, "
             "as with .dropna(). If it really is a name, pass it as a string."
         )
-    if hasattr(given, "iloc") and _look_like_labels(index := list(getattr(given, "index", []))):
+    if (index := index_of(given)) is not None and _look_like_labels(index):
         warn(
-            f"{option} is a Series with the index {index!r:.60}, and is taken by "
+            f"{option} is a Series with the index {list(index)!r:.60}, and is taken by "
             "position. Pass its .to_dict() to go by the index, or its .tolist() to go by position."
         )
     elif are_values and _look_like_labels(
@@ -93,13 +98,6 @@ def _look_like_labels(values: Iterable[object]) -> bool:
     return numbers and any(value != index for index, value in enumerate(values))
 
 
-def as_name(name: object) -> str:
-    if isinstance(name, IntEnum | bytes):
-        return name.decode() if isinstance(name, bytes) else name.name
-    # Joining turns a subclass of str into a plain one, which is safe to store.
-    return "".join(name if isinstance(name, str) else str(name))
-
-
 def codes(
     names: Sequence[str] | None, values: Sequence[int] | None = None
 ) -> dict[Any, int] | None:
@@ -108,29 +106,10 @@ def codes(
     return found if names and len(found) == len(names) else None
 
 
-def disagree(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether two axes of the same length have a label in common, but at different positions."""
-    if len(first) != len(second):
-        return False
-    shared = set(first) & set(second)
-    if len(shared) < len(first) and (_are_positions(first) or _are_positions(second)):
-        return False  # such as fresh predictions beside a test split, which kept its row numbers
-    unmatched = set(enumerate(first)) ^ set(enumerate(second))
-    return any(label in shared for _, label in unmatched)
-
-
-def _are_positions(labels: Sequence[Any]) -> bool:
-    return all(str(label) == str(position) for position, label in enumerate(labels))
-
-
 def warn_if_reordered(name: str, given: Any, class_names: Sequence[str]) -> None:
     """Warn if `given` is a Series of one value per class, with the classes in another order."""
-    if hasattr(given, "iloc") and disagree(index := list(map(str, given.index)), class_names):
-        warn(
-            f"{name} is a Series with the index {index!r:.60}, but is taken by position for the "
-            f"classes {list(class_names)!r:.60}. Put it into that order with .loc[...]. If the "
-            "positions are right, pass its .to_numpy()."
-        )
+    if (index := index_of(given)) is not None and disagree(as_names(index), class_names):
+        warn(f"{name} is a Series with the index {list(index)!r:.60}, but is taken by position.")
 
 
 class Selection(NamedTuple):
@@ -164,15 +143,16 @@ class Classes(NamedTuple):
 
     def find(self, wanted: Any, allow_none: bool = False) -> tuple[int, ...]:
         """The indices of one or several classes, given by index or name, or as one bool each."""
-        wanted = unwrap(wanted)
-        several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-        items = [unwrap(item) for item in wanted] if several else [wanted]
+        plain = unwrap(wanted)
+        several = isinstance(plain, Iterable) and not isinstance(plain, str)
+        items = [unwrap(item) for item in plain] if several else [plain]
         if several and items and all(isinstance(item, bool) for item in items):
             if len(items) != len(self.indices):
                 raise ValueError(
                     f"Got {len(items)} bools; expected {len(self.indices)}, one per {self.noun}."
                 )
-            found = [index for index, keep in zip(self.indices, items, strict=True) if keep]
+            flags = items if index_of(wanted) is None else self.in_order("The argument", wanted)
+            found = [index for index, keep in zip(self.indices, flags, strict=True) if keep]
         else:
             by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
             shown = self.indices if isinstance(self.indices, range) else set(self.indices)
@@ -189,6 +169,69 @@ class Classes(NamedTuple):
         index = self._find_one(wanted, by_name, self.indices)
         self._warn_if_index_is_a_name([wanted])
         return index
+
+    def in_order(self, name: str, given: Any) -> list[Any]:
+        """The values of a list or a Series that has one for each class shown, in their order.
+
+        A Series goes by its index if that holds exactly the classes, and otherwise by position.
+        """
+        values = [unwrap(value) for value in unwrap(given)]
+        if len(values) != len(self.indices):
+            raise ValueError(
+                f"{name} has {len(values):,} values; expected one, or {len(self.indices):,}: one "
+                f"per {self.noun}."
+            )
+        if (index := index_of(given)) is None or has_default_index(given):
+            return values
+        if (rows := self.rows_in(index)) is not None:
+            return [values[row] for row in rows]
+        # An index such as 2, 0, 1 may hold class indices, or the row numbers of a sorted table.
+        keys = self.as_texts(index)
+        if any(disagree(keys, each) for each in (*self._spellings(), as_names(self.indices))):
+            warn(
+                f"{name} is a Series with the index {keys!r:.60}, which does not hold exactly the "
+                f"names {list(self.names)!r:.60}, so it is taken by position. Give it those names "
+                "as its index. If the positions are right, pass its .to_numpy()."
+            )
+        return values
+
+    def rows_in(self, keys: Iterable[Any]) -> list[int] | None:
+        """Where each class shown is among `keys`. None unless those are exactly the classes."""
+        texts = self.as_texts(keys)
+        row = {text: position for position, text in enumerate(texts)}
+        for spelling in self._spellings():
+            if len(texts) == len(row) == len(spelling) and row.keys() == set(spelling):
+                return [row[text] for text in spelling]
+        return None
+
+    def by_key(self, name: str, given: Mapping[Any, Any]) -> dict[int, Any]:
+        """A dict's values by class index. A key is a name or a label, or else an index."""
+        texts = self.as_texts(given)
+        are_names = self._by_name().keys() >= set(texts)
+        try:
+            indices = self.find(texts if are_names else list(given), allow_none=True)
+        except (TypeError, ValueError) as error:
+            error.args = (f"In the keys of {name}: {error}",)
+            raise
+        return dict(zip(indices, map(unwrap, given.values()), strict=True))
+
+    def as_texts(self, keys: Iterable[Any]) -> list[str]:
+        """The keys of a dict or an index as names. 1.0 and True stand for "1", as in the data."""
+        known = set(self.names)
+
+        def as_text(key: Any) -> str:
+            if (text := as_name(key)) in known:
+                return text
+            key = unwrap(key.value if isinstance(key, Enum) else key)
+            return str(int(key)) if isinstance(key, int | float) and key % 1 == 0 else as_name(key)
+
+        return list(map(as_text, keys))
+
+    def _spellings(self) -> list[Sequence[str]]:
+        """The names of the classes shown, and their labels as text if they have some."""
+        if self.labels is None or self.labels == self.all_names:
+            return [self.names]
+        return [self.names, [str(self.labels[index]) for index in self.indices]]
 
     def _by_name(self) -> dict[str, list[int]]:
         named = defaultdict(list)
@@ -228,3 +271,45 @@ class Classes(NamedTuple):
         except TypeError:
             plural = "Classes" if self.noun == "class" else "Groups"
             raise TypeError(f"{plural} are given by index or name; got {item!r}.") from None
+
+
+def per_class(name: str, given: Any, classes: Classes, partial: bool = False) -> list[Any]:
+    """A value for each class shown, from one for all, a list, or a dict or a Series by name.
+
+    With `partial`, a dict may leave classes out, and those get None.
+    """
+    if not isinstance(given, Mapping):
+        if isinstance(unwrap(given), list | tuple):
+            return classes.in_order(name, given)
+        return [unwrap(given)] * len(classes.indices)
+    by_index = classes.by_key(name, given)
+    if not partial and (lacking := [i for i in classes.indices if i not in by_index]):
+        raise ValueError(
+            f"{name} lacks {len(lacking):,} of the {len(classes.indices):,} classes, first "
+            f"{classes.name(lacking[0])!r}; expected a value for each. To give the rest one "
+            "value, pass dict.fromkeys(class_names, value) | your_dict."
+        )
+    return [by_index.get(index) for index in classes.indices]
+
+
+def check_per_class(
+    name: str,
+    given: Any,
+    classes: Classes,
+    low: float = 0,
+    high: float = 1,
+    *,
+    nan: bool = False,
+    partial: bool = False,
+) -> Tensor:
+    """A number for each class shown, given as `per_class` takes it, in float64 on the CPU.
+
+    `nan` allows NaN. With `partial`, the classes that a dict leaves out get NaN.
+    """
+    values = per_class(name, given, classes, partial)
+    for value in map(unwrap, given.values()) if isinstance(given, Mapping) else values:
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not is_number or not (low <= value <= high or (nan and math.isnan(value))):
+            raise ValueError(f"{name} is {value!r:.40}; expected a number from {low} to {high}.")
+    filled = [math.nan if value is None else value for value in values]
+    return torch.tensor(filled, dtype=torch.float64, device="cpu")

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from .checks import check_flag, check_int, unwrap
-from .classes import check_names, codes, warn_if_reordered
+from .classes import Classes, check_names, codes, per_class
 from .tags import SCHEMES, check_tags, entity_types, read_tags
 from .tasks import BINARY, MULTICLASS
 
@@ -129,16 +129,16 @@ def ignore_index(name: str, given: Any, checked: Any) -> int | str | None:
 
 
 def threshold(name: str, given: Any, checked: Any) -> float | tuple[float, ...]:
-    if not isinstance(values := unwrap(given), list | tuple):
+    if not isinstance(values := unwrap(given), list | tuple | Mapping):
         return _probability(name, values)
-    if not checked.task.multilabel or len(values) != checked.num_classes:
+    count, by_position = checked.num_classes, not isinstance(values, Mapping)
+    if not checked.task.multilabel or (by_position and len(values) != count):
         raise ValueError(
             f"threshold has {len(values)} values; expected one number, or with "
-            f"task='multilabel' one for each of the {checked.num_classes} labels."
+            f"task='multilabel' one for each of the {count} labels."
         )
-    labels = checked.class_names or tuple(map(str, range(checked.num_classes)))
-    warn_if_reordered(name, given, labels)
-    pairs = zip(labels, map(unwrap, values), strict=True)
+    labels = Classes(range(count), checked.class_names)
+    pairs = zip(labels.names, per_class(name, given, labels), strict=True)
     return tuple(_probability(f"{name} for the label {label!r}", value) for label, value in pairs)
 
 

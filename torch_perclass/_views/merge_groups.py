@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from .._kinds import kind_for
 from .._schema.ambiguity import warn
 from .._schema.checks import unwrap
 from .._schema.classes import Classes, check_names
+from .._schema.frames import has_default_index, index_of
 from .._schema.layout import Sparse
 from .merge_classes import partition
 from .view import View
@@ -24,7 +25,6 @@ _DROPPED = -1
 
 def select(view: V, wanted: Any) -> V:
     groups = view.groups
-    _warn_if_in_other_order(wanted, groups)
     chosen = groups.find(wanted)
     new_index = dict(zip(chosen, range(len(chosen)), strict=True))
     places = [new_index.get(index, _DROPPED) for index in groups.indices]
@@ -34,15 +34,13 @@ def select(view: V, wanted: Any) -> V:
 
 def merge(view: V, given: Any) -> V:
     groups = view.groups
-    if isinstance(given, Mapping) and _is_keyed_by_group(given, groups):
-        given = _in_order_of(groups, given)
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) and not _is_keyed_by_group(given, groups):
         names, members = partition(groups, given, len(groups.indices))
         new_index = {old: new for new, each in enumerate(members) for old in each}
         places = [new_index[index] for index in groups.indices]
     else:
-        _warn_if_in_other_order(given, groups)
-        names, places = _sorted_names(given, len(groups.indices))
+        read = from_dict if isinstance(given, Mapping) else _from_list
+        names, places = _sorted_names(read(groups, given))
     return _regrouped(view, [*places, len(names)], names)
 
 
@@ -50,47 +48,56 @@ def _is_keyed_by_group(given: Mapping[Any, Any], groups: Classes) -> bool:
     """Whether a dict is like {patient: site}, and not like {site: patients}."""
     values = map(unwrap, given.values())
     has_lists = any(isinstance(each, Iterable) and not isinstance(each, str) for each in values)
-    return not has_lists and not set(groups.names).isdisjoint(_keys_as_text(given))
+    return not has_lists and not set(groups.names).isdisjoint(groups.as_texts(given))
 
 
-def _keys_as_text(given: Mapping[Any, Any]) -> Sequence[str]:
-    return check_names("names", list(given), are_values=False)
-
-
-def _in_order_of(groups: Classes, given: Mapping[Any, Any]) -> list[Any]:
-    new_name = dict(zip(_keys_as_text(given), given.values(), strict=True))
-    if missing := [name for name in groups.names if name not in new_name]:
+def from_dict(groups: Classes, given: Mapping[Any, Any], what: str = "a new name") -> list[Any]:
+    """Each group's value in a dict, which may also have keys that are not among the groups."""
+    value = dict(zip(groups.as_texts(given), given.values(), strict=True))
+    if missing := [name for name in groups.names if name not in value]:
         raise ValueError(
-            f"The dict lacks {len(missing):,} of the groups, first {missing[0]!r}; expected a new "
-            "name for each. Add them, or drop them with select_groups."
+            f"The dict lacks {len(missing):,} of the groups, first {missing[0]!r}; expected "
+            f"{what} for each. Add them, or drop them with select_groups."
         )
-    return [new_name[name] for name in groups.names]
+    return [value[name] for name in groups.names]
 
 
-def _sorted_names(given: Any, count: int) -> tuple[list[str], list[int]]:
-    """The names that occur, sorted as `evaluate` sorts them, and the index of each group's."""
-    given = list(given) if isinstance(given, Iterator) else given  # it is read twice
-    texts = check_names("names", given, are_values=False)
-    if len(texts) != count:
+def _from_list(groups: Classes, given: Any) -> list[Any]:
+    """Each group's value in a list, or in a Series, which may name the groups."""
+    if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
+        raise TypeError(f"Got {given!r:.80}; expected a dict from each group to its new name.")
+    values, count = list(unwrap(given)), len(groups.indices)
+    if len(values) != count:
         raise ValueError(
-            f"Got {len(texts):,} names; expected {count:,}, one for each of the result's groups "
+            f"Got {len(values):,} names; expected {count:,}, one for each of the result's groups "
             "and in their order, or a dict from each group to its new name."
         )
-    values = [unwrap(value) for value in unwrap(given)]
+    if index_of(given) is not None and not has_default_index(given):
+        return groups.in_order("names", given)
+    if _are_sorted_text(groups.names):
+        warn(
+            f"The new names are taken in the order of the groups, {list(groups.names)!r:.60}, "
+            "which are sorted as text and may have had another order in your data. Pass a dict "
+            "from each group to its new name, such as dict(zip(table.patient, table.site))."
+        )
+    return values
+
+
+def _are_sorted_text(names: Sequence[str]) -> bool:
+    are_numbers = all(name.removeprefix("-").isdecimal() for name in names)
+    if are_numbers and list(names) == sorted(names, key=int):
+        return False
+    return len(names) > 1 and list(names) == sorted(names)
+
+
+def _sorted_names(given: list[Any]) -> tuple[list[str], list[int]]:
+    """The names that occur, sorted as `evaluate` sorts them, and the index of each group's."""
+    texts = check_names("names", given, are_values=False)
+    values = [unwrap(value) for value in given]
     order = values if all(isinstance(value, Real) for value in values) else texts
     names = list(dict.fromkeys(text for _, text in sorted(zip(order, texts, strict=True))))
     index = dict(zip(names, range(len(names)), strict=True))
     return names, [index[text] for text in texts]
-
-
-def _warn_if_in_other_order(given: Any, groups: Classes) -> None:
-    labels = tuple(map(str, given.index)) if hasattr(given, "iloc") else ()
-    if groups.all_names and labels != groups.names and set(labels) == set(groups.names):
-        warn(
-            "This Series is taken by position, but its index names the groups in another order. "
-            "Pass series.loc[list(result.group_names)] to go by the index, or its .tolist() to go "
-            "by position."
-        )
 
 
 def _regrouped(view: V, places: Sequence[int], names: Sequence[str]) -> V:
