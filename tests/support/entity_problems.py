@@ -20,7 +20,8 @@ class Sentences:
     target: torch.Tensor
 
     def metric(self, **options):
-        options = {"class_names": self.tags, "scheme": self.scheme, "ignore_index": -100} | options
+        usual = {"class_names": self.tags, "scheme": self.scheme, "ignore_index": -100}
+        options = usual | {"class_dim": -1} | options
         return PerClassMetrics(task="entities", **options)
 
     def logits(self):

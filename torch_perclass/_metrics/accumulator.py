@@ -25,9 +25,7 @@ from .._schema.options import Options
 from .._storage import checkpoints, pickles
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-    Data = Tensor | ArrayLike
+    from .._schema.annotations import Data as Data
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result[Any])
@@ -99,7 +97,8 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             tallies = snapshot.tallies.tolist()
             if faults := {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}:
                 message = describe(faults, self._options, {})
-                raise InvalidInputError(f"{message} This error's .scores has the rest.", result)
+                rest: Any = result
+                raise InvalidInputError(f"{message} This error's .scores has the rest.", rest)
         view_of(result).warn_after_compute()
         return result
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
-
-import torch
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
 
 from .._counting import dispatch
 from .._counting.inputs import read
@@ -16,9 +14,14 @@ from .._views.curves import CurvesView
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:
-    from torch.distributed import ProcessGroup
-
-    from .accumulator import Data
+    from .._schema.annotations import (
+        ClassNames,
+        Data,
+        Device,
+        Labels,
+        OnInvalid,
+        Ranks,
+    )
 
 
 class PerClassCurves(Accumulator[Curves]):
@@ -44,21 +47,21 @@ class PerClassCurves(Accumulator[Curves]):
         self,
         num_classes: int | None = None,
         *,
-        class_names: Iterable[object] | Mapping[Any, object] | None = None,
-        labels: Iterable[int] | Iterable[str] | None = None,
+        class_names: ClassNames | None = None,
+        labels: Labels | None = None,
         task: Literal["multiclass", "binary", "multilabel"] = "multiclass",
         ignore_index: int | str | None = None,
         class_dim: int | None = None,
         from_logits: bool = False,
         score_range: tuple[float, float] | None = None,
         bins: int | None = None,
-        on_invalid: Literal["raise", "defer", "skip"] = "raise",
+        on_invalid: OnInvalid = "raise",
         use_weights: bool = False,
         num_groups: int | None = None,
         group_names: Iterable[object] | None = None,
         sync_on_compute: bool = True,
-        process_group: ProcessGroup | None = None,
-        device: torch.device | str | int | None = None,
+        process_group: Ranks | None = None,
+        device: Device | None = None,
     ) -> None:
         super().__init__(Options.check(locals() | {"curves": True}), locals())
 
@@ -90,3 +93,15 @@ class PerClassCurves(Accumulator[Curves]):
         """As `update`, and return the curves of this batch alone, on this rank alone."""
         batch = read(self._state.kind, preds, target, mask, sample_weight, group)
         return self._count_and_score(batch)
+
+    if TYPE_CHECKING:  # torch types a call of a module as `Any`
+
+        def __call__(
+            self,
+            preds: Data,
+            target: Data,
+            *,
+            mask: Data | None = None,
+            sample_weight: Data | None = None,
+            group: Data | None = None,
+        ) -> Curves: ...

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
-
-import torch
-from torch import Tensor
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from .._counting import dispatch
 from .._counting.inputs import read
@@ -17,9 +14,17 @@ from .._views.entities import view_of_scores
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:
-    from torch.distributed import ProcessGroup
-
-    from .accumulator import Data
+    from .._schema.annotations import (
+        ClassNames,
+        Data,
+        Device,
+        Labels,
+        OnInvalid,
+        Ranks,
+        Scheme,
+        Task,
+        Threshold,
+    )
 
 
 class PerClassMetrics(Accumulator[Scores]):
@@ -58,7 +63,8 @@ class PerClassMetrics(Accumulator[Scores]):
         keep_matrix: False keeps three counts per class in place of the matrix. None keeps the
             matrix while it fits 128 MiB.
         sync_on_compute: Whether `compute` sums over the ranks by default.
-        process_group: The ranks to sum over. None is all of them.
+        process_group: The ranks to sum over, as a process group or a `DeviceMesh` of one
+            dimension. None is all of them.
         device: Where the counts start. From the CPU they follow the inputs to their device.
     """
 
@@ -66,24 +72,24 @@ class PerClassMetrics(Accumulator[Scores]):
         self,
         num_classes: int | None = None,
         *,
-        class_names: Iterable[object] | Mapping[Any, object] | None = None,
-        labels: Iterable[int] | Iterable[str] | None = None,
-        task: Literal["multiclass", "binary", "multilabel", "entities"] = "multiclass",
-        scheme: Literal["IOB2", "IOE2", "IOBES", "BILOU", "BMES"] | None = None,
+        class_names: ClassNames | None = None,
+        labels: Labels | None = None,
+        task: Task = "multiclass",
+        scheme: Scheme | None = None,
         ignore_index: int | str | None = None,
         class_dim: int | None = None,
         top_k: int = 1,
-        threshold: float | Sequence[float] | Tensor = 0.5,
+        threshold: Threshold = 0.5,
         from_logits: bool = False,
         zero_division: float | None = None,
-        on_invalid: Literal["raise", "defer", "skip"] = "raise",
+        on_invalid: OnInvalid = "raise",
         use_weights: bool = False,
         num_groups: int | None = None,
         group_names: Iterable[object] | None = None,
         keep_matrix: bool | None = None,
         sync_on_compute: bool = True,
-        process_group: ProcessGroup | None = None,
-        device: torch.device | str | int | None = None,
+        process_group: Ranks | None = None,
+        device: Device | None = None,
     ) -> None:
         super().__init__(Options.check(locals()), locals())
 
@@ -128,3 +134,15 @@ class PerClassMetrics(Accumulator[Scores]):
         """As `update`, and return the scores of this batch alone, on this rank alone."""
         batch = read(self._state.kind, preds, target, mask, sample_weight, group)
         return self._count_and_score(batch)
+
+    if TYPE_CHECKING:  # torch types a call of a module as `Any`
+
+        def __call__(
+            self,
+            preds: Data,
+            target: Data,
+            *,
+            mask: Data | None = None,
+            sample_weight: Data | None = None,
+            group: Data | None = None,
+        ) -> Scores: ...

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -23,9 +22,15 @@ from .._views.samples import SamplesView
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:
-    from torch.distributed import ProcessGroup
-
-    from .accumulator import Data
+    from .._schema.annotations import (
+        ClassNames,
+        Data,
+        Device,
+        Labels,
+        OnInvalid,
+        Ranks,
+        Threshold,
+    )
 
 
 class PerClassSamples(Accumulator[Samples]):
@@ -51,19 +56,19 @@ class PerClassSamples(Accumulator[Samples]):
         num_classes: int | None = None,
         *,
         num_samples: int,
-        class_names: Iterable[object] | Mapping[Any, object] | None = None,
-        labels: Iterable[int] | Iterable[str] | None = None,
+        class_names: ClassNames | None = None,
+        labels: Labels | None = None,
         task: Literal["multiclass", "binary"] = "multiclass",
         ignore_index: int | str | None = None,
         class_dim: int | None = None,
         top_k: int = 1,
-        threshold: float = 0.5,
+        threshold: Threshold = 0.5,
         from_logits: bool = False,
         zero_division: float | None = None,
-        on_invalid: Literal["raise", "defer", "skip"] = "raise",
+        on_invalid: OnInvalid = "raise",
         sync_on_compute: bool = True,
-        process_group: ProcessGroup | None = None,
-        device: torch.device | str | int | None = None,
+        process_group: Ranks | None = None,
+        device: Device | None = None,
     ) -> None:
         check_int("num_samples", num_samples)  # as an option, None stands for another accumulator
         super().__init__(Options.check(locals()), locals())
@@ -91,6 +96,12 @@ class PerClassSamples(Accumulator[Samples]):
         if not torch.compiler.is_compiling():
             view_of(samples).warn_if_on_cpu()
         return samples
+
+    if TYPE_CHECKING:  # torch types a call of a module as `Any`
+
+        def __call__(
+            self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
+        ) -> Samples: ...
 
     def _read(self, preds: Any, target: Any, index: Any, mask: Any) -> Batch:
         kind = self._state.kind

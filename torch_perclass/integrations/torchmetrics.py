@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -24,7 +24,7 @@ except ImportError as error:
     ) from error
 
 if TYPE_CHECKING:
-    from .._metrics.accumulator import Data
+    from .._schema.annotations import Chosen, Data
 
 __all__ = ["TorchMetric"]
 
@@ -71,7 +71,7 @@ class TorchMetric(Metric):
         metric: Accumulator[Any],
         name: str = "macro/f1",
         *,
-        exclude: Iterable[int | str] | int | str | None = None,
+        exclude: Chosen | None = None,
     ) -> None:
         if not isinstance(metric, Accumulator):
             raise TypeError(
@@ -165,6 +165,18 @@ class TorchMetric(Metric):
         value = self._score(_logged.without(result, self._exclude))
         self._forward_cache: Any = value  # what Lightning logs on a step
         return value
+
+    if TYPE_CHECKING:  # torch types a call of a module as `Any`
+
+        def __call__(
+            self,
+            preds: Data,
+            target: Data,
+            *,
+            mask: Data | None = None,
+            sample_weight: Data | None = None,
+            group: Data | None = None,
+        ) -> Tensor: ...
 
     def _add(self, count: Any, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Any:
         if self._synced is not None:
