@@ -23,14 +23,9 @@ def ours(work, device):
 
     def counts():
         scores = metric.compute()
-        names = [
-            "tp",
-            "fp",
-            "fn",
-            "support",
-            "accuracy",
-            *["matrix"] * work.options.get("keep_matrix", True),
-        ]
+        names = ["tp", "fp", "fn", "support", "accuracy"]
+        if work.options.get("keep_matrix", True):
+            names.append("matrix")
         return {name: getattr(scores, name) for name in names}
 
     return Contender(

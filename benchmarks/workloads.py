@@ -87,7 +87,7 @@ def weighted(work):
     return work
 
 
-def in_blocks(work, groups=256):
+def in_small_groups(work, groups=256):
     """A group for each sample, as a comparison of two models needs."""
     work.options["num_groups"] = groups
     work.keywords["group"] = torch.randint(groups, work.target.shape)
@@ -138,7 +138,7 @@ WORKLOADS = {
     "Skewed groups": lambda: grouped(skewed(scores(*IMAGES))),
     "Weights": lambda: weighted(voids(scores(*IMAGES))),
     "Weights, small": lambda: weighted(scores(256, 10)),
-    "Groups, small": lambda: in_blocks(scores(256, 10)),
+    "Groups, small": lambda: in_small_groups(scores(256, 10)),
     "Top 3": lambda: scores(256, 300, top_k=3),
     "Byte masks": byte_masks,
     "Byte masks, 0 and 255": lambda: coded(byte_masks(), [0, 255]),

@@ -145,7 +145,7 @@ def test_no_label_wraps_into_range(size, classes, dtype):
 
 @pytest.mark.parametrize("side", [0, 1], ids=["preds", "target"])
 @pytest.mark.parametrize("bad", [-1, 19, 65536, -(2**63)])
-def test_a_fault_in_a_late_block(bad, side):
+def test_a_fault_in_a_late_chunk(bad, side):
     labels = torch.randint(19, (2, 300_000), generator=torch.Generator().manual_seed(0))
     labels[:, 290_000] = 0
     labels[side, 290_000] = bad
@@ -161,7 +161,7 @@ def test_a_fault_in_a_late_block(bad, side):
     [(c, True) for c in (2, 3, 16, 17, 181, 182, 1500)]
     + [(c, False) for c in (2, 3, 85, 86, 10_922, 10_923)],
 )
-def test_many_blocks_at_the_edges_of_each_index_type(classes, keep_matrix, voids):
+def test_many_chunks_at_the_edges_of_each_index_type(classes, keep_matrix, voids):
     rng = np.random.default_rng(classes)
     preds, target = rng.integers(classes, size=(2, 530_001))
     mask = rng.random(len(target)) > 0.1 if voids else None

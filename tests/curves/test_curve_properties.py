@@ -68,7 +68,7 @@ def test_no_cut_order_or_path_changes_a_count(device, seed, cuts, block):
     results = [counted_by_torch(running, **batch)]
     parts = [running(**problem.rows(rows, device)) for rows in np.split(order, sorted(cuts))]
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("CPU_SCORE_BLOCK", "SCORE_BLOCK"):
+        for name in ("CPU_SCORE_CHUNK", "SCORE_CHUNK"):
             patch.setattr(curves_kind, name, block)
         results += [problem.scores(device), running.compute()]
     for result in (*results, sum(parts[1:], parts[0]), Curves.from_json(whole.to_json())):

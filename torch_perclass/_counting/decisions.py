@@ -19,7 +19,7 @@ from .._schema.options import Options
 from . import host
 from .device_constants import Constants
 from .labels import equals, to_int64
-from .tuning import RANK_BLOCK
+from .tuning import RANK_CHUNK
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
 
@@ -179,9 +179,9 @@ def _rank(scores: Tensor, axis: int, target: Tensor, backend: Backend) -> Tensor
     classes = torch.arange(scores.shape[axis], dtype=torch.int32, device=scores.device)
     classes = classes.view(-1, *[1] * (scores.ndim - axis - 1))
     # To save memory, compare a large batch a few classes at a time. Compiled code is fused instead.
-    pieces = 1 if backend.compiled else min(32, 1 + scores.numel() // RANK_BLOCK)
+    chunks = 1 if backend.compiled else min(32, 1 + scores.numel() // RANK_CHUNK)
     rank = torch.zeros_like(target, dtype=torch.int16 if len(classes) < 2**15 else torch.int32)
-    for part, indices in zip(scores.chunk(pieces, axis), classes.chunk(pieces), strict=True):
+    for part, indices in zip(scores.chunk(chunks, axis), classes.chunk(chunks), strict=True):
         ahead = (part > own_score) | ((part == own_score) & (indices < own))
         rank += ahead.sum(axis, dtype=rank.dtype)
     return rank

@@ -105,20 +105,20 @@ def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Spars
 def count_into(state: State, batch: Batch, backend: Backend) -> None:
     """Add a batch to counts on the same device."""
     scores = batch.preds.numel()
-    if backend.compiled or scores <= state.block_size:
+    if backend.compiled or scores <= state.chunk_size:
         if scores > 0:  # torch 2.4 would compile `if scores` anew for each size
-            _count_block(state, batch, backend)
+            _count_chunk(state, batch, backend)
         return
-    blocks = list(batch.blocks(state.block_size, state.kind.options.task.multilabel))
-    if _raises_on_invalid(state, backend):  # check all blocks before any is counted
-        if any(count_faults(_judge(state, block, backend)) for block in blocks):
+    chunks = list(batch.blocks(state.chunk_size, state.kind.options.task.multilabel))
+    if _raises_on_invalid(state, backend):  # check all chunks before any is counted
+        if any(count_faults(_judge(state, chunk, backend)) for chunk in chunks):
             refuse_invalid(batch, _judge(state, batch, backend), state.kind.options)
-    for block in blocks:
-        _count_block(state, block, backend)
+    for chunk in chunks:
+        _count_chunk(state, chunk, backend)
 
 
-def _count_block(state: State, given: Batch, backend: Backend) -> None:
-    """Count a batch or a block of one: by NumPy if the kind can, and else by torch."""
+def _count_chunk(state: State, given: Batch, backend: Backend) -> None:
+    """Count a batch or a chunk of one: by NumPy if the kind can, and else by torch."""
     batch = _with_indices(state, given, backend)
     steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
     if steps is None:

@@ -62,7 +62,7 @@ class Kind(ABC):
         """Any tensors that `additions` needs on a device. It gets them as `constants.tables`."""
         return None
 
-    def block_size(self, device: torch.device) -> int:
+    def chunk_size(self, device: torch.device) -> int:
         """How many scores eager code counts at a time, if a whole batch takes too much memory."""
         return sys.maxsize
 

@@ -13,7 +13,7 @@ from .._inputs.batch import Batch
 from .._inputs.tensors import Array, as_array, widen
 from .._schema.backend import Backend
 from .._schema.options import Options
-from .tuning import FEW_VALUES, SAMPLE_BLOCK, VALUE_SPAN
+from .tuning import FEW_VALUES, SAMPLE_CHUNK, VALUE_SPAN
 
 _UNKNOWN = -1  # the index of a value that is not in `labels`
 _FLOAT32_DIGITS, _FLOAT64_DIGITS = 24, 53
@@ -90,9 +90,9 @@ class IntegerLabels:
         values, few = as_array(given).reshape(-1), len(self._index) <= FEW_VALUES
         found = np.empty(len(values), np.int8 if few else np.int16)
         find = self._by_comparing if few else self._by_table
-        for start in range(0, len(values), SAMPLE_BLOCK):
-            block = slice(start, start + SAMPLE_BLOCK)
-            find(values[block], found[block])
+        for start in range(0, len(values), SAMPLE_CHUNK):
+            chunk = slice(start, start + SAMPLE_CHUNK)
+            find(values[chunk], found[chunk])
         return torch.from_numpy(found).view(given.shape)
 
     def _by_comparing(self, values: Array, out: Array) -> None:

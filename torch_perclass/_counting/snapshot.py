@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._schema.backend import CPU, can_hold
-from .._schema.counts import Counts, Pairs, row_blocks
+from .._schema.counts import Counts, Pairs, row_chunks
 from .._schema.layout import TALLIES, Cells, Sparse
 from .._schema.stored_counts import StoredCounts
 from .kind import Kind
@@ -86,7 +86,7 @@ class Snapshot:
             columns = self.layout.shapes["matrix"][1]
             yield Pairs(cell // columns, cell % columns, amount)
             return
-        for start, rows in row_blocks(self.to(CPU).cells["matrix"]):
+        for start, rows in row_chunks(self.to(CPU).cells["matrix"]):
             true, predicted = rows.nonzero(as_tuple=True)
             yield Pairs(true + start, predicted, rows[true, predicted])
 

@@ -31,7 +31,7 @@ class State:
     """
 
     on_cpu: bool
-    block_size: int
+    chunk_size: int
     lanes: int
     constants: Constants
 
@@ -45,7 +45,7 @@ class State:
             self.move(device)
         else:  # for one batch. It borrows the constants, since new ones would wait for a GPU
             self.lanes, self.constants = like.lanes, like.constants
-            self.on_cpu, self.block_size = like.on_cpu, like.block_size
+            self.on_cpu, self.chunk_size = like.on_cpu, like.chunk_size
             self.counts = torch.zeros_like(like.counts)
 
     @property
@@ -76,7 +76,7 @@ class State:
             new[:size] = self.release()
         self.constants = Constants(self.kind.options, dtype, device, self.kind.tables(device))
         self.counts, self.lanes, self._array = new, count, None
-        self.on_cpu, self.block_size = device.type == "cpu", self.kind.block_size(device)
+        self.on_cpu, self.chunk_size = device.type == "cpu", self.kind.chunk_size(device)
 
     def _writable(self) -> Tensor:
         """The counts, ready to change in place.

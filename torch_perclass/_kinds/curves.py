@@ -17,7 +17,7 @@ from .._counting.additions import Addition, Additions
 from .._counting.decisions import Reasons, Verdict, place_of, score_faults, true_class
 from .._counting.device_constants import Constants
 from .._counting.kind import Kind
-from .._counting.tuning import CPU_SCORE_BLOCK, SCORE_BLOCK
+from .._counting.tuning import CPU_SCORE_CHUNK, SCORE_CHUNK
 from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, as_array, widen
@@ -71,9 +71,9 @@ class Histograms(Kind):
         floats = torch.float32, widest_float(device)
         return {dtype: self.bins.boundaries[dtype].to(device) for dtype in floats}
 
-    def block_size(self, device: torch.device) -> int:
+    def chunk_size(self, device: torch.device) -> int:
         """Curves need one index per score, so large batches are split to limit memory."""
-        return CPU_SCORE_BLOCK if device.type == "cpu" else SCORE_BLOCK
+        return CPU_SCORE_CHUNK if device.type == "cpu" else SCORE_CHUNK
 
     def judge(self, batch: Batch, constants: Constants, backend: Backend) -> Verdict:
         return Verdict(batch, self.layout, place_of(*self._true_class(batch, backend)))
@@ -120,7 +120,7 @@ class Histograms(Kind):
         return torch.bucketize(scores.contiguous(), constants.tables[scores.dtype], out_int32=True)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
-        """One block, in few calls. Multilabel blocks are large enough to do without this."""
+        """Count one chunk in few calls. Multilabel chunks are large enough to do without this."""
         options, size = self.options, len(self.bins)
         if options.task.multilabel or not host.bins.serves(self.bins, batch.preds):
             return None
@@ -136,10 +136,8 @@ class Histograms(Kind):
         if not host.large.narrow(given.target, options.num_labels, None, own):
             return None
         if batch.axis is None:
-            return [
-                given.step_to_add(counts, host.bins.find(self.bins, scores) + own * size),
-                *steps,
-            ]
+            cells = host.bins.find(self.bins, scores) + own * size
+            return [given.step_to_add(counts, cells), *steps]
         top, rows = scores.argmax(1), np.arange(len(own))
         scores = host.bins.log_odds(scores, top) if options.from_logits else scores
         bins = host.bins.find(self.bins, scores)

@@ -58,9 +58,8 @@ class Margins(Kind):
         if (given := host.small.read(batch, options, layout)) is None:
             return None
         steps = given.flatten_and_tally(counts, options.ignored_code)
-        target, pred = (
-            host.small.cells_of((side,), (classes,)) for side in (given.target, given.pred)
-        )
+        target = host.small.cells_of((given.target,), (classes,))
+        pred = host.small.cells_of((given.pred,), (classes,))
         if steps is None or target is None or pred is None:
             return None
         wrong = target != pred
@@ -70,9 +69,8 @@ class Margins(Kind):
         if options.use_weights:
             has_weight = wrong if given.weight is None else wrong & (given.weight > 0)
             for side in (pred, target):
-                steps.append(
-                    given.step_to_add(counts, side + starts["mistakes"], has_weight, weighted=False)
-                )
+                cells = side + starts["mistakes"]
+                steps.append(given.step_to_add(counts, cells, has_weight, weighted=False))
         return steps
 
     def _count_large(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:

@@ -17,7 +17,7 @@ from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.counts import Counts, row_blocks, with_true_negatives
+from .._schema.counts import Counts, row_chunks, with_true_negatives
 from .._schema.layout import TALLIES, Cells, Sparse
 from .._schema.options import Options
 from .._schema.parts import Part, Step
@@ -51,11 +51,9 @@ class Matrix(Kind):
             return None
         tallies = given.flatten_and_tally(counts, options.ignored_code)
         cells = host.small.cells_of((given.target, given.pred), self._shape)
-        return (
-            None
-            if tallies is None or cells is None
-            else [given.step_to_add(counts, cells), *tallies]
-        )
+        if tallies is None or cells is None:
+            return None
+        return [given.step_to_add(counts, cells), *tallies]
 
     def _count_large(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
         return host.large.count_labels(block, given, self.options, self._to_cells, 1)
@@ -114,11 +112,12 @@ def _weighted_class_counts(matrix: Tensor) -> Counts:
     """Sum the cells off the diagonal. Subtracting it from totals would lose small mistakes."""
     tp = matrix.diagonal(0, -2, -1)
     fp, fn, mistakes = (torch.zeros_like(tp) for _ in range(3))
-    for start, rows in row_blocks(matrix):
+    for start, rows in row_chunks(matrix):
         off_diagonal, own = rows.clone(), slice(start, start + rows.shape[-2])
         off_diagonal.diagonal(start, -2, -1).zero_()
         fp += off_diagonal.sum(-2)
         fn[..., own] = off_diagonal.sum(-1)
-        mistakes += off_diagonal.count_nonzero(-2)
-        mistakes[..., own] += off_diagonal.count_nonzero(-1)
+        is_filled = off_diagonal != 0  # XLA gets `count_nonzero` along a negative axis wrong
+        mistakes += is_filled.sum(-2)
+        mistakes[..., own] += is_filled.sum(-1)
     return with_true_negatives(tp, fp, fn, mistakes)

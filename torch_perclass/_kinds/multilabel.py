@@ -15,7 +15,7 @@ from .._counting.decisions import Verdict
 from .._counting.device_constants import Constants
 from .._counting.kind import Kind
 from .._counting.place_table import Lookup, lookup_for, places_in_matrix
-from .._counting.tuning import FEW_LABELS, SAMPLE_BLOCK
+from .._counting.tuning import FEW_LABELS, SAMPLE_CHUNK
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
@@ -48,7 +48,8 @@ class Multilabel(Kind):
         wrong = (place == TALLIES + _FP).logical_or_(place == TALLIES + _FN)
         if verdict.present is not None:
             wrong &= counted
-        rows, right_rows = counted.any(-1, keepdim=True), wrong.any(-1, keepdim=True).logical_not_()
+        rows = counted.any(-1, keepdim=True)
+        right_rows = wrong.any(-1, keepdim=True).logical_not_()
         row_places = right_rows + self.layout.offsets[_ROWS]
         labels = constants.arange(self.options.num_classes, backend)
         place.add_(counted * labels, alpha=_CELLS_PER_LABEL)
@@ -62,8 +63,8 @@ class Multilabel(Kind):
         labels = self.options.num_classes
         sums = np.zeros((4, labels), np.int64)
         rows = wrong_rows = ignored = 0
-        shape = max(1, SAMPLE_BLOCK // labels), labels
-        for _, wide_pred, wide_target, mask in host.large.blocks(given, shape):
+        shape = max(1, SAMPLE_CHUNK // labels), labels
+        for _, wide_pred, wide_target, mask in host.large.chunks(given, shape):
             live, dropped = host.small.live_samples(wide_target, mask, self.options.ignored_code)
             target, pred = np.empty_like(wide_target, np.int8), np.empty_like(wide_pred, np.int8)
             if not host.large.narrow(wide_target, 2, live, target):

@@ -52,6 +52,8 @@ class Bins:
             upper = 1 - self._octaves(*ABOVE_HALF)[-2::-1]
             edges = np.r_[0, self._octaves(*BELOW_HALF), upper, np.nextafter(1, 0), 1]
         self.edges: NDArray[np.float64] = edges
+        # Compiled code asks for the length, and under inference mode it cannot guard on an array.
+        self._size = len(edges)
         # The `exact` bins hold a single value: 0 and 1 for probabilities, and else -inf. The two
         # `outermost` bins hold all other scores that lie beyond the regular edges.
         last = len(edges) - 1
@@ -64,7 +66,7 @@ class Bins:
         self.boundaries = {x.dtype: x[:-1] for x in map(torch.from_numpy, (edges, single))}
 
     def __len__(self) -> int:
-        return len(self.edges)
+        return self._size
 
     def _octaves(self, low: int, high: int) -> NDArray[np.float64]:
         """Every float with `mantissa_bits` from 2**low to 2**high."""

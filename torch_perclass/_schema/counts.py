@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_ROW_BLOCK = 2**20  # cells of a matrix that are copied at a time
+_ROW_CHUNK = 2**20  # cells of a matrix that are copied at a time
 
 
 class Pairs(NamedTuple):
@@ -64,7 +64,7 @@ def _sum_of_others(values: Tensor) -> Tensor:
     return (values.sum(-1, keepdim=True) - values).scatter_(-1, largest, rest)
 
 
-def row_blocks(matrix: Tensor) -> Iterator[tuple[int, Tensor]]:
+def row_chunks(matrix: Tensor) -> Iterator[tuple[int, Tensor]]:
     """Views of a few rows at a time, each with the index of its first row."""
-    step = max(1, _ROW_BLOCK // matrix[..., 0].numel())
+    step = max(1, _ROW_CHUNK // matrix[..., 0].numel())
     return ((i, matrix[..., i : i + step, :]) for i in range(0, matrix.shape[-1], step))

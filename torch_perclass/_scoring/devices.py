@@ -11,7 +11,7 @@ from .._schema.backend import widest_float
 
 
 def to_float(counts: Tensor) -> Tensor:
-    """In the widest float of their device."""
+    """The counts in the widest float of their device."""
     return counts.double() if counts.is_cpu else counts.to(widest_float(counts.device))
 
 

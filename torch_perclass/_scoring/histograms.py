@@ -1,6 +1,7 @@
-"""What follows from two histograms of a score. They are shaped (..., 2, bins): others, then own.
+"""Areas, their errors and calibration, from two histograms of a class's score.
 
-Each bin is one tie, and a value is NaN without the samples that it needs.
+The histograms are shaped (..., 2, bins): first the other samples, then the class's own. The scores
+in a bin count as tied. A value is NaN if the samples that it needs are missing.
 """
 
 from __future__ import annotations
@@ -32,10 +33,8 @@ def _own_bins(histograms: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     has_own[0] = True  # the lowest bin gives the totals
     kept = np.flatnonzero(has_own[::-1])
     falling = histograms.flip(-1)
-    inside, down_to = (
-        torch.from_numpy(each.numpy().take(kept, -1)).double()
-        for each in (falling, falling.cumsum(-1))
-    )
+    inside = torch.from_numpy(falling.numpy().take(kept, -1)).double()
+    down_to = torch.from_numpy(falling.cumsum(-1).numpy().take(kept, -1)).double()
     (others, own), (fp, tp) = inside.unbind(-2), down_to.unbind(-2)
     return own, others, tp, fp
 
@@ -89,9 +88,9 @@ def binning_errors(histograms: Tensor, crowded: Tensor, weighted: bool) -> dict[
     up_to = histograms.cumsum(-1).numpy()
     totals, inside = up_to[..., -1].T, counts.take(cells)
     down_to = totals.take(rows, 1) - up_to.take(cells) + inside
-    (others, own), (fp, tp), (negatives, positives) = (
-        torch.from_numpy(each).double() for each in (inside, down_to, totals)
-    )
+    others, own = torch.from_numpy(inside).double()
+    fp, tp = torch.from_numpy(down_to).double()
+    negatives, positives = torch.from_numpy(totals).double()
     lost, best = _precisions(own, others, tp, fp, weighted)
     tied = own * tp / (tp + fp)
     each = torch.stack([own * others / 2, tied - (own - lost.nan_to_num(0)), best - tied])
@@ -105,7 +104,7 @@ def delong_error(histograms: Tensor) -> Tensor:
     own, others, tp, fp = _falling_bins(histograms)
 
     def variance(samples: Tensor, opposite: Tensor, down_to: Tensor) -> Tensor:
-        """Of the mean share of the opposite samples that lie above one of these."""
+        """The variance of the mean, over `samples`, of the share of `opposite` that lie above."""
         count = samples.sum(-1, keepdim=True)
         above = (down_to - opposite / 2) / down_to[..., -1:]
         spread = above - (samples * above).sum(-1, keepdim=True) / count
@@ -134,5 +133,5 @@ def reliability(
 
 
 def calibration_error(share: Tensor, claimed: Tensor, found: Tensor) -> Tensor:
-    """From what `reliability` gives."""
+    """The expected calibration error, from the three values that `reliability` returns."""
     return (share * (claimed - found).abs().nan_to_num(0)).sum(-1)

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from ..._inputs.tensors import Array, as_array
-from ..tuning import ARGMAX_BLOCK, FEW_SCORES, LONG_ROW, POOLED_CLASSES, RANK_BLOCK
+from ..tuning import ARGMAX_CHUNK, FEW_SCORES, LONG_ROW, POOLED_CLASSES, RANK_CHUNK
 
 
 def argmax(scores: Tensor, axis: int) -> Array:
     """The first index of the highest score, or -1 where a score is NaN."""
     size = scores.numel()
     if size > FEW_SCORES:
-        if size <= ARGMAX_BLOCK and axis == 1 and scores.ndim == 2:  # the usual batch is one block
+        if size <= ARGMAX_CHUNK and axis == 1 and scores.ndim == 2:  # the usual batch is one chunk
             return _mark_nan(*_max_by_rows(scores))
         rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
         index = np.empty(rows.shape[:-1], np.int16 if rows.shape[-1] < 2**15 else np.int32)
@@ -31,9 +31,10 @@ def argmax(scores: Tensor, axis: int) -> Array:
 
 def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
     """As `argmax`, but the target where it is among the `k` best. The target may be invalid."""
-    if scores.numel() > RANK_BLOCK and target.size > 1:  # in halves, to bound the memory
+    if scores.numel() > RANK_CHUNK and target.size > 1:  # in halves, to bound the memory
         cut = next(i for i, size in enumerate(target.shape) if size > 1)
-        halves = scores.tensor_split(2, cut + (cut >= axis)), np.array_split(target, 2, cut)
+        cut_in_scores = cut + 1 if cut >= axis else cut
+        halves = scores.tensor_split(2, cut_in_scores), np.array_split(target, 2, cut)
         return np.concatenate([top_k(x, axis, t, k) for x, t in zip(*halves, strict=True)], cut)
 
     rows = scores if axis == scores.ndim - 1 else scores.movedim(axis, -1)
@@ -41,9 +42,9 @@ def top_k(scores: Tensor, axis: int, target: Array, k: int) -> Array:
     (samples, classes), best = array.shape, argmax(scores, axis).ravel()
     whole = np.nan_to_num(target).clip(0, classes) if target.dtype.kind == "f" else target
     own = whole.ravel().astype(np.intp)
-    np.minimum(
-        own.view(np.uintp), classes - 1, out=own.view(np.uintp)
-    )  # as unsigned, so negative too
+    # Seen as unsigned, a negative target is a large one, so one minimum clamps both ends.
+    unsigned = own.view(np.uintp)
+    np.minimum(unsigned, classes - 1, out=unsigned)
     own_score = array[np.arange(samples), own][:, None]
     narrow = np.int16 if classes < 2**15 else np.int32
     rank = np.add.reduce((array > own_score).view(np.uint8), 1, narrow)
@@ -64,15 +65,14 @@ def _has_nan(array: Array) -> bool:
 
 
 def _argmax_into(index: Array, rows: Tensor) -> None:
-    """Write the argmax over the last axis into `index`, a block at a time, for any strides."""
+    """Write the argmax over the last axis into `index`, a chunk at a time, for any strides."""
     size, classes = rows.numel(), rows.shape[-1]
     planar = rows.ndim > 2 and rows.stride(-1) != 1 and rows.movedim(-1, 1).is_contiguous()
-    if size > max(ARGMAX_BLOCK, classes) and not (
-        planar and classes >= POOLED_CLASSES and len(rows) == 1
-    ):
+    pools_whole_image = planar and classes >= POOLED_CLASSES and len(rows) == 1
+    if size > max(ARGMAX_CHUNK, classes) and not pools_whole_image:
         if len(rows) == 1:
             return _argmax_into(index[0], rows[0])
-        step = max(1, ARGMAX_BLOCK * len(rows) // size)
+        step = max(1, ARGMAX_CHUNK * len(rows) // size)
         for start in range(0, len(rows), step):
             _argmax_into(index[start : start + step], rows[start : start + step])
         return

@@ -23,29 +23,37 @@ def find(bins: Bins, scores: Array) -> Array:
     the upper half (logits) or the lower half (probabilities) are counted from the score's own bits,
     and the others from the bits of its mirror image, -x or 1 - p.
     """
+    # Positive floats are ordered as their bits are, and there is an edge every `step` of those.
     shift = 23 - bins.mantissa_bits
+    step = 1 << shift
+    # Clipping to these bits stops each count at the ends of its edges, and removes negative floats.
     if bins.from_logits:
-        low, high = map(_bits, MAGNITUDES)
-        rising, mirrored, falling = (low, high + 1), -scores, (low - 1, high)
-    else:  # only a float32 of 1 comes this close to 1, so it takes one more step to its own bin
-        low, high = map(_bits, ABOVE_HALF)
-        rising = _bits(BELOW_HALF[0]), _bits(BELOW_HALF[1])
-        mirrored, falling = np.float32(1) - scores, (low - 1 - (1 << shift), high)
+        first, last = map(_bits, MAGNITUDES)
+        own_low, own_high = first, last + 1
+        mirrored, mirror_low, mirror_high = -scores, first - 1, last
+    else:
+        own_low, own_high = map(_bits, BELOW_HALF)
+        first, last = map(_bits, ABOVE_HALF)
+        # Only a float32 of 1 comes this close to 1, so it takes one more step to its own bin.
+        mirrored, mirror_low, mirror_high = np.float32(1) - scores, first - 1 - step, last
 
-    # Positive floats are ordered as their bits are, and negative ones are clipped away.
-    below = np.maximum(scores.view(np.int32), np.int32(rising[0]))
-    np.minimum(below, np.int32(rising[1]), out=below)
-    below -= rising[0] + 1 - (1 << shift) - falling[1]  # so that the shift rounds up
-    below >>= shift
-    above = mirrored.view(np.int32)
-    np.maximum(above, np.int32(falling[0]), out=above)
-    np.minimum(above, np.int32(falling[1]), out=above)
-    above >>= shift
-    below -= above
-    below += scores > 0
+    # The edges below the score are ceil((own - own_low) / step) by its own bits, and
+    # mirror_high / step - floor(mirror / step) by its mirror's. To save passes over the scores,
+    # all the constants of both are added at once, before the shift.
+    round_up = step - 1
+    found: Array = np.maximum(scores.view(np.int32), np.int32(own_low))
+    np.minimum(found, np.int32(own_high), out=found)
+    found += round_up - own_low + mirror_high
+    found >>= shift
+    mirror = mirrored.view(np.int32)
+    np.maximum(mirror, np.int32(mirror_low), out=mirror)
+    np.minimum(mirror, np.int32(mirror_high), out=mirror)
+    mirror >>= shift
+    found -= mirror
+    # The edges at 0 and at -inf belong to neither series.
+    found += scores > 0
     if bins.from_logits:
-        below += scores > -np.inf
-    found: Array = below
+        found += scores > -np.inf
     return found
 
 

@@ -1,4 +1,4 @@
-"""Counts large batches in NumPy, in pieces that fit the cache and in the narrowest integer type."""
+"""Counts large batches in NumPy, in chunks that fit the cache and in the narrowest integer type."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..._inputs.tensors import Array, as_array
 from ..._schema.layout import TALLIES, Layout
 from ..._schema.options import Options
 from ..._schema.parts import Step
-from ..tuning import FEW_CELLS, GROUP_SAMPLES, SAMPLE_BLOCK
+from ..tuning import FEW_CELLS, GROUP_SAMPLES, SAMPLE_CHUNK
 from . import small
 from .small import HostBatch, live_samples, tally_steps, whole_numbers
 
@@ -65,10 +65,10 @@ def _large_groups(group: Array, samples: int, limit: int) -> dict[int, Any] | No
     return groups
 
 
-def blocks(
+def chunks(
     given: HostBatch, shape: tuple[int, ...]
 ) -> Iterator[tuple[slice, Array, Array, Array | None]]:
-    """Cut the batch into pieces of `shape`. Yields each one's slice, preds, targets and mask."""
+    """Cut the batch into chunks of `shape`. Yields each one's slice, preds, targets and mask."""
     step, *row = shape
     pred, target = given.pred.reshape(-1, *row), given.target.reshape(-1, *row)
     mask = None if given.mask is None else given.mask.reshape(-1, *row)
@@ -86,7 +86,8 @@ def narrow(labels: Array, limit: int, live: Array | None, out: Array) -> bool:
         return False
     # Seen as unsigned, a negative label is a large one, so one comparison checks both ends.
     unsigned = labels.view(f"u{labels.itemsize}")
-    top = min(limit, 1 << (8 * labels.itemsize - (kind == "i"))) - 1
+    value_bits = 8 * labels.itemsize - 1 if kind == "i" else 8 * labels.itemsize
+    top = min(limit, 2**value_bits) - 1
     if live is None:
         bad = unsigned.item(unsigned.argmax()) > top  # quicker than max()
     else:
@@ -110,9 +111,9 @@ def count_labels(
     # that must not count goes to cell 0, and is subtracted from it at the end. That is faster than
     # filtering it out, which has a branch to mispredict.
     index = np.empty((cells_per_sample, samples), dtype)
-    scratch = np.empty(min(samples, SAMPLE_BLOCK), dtype)
+    scratch = np.empty(min(samples, SAMPLE_CHUNK), dtype)
     counted = ignored = counted_predictions = 0
-    for part, wide_pred, wide_target, mask in blocks(given, (SAMPLE_BLOCK,)):
+    for part, wide_pred, wide_target, mask in chunks(given, (SAMPLE_CHUNK,)):
         live, dropped = live_samples(wide_target, mask, options.ignored_code)
         target = index[0, part]
         pred = scratch[: len(target)] if cells_per_sample == 1 else index[1, part]

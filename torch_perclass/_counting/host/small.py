@@ -68,9 +68,8 @@ class HostBatch:
         if live is not None:
             if ignored and start is not None:
                 is_ignored = ~live if self.mask is None else self.mask & ~live
-                steps = [
-                    partial(_add_at, counts[IGNORED:], start[is_ignored.ravel()], _one(counts))
-                ]
+                ignored_starts = start[is_ignored.ravel()]
+                steps = [partial(_add_at, counts[IGNORED:], ignored_starts, _one(counts))]
             kept = live.ravel().nonzero()[0]  # taking is quicker than indexing by a mask
             self.pred, self.target = self.pred.take(kept, 0), self.target.take(kept)
             self.weight = None if self.weight is None else self.weight.take(kept)
@@ -95,9 +94,8 @@ def read(
     """Convert a batch to NumPy. Its `pred` is `scores` if given, and else the predicted classes."""
     preds, axis = batch.preds, batch.axis
     target = as_array(batch.target)
-    if (
-        options.ignored_code and abs(options.ignored_code) >= EXACT_IN_FLOAT32
-    ):  # NumPy might round it
+    # NumPy might round so large an ignore_index when it compares it with float targets.
+    if options.ignored_code and abs(options.ignored_code) >= EXACT_IN_FLOAT32:
         return None
     if axis is not None and target.ndim == preds.ndim:  # soft targets
         return None
@@ -121,9 +119,8 @@ def read(
         pred = as_array(preds)
     given = HostBatch(pred, target, mask)
     if batch.weight is not None:
-        given.weight = _broadcast_to_target(
-            as_array(batch.weight).astype(np.float64, copy=False), target
-        ).ravel()
+        weight = as_array(batch.weight).astype(np.float64, copy=False)
+        given.weight = _broadcast_to_target(weight, target).ravel()
     if batch.group is not None:
         group = cells_of((as_array(batch.group),), (layout.groups,))
         if group is None and mask is not None:  # masked padding may have any group
