@@ -106,7 +106,38 @@ def test_batches_groups_and_ragged_lists_give_the_same_counts(seed):
         close(scores.groups[index].matrix, problem.matrix(group == index))
     preds, target = problem.as_text()
     ragged = problem.metric(num_groups=4)(preds, target, group=group)
-    close(ragged.by_group("f1"), scores.by_group("f1"))
+    for index in range(4):
+        close(ragged.groups[index].matrix, problem.matrix(group == index))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_both_counters_agree_on_ragged_logits_with_masks_groups_and_ignored_tokens(seed):
+    problem, rng = sentences(seed, rows=20), np.random.default_rng(seed)
+    lengths, group = rng.integers(0, problem.target.shape[1] + 1, 20), torch.arange(20) % 3
+    mask = torch.tensor(rng.random(problem.target.shape if seed % 2 else (20, 1)) < 0.8)
+
+    def cut(rows):
+        return [row[:length] for row, length in zip(rows, lengths, strict=True)]
+
+    metric, ragged = problem.metric(num_groups=3), (cut(problem.logits()), cut(problem.target))
+    keywords = {"mask": cut(mask) if seed % 2 else mask[:, 0], "group": group}
+    assert numpy_takes(metric, *ragged, **keywords)
+    scores = counted_by_torch(metric, *ragged, **keywords)
+    assert scores == metric(*ragged, **keywords)
+    is_token = torch.arange(problem.target.shape[1]) < torch.tensor(lengths)[:, None]
+    problem.target[~(is_token & mask)] = -100
+    for index in range(3):
+        close(scores.groups[index].matrix, problem.matrix(group == index))
+
+
+@pytest.mark.parametrize("count", [PerClassMetrics.__call__, counted_by_torch])
+def test_one_long_sentence_does_not_pad_the_others(count):
+    rows = [["B-X", "I-X", "O"]] * 2000 + [["I-X"] * 2000]
+    metric = PerClassMetrics(task="entities", class_names=TAGS)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        assert count(metric, rows, rows).tp == 2001
+    largest = max(event.cpu_memory_usage for event in profile.events())
+    assert 0 < largest < 200 * sum(map(len, rows))  # padded, one bool each would take more
 
 
 @pytest.mark.parametrize("seed", [0, 3])
@@ -150,6 +181,14 @@ def test_a_tag_out_of_range_is_reported_where_it_is():
     assert metric.compute().num_samples == 0
 
 
+def test_a_fault_in_ragged_sentences_is_reported_where_it_is():
+    metric, rows = PerClassMetrics(task="entities", class_names=TAGS), [[0], [], [1, 2, 0]]
+    with pytest.raises(InvalidInputError, match=r"first at \[2, 1\]: 7"):
+        metric.update(rows, [[0], [], [1, 7, 0]])
+    with pytest.raises(ValueError, match="3 float scores"):
+        metric.update([torch.ones(len(row), 4) for row in rows], rows)
+
+
 def test_a_flat_batch_warns():
     with pytest.warns(AmbiguousInputWarning, match="one sentence per row"):
         assert evaluate(preds=TAGS, target=TAGS, task="entities").tp == 1
@@ -160,8 +199,7 @@ def test_a_flat_batch_warns():
     [
         ({"class_names": ["LABEL_0", "LABEL_1"]}, "do not say where an entity begins"),
         ({"class_names": ["O", "PER", "LOC"]}, "put 'I-' before each type"),
-        ({"class_names": ["O", "B-X", "I-X", "[PAD]"]}, "ignore_index"),
-        ({"class_names": ["O", "I-X"], "scheme": "IOB2"}, "could find no entity"),
+        ({"class_names": ["O", "B-X", "I-X", "PAD"]}, "ignore_index='PAD'"),
         ({"class_names": ["O", "B-X", "L-X"], "scheme": "IOBES"}, "scheme='BILOU'"),
         ({"class_names": TAGS, "ignore_index": 0}, "would join entities"),
         ({"class_names": TAGS, "use_weights": True}, "each entity counts once"),
@@ -206,6 +244,31 @@ def test_sentences_without_any_entity(scheme):
 def test_a_padding_tag_may_be_ignored_by_its_name():
     options = {"class_names": ["[PAD]", *TAGS], "ignore_index": "[PAD]"}
     assert PerClassMetrics(task="entities", **options)([[2, 1, 3]], [[2, 0, 3]]).tp == 1
+
+
+@pytest.mark.parametrize("ignored", [None, -100, "[PAD]", "X"])
+@pytest.mark.parametrize("soft", [False, True])
+def test_special_tokens_are_skipped_whatever_is_ignored(ignored, soft):
+    tags = ["[PAD]", *TAGS, "[CLS]", "</s>", "X" if ignored == "X" else "<pad>"]
+    metric = PerClassMetrics(task="entities", class_names=tags, ignore_index=ignored)
+    preds, target = torch.tensor([[2, 2, 1, 3, 2, 2]]), torch.tensor([[4, 2, 6, 3, 5, 0]])
+    if soft:
+        preds, target = torch.eye(7)[preds], torch.eye(7)[target]
+    scores = metric(preds, target)
+    assert (scores.tp, scores.fp, scores.num_samples, scores.num_ignored) == (1, 0, 2, 4)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "tags"),
+    [("IOB2", "I-X I-X O"), ("IOE2", "I-X O"), ("IOBES", "B-X I-X O"), ("BILOU", "O L-X")],
+)
+def test_data_in_which_a_scheme_finds_no_entity(scheme, tags):
+    with pytest.warns(AmbiguousInputWarning, match="1 run.*leave out scheme"):
+        scores = scores_of(tags, tags, scheme=scheme, zero_division=0)
+    rows, theirs = [tags.split()], getattr(seqeval.scheme, scheme)
+    assert seqeval.scheme.Entities(rows, theirs).entities == [[]]
+    assert not scores.matrix.any()
+    assert scores_of(tags, tags).micro.f1 == 1
 
 
 def test_results_with_the_same_types_add_up_whatever_their_tags():

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._inputs.batch import Batch
 from .._inputs.name_lookup import Text
-from .._inputs.sentences import pad
+from .._inputs.sentences import read_ragged
 from .._inputs.shapes import Shape, class_axis, fit, without
 from .._inputs.tensors import as_tensor
 from .._schema.frames import warn_if_misaligned
@@ -26,10 +26,6 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
         )
     tensors = tensors and (group is None or type(group) is Tensor)
     text = None if tensors and options.labels is None else Text(options)
-    if options.task.sentences and not tensors:
-        preds, target, mask = pad(preds, target, mask, text)
-    preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
-    batch = kind.read(preds, target)
     if (group is None) != (options.num_groups is None):
         raise ValueError(
             f"group is {'missing' if group is None else 'given'}, but the metric has "
@@ -40,6 +36,11 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
             "sample_weight is given, but the metric counts no weights. Build it with "
             "use_weights=True."
         )
+    if text is not None and options.task.sentences:
+        if (ragged := read_ragged(options, preds, target, mask, group, text)) is not None:
+            return text.finish(ragged)
+    preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
+    batch = kind.read(preds, target)
     if not (mask is None and weight is None and group is None):
         if text is not None and group is not None:
             group = as_tensor("group", group, text)

@@ -26,6 +26,7 @@ class Batch:
     weight: Tensor | None = None
     group: Tensor | None = None  # for `PerClassSamples`, each sample's index in the data set
     unknown: tuple[Any, ...] = ()  # strings that could not be looked up, for the error message
+    lengths: tuple[int, ...] | None = None  # of sentences that were joined into a single row
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors that were given, by the name of their field."""
@@ -59,6 +60,16 @@ class Batch:
         has_scores = self.axis is not None or (thresholded and self.preds.is_floating_point())
         holds_labels = {"preds": not has_scores, "target": not self.is_soft()}
         return [name for name, labels in holds_labels.items() if labels]
+
+    def position_as_given(self, position: tuple[int, ...]) -> list[int]:
+        """Where the caller finds a sample, even if the sentences have been joined."""
+        if self.lengths is None:
+            return list(position)
+        sentence, token = 0, position[-1]
+        while token >= self.lengths[sentence]:
+            token -= self.lengths[sentence]
+            sentence += 1
+        return [sentence, token]
 
     def blocks(self, limit: int, multilabel: bool) -> Iterator[Batch]:
         """Views of the batch with about `limit` scores each. No row of scores is cut."""

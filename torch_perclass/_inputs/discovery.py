@@ -149,19 +149,24 @@ def _tags_in(name: str, given: Any) -> set[str]:
 
 
 def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:
-    """Each sample's group as an index, or -1 if it has none, and the option that names them."""
+    """Each sample's group as an index, and the option that names the groups.
+
+    A sample without a group keeps its NaN or fraction, or gets `MISSING`, for the error to show.
+    """
     values = group.on_host()
     found = _occurring(values)
     names = [name for name in group.order or () if name in found]
     names += sorted(found.difference(names))
     if names == list(range(len(names))):
         return group.values, {"num_groups": max(1, len(names))}
+
     index = {name: i for i, name in enumerate(names)}
     if is_text(values):
-        indices = np.array([index.get(name, -1) for name in values.flat])
+        index[None] = MISSING
+        indices = np.fromiter(map(index.__getitem__, values.ravel().tolist()), np.int64)
     else:
         unique, inverse = np.unique(values, return_inverse=True)
-        indices = np.array([index.get(value, -1) for value in unique.tolist()])[inverse]
+        indices = np.array([index.get(value, value) for value in unique.tolist()])[inverse]
     return indices.reshape(values.shape), {"group_names": as_names(names)}
 
 
@@ -191,7 +196,9 @@ def _as_labels(values: Array) -> list[Any]:
 
 
 def _occurring(values: Array) -> set[Any]:
-    return set(_as_labels(values.ravel() if is_text(values) else np.unique(values)))
+    if is_text(values):
+        return set(values.ravel().tolist()) - {None}
+    return set(_as_labels(np.unique(values)))
 
 
 def _labels_in_use(

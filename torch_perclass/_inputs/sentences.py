@@ -14,12 +14,15 @@ from .._schema.ambiguity import warn
 from .._schema.backend import copy_to
 from .._schema.options import Options
 from .batch import Batch
-from .shapes import READERS, pair, shapes_match, show
-from .tensors import FromText, as_tensor
+from .shapes import READERS, fit, pair, shapes_match, show, warn_of_two_class_axes
+from .tensors import Array, FromText, as_tensor
 
 
-def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor) -> Batch:
-    """A batch whose samples are shaped (sentences, tokens)."""
+def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor, axis_is_named: bool) -> Batch:
+    """A batch whose samples are shaped (sentences, tokens).
+
+    `axis_is_named` says whether the user chose the `class_dim` of these options.
+    """
     are_tags = not preds.is_floating_point() or not preds.numel()
     if are_tags and shapes_match(preds.shape, target.shape):
         batch = pair(preds, target)
@@ -27,6 +30,8 @@ def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor) -> Batch:
         batch = READERS["multiclass"](of_tokens, preds, target)
     axes = batch.preds.ndim - (batch.axis is not None)
     if axes == 2:
+        if batch.axis is not None and not axis_is_named and preds.shape[1] == preds.shape[2]:
+            warn_of_two_class_axes(taken="the last")
         return batch
     if axes != 1:
         raise ValueError(
@@ -39,6 +44,10 @@ def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor) -> Batch:
             "batch, entities may run on into the next sentence: pass it with one sentence per "
             "row. If it is one sentence, add a first axis to preds and target."
         )
+    return _in_one_row(batch)
+
+
+def _in_one_row(batch: Batch) -> Batch:
     in_a_row = batch.map(lambda tensor: tensor[None])
     return in_a_row.replace(axis=None if batch.axis is None else batch.axis + 1)
 
@@ -67,38 +76,62 @@ def joined(sentences: Sequence[Any]) -> Any:
     return list(itertools.chain.from_iterable(filled))
 
 
-def pad(preds: Any, target: Any, mask: Any, from_text: FromText | None) -> tuple[Any, Any, Any]:
-    """Pad sentences of different lengths into tensors, and mask the padding.
+def sentence_of_each_token(lengths: Sequence[int] | Array) -> Array:
+    """For sentences of these lengths, one after another."""
+    return np.arange(len(lengths)).repeat(lengths)
 
-    Returns preds, target and mask, which are unchanged if all sentences have the same length.
+
+def read_ragged(
+    options: Options, preds: Any, target: Any, mask: Any, group: Any, from_text: FromText | None
+) -> Batch | None:
+    """Sentences that differ in length, joined into a single row. None if they do not differ.
+
+    Padding them would take memory in proportion to the longest.
     """
     given = {"preds": preds, "target": target, "mask": mask}
     lists = {name: found for name, x in given.items() if (found := as_sentences(x)) is not None}
-    lengths = {name: list(map(len, sentences)) for name, sentences in lists.items()}
-    if len({length for own in lengths.values() for length in own}) <= 1:
-        return preds, target, mask
-    expected = _same_lengths(lengths)
-    is_token = np.arange(max(expected)) < np.array(expected)[:, None]
-    where = torch.from_numpy(np.flatnonzero(is_token))
+    lengths_of = {name: list(map(len, sentences)) for name, sentences in lists.items()}
+    if len({length for own in lengths_of.values() for length in own}) <= 1:
+        return None
+    lengths = _same_lengths(lengths_of)
 
-    def padded(name: str) -> Tensor:
-        tokens = as_tensor(name, joined(lists[name]), None if name == "mask" else from_text)
-        flat = tokens.new_zeros(is_token.size, *tokens.shape[1:])
-        flat.index_copy_(0, copy_to(where, flat.device), tokens)
-        return flat.view(*is_token.shape, *tokens.shape[1:])
+    def for_each_token(name: str, by_sentence: Tensor) -> Tensor:
+        values = fit(name, by_sentence, (len(lengths),)).expand(len(lengths))
+        return values[copy_to(torch.from_numpy(sentence_of_each_token(lengths)), values.device)]
 
-    present = torch.from_numpy(is_token)
+    preds, target = (as_tensor(x, joined(lists[x]), from_text) for x in ("preds", "target"))
+    batch = _read_tokens(options, preds, target)
     if "mask" in lists:
-        present = padded("mask")
+        batch.mask = fit("mask", joined(lists["mask"]), (sum(lengths),))
     elif mask is not None:
-        by_sentence = as_tensor("mask", mask)
-        if by_sentence.shape != (len(expected),):
+        mask = as_tensor("mask", mask)
+        if mask.shape != (len(lengths),):
             raise ValueError(
-                f"mask is {show(by_sentence)}; expected one value for each of the "
-                f"{len(expected):,} sentences, or a list of one for each token, like the target."
+                f"mask is {show(mask)}; expected one value for each of the {len(lengths):,} "
+                "sentences, or a list of one for each token, like the target."
             )
-        present = copy_to(present, by_sentence.device) * by_sentence[:, None]
-    return padded("preds"), padded("target"), present
+        batch.mask = for_each_token("mask", mask)
+    if group is not None:
+        batch.group = for_each_token("group", as_tensor("group", group, from_text))
+    return _in_one_row(batch).replace(lengths=tuple(lengths))
+
+
+def _read_tokens(options: Options, preds: Tensor, target: Tensor) -> Batch:
+    """A batch of joined sentences. The first axis holds their tokens, whatever `class_dim` is."""
+    tokens, tags = len(target), options.num_labels
+    one_each = ((tokens,), (tokens, 1))
+    if preds.is_floating_point() and preds.shape == (tokens, tags):
+        if target.shape == preds.shape:
+            return Batch(preds, target, 1)
+        if target.shape in one_each:
+            return Batch(preds, target.reshape(tokens), 1)
+    elif preds.shape in one_each and target.shape in one_each:
+        return Batch(preds.reshape(tokens), target.reshape(tokens))
+    raise ValueError(
+        f"With the sentences joined, preds are {show(preds)} and target is {show(target)}. "
+        f"Expected for each token a true tag, and a predicted tag or {tags} float scores. Check "
+        "that class_names has every tag."
+    )
 
 
 def _same_lengths(lengths: dict[str, list[int]]) -> list[int]:
@@ -118,6 +151,7 @@ def _same_lengths(lengths: dict[str, list[int]]) -> list[int]:
             raise ValueError(
                 f"Sentence {index:,} has {own[index]:,} tokens in {name} and {expected[index]:,} "
                 "in the target; expected as many. If a tokenizer cut it short, add 'O' for the "
-                "missing predictions, so that their entities count as missed."
+                "missing predictions, so that their entities count as missed. If the model tags "
+                "sub-words, keep the prediction for the first of each word, by its word_ids."
             )
     return expected

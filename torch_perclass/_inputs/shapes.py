@@ -53,6 +53,8 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
 
     if floats and len(shape) > 1 and shape[-1] == classes and target.shape in (shape[:-1], shape):
         fix = "The class axis seems to be the last: pass class_dim=-1."
+    elif floats and shape[1:2] == (classes,) and target.shape in (without(shape, 1), shape):
+        fix = "The class axis seems to be axis 1: pass class_dim=1."
     elif not floats and size == classes:
         fix = "Integer preds are always labels; if they are scores or one-hot, pass preds.float()."
     elif floats and len(shape) > 1 and shapes_match(shape, target.shape):
@@ -169,7 +171,11 @@ def show(tensor: Tensor) -> str:
 
 def _warn_if_ambiguous(options: Options, shape: Shape) -> None:
     if options.class_dim is None and len(shape) > 2 and shape[-1] == options.num_classes:
-        warn(
-            "Both axis 1 and the last axis of preds could be the class axis; taking axis 1. "
-            "Pass class_dim=1 or class_dim=-1 to say which it is."
-        )
+        warn_of_two_class_axes(taken="axis 1")
+
+
+def warn_of_two_class_axes(taken: str) -> None:
+    warn(
+        f"Both axis 1 and the last axis of preds could be the class axis; taking {taken}. "
+        "Pass class_dim=1 or class_dim=-1 to say which it is."
+    )

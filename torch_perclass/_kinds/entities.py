@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 import torch
@@ -19,20 +19,42 @@ from .._counting.additions import Addition, Additions
 from .._counting.decisions import Verdict, decide, place_of
 from .._counting.device_constants import Constants
 from .._counting.kind import Kind
+from .._counting.labels import equals
 from .._inputs.batch import Batch
-from .._inputs.sentences import read_sentences
+from .._inputs.sentences import read_sentences, sentence_of_each_token
 from .._inputs.tensors import Array
-from .._schema.backend import CPU, Backend
+from .._schema.backend import CPU, HOST, Backend, copy_to
 from .._schema.counts import Counts
-from .._schema.layout import Cells
+from .._schema.layout import IGNORED, Cells
 from .._schema.options import Options
 from .._schema.parts import SUM, Part, Step
 from .._schema.stored_counts import StoredCounts
-from .._schema.tags import LENIENT, SCHEMES, entity_types, read_tags
+from .._schema.tags import LENIENT, SCHEMES, entity_types, is_skipped, read_tags
 from .._schema.tasks import MULTICLASS
 
 # What the other side has in place of a partner: the names of the last two rows and columns.
 NO_PARTNER = ("(other bounds)", "(no entity)")
+
+
+class Span(NamedTuple):
+    """An entity's place in the input, and its row and column in the matrix."""
+
+    sentence: int
+    start: int
+    end: int
+    row: int
+    column: int
+
+
+class _Found(NamedTuple):
+    """What ends at each token. The last axis has all tokens twice: for the target, then for preds.
+
+    A pair counts on the side of the target.
+    """
+
+    place: Tensor  # the cell in which it would count
+    counts: Tensor  # whether anything counts here
+    start: Tensor  # its first token. This has an axis for the two sides in front instead
 
 
 @final
@@ -47,6 +69,9 @@ class Entities(Kind):
         super().__init__(options, [Part(*part) for part in shapes.items()], sample_parts=["tokens"])
         self._outside = len(options.tags)  # a spare id, for the gaps around sentences
         self._traits = _traits_of_tags(options)
+        self._skipped = [index for index, name in enumerate(options.tags) if is_skipped(name)]
+        if options.ignored_code in self._skipped:
+            self._skipped.remove(options.ignored_code)
         # Up to its tag, a token is a sample of the multiclass task.
         self._of_tokens = replace(
             options,
@@ -60,53 +85,105 @@ class Entities(Kind):
     # From a batch to counts
 
     def read(self, preds: Tensor, target: Tensor) -> Batch:
-        return read_sentences(self._of_tokens, preds, target)
+        axis_is_named = self.options.class_dim is not None
+        return read_sentences(self._of_tokens, preds, target, axis_is_named)
 
     def tables(self, device: torch.device) -> Tensor:
         return torch.tensor(self._traits, dtype=torch.int32, device=device)
 
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
-        target, pred, reasons = decide(batch, self._of_tokens, constants, backend)
-        verdict = Verdict(batch, self.layout, place_of(torch.zeros_like(target), reasons))
+        tags, verdict = self._decide(batch, constants, backend)
         counted = verdict.counted()
+        rows, length = counted.shape
         # Move the counted tokens to the left, so that skipped ones do not break an entity. Those
         # all land on position 0, which is outside like the one after the last.
-        positions = counted.cumsum(-1).mul_(counted).expand(2, -1, -1)
-        tags = torch.where(counted, torch.stack([target, pred]), self._outside)
-        rows, length = counted.shape
-        packed = tags.new_full((2, rows, length + 2), self._outside).scatter_(-1, positions, tags)
-        return Additions(verdict, [self._find_entities(packed, constants.tables)])
+        flags = counted.long()  # on XLA, the cumsum of bools would stay bool
+        positions = flags.cumsum(-1)
+        if batch.lengths is not None:  # leave a gap after each sentence
+            gaps_before = torch.from_numpy(sentence_of_each_token(batch.lengths))
+            positions += copy_to(gaps_before, positions.device)
+            length += len(batch.lengths)
+        positions *= flags
+        packed = tags.new_full((2, rows, length + 2), self._outside)
+        packed.scatter_(-1, positions.expand(2, -1, -1), torch.where(counted, tags, self._outside))
+
+        places, amounts, _ = self._find_entities(packed, constants.tables)
+        if batch.lengths is not None:  # groups go by token here, so return to the tokens as given
+            last = (positions - 1).clamp_(min=0)
+            on_each_side = torch.stack([last, last + length], -1)
+            places, amounts = places[0, on_each_side], amounts[0, on_each_side] & counted[..., None]
+        return Additions(verdict, [Addition(places, amounts, SUM)])
+
+    def _decide(
+        self, batch: Batch, constants: Constants, backend: Backend
+    ) -> tuple[Tensor, Verdict]:
+        """The ids of the true and the predicted tags, stacked, and which tokens count."""
+        target, pred, reasons = decide(batch, self._of_tokens, constants, backend)
+        for index in self._skipped:
+            if (where := equals(target if batch.is_soft() else batch.target, index)) is not None:
+                reasons.insert(0, (IGNORED, where))
+        verdict = Verdict(batch, self.layout, place_of(torch.zeros_like(target), reasons))
+        return torch.stack([target, pred]), verdict
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
-        """All sentences are joined into one, so that the work is not spent on padding."""
         options = self._of_tokens
-        if (given := host.small.read(batch, options, self.layout)) is None:
+        if self._skipped or (given := host.small.read(batch, options, self.layout)) is None:
             return None
         live, _ = host.small.live_samples(given.target, given.mask, options.ignored_code)
-        rows, length = given.target.shape
-        lengths = np.full(rows, length) if live is None else np.count_nonzero(live, 1)
+        sentences = _sentences_of(batch, live)
         tallies = given.flatten_and_tally(counts, options.ignored_code)
-        sides = [
+        target, pred = (
             host.small.cells_of((ids,), (self._outside,)) for ids in (given.target, given.pred)
-        ]
-        if tallies is None or sides[0] is None or sides[1] is None:
+        )
+        if tallies is None or target is None or pred is None:
             return None
 
-        tokens = len(given.target)
-        positions = np.arange(tokens) + np.arange(1, rows + 1).repeat(lengths)  # a gap before each
-        joined = np.full((2, tokens + rows + 1), self._outside)
-        joined[0, positions], joined[1, positions] = sides
-        places, found, _ = self._find_entities(torch.from_numpy(joined), self.tables(CPU))
-        which = found.numpy().nonzero()[0]
-        slots = places.numpy()[which]
+        slots, _, last = self._list_entities(target, pred, sentences)
         if given.block_start is not None:
-            last_position = which % (joined.shape[1] - 2) + 1
-            slots = slots + given.block_start[positions.searchsorted(last_position)]
-        add_tokens = given.step_to_add(counts, np.zeros(tokens, np.intp))
+            slots = slots + given.block_start[last]
+        add_tokens = given.step_to_add(counts, np.zeros(len(target), np.intp))
         return [partial(np.add.at, counts, slots, 1), add_tokens, *tallies]
 
-    def _find_entities(self, tags: Tensor, traits: Tensor) -> Addition:
-        """Each entity counts at its last token: first the true ones, then the spurious ones.
+    def mistakes(self, batch: Batch) -> tuple[list[Span], dict[int, int]]:
+        """What the batch adds off the matrix's diagonal, in the order of the text.
+
+        Also returns the position after the last counted token, for each sentence that has one.
+        """
+        batch = batch.map(Tensor.cpu)
+        constants = Constants(self.options, self.layout.dtype, CPU, None)
+        tags, verdict = self._decide(batch, constants, HOST)
+        counted = verdict.counted().numpy()
+        sentences = _sentences_of(batch, counted)
+        positions = counted.nonzero()[1]
+        if batch.lengths is not None:
+            positions = positions - np.cumsum([0, *batch.lengths])[sentences]
+
+        target, pred = tags.numpy()[:, counted]
+        places, first, last = self._list_entities(target, pred, sentences)
+        row, column = np.divmod(places - self.layout.offsets["matrix"], self._size)
+        is_wrong = (row != column) & (places != self.layout.offsets["malformed"])
+        fields = np.stack([sentences[first], positions[first], positions[last] + 1, row, column])
+        reach = dict(zip(sentences.tolist(), (positions + 1).tolist(), strict=True))
+        return sorted(map(Span._make, fields[:, is_wrong].T.tolist())), reach
+
+    def _list_entities(
+        self, target: Array, pred: Array, sentences: Array
+    ) -> tuple[Array, Array, Array]:
+        """Each entity's place, and the index of its first and its last token among those given.
+
+        The sentences are joined into one, with a gap between them, so no work is spent on padding.
+        """
+        positions = np.arange(1, len(sentences) + 1) + sentences
+        joined = np.full((2, positions[-1] + 2 if len(positions) else 3), self._outside)
+        joined[0, positions], joined[1, positions] = target, pred
+        found = self._find_entities(torch.from_numpy(joined), self.tables(CPU))
+        which = found.counts.numpy().nonzero()[0]
+        first, last = found.start.numpy().ravel()[which], which % (joined.shape[1] - 2) + 1
+        places = found.place.numpy()[which]
+        return places, positions.searchsorted(first), positions.searchsorted(last)
+
+    def _find_entities(self, tags: Tensor, traits: Tensor) -> _Found:
+        """The one rule for what an entity is. Each is found at its last token.
 
         `tags` has the target and the prediction on its first axis, and the tokens on its last,
         which starts and ends outside.
@@ -135,7 +212,7 @@ class Entities(Kind):
         if self.options.scheme is not None:
             of_true.masked_fill_(~ends_entity[0], self.layout.offsets["malformed"] - first_cell)
         places = torch.cat([of_true, predicted.add(row, alpha=self._size)], -1).add_(first_cell)
-        return Addition(places, torch.cat([ends_run[0], ends_entity[1] & ~is_pair], -1), SUM)
+        return _Found(places, torch.cat([ends_run[0], ends_entity[1] & ~is_pair], -1), start)
 
     # From counts to a result
 
@@ -166,6 +243,17 @@ class Entities(Kind):
             raise ValueError("Without a scheme, no run of tags is malformed.")
 
 
+def _sentences_of(batch: Batch, live: Array | None) -> Array:
+    """The sentence of each token that counts. With None, all do."""
+    if batch.lengths is not None:
+        sentences = sentence_of_each_token(batch.lengths)
+        return sentences if live is None else sentences[live[0]]
+    if live is None:
+        rows, length = batch.target.shape
+        return sentence_of_each_token(np.full(rows, length))
+    return sentence_of_each_token(np.count_nonzero(live, 1))
+
+
 def _traits_of_tags(options: Options) -> list[tuple[int, ...]]:
     """Five rows, as `_find_entities` names them, with a column for each tag id and a spare one.
 
@@ -178,6 +266,7 @@ def _traits_of_tags(options: Options) -> list[tuple[int, ...]]:
     columns = []
     for tag in [*tags, None]:
         index, role = (indices[tag.type], tag.role) if tag else (-1, "O")
-        hands_on, takes_up = index if role in "BI" else -1, index if role in "IE" else -2
+        hands_on = index if role in "BI" else -1
+        takes_up = index if role in "IE" else -2
         columns.append((index, hands_on, takes_up, role in scheme.first, role in scheme.last))
     return [tuple(map(int, row)) for row in zip(*columns, strict=True)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .ambiguity import warn
 
 UNNAMED_TYPE = "entity"  # the type of a tag that is only a letter, such as "B"
+JOIN_ROWS = "join the rows of preds and of target, as with [x for row in rows for x in row]"
 
 # The role of each letter: a token Begins an entity, is Inside it, Ends it, or is a Single one.
 _ROLES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
@@ -22,6 +23,8 @@ _SPELLINGS = [  # the first that fits every tag is taken
         f"((?P<type>.+)_)?{_LETTER}",
     )
 ]
+# A tokenizer's special tokens, as some data sets list them among their tags.
+_SKIPPED = re.compile(r"[\[<](pad|cls|sep|/?s|bos|eos|start|stop)[\]>]", re.IGNORECASE)
 
 
 class Scheme(NamedTuple):
@@ -54,16 +57,20 @@ class Tag(NamedTuple):
 
 
 def read_tags(names: Sequence[str], ignored: object = None) -> list[Tag | None]:
-    """Parse each name. The one at the index `ignored` is skipped, so it may be "[PAD]"."""
+    """Parse each name. The one at the index `ignored` is skipped, so it may be anything."""
     inside = {
         index: name.strip()
         for index, name in enumerate(names)
-        if index != ignored and not _is_outside(name)
+        if index != ignored and not _is_outside(name) and not is_skipped(name)
     }
     readings = [{i: spelling.fullmatch(n) for i, n in inside.items()} for spelling in _SPELLINGS]
     best = max(readings, key=lambda matches: sum(map(bool, matches.values())))
     if unread := [names[index] for index, match in best.items() if not match]:
-        raise ValueError(_explain(unread, some_were_read=len(unread) < len(inside)))
+        # Parts of speech may include single letters, such as "S" and "M".
+        has_types = any(match and match["type"] for match in best.values())
+        if has_types or 2 * len(unread) <= len(inside):
+            raise ValueError(_explain_odd_tags(unread, ignored))
+        raise ValueError(_explain_plain_classes(unread))
     tags = {i: Tag(m["letter"].upper(), m["type"] or UNNAMED_TYPE) for i, m in best.items() if m}
     return [tags.get(index) for index in range(len(names))]
 
@@ -72,17 +79,30 @@ def _is_outside(name: str) -> bool:
     return name.strip() in ("O", "o")
 
 
-def _explain(unread: list[str], some_were_read: bool) -> str:
-    if some_were_read:
-        return (
-            f"Cannot read the tags {unread!r:.80}; expected 'O', or a role and a type that are "
-            "spelled as in the other tags. Rename a tag that marks no entity to the letter 'O', "
-            "which may occur more than once. If it marks padding, pass it as ignore_index."
-        )
+def is_skipped(name: str) -> bool:
+    """Whether tokens with this true tag, such as "[PAD]", are ignored without being asked."""
+    return _SKIPPED.fullmatch(name.strip()) is not None
+
+
+def _explain_odd_tags(unread: list[str], ignored: object) -> str:
+    if ignored is None and len(unread) == 1:
+        skip = f"pass ignore_index={unread[0]!r:.40}"
+    else:
+        skip = "rename it '[PAD]', which is always skipped"
+    return (
+        f"Cannot read the tags {unread!r:.80}; expected 'O', or a role and a type that are spelled "
+        f"as in the other tags. If a tag marks sub-words or padding, {skip}. Only if it marks "
+        "whole words outside any entity, rename it to the letter 'O', which ends an entity."
+    )
+
+
+def _explain_plain_classes(unread: list[str]) -> str:
     return (
         f"The tags {unread!r:.80} do not say where an entity begins; expected tags such as 'O', "
-        "'B-PER' and 'I-PER'. Pass the data set's tags as class_names, in the order of their ids. "
-        "If each run of one type is an entity, put 'I-' before each type."
+        "'B-PER' and 'I-PER'. If these are placeholders, pass the data set's tags as class_names, "
+        "in the order of their ids. If each token has a class of its own, such as its part of "
+        f"speech, leave out task, and {JOIN_ROWS}. Only if each run of one type is an entity, put "
+        "'I-' before each type."
     )
 
 
@@ -111,12 +131,6 @@ def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> Non
             f"The tags use the letter {foreign[0]}, and scheme={scheme!r} has only "
             f"{', '.join(rules.letters)} and O. Correct those tags, or pass "
             f"scheme={next(iter(fitting), None)!r}."
-        )
-    roles = [{tag.role for tag in tags if tag.type == name} for name in entity_types(tags)]
-    if not any(own & set(rules.first) and own & set(rules.last) for own in roles):
-        raise ValueError(
-            f"With only the letters {', '.join(sorted(letters))}, scheme={scheme!r} could find no "
-            "entity, since none could start and end as it demands. Leave out scheme."
         )
 
 
