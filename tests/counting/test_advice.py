@@ -111,7 +111,7 @@ def test_sparse_input(sparse):
 
 def test_rows_of_unequal_length():
     preds, target, metric = [[0, 1], [1]], [[0, 1], [0]], PerClassMetrics(3)
-    refusal("one by one, or pad them and mask", preds, target, 3)
+    refusal("pad them and mask", preds, target, 3)
     for row in zip(preds, target, strict=True):
         metric.update(*row)
     assert metric.compute() == scores([[0, 1], [1, 0]], [[0, 1], [0, 0]], 3, mask=[[1, 1], [1, 0]])

@@ -66,6 +66,28 @@ def test_a_causal_model_is_known_by_its_counts_whatever_its_name(tmp_path):
     assert evaluate(model, rows, ComputeMetrics(20, shift=False), tmp_path)["eval_accuracy"] < 1
 
 
+@pytest.mark.parametrize("reduce", [lambda logits: logits, lambda logits: logits.argmax(-1)])
+def test_virtual_tokens_in_front_as_in_prompt_tuning(reduce, tmp_path):
+    class PromptTuned(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, labels=None):
+            prompt = torch.ones_like(input_ids[:, :3])
+            if labels is not None:
+                labels = torch.cat([-100 * prompt, labels], 1)
+            return super().forward(input_ids=torch.cat([prompt, input_ids], 1), labels=labels)
+
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(**TINY, num_key_value_heads=1, use_cache=False)
+    model = PromptTuned(config).eval()
+
+    def accuracy(preprocess):
+        metrics, rows = ComputeMetrics(20, shift=True), causal_rows(model)
+        return evaluate(model, rows, metrics, tmp_path, preprocess=preprocess)["eval_accuracy"]
+
+    with pytest.raises(ValueError, match=r"12 tokens.*prompt tuning.*logits\[:, -labels.shape"):
+        accuracy(lambda logits, labels: reduce(logits))
+    assert accuracy(lambda logits, labels: reduce(logits[:, -labels.shape[1] :])) == 1
+
+
 def test_an_encoder_and_decoder_need_no_shift_and_their_generated_text_is_not_scored(tmp_path):
     torch.manual_seed(0)
     parts = (transformers.BertConfig(**TINY, use_cache=False) for _ in range(2))

@@ -109,7 +109,7 @@ def count_into(state: State, batch: Batch, backend: Backend) -> None:
         if scores > 0:  # torch 2.4 would compile `if scores` anew for each size
             _count_chunk(state, batch, backend)
         return
-    chunks = list(batch.blocks(state.chunk_size, state.kind.options.task.multilabel))
+    chunks = list(batch.chunks(state.chunk_size, state.kind.options.task.multilabel))
     if _raises_on_invalid(state, backend):  # check all chunks before any is counted
         if any(count_faults(_judge(state, chunk, backend)) for chunk in chunks):
             refuse_invalid(batch, _judge(state, batch, backend), state.kind.options)

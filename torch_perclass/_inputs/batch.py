@@ -71,7 +71,7 @@ class Batch:
             sentence += 1
         return [sentence, token]
 
-    def blocks(self, limit: int, multilabel: bool) -> Iterator[Batch]:
+    def chunks(self, limit: int, multilabel: bool) -> Iterator[Batch]:
         """Views of the batch with about `limit` scores each. No row of scores is cut."""
         whole_axis = self.preds.ndim - 1 if multilabel else self.axis
         shape, scores = self.preds.shape, self.preds.numel()
@@ -83,7 +83,7 @@ class Batch:
         step = max(1, limit * shape[axis] // scores)
         for start in range(0, shape[axis], step):
             length = min(step, shape[axis] - start)
-            yield from self._narrow(axis, start, length).blocks(limit, multilabel)
+            yield from self._narrow(axis, start, length).chunks(limit, multilabel)
 
     def _narrow(self, axis: int, start: int, length: int) -> Batch:
         """A slice of the batch along one axis of preds."""

@@ -74,10 +74,10 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
         array = to_array(name, given)
     except (ValueError, RuntimeError) as error:
         raise ValueError(
-            f"{name} does not form an array ({error}). If each value is a sample, such as a word's "
-            f"part of speech, {JOIN_ROWS}, or pad them and mask the padding. If the values are "
-            "tags such as 'B-PER', pass task='entities'. If a row lists the labels of one sample, "
-            "pass a 0 or 1 for every label, and task='multilabel'."
+            f"{name} does not form an array ({error}). If its rows differ in length and each value "
+            f"is a sample, such as a word's part of speech, {JOIN_ROWS}, or pad them and mask the "
+            "padding. If the values are tags such as 'B-PER', pass task='entities'. If a row lists "
+            "the labels of one sample, pass a 0 or 1 for every label, and task='multilabel'."
         ) from None
     if is_text(array):
         array = _look_up(name, array, from_text)

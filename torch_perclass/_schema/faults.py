@@ -52,9 +52,10 @@ class Example(NamedTuple):
     value: float | str | None  # None where the sample is a row of values
 
     def __str__(self) -> str:
-        missing = self.value == MISSING or self.value != self.value
-        value = "" if self.value is None else f": {'missing' if missing else repr(self.value)}"
-        return f"first at {self.position}{value}"
+        if self.value is None:
+            return f"first at {self.position}"
+        shown = "missing" if _is_missing(self.value) else repr(self.value)
+        return f"first at {self.position}: {shown}"
 
 
 def _advice_on_labels(options: Options, argument: str, value: float | str | None) -> str:
@@ -72,89 +73,154 @@ def _advice_on_labels(options: Options, argument: str, value: float | str | None
     classes = options.num_labels
     if options.task.multilabel:
         positive = "the positive value" if value is None else 1 if value < 0 else value
-        return f"If yes and no have other values, pass {argument} == {positive}."
+        fix = f"pass {argument} == {positive}"
+        if argument == "target" and options.ignore_index is not None:  # that would turn into a no
+            fix += f", and mask=target != {options.ignore_index}"
+        return f"If yes and no have other values, {fix}."
     if value == classes:
         fix = f"pass labels=range(1, {classes + 1}), which applies to predicted labels too"
         return f"If your labels start at 1, {fix}."
-    if classes == 2 and value is not None and value != MISSING and abs(value) < 2**53:
+    if classes == 2 and value is not None and abs(value) < 2**53:
         pair = [int(value), 1] if value < 0 else [0, int(value)]
         return f"If the two classes have other values, name them, as in labels={pair}."
     return "Check num_classes. If the classes have other values, pass them as labels=[...]."
 
 
+def _advice_on_unlabelled(options: Options, value: float | str | None) -> str:
+    """`ignore_index` takes one value, and a string only if that is among the labels or tags."""
+    is_foreign_text = isinstance(value, str) and not (options.text_labels or options.tags)
+    if options.ignore_index is None and not is_foreign_text:
+        how = "pass it as ignore_index"
+    else:
+        how = "leave them out with a mask"
+    return (
+        f"Only if the value marks unlabelled samples, {how}: that drops all these samples from "
+        "every score."
+    )
+
+
+def _advice_on_abstaining(options: Options) -> str:
+    if options.tags:
+        how = "predict 'O' there"
+    elif options.task.multilabel:
+        how = "predict 0 there"
+    else:
+        how = "give that a class of its own and select() the real classes"
+        if options.task.thresholded:
+            how += ", with task='multiclass'"
+    return f"If the model can abstain, {how}. Dropping those samples would inflate its scores."
+
+
+def _advice_on_groups(options: Options, value: float | str | None) -> str:
+    if_missing = (
+        "Give the samples whose group is missing one of their own, as with .fillna(), or leave "
+        "them out with a mask."
+    )
+    if _is_missing(value):
+        return if_missing
+    if isinstance(value, float) and value % 1:
+        return "Cut measurements into ranges first, as with pandas.cut(...).astype(str)."
+    if options.group_names is None:
+        if_unknown = "Number the groups from 0, or raise num_groups."
+    elif isinstance(value, str) or value is None:
+        if_unknown = "Add it to group_names."
+    else:
+        if_unknown = "A number is read as an index into group_names. Pass names as strings."
+    return f"{if_unknown} {if_missing}" if value is None else if_unknown
+
+
+def _is_missing(value: float | str | None) -> bool:
+    return value == MISSING or value != value
+
+
 def _first_few(names: Sequence[object]) -> str:
-    return ", ".join(map(repr, names[:12])) + f" and {len(names) - 12:,} more" * (len(names) > 12)
+    shown = ", ".join(map(repr, names[:12]))
+    return shown if len(names) <= 12 else f"{shown} and {len(names) - 12:,} more"
 
 
-def _explain(fault: Fault, options: Options, value: float | str | None) -> tuple[str, str]:
-    """What is wrong, and the likely fix."""
+def _problem(fault: Fault, options: Options, value: float | str | None) -> str:
     if fault is Fault.GROUP_VALUE and options.num_samples is not None:
-        return (
-            f"an index that is missing or not one of 0 to {options.num_samples - 1}",
-            "Pass each row's position in the data set, and the length of that as num_samples. "
-            "Leave out rows of padding with a mask.",
-        )
+        return f"an index that is missing or not one of 0 to {options.num_samples - 1}"
     known = options.labels or (options.label_names if isinstance(value, str) else None)
     labels = f"the labels {_first_few(known)}" if known else f"0 to {options.num_labels - 1}"
     groups = _first_few(options.group_names or ()) or f"0 to {(options.num_groups or 1) - 1}"
-    other_scores = " For other scores, such as distances, pass score_range." if options.bins else ""
     return {
-        Fault.TARGET_RANGE: (
-            f"a target outside {labels}",
-            f"{_advice_on_labels(options, 'target', value)} Only if the value marks unlabelled "
-            "samples, pass it as ignore_index: that drops all these samples from every score.",
-        ),
-        Fault.TARGET_FRACTION: (
-            "a target that is missing or not a whole number",
-            "Leave missing targets out with a mask. "
-            + (
-                "For soft targets pass target.round(), which unlike target > 0.5 keeps missing "
-                "and ignored values."
-                if options.task.thresholded
-                else "Soft targets need a class axis, like the scores."
-            ),
-        ),
+        Fault.TARGET_RANGE: f"a target outside {labels}",
+        Fault.TARGET_FRACTION: "a target that is missing or not a whole number",
         Fault.TARGET_ROW: (
-            "a one-hot or soft target that is missing, is negative or does not sum to 1",
-            "If a sample can have several labels, use task='multilabel'. Leave out samples "
-            "without a label with a mask.",
+            "a one-hot or soft target that is missing, is negative or does not sum to 1"
         ),
-        Fault.PREDS_RANGE: (
-            f"a predicted label outside {labels}, or missing",
-            f"{_advice_on_labels(options, 'preds', value)} If the model can abstain, give that "
-            "a class of its own and select() the real classes. Dropping those samples would "
-            "inflate its scores.",
-        ),
-        Fault.PREDS_FRACTION: (
-            "a predicted label that is missing or not a whole number",
-            'If preds hold one probability per sample, use task="binary". If they hold one '
-            "logit per sample, also pass from_logits=True.",
-        ),
-        Fault.PREDS_NAN: (
-            "a NaN score, or a missing one",
-            "Check the model for divergence or overflow.",
-        ),
-        Fault.PREDS_PROBABILITY: (
-            "a probability outside 0 to 1",
-            "If the scores are logits, pass from_logits=True. If they are log-probabilities, "
-            f"pass preds.exp().{other_scores}",
-        ),
-        Fault.WEIGHT_VALUE: (
-            "a sample_weight that is missing, negative or infinite",
-            "To leave a sample out, pass a mask.",
-        ),
-        Fault.GROUP_VALUE: (
-            f"a group that is missing or not one of {groups}",
-            "Add it to group_names."
-            if options.group_names
-            else "Number the groups from 0, or raise num_groups.",
-        ),
-        Fault.MASK_VALUE: (
-            "a mask that is missing or neither 0 nor 1",
-            "Pass a bool mask that is True for the samples to count. For an additive attention "
-            "mask, that is mask == 0.",
-        ),
+        Fault.PREDS_RANGE: f"a predicted label outside {labels}, or missing",
+        Fault.PREDS_FRACTION: "a predicted label that is missing or not a whole number",
+        Fault.PREDS_NAN: "a NaN score, or a missing one",
+        Fault.PREDS_PROBABILITY: "a probability outside 0 to 1",
+        Fault.WEIGHT_VALUE: "a sample_weight that is missing, negative or infinite",
+        Fault.GROUP_VALUE: f"a group that is missing or not one of {groups}",
+        Fault.MASK_VALUE: "a mask that is missing or neither 0 nor 1",
     }[fault]
+
+
+def _advice(fault: Fault, options: Options, value: float | str | None) -> str:
+    """The likely fix. `value` is the first offending one, or None if that is not known."""
+    match fault:
+        case Fault.TARGET_RANGE if _is_missing(value):
+            return "Leave missing targets out with a mask."
+        case Fault.TARGET_RANGE:
+            on_labels = _advice_on_labels(options, "target", value)
+            return f"{on_labels} {_advice_on_unlabelled(options, value)}"
+        case Fault.TARGET_FRACTION if options.task.thresholded:
+            return (
+                "Leave missing targets out with a mask. For soft targets pass target.round(), "
+                "which unlike target > 0.5 keeps missing and ignored values."
+            )
+        case Fault.TARGET_FRACTION:
+            return (
+                "Leave missing targets out with a mask. Soft targets need a class axis, like the "
+                "scores."
+            )
+        case Fault.TARGET_ROW:
+            return (
+                "If a sample can have several labels, use task='multilabel'. Leave out samples "
+                "without a label with a mask."
+            )
+        case Fault.PREDS_RANGE | Fault.PREDS_FRACTION if _is_missing(value):
+            return _advice_on_abstaining(options)
+        case Fault.PREDS_RANGE:
+            return f"{_advice_on_labels(options, 'preds', value)} {_advice_on_abstaining(options)}"
+        case Fault.PREDS_FRACTION if options.num_labels > 2 or options.tags:
+            return (
+                "Pass a score for every class, or the predicted classes. If preds come from a "
+                "regression on an ordinal scale, round them and clamp them to that scale."
+            )
+        case Fault.PREDS_FRACTION:
+            return (
+                'If preds hold one probability per sample, use task="binary". If they hold one '
+                "logit per sample, also pass from_logits=True."
+            )
+        case Fault.PREDS_NAN:
+            return "Check the model for divergence or overflow."
+        case Fault.PREDS_PROBABILITY:
+            fix = (
+                "If the scores are logits, pass from_logits=True. If they are log-probabilities, "
+                "pass preds.exp()."
+            )
+            if options.bins:
+                return f"{fix} For other scores, such as distances, pass score_range."
+            return fix
+        case Fault.WEIGHT_VALUE:
+            return "To leave a sample out, pass a mask."
+        case Fault.GROUP_VALUE if options.num_samples is not None:
+            return (
+                "Pass each row's position in the data set, and the length of that as num_samples. "
+                "Leave out rows of padding with a mask."
+            )
+        case Fault.GROUP_VALUE:
+            return _advice_on_groups(options, value)
+        case Fault.MASK_VALUE:
+            return (
+                "Pass a bool mask that is True for the samples to count. For an additive attention "
+                "mask, that is mask == 0."
+            )
 
 
 def describe(
@@ -165,7 +231,8 @@ def describe(
     lines = [f"Found {total:,} invalid sample{'' if total == 1 else 's'}:"]
     for fault, count in counts.items():
         example = examples.get(fault)
-        problem, fix = _explain(fault, options, example and example.value)
-        lines.append(f"- {count:,} with {problem}{f' ({example})' if example else ''}. {fix}")
+        value, where = (None, "") if example is None else (example.value, f" ({example})")
+        problem, fix = _problem(fault, options, value), _advice(fault, options, value)
+        lines.append(f"- {count:,} with {problem}{where}. {fix}")
     lines.append("With on_invalid='skip' they are left out, and the scores describe only the rest.")
     return "\n".join(lines)

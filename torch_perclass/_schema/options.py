@@ -15,9 +15,8 @@ from .classes import check_labels, codes
 from .logits import logit
 from .tasks import ENTITIES, TASKS, Task
 
-_IGNORED_LABEL = (
-    -2
-)  # the index for an `ignore_index` that is not in `labels`; unknown labels get -1
+# The index for an `ignore_index` that is not in `labels`. Unknown labels get -1.
+_IGNORED_LABEL = -2
 
 
 def option(default: object, check: rules.Check, *, affects_counts: bool = True) -> Any:

@@ -22,6 +22,28 @@ _GENERATED = (
 )
 
 
+def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
+    """Refuse rows of tokens that are longer or shorter in the predictions than in the labels."""
+    are_tokens = preds.ndim == 2 and not preds.is_floating_point()
+    are_scores = preds.shape[2:] == (options.num_labels,) and options.class_dim == -1
+    if options.task.thresholded or target.ndim != 2 or not (are_tokens or are_scores):
+        return
+    if len(preds) != len(target) or preds.shape[1] == target.shape[1]:
+        return
+    causes = []
+    if preds.shape[1] > target.shape[1]:
+        causes.append(
+            "If the model puts tokens of its own in front, as in prompt tuning, keep only "
+            "logits[:, -labels.shape[1]:] in the Trainer's preprocess_logits_for_metrics."
+        )
+    if are_tokens:
+        causes.append(f"Was the text generated? {_GENERATED}.")
+    raise ValueError(
+        f"The predictions have {preds.shape[1]} tokens per row and the labels have "
+        f"{target.shape[1]}; expected as many. {' '.join(causes) or 'Pad or cut both alike.'}"
+    )
+
+
 def gather(
     preds: Tensor, target: Tensor, options: Options, shift: bool | None
 ) -> dict[str, Tensor]:
@@ -29,11 +51,6 @@ def gather(
     if options.task.thresholded or options.task.sentences or target.ndim != 2:
         return {}
     are_tokens = preds.ndim == 2 and not preds.is_floating_point()
-    if are_tokens and len(preds) == len(target) and preds.shape != target.shape:
-        raise ValueError(
-            f"The predictions have {preds.shape[1]} tokens per row and the labels have "
-            f"{target.shape[1]}; expected as many. Was the text generated? {_GENERATED}."
-        )
     are_scores = preds.shape == (*target.shape, options.num_labels) and options.class_dim == -1
     fits = are_scores or (are_tokens and preds.shape == target.shape)
     if not fits or shift is False or target.shape[1] < 2:

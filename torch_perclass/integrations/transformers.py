@@ -133,6 +133,7 @@ class ComputeMetrics:
     def _count(self, preds: Any, target: Any) -> None:
         preds, target = as_tensor("preds", preds), as_tensor("target", target)
         options = self._metric._options  # noqa: SLF001
+        _transformers_clues.check_lengths(preds, target, options)
         for name, tally in _transformers_clues.gather(preds, target, options, self._shift).items():
             self._clues[name] = tally + self._clues.get(name, 0)
         if self._shift:
