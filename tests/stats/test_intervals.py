@@ -8,8 +8,8 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.support import trial_data
 from tests.support.helpers import NAN, array, close, count
 from torch_perclass import Scores, evaluate, reference
-from torch_perclass._scoring.formulas import Score
-from torch_perclass._scoring.names import CATALOGUE
+from torch_perclass._scoring.formulas import SCORES, Score
+from torch_perclass._scoring.names import Catalogue
 from torch_perclass._views.scores import ScoresView
 
 MATRIX = np.array([[50, 8, 2], [5, 30, 9], [1, 12, 83]])
@@ -165,8 +165,7 @@ def test_a_new_signed_score_needs_only_its_record(monkeypatch):
     score = Score(
         "markedness", formula=lambda c: markedness(c.map(torch.Tensor.double)), range=(-1, 1)
     )
-    for catalogue in (CATALOGUE, ScoresView.catalogue):
-        monkeypatch.setitem(catalogue._scores, "markedness", score)
+    monkeypatch.setattr(ScoresView, "catalogue", Catalogue([*SCORES, score]))
     scores = Scores.from_matrix([[10, 40], [40, 10]])
     low, high = scores.interval("macro/markedness")
     assert -0.8 < low < -0.6 < high < -0.4

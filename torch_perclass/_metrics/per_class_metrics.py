@@ -10,7 +10,7 @@ from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
 from .._results.scores import Scores
 from .._schema.options import Options
-from .._views.entities import view_of_scores
+from .._views import view_of_scores
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:

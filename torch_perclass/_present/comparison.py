@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from .._scoring.names import Name
 from .._views.comparison import Paired, largest_first
 from .._views.view import Resolved
 from . import export, table
@@ -18,21 +19,17 @@ from .table import Request, brackets, decimals
 def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -> str:
     request.check()
     view, level = paired.new, f"{100 * paired.resampling.level:g}%"
-    verdicts = paired.new_values.verdicts
+    verdicts = list(map(view.catalogue.parse, view.verdicts))
     if not by.is_single:
         raise ValueError(f"by is {by.name!r}; expected a single number, such as {verdicts[0]!r}.")
     # The class that decides the verdict always has its row.
-    deciding = [] if view.catalogue.is_single(by.name) else [(by.name, by.position or 0)]
+    deciding = [] if by.name.is_single else [(by.name, by.position or 0)]
     found = [(name, at) for name in request.columns for at in _order(paired, name, changed_only)]
     found = list(dict.fromkeys(deciding + found))
     shown = found[: request.limit(len(found))]
     numbers = [_numbers(paired, name, at, request.digits) for name, at in shown]
     singles = dict.fromkeys([by.name, *verdicts[1:]])
-    overall = [
-        _numbers(paired, name, None, request.digits)
-        for name in singles
-        if view.catalogue.is_single(name)
-    ]
+    overall = [_numbers(paired, name, None, request.digits) for name in singles if name.is_single]
 
     header = ["score", "old", "new", "change", f"{level} interval", "p"]
     room = table.name_room(request, [header, *numbers, *overall])
@@ -55,7 +52,7 @@ def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -
     return render(page, request.format)
 
 
-def _verdict(paired: Paired, columns: list[str], by: Resolved) -> list[str]:
+def _verdict(paired: Paired, columns: Sequence[Name], by: Resolved) -> list[str]:
     if paired.too_few_groups:
         return [
             f"Cannot tell: {paired.groups} group(s) are too few to find any difference.",
@@ -72,7 +69,7 @@ def _verdict(paired: Paired, columns: list[str], by: Resolved) -> list[str]:
         lines = [f"Cannot tell by {title}: too few groups differ."]
     else:
         lines = [f"No clear difference in {title}."]
-    for name in paired.new_values.verdicts[1:]:
+    for name in map(paired.new.catalogue.parse, paired.new.verdicts[1:]):
         if direction * float(paired.direction(name)) < 0:
             lines.append(f"By {name}, though, it is {'worse' if direction > 0 else 'better'}.")
     for name in columns:
@@ -81,7 +78,7 @@ def _verdict(paired: Paired, columns: list[str], by: Resolved) -> list[str]:
     return lines
 
 
-def _of_classes(paired: Paired, name: str) -> list[str]:
+def _of_classes(paired: Paired, name: Name) -> list[str]:
     def summary(gains: Any, worse: str, better: str) -> str:
         counts = {worse: int((gains < 0).sum()), better: int((gains > 0).sum())}
         parts = [
@@ -97,7 +94,7 @@ def _of_classes(paired: Paired, name: str) -> list[str]:
     return lines or [f"No class changed beyond chance in {name}."]
 
 
-def _cannot_tell(paired: Paired, name: str, room: int | None) -> list[Note]:
+def _cannot_tell(paired: Paired, name: Name, room: int | None) -> list[Note]:
     """The classes for which the test says nothing, and why."""
     classes, groups = paired.new.classes, paired.test(name).groups
 
@@ -146,25 +143,25 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
     return " ".join(doubts)
 
 
-def _order(paired: Paired, name: str, changed_only: bool) -> list[int]:
+def _order(paired: Paired, name: Name, changed_only: bool) -> list[int]:
     """The positions to show: worse, better, the same two where it cannot tell, and the rest."""
     gains = paired.direction(name), paired.undecided(name)
     order = [at for gain in gains for sign in (-1, 1) for at in largest_first(sign * gain)]
     return order if changed_only else [*order, *range(len(paired.new.classes.indices))]
 
 
-def _numbers(paired: Paired, name: str, position: int | None, digits: int) -> list[str]:
+def _numbers(paired: Paired, name: Name, position: int | None, digits: int) -> list[str]:
     values = paired.old_values[name], paired.new_values[name], paired.change(name)
     old, new, change, low, high, p = (
         x if position is None else x[position]
         for x in (*values, *paired.interval(name), paired.p_value(name))
     )
-    texts = decimals(old, digits) + decimals(new, digits) + decimals(change, digits, "+")
-    texts += brackets((low, high), digits, "+")
-    return [name, *texts, "-" if math.isnan(p) else f"{p:.2g}"]
+    texts = decimals(old, digits) + decimals(new, digits) + table.signed(change, digits)
+    texts += brackets((low, high), digits, table.signed)
+    return [str(name), *texts, "-" if math.isnan(p) else f"{p:.2g}"]
 
 
-def to_rows(paired: Paired, names: list[str], escape_formulas: bool) -> list[dict[str, Any]]:
+def to_rows(paired: Paired, names: list[Name], escape_formulas: bool) -> list[dict[str, Any]]:
     columns: dict[str, Any] = {}
     for name in names:
         low, high = paired.interval(name)

@@ -42,7 +42,8 @@ def as_text(page: Page) -> str:
     lines = [*page.lead, ""] if page.lead else []
     lines += [line(row) for row in [page.header, *page.classes]]
     lines += [page.omitted] if page.omitted else []
-    lines += [""] * bool(page.classes and page.averages) + [line(row) for row in page.averages]
+    lines += [""] if page.classes and page.averages else []
+    lines += [line(row) for row in page.averages]
     lines += ["", *map(line, page.groups)] if page.groups else []
     lines += [page.groups_omitted] if page.groups_omitted else []
     lines += [""] if page.notes else []
@@ -86,12 +87,13 @@ def as_html(page: Page) -> str:
     def body(rows: Sequence[list[str]], omitted: str = "", style: str = "") -> list[str]:
         span = f'colspan="{len(page.header)}" style="padding:.15em .7em;text-align:left"'
         found = [row(entries, "td", style) for entries in rows]
-        found += [f"<tr><td {span}><i>{omitted}</i></td></tr>"] * bool(omitted)
-        return ['<tbody style="border-top:1px solid">', *found, "</tbody>"] * bool(found)
+        if omitted:
+            found.append(f"<tr><td {span}><i>{omitted}</i></td></tr>")
+        return ['<tbody style="border-top:1px solid">', *found, "</tbody>"] if found else []
 
     lines = [
         '<div class="tex2jax_ignore mathjax_ignore">',
-        *[f"<p><b>{' '.join(page.lead)}</b></p>"] * bool(page.lead),
+        *([f"<p><b>{' '.join(page.lead)}</b></p>"] if page.lead else []),
         '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">',
         f"<thead>{row(page.header, 'th')}</thead>",
         *body(page.classes, page.omitted),

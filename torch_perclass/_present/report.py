@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from .._schema.option_rules import USUAL_BINS
 from .._scoring.histograms import AREAS
-from .._scoring.names import GROUP_MEAN
+from .._scoring.names import Name
 from .._views import ranking
+from .._views.base import BaseView
 from .._views.curves import CurvesView
 from .._views.point import PointView
 from .._views.scores import ScoresView
@@ -24,9 +27,9 @@ def of_scores(
     view: ScoresView, request: Request, baseline: ScoresView | None, by_group: bool
 ) -> str:
     baseline = baseline and view.same_classes(baseline)
-    request = request.with_sorted_column(view)._replace(baseline=baseline)
+    request = request._replace(baseline=baseline)
     page = table.page(view, request)
-    summary = table.entries(view, [view.summary], request)[view.summary][0]
+    [[summary]] = table.entries(view, [view.catalogue.parse(view.summary)], request).values()
     notes = list(view.facts().items())
     if view.summary in view.logged_first:
         page = page._replace(lead=[f"{view.summary_title}: {summary}"])
@@ -45,10 +48,10 @@ def of_scores(
         notes.append(("Most confused", items))
     notes.append(_listing("Never seen", view, view["support"] == 0, request))
     notes.append(_listing("Never predicted", view, view["tp"] + view["fp"] == 0, request))
-    notes.append(_left_out(view))
+    notes.append(left_out(view))
     if baseline is not None:
         notes.append(unlike(view, baseline))
-        overlap = ["which overlapping intervals cannot"] * bool(request.level)
+        overlap = ["which overlapping intervals cannot"] if request.level else []
         notes.append(("Changes", ["scores.compare(baseline) tests them", *overlap]))
     return _finish(page, notes, view, request, by_group)
 
@@ -64,27 +67,26 @@ def _finish(page: Page, notes: list[Note], view: View, request: Request, by_grou
 def _with_groups(page: Page, view: View, request: Request) -> Page:
     """A row for each group and class if that is short, or if the classes have no useful average."""
     baseline = request.baseline
-    chosen = None if request.sort_by == "class" else request.sort_by
-    by = chosen or request.usual_order(view)
-    if by == "class" or view.catalogue.per_class(by).kind == "setting":
-        by = view.headline
+    by = request.sort_by or request.usual_order(view)
+    if by is None or by.score.kind == "setting":
+        by = view.catalogue.parse(view.headline)
     order = ranking.worst_groups(view, by)
     total, classes = len(order), len(view.classes.indices)
     each_class = not view.averages or total * classes <= request.limit(total * classes)
     limit = max(1, request.limit(total * classes) // (classes if each_class else 1))
-    shown = order[:limit] if chosen or total > limit else sorted(order)
+    shown = order[:limit] if request.sort_by or total > limit else sorted(order)
     paired = baseline is not None and baseline.has_groups and baseline.groups == view.groups
 
     rows = []
-    shared = [view.catalogue.per_class(name).kind == "setting" for name in request.columns]
-    room = _room(request) and 16
+    shared = [name.score.kind == "setting" for name in request.columns]
+    room = 16 if request.format == "text" else None
     class_names = [f"{view.usual_average} avg"]
     if each_class:
         class_names = labels(view.classes, view.classes.indices, room)
     for index, name in zip(shown, labels(view.groups, shown, room), strict=True):
         group = view.group(index)
         within = request._replace(
-            columns=[name.removeprefix(GROUP_MEAN) for name in request.columns],
+            columns=[name.pooled for name in request.columns],
             baseline=baseline.group(index) if baseline and paired else None,
             level=request.level if request.resample == "samples" else None,
         )
@@ -100,19 +102,19 @@ def _summary(group: View, request: Request) -> list[str]:
     """The average of each score, and the sum of each count."""
     means = table.average_row(group, group.usual_average, request) or [""] * len(request.columns)
     return [
-        mean or amount(group[name].sum().item())
+        mean or amount(group.value(name).sum().item())
         for name, mean in zip(request.columns, means, strict=True)
     ]
 
 
 def of_curves(view: CurvesView, request: Request, by_group: bool) -> str:
-    request = request.with_sorted_column(view)
-    page = table.page(view, request._replace(sort_by=request.sort_by or request.usual_order(view)))
+    by = None if request.in_class_order else request.sort_by or request.usual_order(view)
+    page = table.page(view, request._replace(sort_by=by))
     notes = [("Counted", [_samples(view)])]
     if not view.kind.bins.even:
-        title = "Calibration error" + " of the top class" * (not view.options.task.thresholded)
+        title = "Calibration error" + ("" if view.options.task.thresholded else " of the top class")
         notes.append((title, table.decimals(view["calibration_error"], request.digits)))
-    notes += [_listing("Never seen", view, view["support"] == 0, request), _left_out(view)]
+    notes += [_listing("Never seen", view, view["support"] == 0, request), left_out(view)]
     if (bins := view.options.bins or 0) < USUAL_BINS:
         notes.append(("Bins", [f"{bins:,} per class", f"fewer than the usual {USUAL_BINS:,}"]))
     notes += [_decisions(view), *_wide_bounds(view, request)]
@@ -121,7 +123,7 @@ def of_curves(view: CurvesView, request: Request, by_group: bool) -> str:
 
 def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
     """Both areas' bounds for the classes in which either may be noticeably off."""
-    low, high = view.bounds("auroc")
+    low, high = view.bounds(view.catalogue.parse("auroc"))
     width = (high - low).nan_to_num(0).maximum(view.binning_errors["average_precision"])
     wide = ranking.worst_first(-width)[: int((width > _WIDE_BOUNDS).sum())]
     if not wide or view.looks_like_decisions:
@@ -130,7 +132,7 @@ def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
     names = labels(view.classes, listed.classes.indices, _room(request))
     titles = "Many scores share a bin; the AUROC lies in", "The average precision lies in"
     for title, area in zip(titles, AREAS, strict=True):
-        spans = table.brackets(listed.bounds(area), request.digits)
+        spans = table.brackets(listed.bounds(view.catalogue.parse(area)), request.digits)
         items = [
             f"{span} for class {name}" for name, span in zip(names, spans, strict=True) if span
         ]
@@ -146,19 +148,17 @@ def _decisions(view: CurvesView) -> Note:
 
 
 def of_point(view: PointView, request: Request, by_group: bool) -> str:
-    request = request.with_sorted_column(view)
     page = table.page(view, request)
     notes = [_listing("No such point", view, view["tp"].isnan(), request), _decisions(view.curves)]
-    if "threshold" in request.columns and len(view.settings) > 1:
+    if "threshold" in map(str, request.columns) and len(view.settings) > 1:
         beyond = view["threshold"].isnan() & ~view["cutoff"].isnan()
         notes.append(_listing("No probability is this extreme; use cutoff", view, beyond, request))
     return _finish(page, notes, view, request, by_group)
 
 
-def resampled(view: View, names: list[str], resample: str) -> list[str]:
+def resampled(view: View, names: Sequence[Name], resample: str) -> list[str]:
     """What the intervals take to be independent. Those of a mean over groups are over groups."""
-    scores = [name for name in names if view.catalogue.parse(name)[1].kind != "count"]
-    means = [name.startswith(GROUP_MEAN) for name in scores]
+    means = [name.is_group_mean for name in names if name.score.kind != "count"]
     if resample == "groups" or (means and all(means)):
         return ["resampling groups"]
     if any(means):
@@ -185,6 +185,6 @@ def _listing(title: str, view: View, flags: Tensor, request: Request) -> Note:
     return title, labels(classes, indices[:LISTED], _room(request)) + more(indices)
 
 
-def _left_out(view: View) -> Note:
+def left_out(view: BaseView) -> Note:
     tallies = {"ignored": int(view.num_ignored), "invalid": int(view.num_invalid)}
     return "Left out", [f"{count:,} {kind}" for kind, count in tallies.items() if count]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from .._views.samples import SamplesView
-from .export import _escaped
+from .export import escaped
 from .labels import pair_labels
 from .render import Page, render
-from .report import _left_out
+from .report import left_out
 from .table import Request
 
 _NAME_ROOM = 26  # terminal columns, so that two names and two numbers fit a line
@@ -40,15 +40,15 @@ def report(view: SamplesView, request: Request) -> str:
     missing, repeated = int(view.num_missing), int(view.num_repeated)
     notes = [
         (f"{view.remark} mistakes".strip().capitalize(), [covers]),
-        _left_out(view),
-        ("Missing", [f"{missing:,} of {len(view.records):,} samples"] * bool(missing)),
-        ("Repeated", [f"{repeated:,} rows", "each sample counts once"] * bool(repeated)),
+        left_out(view),
+        ("Missing", [f"{missing:,} of {len(view.records):,} samples"] if missing else []),
+        ("Repeated", [f"{repeated:,} rows", "each sample counts once"] if repeated else []),
     ]
     return render(Page(["mistake", "index", "margin"], table, omitted, [], notes), request.format)
 
 
 def to_rows(view: SamplesView, escape_formulas: bool) -> list[dict[str, Any]]:
-    names = _escaped(view.showing(None).classes.names, escape_formulas)
+    names = escaped(view.showing(None).classes.names, escape_formulas)
     return [
         {
             "index": sample,

@@ -9,7 +9,7 @@ from functools import partial
 
 from torch import Tensor
 
-from .._schema.classes import warn_if_reordered
+from .._schema.classes import Classes, check_per_class
 from .._scoring.formulas import Score, at_prevalence, fbeta
 
 
@@ -24,12 +24,12 @@ class Accessors(ABC):
         """The values of a score that has no name, because it takes an argument."""
 
     @abstractmethod
-    def _class_names(self) -> Sequence[str]: ...
+    def _classes(self) -> Classes: ...
 
     def _at_prevalence(self, name: str, p: float | Sequence[float] | Tensor) -> Tensor:
-        warn_if_reordered("prevalence", p, self._class_names())
+        shares = check_per_class("prevalence", p, self._classes())
         return self._evaluate(
-            Score(f"{name}_at_prevalence", formula=partial(at_prevalence, name=name, given=p))
+            Score(f"{name}_at_prevalence", formula=partial(at_prevalence, name=name, shares=shares))
         )
 
     @property

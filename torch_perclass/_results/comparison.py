@@ -12,6 +12,7 @@ from .._present import comparison
 from .._present.table import Request
 from .._schema.ambiguity import warn
 from .._schema.checks import check_flag, listed
+from .._scoring.names import Name
 from .._uncertainty.blocks import Dealt
 from .._uncertainty.grouped import Resampling
 from .._views.comparison import Paired, largest_first
@@ -120,11 +121,10 @@ class Comparison(Printable):
         return self._paired.new.deliver(resolved.pick(values))
 
     def _listed(self, names: Iterable[str] | str) -> list[str]:
-        return [self._paired.new_values.compared] if names is _RECALL else listed(names)
+        return [self._paired.new.compared] if names is _RECALL else listed(names)
 
-    def _columns(self, names: Iterable[str] | str) -> list[str]:
-        for name in (columns := self._listed(names)):
-            self._paired.new.catalogue.per_class(name)
+    def _columns(self, names: Iterable[str] | str) -> list[Name]:
+        for name in (columns := self._paired.new.columns(self._listed(names))):
             self._paired.warn_if_far_off(name)
         return columns
 
@@ -148,9 +148,9 @@ class Comparison(Printable):
             digits: The decimals of a score. For curves, the default is 4.
             format: "text", "markdown" or "html".
         """
-        digits = self._paired.new_values.digits if digits is _THREE else digits
-        request = Request(self._columns(columns), None, max_rows, digits, None, format)
-        verdict = self._resolve(self._paired.new_values.verdicts[0] if by is _MACRO_F1 else by)
+        digits = self._paired.new.digits if digits is _THREE else digits
+        request = Request(self._columns(columns), max_rows=max_rows, digits=digits, format=format)
+        verdict = self._resolve(self._paired.new.verdicts[0] if by is _MACRO_F1 else by)
         changed_only = check_flag("changed_only", changed_only)
         return comparison.report(self._paired, request, verdict, changed_only)
 

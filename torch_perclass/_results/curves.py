@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
@@ -15,7 +15,7 @@ from .._schema.counts import Counts
 from .._scoring.formulas import fpr, precision, recall
 from .._scoring.histograms import AREAS
 from .._storage import json_text
-from .._views import point
+from .._views import point, ranking
 from .._views.curves import CurvesView
 from .groups import GroupedResult
 from .point import OperatingPoint
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
-    PerClass = float | Tensor | ArrayLike
+    PerClass = float | Tensor | ArrayLike | Mapping[Any, float]
 
 
 @final
@@ -272,7 +272,7 @@ class Curves(GroupedResult[CurvesView]):
         >>> metric([[0.1, 0.9], [0.9, 0.1]], [[0, 0], [1, 1]]).worst(1)
         [('1', 0.0)]
         """
-        return self._worst(k, by)
+        return ranking.worst(self._view.on_cpu, k, by)
 
     def report(
         self,
@@ -293,8 +293,8 @@ class Curves(GroupedResult[CurvesView]):
         1       1.00
         ...
         """
-        request = Request(
-            listed(columns), sort_by, max_rows, digits, level_of(intervals), format, resample
+        request = Request.checked(
+            self._view, columns, sort_by, max_rows, digits, level_of(intervals), format, resample
         )
         return report.of_curves(self._view.on_cpu, request, by_group)
 

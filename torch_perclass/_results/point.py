@@ -12,6 +12,7 @@ from torch import Tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import level_of, listed, unwrap
+from .._schema.classes import Classes
 from .._scoring.formulas import Score
 from .._views.point import PointView
 from .accessors import Accessors, CountAccessors
@@ -42,8 +43,8 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.squeeze(self._view.evaluate(score))
 
-    def _class_names(self) -> tuple[str, ...]:
-        return self.class_names
+    def _classes(self) -> Classes:
+        return self._view.classes
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -117,8 +118,15 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         by_group: bool = False,
     ) -> str:
         """As `Scores.report`. By default it shows the threshold, and three scores beside it."""
-        request = Request(
-            self._columns(columns), sort_by, max_rows, digits, level_of(intervals), format, resample
+        request = Request.checked(
+            self._view,
+            self._columns(columns),
+            sort_by,
+            max_rows,
+            digits,
+            level_of(intervals),
+            format,
+            resample,
         )
         return report.of_point(self._view.on_cpu, request, by_group)
 

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from .._schema.checks import check_flag, check_k
+from .._schema.checks import check_flag
 from .._schema.classes import Selection
 from .._storage import json_text, pickles
-from .._views import ranking
+from .._views.base import BaseView
 from .._views.view import View
 
-V = TypeVar("V", bound=View)
+B = TypeVar("B", bound=BaseView)
+V = TypeVar("V", bound=View)  # of a result that has scores
 R = TypeVar("R", bound="Result[Any]")
 
 
@@ -36,14 +37,14 @@ class Printable(ABC):
         raise AttributeError(f"Cannot set {name!r}: {type(self).__name__} is immutable.")
 
 
-class Result(Printable, Generic[V]):
+class Result(Printable, Generic[B]):
     """Counts behind a view, which does the work."""
 
-    _view_type: ClassVar[Callable[..., View]]  # takes a snapshot and a selection
+    _view_type: ClassVar[Callable[..., BaseView]]  # takes a snapshot and a selection
     _always_compact: ClassVar[bool] = False
-    _view: V
+    _view: B
 
-    def __init__(self, _view: V, /, *_old: Any) -> None:
+    def __init__(self, _view: B, /, *_old: Any) -> None:
         if _old:  # pickles of release 0.1 call this with the options, the counts and the selection
             self.__setstate__(pickles.from_release_0_1(_view, _old[0]) | {"selection": _old[1]})
         else:
@@ -111,12 +112,6 @@ class Result(Printable, Generic[V]):
         by_exclusion = view.selection is None or view.selection.by_exclusion
         return type(self)(view.showing(Selection(kept, by_exclusion)))
 
-    def _worst(self, k: int | None, by: str) -> list[tuple[str, float]]:
-        view = self._view.on_cpu
-        view.catalogue.per_class(by)
-        names, values = self.class_names, view.read(by).reshape(-1).tolist()
-        return [(names[i], values[i]) for i in ranking.worst(view, by)[: check_k(k)]]
-
     def to(self: R, device: torch.device | str | int) -> R:
         """The same result on another device. Without float64 there, weights stay on the CPU.
 
@@ -175,19 +170,19 @@ class Result(Printable, Generic[V]):
         )
 
 
-def view_of(result: Result[V]) -> V:
+def view_of(result: Result[B]) -> B:
     """The view behind a result, for the code in this layer and above."""
     return result._view  # noqa: SLF001
 
 
-def baseline_view(result: Result[V], baseline: object, name: str = "baseline") -> V:
+def baseline_view(result: Result[B], baseline: object, name: str = "baseline") -> B:
     """The view behind what was given as another model's result."""
     if not isinstance(baseline, type(result)):
         raise TypeError(f"{name} is {type(baseline).__name__}; expected {type(result).__name__}.")
     return view_of(baseline)
 
 
-def _presentation(view: View) -> tuple[object, ...]:
+def _presentation(view: BaseView) -> tuple[object, ...]:
     """What decides the values shown, beside the counts and the names."""
     options, shapes = view.options, view.snapshot.layout.shapes
     rules = options.ignored_class, repr(options.zero_division)

@@ -189,7 +189,9 @@ class Samples(Result[SamplesView]):
             digits: The decimals of a margin.
             format: "text", "markdown" or "html".
         """
-        return present.report(self._view.on_cpu, Request([], None, max_rows, digits, None, format))
+        return present.report(
+            self._view.on_cpu, Request(max_rows=max_rows, digits=digits, format=format)
+        )
 
     def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
         """A dict for each counted sample, right or wrong, to join with your table on "index".

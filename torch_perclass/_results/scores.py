@@ -11,10 +11,10 @@ from .._inputs.tensors import as_tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_k, level_of, listed
+from .._schema.classes import Classes
 from .._scoring.formulas import Score
 from .._storage import json_text, pickles
-from .._views import merge_classes, ranking
-from .._views.entities import view_of_scores
+from .._views import merge_classes, ranking, view_of_scores
 from .._views.scores import ScoresView
 from . import from_matrix
 from .accessors import Accessors, CountAccessors
@@ -57,8 +57,8 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
             return [name for name in names if name in self._view.catalogue]
         return listed(names)
 
-    def _class_names(self) -> tuple[str, ...]:
-        return self.class_names
+    def _classes(self) -> Classes:
+        return self._view.classes
 
     # Counts
 
@@ -238,7 +238,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).worst(1)
         [('cat', 0.75)]
         """
-        return self._worst(k, by)
+        return ranking.worst(self._view.on_cpu, k, by)
 
     def most_confused(
         self,
@@ -328,7 +328,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         """
         earlier = None if baseline is None else baseline_view(self, baseline).on_cpu
         level = level_of(intervals)
-        request = Request(self._listed(columns), sort_by, max_rows, digits, level, format, resample)
+        request = Request.checked(
+            self._view, self._listed(columns), sort_by, max_rows, digits, level, format, resample
+        )
         return report.of_scores(self._view.on_cpu, request, earlier, by_group)
 
     def plot(
@@ -356,7 +358,15 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         """
         from .._present.plots.scores import plot
 
-        return plot(self._view.on_cpu, listed(names), max_classes, intervals, resample, ax, label)
+        return plot(
+            self._view.on_cpu,
+            self._view.columns(names),
+            max_classes,
+            intervals,
+            resample,
+            ax,
+            label,
+        )
 
     def plot_matrix(self, *, max_classes: int | None = 20, ax: Axes | None = None) -> Figure:
         """Draw the matrix, coloured by share of the true class, and return the figure.
@@ -392,8 +402,8 @@ class Average(Accessors):
     def _evaluate(self, score: Score) -> Tensor:
         return view_of(self._scores).evaluate(score, self._average)
 
-    def _class_names(self) -> tuple[str, ...]:
-        return self._scores.class_names
+    def _classes(self) -> Classes:
+        return view_of(self._scores).classes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._scores, self._average)

@@ -11,7 +11,6 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .._schema.checks import check_per_class
 from .._schema.counts import Counts
 from .devices import running_total, send, to_float
 
@@ -19,7 +18,7 @@ Formula = Callable[[Counts], Tensor]
 Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the misses
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Quantity:
     """What readers know of a value that a result has under a name."""
 
@@ -31,7 +30,7 @@ class Quantity:
     has_interval: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Score(Quantity):
     """One that follows from the four counts."""
 
@@ -62,10 +61,9 @@ def fbeta(c: Counts, beta: float) -> Tensor:
     return hits / (hits + beta**2 * to_float(c.fn) + c.fp)
 
 
-def at_prevalence(c: Counts, name: str, given: Any) -> Tensor:
+def at_prevalence(c: Counts, name: str, shares: Tensor) -> Tensor:
     """The PPV or NPV where the class has another share of the samples, by Bayes' rule."""
     hits = recall(c)
-    shares = check_per_class("prevalence", given, hits.shape[-1])
     # A single number reaches a device without a wait.
     p = shares[0].item() if (shares == shares[0]).all() else send(shares, hits.device)
     if name == "ppv":

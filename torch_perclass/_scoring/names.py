@@ -1,60 +1,117 @@
 """The one parser of names. Every key of `to_dict` is a name.
 
-A *plain* name is a score, perhaps behind an average: "recall", "macro/f1", "accuracy". A full name
-may add one class behind a per-class score, and a group in front: "group/night/recall/cat". What
-comes first decides, so "recall/macro" is the recall of a class that is called "macro".
-
-A view also takes "group_mean/" before a plain name, and that counts as a plain name too.
+A *plain* name is a score, perhaps behind an average or a mean over groups: "recall", "macro/f1",
+"accuracy", "group_mean/macro/dice". It is parsed once, into a `Name`. A full name may add one class
+behind a per-class score, and a group in front: "group/night/recall/cat". What comes first decides,
+so "recall/macro" is the recall of a class that is called "macro".
 """
 
 from __future__ import annotations
 
 import difflib
+import math
 import re
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from .formulas import SCORES, Quantity
+from .formulas import SCORES, Quantity, Score
 
 AVERAGES = ("macro", "micro", "weighted")
 GROUP = "group"
-GROUP_MEAN = "group_mean/"
+_GROUP_MEAN = "group_mean/"
 _FEW = 8  # so many scores are listed in an error
-Q = TypeVar("Q", bound=Quantity, covariant=True)
 
 
-class Catalogue(Generic[Q]):
+class Name(NamedTuple):
+    """A plain name, parsed. As text, it is spelled as it was given."""
+
+    score: Quantity
+    spelling: str  # the score's name or one of its aliases
+    average: str | None = None  # over the classes
+    is_group_mean: bool = False
+    # "macro/group_mean/dice" averages the classes last, and "group_mean/macro/dice" first.
+    averages_last: bool = False
+
+    def __str__(self) -> str:
+        average = "" if self.average is None else f"{self.average}/"
+        mean = _GROUP_MEAN if self.is_group_mean else ""
+        return (average + mean if self.averages_last else mean + average) + self.spelling
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it means one number for the whole result, and not one per class."""
+        return self.average is not None or self.score.kind == "overall"
+
+    @property
+    def of_counts(self) -> Score:
+        """The score with its formula, for a name that follows from the four counts."""
+        assert isinstance(self.score, Score)
+        return self.score
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The range of its values."""
+        return (0, math.inf) if self.score.kind == "count" else self.score.range
+
+    @property
+    def pooled(self) -> Name:
+        """The name without its mean over groups."""
+        return self._replace(is_group_mean=False, averages_last=False)
+
+    @property
+    def unaveraged(self) -> Name:
+        """The name without its average over classes."""
+        return self._replace(average=None, averages_last=False)
+
+    def averaged(self, average: str) -> Name:
+        """The average of this name's values. A micro average pools counts, so it comes first."""
+        last = self.is_group_mean and average != "micro"
+        return self._replace(average=average, averages_last=last)
+
+    def is_alias_of(self, other: Name) -> bool:
+        return self._replace(spelling=other.spelling) == other
+
+    def check_per_class(self) -> Name:
+        if self.is_single:
+            raise ValueError(f"{self!r} is a single number; expected one with a value per class.")
+        return self
+
+
+class Catalogue:
     """The values that one kind of result has."""
 
     def __init__(
         self,
-        scores: Iterable[Q],
+        scores: Iterable[Quantity],
         averages: tuple[str, ...] = AVERAGES,
-        group_means: bool = False,
-        lacking: Iterable[Q] = (),
+        lacking: Iterable[Quantity] = (),
         why: str = "",
     ) -> None:
         """`lacking` are scores that users will expect, and `why` says why they are not here."""
         self._lacking = {name: why for score in lacking for name in (score.name, *score.aliases)}
         self._scores = {name: score for score in scores for name in (score.name, *score.aliases)}
-        # A mean over groups has a record of its own, so it is never taken for the pooled score.
-        self._means = {
-            score.name: replace(score)
-            for score in self._scores.values()
-            if group_means and score.kind != "setting"
-        }
         self._averages = averages
-        per_class = [name for name, score in self._scores.items() if score.kind == "per_class"]
-        averaged = [f"{average}/{name}" for average in averages for name in per_class]
-        self.plain_names = frozenset([*self._scores, *averaged])
+        self.names = {str(name): name for name in self._every_name()}
+
+    def _every_name(self) -> Iterator[Name]:
+        for spelling, score in self._scores.items():
+            averages = self._averages if score.kind == "per_class" else ()
+            for average in (None, *averages):
+                yield Name(score, spelling, average)
+                if score.kind != "setting":
+                    yield Name(score, spelling, average, is_group_mean=True)
+            for average in averages:
+                yield Name(score, spelling, is_group_mean=True).averaged(average)
 
     def __contains__(self, name: str) -> bool:
         """Whether a full name asks for one of these scores. Its class or group may not exist."""
         return self._starts_with_score(str(name)) or bool(self.split_group(str(name)))
 
     def _starts_with_score(self, name: str) -> bool:
-        first, _, rest = name.removeprefix(GROUP_MEAN).partition("/")
+        first, _, rest = name.replace(_GROUP_MEAN, "", 1).partition("/")
         return (rest if first in AVERAGES else first) in self._scores
 
     def split_group(self, name: str) -> list[tuple[str, str]]:
@@ -67,22 +124,16 @@ class Catalogue(Generic[Q]):
 
     def split_class(self, name: str) -> tuple[str, str | None]:
         """The plain name, and the text of the class behind it if there is one."""
-        first, slash, rest = name.removeprefix(GROUP_MEAN).partition("/")
+        first, slash, rest = name.removeprefix(_GROUP_MEAN).partition("/")
         if slash and first in self._scores and self._scores[first].kind != "overall":
             return name.removesuffix(slash + rest), rest
         return name, None
 
-    def parse(self, name: str) -> tuple[str | None, Q]:
-        """The average that a plain name asks for, if any, and its score."""
-        name = str(name)
-        plain = name.removeprefix(GROUP_MEAN)
-        average, _, rest = plain.rpartition("/")
-        score = self._scores.get(rest)
-        if score and (not average or (average in self._averages and score.kind == "per_class")):
-            if plain == name:
-                return average or None, score
-            if score.name in self._means:
-                return average or None, self._means[score.name]
+    def parse(self, name: str) -> Name:
+        """A plain name, or an error that says what is wrong with it."""
+        if (found := self.names.get(name := str(name))) is not None:
+            return found
+        if name.startswith(_GROUP_MEAN) and (plain := name[len(_GROUP_MEAN) :]) in self._scores:
             raise ValueError(f"There is no mean over groups here; expected {plain!r} alone.")
         if self.split_class(name)[1] is not None or self.split_group(name):
             raise ValueError(
@@ -94,12 +145,12 @@ class Catalogue(Generic[Q]):
         raise ValueError(f"There is no score {name!r}. {self._suggest(name)}")
 
     def _suggest(self, name: str) -> str:
-        plain = name.replace(GROUP_MEAN, "")
-        if plain != name and plain in self.plain_names:
-            return f"Did you mean {GROUP_MEAN + plain!r}?"
+        if (in_front := _GROUP_MEAN + name.replace(_GROUP_MEAN, "")) in self.names:
+            return f"Did you mean {in_front!r}?"
         if len(self._scores) <= _FEW:
             return f"Expected one of {', '.join(self._scores)}."
-        by_words = {_words(known): known for known in self.plain_names}
+        pooled = (text for text, known in self.names.items() if not known.is_group_mean)
+        by_words = {_words(text): text for text in pooled}
         nearest = difflib.get_close_matches(_words(name), by_words, 3, 0.7)
         if not nearest:  # the rest may be a class, as in "recal/cat"
             nearest = difflib.get_close_matches(_words(name.partition("/")[0]), by_words, 3, 0.7)
@@ -109,22 +160,9 @@ class Catalogue(Generic[Q]):
         examples = [first, second, *(f"{average}/{first}" for average in self._averages[:1])]
         return f"Expected a name such as {' or '.join(map(repr, examples))}."
 
-    def is_single(self, name: str) -> bool:
-        """Whether a plain name means one number for the whole result."""
-        average, score = self.parse(name)
-        return average is not None or score.kind == "overall"
-
-    def per_class(self, name: str) -> Q:
-        """The score or count behind a name that must have one value per class."""
-        if self.is_single(name):
-            raise ValueError(f"{name!r} is a single number; expected one with a value per class.")
-        return self.parse(name)[1]
-
-
-def averaged(average: str, name: str) -> str:
-    """The name of a per-class score's average. A mean over groups stays in front."""
-    plain = name.removeprefix(GROUP_MEAN)
-    return f"{name.removesuffix(plain)}{average}/{plain}"
+    def per_class(self, name: str) -> Name:
+        """A plain name that must have one value per class."""
+        return self.parse(name).check_per_class()
 
 
 def _words(name: str) -> str:

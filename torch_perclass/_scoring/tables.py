@@ -8,15 +8,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._schema.counts import Counts, with_true_negatives
+from .._schema.cells import from_cells
+from .._schema.counts import Counts
 from .devices import take, to_float
 from .formulas import ACCURACY, Score, divide
-from .names import CATALOGUE
+from .names import Name
 
 NO_MATRIX = (
     "This needs the confusion matrix, but only three counts per class were kept. "
@@ -24,70 +26,82 @@ NO_MATRIX = (
 )
 
 
-@dataclass(eq=False)
+class Totals(NamedTuple):
+    """Sums over whole samples, for the scores that the classes' own counts do not give."""
+
+    right_rows: Tensor  # multilabel accuracy needs the rows that are right in every label
+    wrong_rows: Tensor
+    distance: Tensor  # weighted kappa needs how far the predicted class lies from the true one
+    squared_distance: Tensor
+
+    @staticmethod
+    def of_rows(right: Tensor, wrong: Tensor) -> Totals:
+        return Totals(right, wrong, torch.zeros_like(right), torch.zeros_like(right))
+
+    @staticmethod
+    def of_cells(true: Tensor, predicted: Tensor, amounts: Tensor) -> Totals:
+        """From amounts, shaped (..., cells), in these rows and columns of the matrix."""
+        distance = (true - predicted).abs()
+        linear, squared = (amounts * distance).sum(-1), (amounts * distance.square()).sum(-1)
+        return Totals(torch.zeros_like(linear), torch.zeros_like(linear), linear, squared)
+
+
+@dataclass(eq=False, kw_only=True)
 class Tables:
     """The counts of every class, and how to show and average their scores."""
 
     counts: Counts
-    count_rows: Callable[[], Counts | None]  # gives `rows`, which few scores need
-    selection: tuple[int, ...] | None
-    zero_division: float | None
-    ignored: int | None  # a class that enters no average
-    average_absent: bool  # whether a class enters averages without a target or a prediction
+    find_totals: Callable[[], Totals | None] = lambda: None  # called only if a score needs them
+    selection: tuple[int, ...] | None = None
+    zero_division: float | None = None
+    ignored: int | None = None  # a class that enters no average
+    average_absent: bool = False  # whether a class with no target or prediction enters averages
     per_label: bool = False  # multilabel
     _known: dict[str, tuple[Score, Tensor]] = field(default_factory=dict, init=False)
 
     @cached_property
-    def rows(self) -> Counts | None:
-        """What the classes' counts do not tell of whole samples. It adds up as they do.
+    def totals(self) -> Totals | None:
+        return self.find_totals()
 
-        For multilabel it is how many rows are right, and with a matrix it is `agreement`.
-        """
-        return self.count_rows()
-
-    def with_counts(self, counts: Counts, rows: Counts | None = None) -> Tables:
-        return replace(self, counts=counts, count_rows=lambda: rows)
+    def with_counts(self, counts: Counts, totals: Totals | None = None) -> Tables:
+        return replace(self, counts=counts, find_totals=lambda: totals)
 
     def with_cells(self, true: Tensor, predicted: Tensor, amounts: Tensor) -> Tables:
-        """The tables of whole amounts, shaped (..., cells), in these cells of the matrix."""
-        classes = self.counts.tp.shape[-1]
-        zeros, wrong = (
-            amounts.new_zeros(*amounts.shape[:-1], classes),
-            amounts * (true != predicted),
-        )
-        tp = zeros.index_add(-1, true, amounts - wrong)
-        fp, fn = zeros.index_add(-1, predicted, wrong), zeros.index_add(-1, true, wrong)
-        counts = with_true_negatives(tp, fp, fn)
-        return replace(
-            self, counts=counts, count_rows=lambda: agreement(true, predicted, amounts, classes)
-        )
+        """The tables of amounts, shaped (..., cells), in these rows and columns of the matrix."""
+        counts = from_cells(true, predicted, amounts, self.counts.tp.shape[-1])
+        totals = partial(Totals.of_cells, true, predicted, amounts)
+        return replace(self, counts=counts, find_totals=totals)
 
     def narrow(self, values: Tensor) -> Tensor:
         return values if self.selection is None else take(values, self.selection)
 
-    def __getitem__(self, name: str) -> Tensor:
-        average, score = CATALOGUE.parse(name)
+    def __getitem__(self, name: Name) -> Tensor:
+        score = name.of_counts
         if score.kind == "per_class":
-            return self.evaluate(score, average)
+            return self.evaluate(score, name.average)
         value = score.formula(self.counts_for(score))
         return 1 - self._mean_cost(score.distance_power) / value if score.distance_power else value
 
-    def where_defined(self, name: str) -> Tensor:
+    def where_defined(self, name: Name) -> Tensor:
         """A score for a mean over groups, in which a class that a group lacks is no failure.
 
-        An average covers only the classes that occur, and is NaN if it is undefined.
+        An average covers only the classes that occur. If none does, it is NaN, or what
+        `zero_division` makes of each of them.
         """
-        average = CATALOGUE.parse(name)[0]
-        if average is None or self.zero_division is not None:
+        if name.average is None:
             return self[name]
-        if average == "micro":
+        if self.zero_division is not None:
+            values = self[name]
+            return values.where(~values.isnan(), replace(self, average_absent=True)[name])
+        if name.average == "micro":
             return replace(self, zero_division=math.nan)[name]
         return replace(self, average_absent=False)[name]
 
     def _mean_cost(self, power: int) -> Tensor:
-        if self.rows is None:
+        if self.totals is None:
             raise ValueError(NO_MATRIX)
-        return divide(self.rows.fn[..., power - 1], (self.counts.tp + self.counts.fn).sum(-1))
+        cost = self.totals.distance if power == 1 else self.totals.squared_distance
+        return divide(cost, (self.counts.tp + self.counts.fn).sum(-1))
 
     def counts_for(self, score: Score) -> Counts:
         """What the score's formula takes. Overall scores cover all classes, selected or not."""
@@ -95,9 +109,11 @@ class Tables:
             return self.selected
         if not self.per_label:
             return self.counts
-        if self.rows is None or score is not ACCURACY:
+        if self.totals is None or score is not ACCURACY:
             raise ValueError(f"{score.name} is not defined for task='multilabel'. Use an average.")
-        return self.rows
+        # Exact match is the accuracy of whole rows, taken as a single class.
+        right, wrong = self.totals.right_rows[..., None], self.totals.wrong_rows[..., None]
+        return Counts(tp=right, fp=torch.zeros_like(right), fn=wrong, tn=torch.zeros_like(right))
 
     def evaluate(self, score: Score, average: str | None) -> Tensor:
         """A score for each selected class, or their average, with undefined values filled."""
@@ -106,7 +122,7 @@ class Tables:
             fill = math.nan if average is None else 0.0
         values = score.formula(self._pooled) if average == "micro" else self._unfilled(score)
         if not math.isnan(fill):
-            values = values.nan_to_num(1 - fill if score.complement else fill, posinf=math.inf)
+            values = values.masked_fill(values.isnan(), 1 - fill if score.complement else fill)
         elif average is None:
             values = values.clone()
         if average in (None, "micro"):
@@ -139,9 +155,13 @@ class Tables:
         tp, fp, fn, _ = self.selected
         included = ~self._empty.expand_as(tp) if self.average_absent else (tp + fp + fn).sign()
         if self.ignored is not None:
-            classes = torch.arange(self.counts.tp.shape[-1], device=tp.device)
-            included = included * (self.narrow(classes) != self.ignored)
+            included = included * self.not_ignored()
         return to_float(included)
+
+    def not_ignored(self) -> Tensor:
+        """For each selected class, whether it is not the one that `ignore_index` names."""
+        classes = torch.arange(self.counts.tp.shape[-1], device=self.counts.tp.device)
+        return self.narrow(classes) != (-1 if self.ignored is None else self.ignored)
 
     @cached_property
     def _num_included(self) -> Tensor:
@@ -155,15 +175,3 @@ class Tables:
     def _empty(self) -> Tensor:
         """Whether there are no samples at all. Then no value stands in for a 0/0."""
         return ~self.counts.nonzero_rows()[..., None]
-
-
-def agreement(true: Tensor, predicted: Tensor, amounts: Tensor, classes: int) -> Counts:
-    """How far the samples in some cells of the matrix lie from its diagonal, for weighted kappa.
-
-    The two columns are for the distance and its square. FN is their sum over the samples, and TP
-    what that lacks to the largest possible sum, so TP + FN is the same for every model.
-    """
-    distance, total = (true - predicted).abs(), amounts.sum(-1)
-    costs = torch.stack([(amounts * distance**power).sum(-1) for power in (1, 2)], -1)
-    largest = torch.stack([total * (classes - 1) ** power for power in (1, 2)], -1)
-    return Counts(largest - costs, torch.zeros_like(costs), costs, torch.zeros_like(costs))

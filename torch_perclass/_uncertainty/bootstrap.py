@@ -11,23 +11,21 @@ from torch import Tensor
 
 from .._schema.counts import Counts
 from .._scoring.formulas import Score
-from .._scoring.names import CATALOGUE
+from .._scoring.names import Name
 from .._scoring.tables import Tables
-from . import wilson
-from .absent import shift_if_found
+from . import allowances, wilson
 from .distributions import Bounds
 from .grouped import Resampling
 from .jackknife import CHUNK
 
 
-def is_joint(name: str) -> bool:
+def is_joint(name: Name) -> bool:
     """Whether the score's interval needs to know how the classes vary together."""
-    average, score = CATALOGUE.parse(name)
-    return average is not None or (score.kind == "overall" and score.proportion is None)
+    return name.average is not None or (name.is_single and name.of_counts.proportion is None)
 
 
 def over_samples(
-    tables: Tables, matrix: Tensor | None, names: list[str], resampling: Resampling
+    tables: Tables, matrix: Tensor | None, names: list[Name], resampling: Resampling
 ) -> list[Bounds]:
     """Intervals for independent samples. Joint scores need the matrix, and share one bootstrap."""
     found = {}
@@ -37,7 +35,7 @@ def over_samples(
             tables, _draw_samples(tables, matrix, resampling), joint, resampling
         )
     for name in [name for name in names if name not in found]:
-        score = CATALOGUE.parse(name)[1]
+        score = name.of_counts
         if score.proportion is None:
             found[name] = _bootstrap_classes(tables.selected, score, resampling)
         else:
@@ -88,24 +86,17 @@ def _bootstrap_classes(counts: Counts, score: Score, resampling: Resampling) -> 
 
 
 def _bootstrap_jointly(
-    tables: Tables, draws: Iterator[Tables], names: list[str], resampling: Resampling
-) -> dict[str, Bounds]:
-    """Percentiles of averages and overall scores, widened by the bootstrap's bias.
-
-    Over many small classes the noise of an average cancels and its bias does not. The draws lie
-    as far from the estimate as that lies from the truth, so plain percentiles miss it twice over.
-    With a few samples per class the draws understate the bias, so it is allowed for three times.
-    """
+    tables: Tables, draws: Iterator[Tables], names: list[Name], resampling: Resampling
+) -> dict[Name, Bounds]:
+    """Percentiles of averages and overall scores, with our allowances."""
     estimates = [tables[name] for name in names]
     drawn = torch.cat([torch.stack([each[name] for name in names], 1) for each in draws])
     found = {}
     for name, estimate, values in zip(names, estimates, drawn.T, strict=True):
         low, high = _percentiles(values, resampling.level)
-        bias = (values.nanmean() - estimate).nan_to_num(0, 0, 0)
-        low, high = low - 3 * bias.clamp(min=0), high - 3 * bias.clamp(max=0)
-        shift = shift_if_found(tables, name)
-        low, high = low + shift.clamp(max=0), high + shift.clamp(min=0)
-        limits = CATALOGUE.parse(name)[1].range
+        bias = allowances.bias_of_bootstrap(values, estimate)
+        low, high = allowances.widened((low, high), bias, allowances.absent_class(tables, name))
+        limits = name.score.range
         found[name] = low.minimum(estimate).clamp(*limits), high.maximum(estimate).clamp(*limits)
     return found
 

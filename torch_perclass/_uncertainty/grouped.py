@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from .._schema.checks import check_int, check_level
-from .._scoring.names import GROUP_MEAN
-from . import wilson
+from .._scoring.names import Name
+from . import allowances, wilson
 from .distributions import Bounds
 from .jackknife import Estimate, Jackknife, Statistic
 
-_FAR_OUT = 10  # standard deviations, beyond which no unseen group is taken to lie
 G = TypeVar("G")
 
 
@@ -40,25 +39,18 @@ class Test(NamedTuple):
 
 
 class Grouped(ABC, Generic[G]):
-    """The counts of each group. `by_group` and `where_defined` also work on an accelerator.
-
-    Names are plain ones, which may begin with `group_mean/`.
-    """
-
-    compared: str  # the per-class score that a comparison tests unless another is named
-    verdicts: tuple[str, ...]  # the first decides which model is better; all are shown
-    digits = 3  # in the report of a comparison
+    """The counts of each group. `by_group` and `where_defined` also work on an accelerator."""
 
     @abstractmethod
-    def by_group(self, name: str) -> Tensor:
+    def by_group(self, name: Name) -> Tensor:
         """The value in each group, on the first axis."""
 
-    def where_defined(self, name: str) -> Tensor:
+    def where_defined(self, name: Name) -> Tensor:
         """The values that a mean over groups takes, with NaN for the groups that it leaves out."""
         return self.by_group(name)
 
     @abstractmethod
-    def value(self, name: str) -> Tensor:
+    def value(self, name: Name) -> Tensor:
         """The value of all groups together."""
 
     @property
@@ -79,57 +71,59 @@ class Grouped(ABC, Generic[G]):
         return self
 
     @abstractmethod
-    def test(self, baseline: G, name: str, resampling: Resampling) -> Test:
+    def test(self, baseline: G, name: Name, resampling: Resampling) -> Test:
         """Whether the value differs from that of another model on the same samples."""
 
     @abstractmethod
-    def limits(self, name: str) -> tuple[float, float]:
-        """The range of a value."""
+    def over_classes(self, average: str | None, values: Tensor) -> Tensor:
+        """The average of one value per class, on the last axis."""
 
     @abstractmethod
-    def _pooled_estimate(self, name: str, level: float) -> Estimate: ...
+    def _pooled_estimate(self, name: Name, level: float) -> Estimate: ...
 
     @cached_property
-    def _values(self) -> dict[str, Tensor]:
+    def _values(self) -> dict[Name, Tensor]:
         return {}
 
-    def __getitem__(self, name: str) -> Tensor:
+    def __getitem__(self, name: Name) -> Tensor:
         if name not in self._values:
-            is_mean = name.startswith(GROUP_MEAN)
-            self._values[name] = self.mean(name).value() if is_mean else self.value(name)
+            self._values[name] = self.mean(name).value() if name.is_group_mean else self.value(name)
         return self._values[name]
 
-    def interval(self, name: str, level: float) -> Bounds:
+    def interval(self, name: Name, level: float) -> Bounds:
         if (count := int(self.filled.sum())) < 2:
             raise ValueError(f"{count} group(s) have samples; resampling them needs at least 2.")
         estimate = self.estimate(name, level)
         return estimate.low, estimate.high
 
-    def estimate(self, name: str, level: float) -> Estimate:
-        if name.startswith(GROUP_MEAN):
-            return _mean_estimate(self._jackknife_of_mean(name), self.limits(name), level)
+    def estimate(self, name: Name, level: float) -> Estimate:
+        if name.is_group_mean:
+            return _mean_estimate(self._jackknife_of_mean(name), name.limits, level)
         return self._pooled_estimate(name, level)
 
-    def mean(self, name: str) -> Statistic:
+    def mean(self, name: Name) -> Statistic:
         """The mean over the groups in which the value is defined."""
-        values = self.where_defined(name.removeprefix(GROUP_MEAN)).double()
+        in_each_group = (name.unaveraged if name.averages_last else name).pooled
+        values = self.where_defined(in_each_group).double()
         defined = ~values.isnan()
-        parts = torch.stack([values.where(defined, 0), defined.double()], 1)
-        axis = -values.ndim
-        return Statistic(parts, lambda sums: sums.select(axis, 0) / sums.select(axis, 1))
 
-    def _jackknife_of_mean(self, name: str) -> Jackknife:
+        def of(sums: Tensor) -> Tensor:
+            totals, numbers = sums.unbind(-values.ndim)
+            means = totals / numbers
+            return self.over_classes(name.average, means) if name.averages_last else means
+
+        return Statistic(torch.stack([values.where(defined, 0), defined.double()], 1), of)
+
+    def _jackknife_of_mean(self, name: Name) -> Jackknife:
         mean = self.mean(name)
-        return mean.jackknife(held=mean.parts[:, 1] > 0)
+        defined = mean.parts[:, 1] > 0
+        return mean.jackknife(held=defined.any(-1) if name.averages_last else defined)
 
 
 def _mean_estimate(jackknife: Jackknife, limits: tuple[float, float], level: float) -> Estimate:
     share, count = jackknife.map(lambda x: to_share(x, limits)), jackknife.groups
     found = Estimate(share, count, *wilson.over_groups(share, share.held.double(), level))
-    # A few dozen images often lack the rare one on which the model fails outright.
-    far = _FAR_OUT * share.error * count.sqrt()
-    to_far_end = (share.value < 0.5).double() - share.value
-    found = found.with_bound_moved(to_far_end.clamp(-far, far) / (count + 1))
+    found = allowances.widened_share(found, allowances.unseen_failure(share))
     return Estimate(jackknife, count, from_share(found.low, limits), from_share(found.high, limits))
 
 

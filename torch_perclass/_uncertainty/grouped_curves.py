@@ -11,10 +11,10 @@ from typing import final
 import torch
 from torch import Tensor
 
-from .._scoring import histograms
-from .._scoring.devices import to_float
-from .._scoring.names import GROUP_MEAN
-from . import auroc, wilson
+from .._scoring import averages, histograms
+from .._scoring.formulas import Quantity
+from .._scoring.names import Name
+from . import allowances, auroc, wilson
 from .distributions import t_tail
 from .grouped import Grouped, Resampling, Test
 from .jackknife import ROUNDING, Estimate, Jackknife, Statistic, in_chunks
@@ -29,11 +29,7 @@ class GroupedCurves(Grouped["GroupedCurves"]):
     measure: Callable[[str, Tensor], Tensor]  # a score by name, from histograms
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
     top: Tensor | None = None  # each group's histograms of the top class, for multiclass
-    _jackknives: dict[str, Jackknife] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        self.compared, self.digits = "auroc", 4
-        self.verdicts = ("macro/auroc",) if len(self.averaged) > 1 else ("auroc",)
+    _jackknives: dict[Quantity, Jackknife] = field(default_factory=dict, init=False)
 
     @cached_property
     def _sizes(self) -> Tensor:
@@ -58,70 +54,60 @@ class GroupedCurves(Grouped["GroupedCurves"]):
     def with_counts_of(self, other: GroupedCurves) -> GroupedCurves:
         return replace(other, averaged=self.averaged)
 
-    def limits(self, name: str) -> tuple[float, float]:
-        return (0, math.inf) if name.endswith("support") else (0, 1)
+    def over_classes(self, average: str | None, values: Tensor) -> Tensor:
+        return self._average(average, values, self._sizes.sum(0))
 
-    def by_group(self, name: str) -> Tensor:
-        average, _, score = name.rpartition("/")
-        if score == "calibration_error":
-            return torch.cat([self.measure(score, each) for each in in_chunks(self._calibrated)])
-        if average == "micro":
-            return self._pooled.by_group(score)[:, 0]
-        values = torch.cat([self.measure(score, each) for each in in_chunks(self.counts)])
-        return self._average(average, values, self._sizes) if average else values
+    def _average(self, average: str | None, values: Tensor, sizes: Tensor) -> Tensor:
+        return averages.average(average, values, self.averaged, sizes[..., 1])
+
+    def by_group(self, name: Name) -> Tensor:
+        if name.average == "micro":
+            return self._pooled.by_group(name.unaveraged)[:, 0]
+        counts = self._calibrated if name.score.kind == "overall" else self.counts
+        values = torch.cat([self.measure(name.score.name, each) for each in in_chunks(counts)])
+        return values if name.average is None else self._average(name.average, values, self._sizes)
 
     @property
     def _calibrated(self) -> Tensor:
         """Each group's histograms of the scores whose calibration is measured."""
         return self._pooled.counts[:, 0] if self.top is None else self.top
 
-    def value(self, name: str) -> Tensor:
-        if name == "calibration_error":
-            return self.measure(name, self._calibrated.sum(0))
+    def value(self, name: Name) -> Tensor:
+        if name.score.kind == "overall":
+            return self.measure(name.score.name, self._calibrated.sum(0))
         return self._jackknife(name).value
 
-    def _weights(self, average: str, values: Tensor, sizes: Tensor) -> Tensor:
-        weights = to_float(~values.isnan() & self.averaged)
-        if average == "weighted":
-            weights = weights * sizes[..., 1]
-        return weights / weights.sum(-1, keepdim=True)
-
-    def _average(self, average: str, values: Tensor, sizes: Tensor) -> Tensor:
-        return (values.nan_to_num(0) * self._weights(average, values, sizes)).sum(-1)
-
-    def _jackknife(self, name: str) -> Jackknife:
-        if name.startswith(GROUP_MEAN):
+    def _jackknife(self, name: Name) -> Jackknife:
+        if name.is_group_mean:
             return self._jackknife_of_mean(name)
-        average, _, score = name.rpartition("/")
-        if average == "micro":
-            return _only(self._pooled._jackknife(score))  # noqa: SLF001
-        if score not in self._jackknives:
-            statistic = Statistic(self.counts, lambda sums: self.measure(score, sums))
+        if name.average == "micro":
+            return _only(self._pooled._jackknife(name.unaveraged))  # noqa: SLF001
+        if (score := name.score) not in self._jackknives:
+            statistic = Statistic(self.counts, lambda sums: self.measure(score.name, sums))
             self._jackknives[score] = statistic.jackknife(self._sizes.any(-1))
         each, total = self._jackknives[score], self._sizes.sum(0)
-        if not average:
+        if name.average is None:
             return each
-        value = self._average(average, each.value, total)
-        left_out = self._average(average, each.left_out, total - self._sizes)
+        value = self._average(name.average, each.value, total)
+        left_out = self._average(name.average, each.left_out, total - self._sizes)
         return Jackknife(value, left_out, self.filled)
 
-    def _groups(self, name: str) -> Tensor:
-        """How many groups hold positives, or negatives if those are fewer."""
-        if name.startswith(GROUP_MEAN):
+    def _groups(self, name: Name) -> Tensor:
+        """How many groups hold positives, or for an AUROC negatives if those are fewer."""
+        if name.is_group_mean:
             return self._jackknife(name).groups
-        sizes = self._sizes[:, self.averaged].sum(1) if "/" in name else self._sizes
-        groups = sizes.count_nonzero(0).double()
-        return groups.amin(-1) if name.endswith("auroc") else groups[..., 1]
+        sizes = self._sizes if name.average is None else self._sizes[:, self.averaged].sum(1)
+        groups = (sizes != 0).sum(0).double()
+        return groups.amin(-1) if name.score.name == "auroc" else groups[..., 1]
 
-    def _pooled_estimate(self, name: str, level: float) -> Estimate:
-        average, _, score = name.rpartition("/")
+    def _pooled_estimate(self, name: Name, level: float) -> Estimate:
         jackknife, groups = self._jackknife(name), self._groups(name)
-        if average == "micro":
-            _, _, low, high = self._pooled.estimate(score, level)
+        if name.average == "micro":
+            _, _, low, high = self._pooled.estimate(name.unaveraged, level)
             return Estimate(jackknife, groups, low[0], high[0])
-        if average:
+        if name.average is not None:
             return self._average_estimate(name, level)
-        if score == "auroc":
+        if name.score.name == "auroc":
             total, sizes = self.counts.sum(0).double(), self._sizes.double()
             if self.samples is not None:  # DeLong's error needs weights that average 1
                 scale = self.samples.sum() / sizes.sum((0, 2))[:, None]
@@ -133,19 +119,18 @@ class GroupedCurves(Grouped["GroupedCurves"]):
             bounds = wilson.over_groups(jackknife, positives, level, most)
         return Estimate(jackknife, groups, *bounds)
 
-    def _average_estimate(self, name: str, level: float) -> Estimate:
+    def _average_estimate(self, name: Name, level: float) -> Estimate:
         """As a proportion, with an allowance for the class that is most in doubt."""
-        average, _, score = name.rpartition("/")
-        jackknife, each = self._jackknife(name), self.estimate(score, level)
-        weights = self._weights(average, each.jackknife.value, self._sizes.sum(0))
+        jackknife, each = self._jackknife(name), self.estimate(name.unaveraged, level)
+        positives = self._sizes[..., 1].sum(0)
+        weights = averages.weights_of(name.average, each.jackknife.value, self.averaged, positives)
         down, up = ((weights * side).amax() for side in each.allowance(level))
         bounds = wilson.over_groups(jackknife, self._sizes[:, self.averaged, 1].sum(1), level)
         plain = Estimate(jackknife, self._groups(name), *bounds)
         estimate = plain.with_allowance(down, up, level, (0, 1))
-        # With a handful of positives, the jackknife sees only half of average precision's bias.
-        return estimate.with_bound_moved(-2 * jackknife.bias)
+        return allowances.widened_share(estimate, allowances.bias_of_areas(jackknife))
 
-    def test(self, baseline: GroupedCurves, name: str, resampling: Resampling) -> Test:
+    def test(self, baseline: GroupedCurves, name: Name, resampling: Resampling) -> Test:
         """Student's t on the jackknife of the difference, with Holm's adjustment.
 
         Swapping histograms would not do, since two models score on different scales.

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from .._schema.counts import Counts
+from .._scoring import averages
 from .._scoring.formulas import Proportion
-from .._scoring.names import CATALOGUE, GROUP_MEAN
-from .._scoring.tables import Tables
-from . import permutation, wilson
-from .absent import shift_if_found
+from .._scoring.names import Name
+from .._scoring.tables import Tables, Totals
+from . import allowances, permutation, wilson
 from .grouped import Grouped, Resampling, Test, from_share, to_share
 from .jackknife import Estimate, Jackknife, Statistic
 
@@ -28,34 +28,35 @@ class GroupedScores(Grouped["GroupedScores"]):
     tables: Tables  # with the groups on the first axis
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
     has_negatives: bool = True  # whether TN is a count, and not 0 for lack of one
-    compared: str = "recall"
-    verdicts: tuple[str, ...] = ("macro/f1", "accuracy")
     independent: bool = False  # whether each count is one of independent samples
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
 
-    def by_group(self, name: str) -> Tensor:
+    def by_group(self, name: Name) -> Tensor:
         return self.tables[name]
 
-    def where_defined(self, name: str) -> Tensor:
+    def where_defined(self, name: Name) -> Tensor:
         return self.tables.where_defined(name)
 
-    def value(self, name: str) -> Tensor:
+    def value(self, name: Name) -> Tensor:
         return self._whole[name]
 
     @cached_property
     def _whole(self) -> Tables:
         tables = self.tables
-        return replace(
-            tables,
-            counts=tables.counts.map(_total),
-            count_rows=lambda: tables.rows and tables.rows.map(_total),
-        )
 
-    def _rows(self, name: str) -> Counts | None:
-        """Each group's `Tables.rows` if the score needs them, since they cost a pass."""
-        score = CATALOGUE.parse(name)[1]
-        needed = score.distance_power or (self.tables.per_label and score.kind == "overall")
-        return self.tables.rows if needed else None
+        def find_totals() -> Totals | None:
+            return None if tables.totals is None else Totals(*map(_total, tables.totals))
+
+        return replace(tables, counts=tables.counts.map(_total), find_totals=find_totals)
+
+    def _needs_totals(self, name: Name) -> bool:
+        """They cost a pass over the matrices, so they are found only for these scores."""
+        is_exact_match = self.tables.per_label and name.score.kind == "overall"
+        return bool(name.of_counts.distance_power) or is_exact_match
+
+    def over_classes(self, average: str | None, values: Tensor) -> Tensor:
+        tp, _, fn, _ = self._whole.selected
+        return averages.average(average, values, self.tables.not_ignored(), tp + fn)
 
     @cached_property
     def filled(self) -> Tensor:
@@ -68,53 +69,47 @@ class GroupedScores(Grouped["GroupedScores"]):
         return torch.cat([tp + fn, fp + tn], 1) if self.tables.per_label else tp + fn
 
     def with_counts_of(self, other: GroupedScores) -> GroupedScores:
-        counts, count_rows = other.tables.counts, other.tables.count_rows
-        return replace(other, tables=replace(self.tables, counts=counts, count_rows=count_rows))
+        counts, find_totals = other.tables.counts, other.tables.find_totals
+        return replace(other, tables=replace(self.tables, counts=counts, find_totals=find_totals))
 
     def of_independent_samples(self) -> GroupedScores:
         return replace(self, independent=self.samples is None)
 
-    def limits(self, name: str) -> tuple[float, float]:
-        score = CATALOGUE.parse(name.removeprefix(GROUP_MEAN))[1]
-        return (0, math.inf) if score.kind == "count" else score.range
-
-    def test(self, baseline: GroupedScores, name: str, resampling: Resampling) -> Test:
-        limits = self.limits(name)
+    def test(self, baseline: GroupedScores, name: Name, resampling: Resampling) -> Test:
         new, old = (each._statistic(name) for each in (self, baseline))  # noqa: SLF001
-        score = CATALOGUE.parse(name.removeprefix(GROUP_MEAN))[1]
-        if math.isinf(limits[1]) and score.kind != "count":  # so that infinity can be tested
+        if math.isinf(name.score.range[1]):  # as a share, an infinite ratio can be tested too
             ratio = new.of
-            new = new._replace(of=lambda sums: to_share(ratio(sums), limits))
+            new = new._replace(of=lambda sums: to_share(ratio(sums), name.limits))
         return permutation.test(new, old.parts, resampling)
 
-    def _statistic(self, name: str) -> Statistic:
+    def _statistic(self, name: Name) -> Statistic:
         """Its parts are shaped (groups, 4, classes), and a per-class score takes any classes."""
-        if name.startswith(GROUP_MEAN):
+        if name.is_group_mean:
             return self.mean(name)
         tables = self.tables
-        if not CATALOGUE.is_single(name):
+        if not name.is_single:
             alone = replace(tables, selection=None, ignored=None)
-            return Statistic(
-                _stacked(tables.selected), lambda sums: alone.with_counts(_unstacked(sums))[name]
-            )
-        classes, rows = tables.counts.tp.shape[-1], self._rows(name)
+            parts = _stacked(tables.selected)
+            return Statistic(parts, lambda sums: alone.with_counts(_unstacked(sums))[name])
+        parts = _stacked(tables.counts)
+        if not self._needs_totals(name) or tables.totals is None:
+            return Statistic(parts, lambda sums: tables.with_counts(_unstacked(sums))[name])
 
+        # The four totals travel as one more class.
         def of(sums: Tensor) -> Tensor:
-            own, extra = _unstacked(sums[..., :classes]), _unstacked(sums[..., classes:])
-            return tables.with_counts(own, rows and extra)[name]
+            totals = Totals(*sums[..., -1].unbind(-1))
+            return tables.with_counts(_unstacked(sums[..., :-1]), totals)[name]
 
-        parts = [_stacked(counts) for counts in (tables.counts, rows) if counts]
-        return Statistic(torch.cat(parts, -1), of)
+        return Statistic(torch.cat([parts, torch.stack(tables.totals, -1)[..., None]], -1), of)
 
-    def _pooled_estimate(self, name: str, level: float) -> Estimate:
-        average, score = CATALOGUE.parse(name)
-        if score.proportion is None or average is not None:
+    def _pooled_estimate(self, name: Name, level: float) -> Estimate:
+        score = name.of_counts
+        if score.proportion is None or name.average is not None:
             return self._composite(name, level)
         share = self._proportion(score.proportion, self.tables.counts_for(score), level)
         low, high = map(score.from_proportion, (share.low, share.high))
-        return Estimate(
-            self._statistic(name).jackknife(share.jackknife.held), share.groups, low, high
-        )
+        jackknife = self._statistic(name).jackknife(share.jackknife.held)
+        return Estimate(jackknife, share.groups, low, high)
 
     def _proportion(self, proportion: Proportion, counts: Counts, level: float) -> Estimate:
         hits, misses = (count.double() for count in proportion(counts))
@@ -126,22 +121,21 @@ class GroupedScores(Grouped["GroupedScores"]):
         bounds = wilson.over_groups(share, sizes, level, most, units)
         return Estimate(share, share.groups, *bounds)
 
-    def _composite(self, name: str, level: float) -> Estimate:
+    def _composite(self, name: Name, level: float) -> Estimate:
         """Any score that is no plain proportion is treated as one within its range.
 
         That alone would overlook a class whose few samples all happen to be right, so the
         interval also allows for the doubt in each class's own rates.
         """
-        statistic, limits, single = (
-            self._statistic(name),
-            self.limits(name),
-            CATALOGUE.is_single(name),
+        statistic, limits = self._statistic(name), name.limits
+        classes = self.tables.counts.tp.shape[-1]
+        sizes = (
+            statistic.parts[..., :classes].sum((1, 2)) if name.is_single else statistic.parts.sum(1)
         )
-        sizes = statistic.parts.sum((1, 2) if single else 1)
         jackknife = statistic.jackknife(sizes > 0)
         value, groups = jackknife.value, jackknife.groups
         moves = self._moved(name, level)
-        if CATALOGUE.parse(name)[1].kind == "count":
+        if name.score.kind == "count":
             # A total that lacks a group is scaled back up to all groups.
             jackknife = replace(jackknife, left_out=jackknife.left_out * groups / (groups - 1))
             margin = jackknife.margin(level, groups - 1)
@@ -151,25 +145,26 @@ class GroupedScores(Grouped["GroupedScores"]):
         units = _stacked(self._whole.counts).sum(0).amax() if self.independent else None
         plain = Estimate(share, groups, *wilson.over_groups(share, sizes, level, units=units))
         found = plain.with_allowance(*_sides(to_share(moves, limits) - share.value), level, (0, 1))
-        if single:
-            absent = to_share(value + shift_if_found(self._whole, name), limits) - share.value
-            found = found.with_bound_moved(-share.bias).with_bound_moved(absent)
+        if name.is_single:
+            if_found = to_share(value + allowances.absent_class(self._whole, name), limits)
+            bias = allowances.bias_of_jackknife(share)
+            found = allowances.widened_share(found, bias, if_found - share.value)
         low, high = from_share(found.low, limits), from_share(found.high, limits)
         return Estimate(jackknife, groups, low.minimum(value), high.maximum(value))
 
-    def _moved(self, name: str, level: float) -> Tensor:
+    def _moved(self, name: Name, level: float) -> Tensor:
         """The score after each kind of move, for a few classes in turn: (moves, classes, ...)."""
         whole, moves = self._whole, self._doubts(level)[:, None]
         counts = _stacked(whole.counts)
-        if CATALOGUE.is_single(name):
+        if name.is_single:
             classes = torch.arange(counts.shape[-1], device="cpu")
             shaky = (moves[:, 0].abs().sum(1) / counts[:3].sum(0)).nan_to_num(0)
-            if CATALOGUE.parse(name)[0] is not None:  # an average covers the classes shown
+            if name.average is not None:  # an average covers the classes shown
                 classes, shaky = whole.narrow(classes), whole.narrow(shaky)
             chosen = classes[shaky.topk(min(_SHAKIEST, len(classes))).indices]
             moves = moves * torch.nn.functional.one_hot(chosen, counts.shape[-1])[:, :, None]
-        rows = self._rows(name) and whole.rows
-        return whole.with_counts(_unstacked((counts + moves).clamp(min=0)), rows)[name]
+        totals = whole.totals if self._needs_totals(name) else None
+        return whole.with_counts(_unstacked((counts + moves).clamp(min=0)), totals)[name]
 
     def _doubts(self, level: float) -> Tensor:
         """How the counts of each class would move with more and fewer FN, and likewise FP."""

@@ -56,24 +56,19 @@ class Jackknife:
         return self.held.sum(0).double()
 
     @cached_property
-    def _mean(self) -> Tensor:
+    def mean(self) -> Tensor:
         return self.left_out.where(self.held, 0).sum(0) / self.groups
 
     @cached_property
     def deviations(self) -> Tensor:
         """Each group's part in the standard error."""
-        return (self.left_out - self._mean).where(self.held, 0) * (1 - 1 / self.groups).sqrt()
+        return (self.left_out - self.mean).where(self.held, 0) * (1 - 1 / self.groups).sqrt()
 
     @cached_property
     def error(self) -> Tensor:
         """The standard error. It is infinite if the value hangs on a single group."""
         error = self.deviations.square().sum(0).sqrt().nan_to_num(math.inf, math.inf)
         return error.masked_fill(error < ROUNDING, 0).masked_fill(self.groups < 2, math.inf)
-
-    @property
-    def bias(self) -> Tensor:
-        """Over many small classes the noise of an average cancels, and its bias does not."""
-        return ((self.groups - 1) * (self._mean - self.value)).nan_to_num(0, 0, 0)
 
     @property
     def degrees(self) -> Tensor:
@@ -117,11 +112,6 @@ class Estimate(NamedTuple):
         low = self.low.minimum(value - margin.hypot(down).where(down > 0, 0))
         high = self.high.maximum(value + margin.hypot(up).where(up > 0, 0))
         return self._replace(low=low.clamp(*limits), high=high.clamp(*limits))
-
-    def with_bound_moved(self, shift: Tensor) -> Estimate:
-        """The interval of a share, with the bound on the side of `shift` moved that far."""
-        low, high = self.low + shift.clamp(max=0), self.high + shift.clamp(min=0)
-        return self._replace(low=low.clamp(min=0), high=high.clamp(max=1))
 
 
 def effective_groups(sizes: Tensor) -> Tensor:

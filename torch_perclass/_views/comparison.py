@@ -11,11 +11,11 @@ from typing import Any
 
 from torch import Tensor
 
-from .._scoring.names import GROUP_MEAN
+from .._scoring.names import Name
 from .._uncertainty import differences
 from .._uncertainty.blocks import Dealt
 from .._uncertainty.grouped import Grouped, Resampling, Test
-from .view import Bounds, View
+from .view import Bounds, Resolved, View
 
 _RECIPE = (
     "Pass whole arrays to compare(preds=..., baseline=..., target=...), use Samples.compare, or "
@@ -33,8 +33,8 @@ class Paired:
     ) -> None:
         self.new, self.old, self.resampling = new, new.same_classes(baseline), resampling
         self.dealt = dealt
-        self._tests: dict[str, Test] = {}
-        self._intervals: dict[str, Bounds] = {}
+        self._tests: dict[Name, Test] = {}
+        self._intervals: dict[Name, Bounds] = {}
         if (1 - resampling.level) * (resampling.draws + 1) < 1:
             raise ValueError(
                 f"With draws={resampling.draws}, nothing could be significant at level="
@@ -74,9 +74,9 @@ class Paired:
     def noun(self) -> str:
         return "blocks" if self.dealt else "groups"
 
-    def warn_if_far_off(self, name: str) -> None:
+    def warn_if_far_off(self, name: Name) -> None:
         for view in (self.new.on_cpu, self.old.on_cpu):
-            view.warn_if_far_off([view.resolve(name)])
+            view.warn_if_far_off([Resolved(view, name)])
 
     @property
     def _alpha(self) -> float:
@@ -91,78 +91,78 @@ class Paired:
     def too_few_groups(self) -> bool:
         return self.groups < self.groups_needed
 
-    def _check(self, name: str) -> None:
-        if self.dealt and name.startswith(GROUP_MEAN):
+    def _check(self, name: Name) -> None:
+        if self.dealt and name.is_group_mean:
             raise ValueError(
                 f"{name!r} needs your own groups, but the samples were dealt into blocks. Count "
                 "each model with those groups, as evaluate(..., group=...) does, and call "
                 "new.compare(old)."
             )
 
-    def _check_testable(self, name: str) -> None:
+    def _check_testable(self, name: Name) -> None:
         self._check(name)
-        if not self.new.catalogue.parse(name)[1].has_interval:
+        if not name.score.has_interval:
             raise ValueError(
                 f"A change in {name!r} has no interval or test; expected a score such as "
-                f"{self.new_values.compared!r}. Its size is change({name!r})."
+                f"{self.new.compared!r}. Its size is change({name!r})."
             )
 
-    def change(self, name: str) -> Tensor:
+    def change(self, name: Name) -> Tensor:
         self._check(name)
         return (self.new_values[name] - self.old_values[name]).double()
 
-    def interval(self, name: str, positions: Sequence[int] | None = None) -> Bounds:
+    def interval(self, name: Name, positions: Sequence[int] | None = None) -> Bounds:
         if name not in self._intervals:
             self._check_testable(name)
-            level, limits = self.resampling.level, self.new_values.limits(name)
+            level, limits = self.resampling.level, name.limits
             new, old = (each.estimate(name, level) for each in (self.new_values, self.old_values))
             self._intervals[name] = differences.interval(new, old, limits, level)
         at = ... if positions is None else list(positions)
         low, high = self._intervals[name]
         return low[at].clone(), high[at].clone()
 
-    def test(self, name: str) -> Test:
+    def test(self, name: Name) -> Test:
         if name not in self._tests:
             self._check_testable(name)
             self._tests[name] = self.new_values.test(self.old_values, name, self.resampling)
         return self._tests[name]
 
-    def p_value(self, name: str) -> Tensor:
+    def p_value(self, name: Name) -> Tensor:
         return self.test(name).p.masked_fill(self.change(name).isnan(), math.nan)
 
-    def gain(self, name: str) -> Tensor:
+    def gain(self, name: Name) -> Tensor:
         """The change, signed so that better is above 0."""
-        lower_is_better = self.new.catalogue.parse(name)[1].lower_is_better
+        lower_is_better = name.score.lower_is_better
         return -self.change(name) if lower_is_better else self.change(name)
 
-    def direction(self, name: str) -> Tensor:
+    def direction(self, name: Name) -> Tensor:
         """The gain where it is significant, and else 0."""
         return self.gain(name).where(self.p_value(name) <= self._alpha, 0)
 
-    def undecided(self, name: str) -> Tensor:
+    def undecided(self, name: Name) -> Tensor:
         """The gain where it looks real, but so few groups differ that it could not be significant.
 
         It looks real if its interval leaves out 0, or if it spans half the score's range.
         """
-        gain, limits = self.gain(name), self.new_values.limits(name)
+        gain, limits = self.gain(name), name.limits
         hopeless = (self.test(name).best_p > self._alpha) & (self.direction(name) == 0)
         low, high = self.interval(name)
         large = (low > 0) | (high < 0) | (gain.abs() >= (limits[1] - limits[0]) / 2)
         return gain.where(hopeless & large, 0)
 
-    def untested(self, name: str) -> Tensor:
+    def untested(self, name: Name) -> Tensor:
         """Whether the change is undefined, though at least one model has a value."""
         undefined = self.new_values[name].isnan() & self.old_values[name].isnan()
         return self.change(name).isnan() & ~undefined
 
-    def untested_losses(self, name: str) -> Tensor:
+    def untested_losses(self, name: Name) -> Tensor:
         """Of the untested changes, those that look worse. No value beats only the worst value.
 
         So a class looks worse if it is no longer predicted, or if it is now invented.
         """
         new, old = self.new_values[name], self.old_values[name]
-        lower_is_better = self.new.catalogue.parse(name)[1].lower_is_better
-        is_worst = new.fmax(old) == self.new_values.limits(name)[lower_is_better]
+        lower_is_better = name.score.lower_is_better
+        is_worst = new.fmax(old) == name.limits[lower_is_better]
         return self.untested(name) & (new.isnan() != is_worst)
 
 

@@ -16,11 +16,11 @@ from .._schema.bins import Bins
 from .._schema.checks import check_int, check_level
 from .._schema.classes import Classes
 from .._schema.counts import Counts
-from .._scoring import histograms
-from .._scoring.devices import send_rounded_down, take, to_float
+from .._scoring import averages, histograms
+from .._scoring.devices import send_rounded_down, take
 from .._scoring.formulas import Quantity
 from .._scoring.histograms import AREAS
-from .._scoring.names import GROUP_MEAN, Catalogue
+from .._scoring.names import Catalogue, Name
 from .._uncertainty import auroc
 from .._uncertainty.distributions import normal_quantile
 from .._uncertainty.grouped import Resampling
@@ -28,7 +28,7 @@ from .._uncertainty.grouped_curves import GroupedCurves
 from . import crowding
 from .view import Bounds, Resolved, View
 
-_BLOCK = 2**17  # bins that are worked on at a time
+_CHUNK = 2**17  # bins that are worked on at a time
 _FAR_OFF = 0.02  # the error of an area from which reading it warns
 _CATALOGUE = Catalogue(
     [
@@ -38,7 +38,6 @@ _CATALOGUE = Catalogue(
         Quantity("support", "count", has_interval=False),
         Quantity("calibration_error", "overall", lower_is_better=True, has_interval=False),
     ],
-    group_means=True,
 )
 _CALIBRATION_BINS = 15
 
@@ -48,6 +47,7 @@ Measure = Callable[[Tensor], Tensor]  # of histograms, with a class on the first
 @final
 class CurvesView(View):
     catalogue, headline = _CATALOGUE, "auroc"
+    compared, digits = "auroc", 4
 
     @property
     def kind(self) -> Histograms:
@@ -64,19 +64,28 @@ class CurvesView(View):
 
     @property
     def averages(self) -> list[str]:
-        kinds = ["macro", "weighted", *["micro"] * self.options.task.multilabel]
-        return kinds * (len(self.classes.indices) > 1)
+        if len(self.classes.indices) == 1:
+            return []
+        return (
+            ["macro", "weighted", "micro"]
+            if self.options.task.multilabel
+            else ["macro", "weighted"]
+        )
 
-    def blocks(self) -> Iterator[Tensor]:
+    @property
+    def verdicts(self) -> list[str]:
+        return ["auroc" if self.scalar else "macro/auroc"]
+
+    def chunks(self) -> Iterator[Tensor]:
         """The histograms of the classes shown, a few at a time."""
         held, indices = self.snapshot.cells["histograms"], self.classes.indices
-        step = max(1, _BLOCK // held.shape[-1])
+        step = max(1, _CHUNK // held.shape[-1])
         for start in range(0, len(indices), step):
             at = slice(start, start + step)
             yield held[at] if self.selection is None or self.scalar else take(held, indices[at], 0)
 
-    def _value(self, name: str) -> Tensor:
-        average, score = self.catalogue.parse(name)
+    def _pooled_value(self, name: Name) -> Tensor:
+        average, score = name.average, name.score
         if score.name == "calibration_error":
             return self.calibration_error(_CALIBRATION_BINS)
         if score.name == "support":
@@ -85,12 +94,12 @@ class CurvesView(View):
             brier = partial(histograms.brier, probabilities=self._probabilities[1])
             return self.averaged(brier, average)
         known = None if average == "micro" else self._areas[score.name]
-        return self.averaged(lambda block: histograms.areas(block)[score.name], average, known)
+        return self.averaged(lambda chunk: histograms.areas(chunk)[score.name], average, known)
 
     @cached_property
     def _areas(self) -> dict[str, Tensor]:
-        blocks = [histograms.areas(block) for block in self.blocks()]
-        return {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]}
+        chunks = [histograms.areas(chunk) for chunk in self.chunks()]
+        return {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
     @cached_property
     def _support(self) -> Tensor:
@@ -103,7 +112,7 @@ class CurvesView(View):
         indices, ignored = self.classes.indices, self.classes.ignored
         kept = [position for position, index in enumerate(indices) if index != ignored]
         view = self if len(kept) in (0, len(indices)) else self.at(kept)
-        return torch.stack([block.sum(0) for block in view.blocks()]).sum(0)
+        return torch.stack([chunk.sum(0) for chunk in view.chunks()]).sum(0)
 
     @cached_property
     def _probabilities(self) -> Tensor:
@@ -115,17 +124,14 @@ class CurvesView(View):
         """A measure of each class, or its average without the undefined values."""
         if average == "micro":
             return measure(self.pooled)
-        values = torch.cat(list(map(measure, self.blocks()))) if known is None else known.clone()
+        values = torch.cat(list(map(measure, self.chunks()))) if known is None else known.clone()
         return self._mean(values, average)
 
     def _mean(self, values: Tensor, average: str | None) -> Tensor:
         if average is None:
             return values
-        weights = to_float(self._support) if average == "weighted" else values.new_ones(len(values))
-        if self.classes.ignored is not None:
-            weights = weights * self._enters_averages()
-        values = values.movedim(0, -1)
-        return (values * weights).nansum(-1) / (~values.isnan() * weights).sum(-1)
+        by_class = values.movedim(0, -1)
+        return averages.average(average, by_class, self._enters_averages(), self._support)
 
     def _enters_averages(self) -> Tensor:
         """Of the classes shown, all but one that `ignore_index` names."""
@@ -142,12 +148,12 @@ class CurvesView(View):
         measure, samples = partial(_measure, self.kind.bins), self._samples_by_group()
         return GroupedCurves(counts, self._enters_averages(), measure, samples, cells.get("top"))
 
-    def bounds(self, name: str) -> Bounds:
-        average, score = self.catalogue.parse(name)
+    def bounds(self, name: Name) -> Bounds:
+        average, score = name.average, name.score
         if score.name not in AREAS:
             raise ValueError(f"{name!r} has no bounds; expected auroc or average_precision.")
         measure = partial(histograms.bounds, name=score.name, weighted=self.options.use_weights)
-        if name.startswith(GROUP_MEAN):
+        if name.is_group_mean:
             low, high = (
                 self.on_cpu.mean_over_groups(name, partial(_end, measure, end)) for end in (0, 1)
             )
@@ -155,33 +161,33 @@ class CurvesView(View):
             low, high = self.on_cpu.averaged(measure, average).unbind(-1)
         return self.deliver(low), self.deliver(high)
 
-    def mean_over_groups(self, name: str, measure: Measure) -> Tensor:
+    def mean_over_groups(self, name: Name, measure: Measure) -> Tensor:
         """As the value of a name with `group_mean/`, for another measure of the histograms."""
         grouped = replace(self.grouped, measure=lambda _, counts: measure(counts))
         return grouped[name]
 
     # Intervals over samples
 
-    def _has_interval_over_samples(self, name: str) -> bool:
-        return name == "auroc"
+    def _has_interval_over_samples(self, name: Name) -> bool:
+        return name.score.name == "auroc" and name.average is None
 
-    def _shows_interval(self, name: str, resample: str) -> bool:
-        needs_groups = name == "average_precision" and resample == "samples"
+    def _shows_interval(self, name: Name, resample: str) -> bool:
+        needs_groups = str(name) == "average_precision" and resample == "samples"
         return super()._shows_interval(name, resample) and not needs_groups
 
-    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
         for name in names:
-            if name != "auroc":
+            if not self._has_interval_over_samples(name):
                 raise ValueError(
                     f"{name!r} has no interval over samples; only each class's 'auroc' has. "
                     f"{self.recipe_for_groups}"
                 )
-        sizes = self.averaged(lambda block: block.sum(-1), None)
+        sizes = self.averaged(lambda chunk: chunk.sum(-1), None)
         error = self.averaged(histograms.delong_error, None)
         return [auroc.over_samples(self["auroc"], error, sizes, resampling.level)] * len(names)
 
-    def delong_interval(self, name: str, level: float, resample: str) -> Bounds:
-        if name != "auroc" or resample != "samples":
+    def delong_interval(self, name: Name, level: float, resample: str) -> Bounds:
+        if str(name) != "auroc" or resample != "samples":
             raise ValueError(
                 "DeLong's method covers only each class's 'auroc', over independent samples; got "
                 f"{name!r} with resample={resample!r}. Leave out method."
@@ -205,8 +211,8 @@ class CurvesView(View):
 
     def cuts(self) -> Iterator[tuple[Tensor, Counts]]:
         """For a few classes at a time, on the CPU: the filled bins, and the counts at each edge."""
-        for block in self.on_cpu.blocks():
-            yield block.any(-2), self.kind.class_counts({"histograms": block.double()})
+        for chunk in self.on_cpu.chunks():
+            yield chunk.any(-2), self.kind.class_counts({"histograms": chunk.double()})
 
     def deliver_thresholds(self, thresholds: Tensor) -> Tensor:
         """On the result's device, rounded so that a score on an edge is still not above it."""
@@ -233,17 +239,17 @@ class CurvesView(View):
     @cached_property
     def binning_errors(self) -> dict[str, Tensor]:
         """How far each area of each class shown may be off. Real ties do not count."""
-        blocks = [self._errors_of(block) for block in self.blocks()]
-        return {name: torch.cat([block[name] for block in blocks]) for name in AREAS}
+        chunks = [self._errors_of(chunk) for chunk in self.chunks()]
+        return {name: torch.cat([chunk[name] for chunk in chunks]) for name in AREAS}
 
-    def _errors_of(self, block: Tensor) -> dict[str, Tensor]:
-        crowded = crowding.crowded_bins(block, self.kind.bins)
-        return histograms.binning_errors(block, crowded, self.options.use_weights)
+    def _errors_of(self, chunk: Tensor) -> dict[str, Tensor]:
+        crowded = crowding.crowded_bins(chunk, self.kind.bins)
+        return histograms.binning_errors(chunk, crowded, self.options.use_weights)
 
     def warn_after_compute(self) -> None:
         if self.snapshot.device.type not in ("cpu", "meta"):
             view = self.on_cpu
-            view.warn_if_far_off([view.resolve(name) for name in AREAS])
+            view.warn_if_far_off([view.resolve(area) for area in AREAS])
 
     def warn_if_far_off(self, names: Sequence[Resolved]) -> None:
         if self.snapshot.device.type != "cpu":
@@ -260,8 +266,8 @@ class CurvesView(View):
         errors = area.pick(self._binning_error(area.name)).nan_to_num(0)
         if errors.max() <= _FAR_OFF:
             return ""
-        name = [*area.scope, area.name]
-        if not (self.scalar or self.catalogue.is_single(area.name)):
+        name = [*area.scope, str(area.name)]
+        if not (self.scalar or area.name.is_single):
             position = int(errors.argmax()) if area.position is None else area.position
             name.append(self.classes.names[position])
         return (
@@ -271,9 +277,9 @@ class CurvesView(View):
             "warnings.filterwarnings('ignore', 'Many scores share a bin')."
         )
 
-    def _binning_error(self, name: str) -> Tensor:
-        average, score = self.catalogue.parse(name)
-        if name.startswith(GROUP_MEAN):
+    def _binning_error(self, name: Name) -> Tensor:
+        average, score = name.average, name.score
+        if name.is_group_mean:
             return self.mean_over_groups(name, partial(self._errors_in_groups, average, score.name))
         if average == "micro":
             return self._errors_of(self.pooled[None])[score.name][0]
@@ -282,7 +288,7 @@ class CurvesView(View):
 
     def _errors_in_groups(self, average: str | None, area: str, counts: Tensor) -> Tensor:
         """One group has too few scores to tell crowding from real ties, so all groups decide."""
-        whole = self.pooled[None] if average == "micro" else torch.cat(list(self.blocks()))
+        whole = self.pooled[None] if average == "micro" else torch.cat(list(self.chunks()))
         crowded = crowding.crowded_bins(whole, self.kind.bins).repeat(len(counts), 1)
         rows = counts.flatten(0, 1)
         errors = histograms.binning_errors(rows, crowded, self.options.use_weights)[area]
@@ -293,11 +299,11 @@ class CurvesView(View):
     def finer_bins(self) -> str:
         """Advice on the bin that ties the largest share of pairs. Real ties come last."""
         bins, tied = self.kind.bins, []
-        for block in self.blocks():
-            shares = (block.double() / block.sum(-1, keepdim=True)).nan_to_num(0)
+        for chunk in self.chunks():
+            shares = (chunk.double() / chunk.sum(-1, keepdim=True)).nan_to_num(0)
             # Own samples that tie with each other move only the average precision, and less so.
             pairs = shares[:, 1] * (shares[:, 0] + shares[:, 1] / 1000)
-            tied.append(pairs.where(crowding.crowded_bins(block, bins), pairs / 10**6).sum(0))
+            tied.append(pairs.where(crowding.crowded_bins(chunk, bins), pairs / 10**6).sum(0))
         worst = int(torch.stack(tied).sum(0).argmax())
         return crowding.advice(self.options, bins, self.showing(None).pooled, worst)
 

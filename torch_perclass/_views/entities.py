@@ -8,12 +8,11 @@ from typing import NoReturn, final
 
 from torch import Tensor
 
-from .._counting.snapshot import Snapshot
 from .._kinds.entities import NO_PARTNER
 from .._schema.ambiguity import warn
-from .._schema.classes import Classes, Selection
+from .._schema.classes import Classes
 from .._scoring.formulas import SCORES, Score
-from .._scoring.names import Catalogue
+from .._scoring.names import Catalogue, Name
 from .._uncertainty.grouped import Resampling
 from .._uncertainty.grouped_scores import GroupedScores
 from .scores import ScoresView
@@ -26,21 +25,20 @@ _NO_NEGATIVES = (
 )
 
 
-def view_of_scores(snapshot: Snapshot, selection: Selection | None = None) -> ScoresView:
-    """The view that fits the counts."""
-    return (EntitiesView if snapshot.options.task.sentences else ScoresView)(snapshot, selection)
-
-
 @final
 class EntitiesView(ScoresView):
     catalogue = Catalogue(
         [score for score in SCORES if score.name in _MEANINGFUL],
-        group_means=True,
         lacking=[score for score in SCORES if score.name not in _MEANINGFUL],
         why=_NO_NEGATIVES,
     )
     usual_average, summary, always_logged = "micro", "micro/f1", ()
     logged_first = ("micro/f1", "micro/precision", "micro/recall")
+    compared = "f1"  # recall alone would overlook a model that invents entities
+
+    @property
+    def verdicts(self) -> list[str]:
+        return ["micro/f1", "macro/f1"]
 
     @property
     def averages(self) -> list[str]:
@@ -71,10 +69,6 @@ class EntitiesView(ScoresView):
             f"Missed {missed:,}": misses if missed else [],
             "Runs of tags that the scheme dropped": dropped if self.malformed else [],
         }
-
-    def _value(self, name: str) -> Tensor:
-        self.catalogue.parse(name)
-        return super()._value(name)
 
     def evaluate(self, score: Score, average: str | None) -> Tensor:
         if score.name not in _MEANINGFUL:
@@ -114,14 +108,12 @@ class EntitiesView(ScoresView):
 
     @cached_property
     def grouped(self) -> GroupedScores:
-        # Recall alone would overlook a model that invents entities.
-        verdicts = "micro/f1", "macro/f1"
-        return replace(super().grouped, has_negatives=False, compared="f1", verdicts=verdicts)
+        return replace(super().grouped, has_negatives=False)
 
-    def _has_interval_over_samples(self, name: str) -> bool:
+    def _has_interval_over_samples(self, name: Name) -> bool:
         return False
 
-    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> NoReturn:
+    def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> NoReturn:
         raise ValueError(
             "The entities of one sentence are not independent, so an interval over samples would "
             f"be too narrow. Each sentence or document needs a group. {self.recipe_for_groups}"

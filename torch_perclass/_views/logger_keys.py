@@ -4,31 +4,26 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
+from functools import lru_cache
 
 from .._schema.classes import Classes
 
 _MAX_KEY = 160  # characters from a name; MLflow takes 250 in all
-# Each epoch has the same keys, and they cost more than the scores. They go when their metric goes.
-_CACHES: WeakKeyDictionary[object, dict[str, Callable[..., tuple[str, ...]]]] = WeakKeyDictionary()
 
 
-def keys_of(classes: Classes, origin: object, start: str = "") -> tuple[str, ...]:
-    """The key of each class shown, behind `start`. They are kept as long as `origin` lives."""
-    caches = _CACHES.get(origin) or _CACHES.setdefault(origin, {})
-    if classes.noun not in caches:
-        caches[classes.noun] = lru_cache(16)(partial(_keys, classes.all_names))
-    return caches[classes.noun](start, classes.indices)
+def keys_of(classes: Classes, start: str = "") -> tuple[str, ...]:
+    """The key of each class shown, behind `start`."""
+    return _keys(classes.all_names, start, classes.indices)
 
 
-def find(classes: Classes, origin: object, text: str) -> int:
+def find(classes: Classes, text: str) -> int:
     """The position of a class by its key, or else by its name, so a key means what it logged."""
-    keys = keys_of(classes, origin)
+    keys = keys_of(classes)
     return keys.index(text) if text in keys else classes.indices.index(classes.find_one(text))
 
 
+@lru_cache(maxsize=64)  # each epoch has the same keys, and they cost more than the scores
 def _keys(names: tuple[str, ...] | None, start: str, indices: Sequence[int]) -> tuple[str, ...]:
     # Made safe among all classes, so a selection does not change a key.
     safe = None if names is None else _safe_keys(names)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
 from typing import Any, final
 
@@ -13,19 +14,19 @@ import torch
 from torch import Tensor
 
 from .._schema.backend import widest_float
-from .._schema.checks import check_per_class
-from .._schema.classes import Classes, warn_if_reordered
+from .._schema.bins import Bins
+from .._schema.classes import Classes, check_per_class
 from .._schema.counts import Counts
+from .._schema.logits import logit
 from .._scoring.devices import send_counts, send_rounded_down
 from .._scoring.formulas import SCORES, Quantity, Score
-from .._scoring.names import CATALOGUE, GROUP_MEAN, Catalogue
+from .._scoring.names import CATALOGUE, Catalogue, Name
 from .._scoring.tables import Tables
 from .._uncertainty import bootstrap
 from .._uncertainty.grouped import Resampling
 from .._uncertainty.grouped_scores import GroupedScores
 from .._uncertainty.jackknife import in_chunks
 from .curves import CurvesView
-from .digits import shortest_cut
 from .view import Bounds, View
 
 _SETTINGS = [Quantity(name, "setting") for name in ("threshold", "cutoff")]
@@ -40,9 +41,7 @@ Pick = Callable[[Tensor, Counts, slice], Tensor]
 class PointView(View):
     """`counts` and `edges` are on the CPU and cover all classes, with NaN and -1 for no point."""
 
-    catalogue = Catalogue(
-        [*(s for s in SCORES if s.kind != "overall"), *_SETTINGS], averages=(), group_means=True
-    )
+    catalogue = Catalogue([*(s for s in SCORES if s.kind != "overall"), *_SETTINGS], averages=())
     headline = "f1"
 
     counts: Counts = field(kw_only=True)
@@ -84,31 +83,39 @@ class PointView(View):
         tables = self.tables.with_counts(self._counts_by_group)
         return GroupedScores(tables, self.on_cpu._samples_by_group())  # noqa: SLF001
 
-    def by_group(self, name: str) -> Tensor:
-        kind = self.catalogue.per_class(name).kind
+    def by_group(self, name: Name) -> Tensor:
+        kind = name.score.kind
         if kind == "setting":
             raise ValueError(f"All groups share one {name}; expected a score, such as 'recall'.")
         values = super().by_group(name)
-        if kind == "count" and not name.startswith(GROUP_MEAN):
+        if kind == "count" and not name.is_group_mean:
             return send_counts(values, self.snapshot.device)
         return self.deliver(values)
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.counts, lambda: None, tuple(self.classes.indices), None, None, True)
+        return Tables(
+            counts=self.counts, selection=tuple(self.classes.indices), average_absent=True
+        )
 
     @property
     def settings(self) -> list[str]:
         """Which of "threshold" and "cutoff" there are."""
-        bins, softmax = self.curves.kind.bins, not self.options.task.thresholded
-        return ["threshold"] * (not bins.even) + ["cutoff"] * (not (softmax and bins.from_logits))
+        bins = self.curves.kind.bins
+        if bins.even:
+            return ["cutoff"]
+        is_softmax = bins.from_logits and not self.options.task.thresholded
+        return ["threshold"] if is_softmax else ["threshold", "cutoff"]
 
-    def _value(self, name: str) -> Tensor:
-        kind, device = self.catalogue.per_class(name).kind, self.snapshot.device
-        if kind == "count":
-            return send_counts(self.tables[name], device)
-        if kind != "setting":
-            return self.deliver(self.tables[name])
+    def _pooled_value(self, name: Name) -> Tensor:
+        if name.score.kind == "setting":
+            return self._setting(name.score.name)
+        if name.score.kind == "count":
+            return send_counts(self.tables[name], self.snapshot.device)
+        return self.deliver(self.tables[name])
+
+    def _setting(self, name: str) -> Tensor:
+        device = self.snapshot.device
         if name not in self.settings:
             reason = "With score_range" if name == "threshold" else "For multiclass logits"
             raise ValueError(f"{reason} there is no {name}. Use the point's {self.settings[0]}.")
@@ -121,22 +128,24 @@ class PointView(View):
             return values  # in float32, the probability would stand for another logit
         return send_rounded_down(values, device)
 
-    def readable(self, name: str) -> Tensor:
+    def readable(self, name: Name) -> Tensor:
         """A threshold or cutoff gets the fewest digits that give the same counts."""
-        values = self[name]
-        if name not in self.settings:
+        values = self.value(name)
+        if name.score.kind != "setting":
             return values
         bins, edges = self.curves.kind.bins, self.tables.narrow(self.edges).tolist()
-        filled = torch.cat([block.any(-2) for block in self.curves.blocks()])
+        filled = torch.cat([chunk.any(-2) for chunk in self.curves.chunks()])
         for position in (~values.isnan()).nonzero()[:, 0].tolist():
             exact = values[position].item()
-            values[position] = shortest_cut(bins, filled[position], edges[position], name, exact)
+            values[position] = _shortest_cut(
+                bins, filled[position], edges[position], name.score.name, exact
+            )
         return values
 
     def evaluate(self, score: Score) -> Tensor:
         return self.deliver(self.tables.evaluate(score, None))
 
-    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
         return bootstrap.over_samples(self.tables, None, names, resampling)
 
 
@@ -144,7 +153,7 @@ def reaching(curves: CurvesView, name: str, given: Any) -> PointView:
     """Of the points that reach a target recall the most specific, and else the most sensitive."""
     if name == "threshold":
         return _point(curves, _upper_edge(curves, given))
-    for_recall = CATALOGUE.per_class(name).name == "recall"
+    for_recall = CATALOGUE.per_class(name).score.name == "recall"
 
     def merit(counts: Counts) -> Tensor:
         return -counts.fp if for_recall else counts.tp
@@ -153,23 +162,18 @@ def reaching(curves: CurvesView, name: str, given: Any) -> PointView:
 
 
 def maximising(curves: CurvesView, name: str, targets: Mapping[str, Any]) -> PointView:
-    score = CATALOGUE.per_class(name)
+    score = CATALOGUE.per_class(name).of_counts
     if score.kind == "count":
         raise ValueError(f"{name!r} is a count; expected a score, such as 'f1'.")
     sign = -1 if score.lower_is_better else 1
     return _best(curves, lambda counts: sign * score.formula(counts), targets)
 
 
-def _per_class(curves: CurvesView, name: str, given: Any, **limits: Any) -> Tensor:
-    warn_if_reordered(name, given, curves.classes.names)
-    return check_per_class(name, given, len(curves.classes.indices), **limits)
-
-
 def _upper_edge(curves: CurvesView, given: Any) -> Pick:
     """The end of a threshold's bin, so that a score equal to the threshold is not above it."""
     bins = curves.kind.bins
     low, high = (-math.inf, math.inf) if bins.even else (0, 1)
-    wanted = _per_class(curves, "threshold", given, low=low, high=high, nan=True)
+    wanted = check_per_class("threshold", given, curves.classes, low, high, nan=True)
     if curves.options.score_range is not None:  # the first bin is open-ended, and lies above it
         wanted = wanted.masked_fill(wanted < curves.options.score_range[0], -math.inf)
     thresholds = torch.from_numpy(bins.thresholds)
@@ -194,7 +198,7 @@ def _best(
     bins = curves.kind.bins
     lowest_edge = _upper_edge(curves, targets["threshold"]) if "threshold" in targets else None
     minima = {
-        name: _per_class(curves, name, given)[:, None]
+        name: check_per_class(name, given, curves.classes)[:, None]
         for name, given in targets.items()
         if name != "threshold"
     }
@@ -206,15 +210,13 @@ def _best(
         usable = filled.clone()
         usable[:, 0] = filled.any(-1)  # the cut below all scores
         if lowest_edge is not None:
-            lowest, number = (
-                lowest_edge(filled, counts, at)[:, None],
-                torch.arange(len(bins), device="cpu"),
-            )
+            lowest = lowest_edge(filled, counts, at)[:, None]
+            number = torch.arange(len(bins), device="cpu")
             usable = (usable & (number > lowest) & (lowest >= 0)) | (number == lowest)
         tp, fp, fn, tn = counts
         usable &= ~torch.from_numpy(bins.cutoffs).isnan() & (tp + fn > 0)
         for name, minimum in minima.items():
-            usable &= CATALOGUE.per_class(name).formula(counts) >= minimum[at]
+            usable &= CATALOGUE.per_class(name).of_counts.formula(counts) >= minimum[at]
         informedness = (tp / (tp + fn)).nan_to_num(0) - (fp / (fp + tn)).nan_to_num(0)
         edge = _highest(merit(counts).where(usable, math.nan), informedness)
         # A huge logit has no probability. Any edge in the gap above it gives the same counts.
@@ -245,3 +247,26 @@ def _point(curves: CurvesView, pick: Pick) -> PointView:
         )
         found[:, list(indices[at])] = chosen.masked_fill(edge < 0, math.nan)
     return PointView(curves.snapshot, curves.selection, counts=Counts(*found), edges=edges)
+
+
+def _shortest_cut(bins: Bins, filled: Tensor, edge: int, name: str, exact: float) -> float:
+    """Round the "threshold" or "cutoff" at an edge, whose value is `exact`, for a report.
+
+    Any cut in the gap between the filled bins below and above the edge gives the same counts. This
+    is the number with the fewest digits in that gap.
+    """
+    if not math.isfinite(exact):
+        return exact
+    below, above = filled[: edge + 1].nonzero(), filled[edge + 1 :].nonzero()
+    low = float(bins.edges[int(below[-1]) if len(below) else 0])
+    high = float(bins.edges[edge + int(above[0]) if len(above) else -1])
+    as_score = logit if name == "threshold" and bins.from_logits else float
+    for digits in range(1, 17):
+        rounded = [
+            float(Context(digits, rounding).plus(Decimal(exact)))
+            for rounding in (ROUND_FLOOR, ROUND_CEILING)
+        ]
+        for value in sorted(rounded, key=lambda value: abs(value - exact)):
+            if low <= as_score(value) <= high:
+                return value
+    return exact

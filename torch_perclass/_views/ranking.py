@@ -7,18 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._schema.checks import check_k
 from .._scoring.devices import to_float
-from .._scoring.names import GROUP_MEAN
+from .._scoring.names import Name
 from .scores import ScoresView
 from .view import View
 
 
-def quality(view: View, name: str) -> Tensor:
+def quality(view: View, name: Name) -> Tensor:
     """A value for each class that is lower the worse it does.
 
     It is NaN where the score is undefined, and for the class that `ignore_index` names.
     """
-    score, classes = view.catalogue.per_class(name), view.classes
+    score, classes = name.score, view.classes
     values = view.unfilled(name) * (-1 if score.lower_is_better else 1)
     if classes.ignored is not None and classes.ignored in classes.indices:
         values[classes.indices.index(classes.ignored)] = torch.nan
@@ -30,23 +31,21 @@ def worst_first(qualities: Tensor) -> list[int]:
     return qualities.argsort(stable=True).tolist()
 
 
-def worst(view: View, name: str) -> list[int]:
-    """The positions of the classes whose score is defined, worst first."""
-    qualities = quality(view, name)
-    return worst_first(qualities)[: int((~qualities.isnan()).sum())]
+def worst(view: View, k: int | None, by: str) -> list[tuple[str, float]]:
+    """Up to `k` of the classes whose score is defined, each with its value, the worst first."""
+    qualities = quality(view, view.catalogue.per_class(by))
+    positions = worst_first(qualities)[: int((~qualities.isnan()).sum())]
+    names, values = view.classes.names, view.read(by).reshape(-1).tolist()
+    return [(names[at], values[at]) for at in positions[: check_k(k)]]
 
 
-def worst_groups(view: View, name: str) -> list[int]:
+def worst_groups(view: View, name: Name) -> list[int]:
     """The groups with samples, by the average of a score or the sum of a count."""
-    score, grouped, name = (
-        view.catalogue.per_class(name),
-        view.grouped,
-        name.removeprefix(GROUP_MEAN),
-    )
+    score, grouped, name = name.score, view.grouped, name.pooled
     if score.kind == "count":
         values = to_float(grouped.by_group(name).nansum(-1))
     else:
-        values = grouped.by_group(f"{view.usual_average}/{name}")
+        values = grouped.by_group(name.averaged(view.usual_average))
     filled = grouped.filled.tolist()
     order = worst_first(values * (-1 if score.lower_is_better else 1))
     return [group for group in order if filled[group]]

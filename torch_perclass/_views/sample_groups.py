@@ -9,8 +9,7 @@ from torch import Tensor
 from .._counting.labels import to_int64
 from .._inputs.discovery import Argument, Found, find_groups
 from .._inputs.tensors import as_tensor
-from .._schema.ambiguity import warn
-from .._schema.classes import disagree
+from .._schema.frames import warn_unless_in_order
 from .._uncertainty import blocks
 from .samples import SamplesView
 
@@ -23,13 +22,7 @@ def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
             f"group has shape {shape}; expected ({length},): a value for each sample of the data "
             "set, in its order."
         )
-    if hasattr(given, "iloc") and not given.index.is_monotonic_increasing:
-        if disagree(given.index.tolist(), range(length)):
-            warn(
-                "group has its index labels in another order than 0, 1, ..., and is taken by "
-                "position. If its labels are the samples' indices, pass group.sort_index(). If the "
-                "positions are right, pass group.to_numpy()."
-            )
+    warn_unless_in_order("group", given)
     found, options = find_groups(argument)
     values = as_tensor("group", found).cpu().reshape(-1)
     indices = to_int64(values)

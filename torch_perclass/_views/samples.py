@@ -19,10 +19,8 @@ from .._schema.ambiguity import warn
 from .._schema.backend import CPU, HOST
 from .._schema.layout import FIRST_FAULT, IGNORED, TALLIES
 from .._schema.options import Options
-from .._scoring.names import CATALOGUE
-from .._uncertainty.grouped import Grouped, Resampling
+from .base import BaseView
 from .scores import ScoresView
-from .view import Bounds, View
 
 _FEW_REPEATS = 64  # padding alone may repeat a tiny data set
 
@@ -37,9 +35,7 @@ class Row(NamedTuple):
 
 
 @final
-class SamplesView(View):
-    catalogue, headline = CATALOGUE, "f1"
-
+class SamplesView(BaseView):
     @property
     def records(self) -> Tensor:
         return self.snapshot.cells["records"]
@@ -51,10 +47,6 @@ class SamplesView(View):
 
     def true_and_predicted(self) -> tuple[Tensor, Tensor]:
         return classes_of(self.records, self.options.num_classes)
-
-    @property
-    def remark(self) -> str:
-        return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
 
     # How many samples there are of each sort. The tallies count rows, and so count repeats.
 
@@ -142,16 +134,6 @@ class SamplesView(View):
     @cached_property
     def overall(self) -> ScoresView:
         return self.scores()
-
-    def _value(self, name: str) -> Tensor:
-        return self.overall[name]
-
-    @property
-    def grouped(self) -> Grouped[Any]:
-        return self.overall.grouped
-
-    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
-        return self.overall.intervals_over_samples(names, resampling)
 
     # Single samples. These are for a view on the CPU.
 

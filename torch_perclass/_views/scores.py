@@ -19,20 +19,19 @@ from .._schema.tags import look_like_tags
 from .._scoring.devices import take, to_float
 from .._scoring.formulas import SCORES, Quantity, Score, divide
 from .._scoring.histograms import AREAS
-from .._scoring.names import CATALOGUE, GROUP_MEAN, Catalogue
-from .._scoring.tables import NO_MATRIX, Tables, agreement
+from .._scoring.names import Catalogue, Name
+from .._scoring.tables import NO_MATRIX, Tables, Totals
 from .._uncertainty import bootstrap
 from .._uncertainty.grouped import Resampling
 from .._uncertainty.grouped_scores import GroupedScores
 from .view import Bounds, View
 
-_BLOCK = 2**20  # cells of a matrix that are worked on at a time
+_CHUNK = 2**20  # cells of a matrix that are worked on at a time
 
 
 class ScoresView(View):
-    catalogue = Catalogue[Quantity](
+    catalogue = Catalogue(
         SCORES,
-        group_means=True,
         lacking=map(Quantity, AREAS),
         why="needs the model's scores, and not only its decisions. Count with PerClassCurves.",
     )
@@ -42,11 +41,12 @@ class ScoresView(View):
 
     @property
     def averages(self) -> list[str]:
-        several = len(self.classes.indices) > 1
+        if len(self.classes.indices) == 1:
+            return []
         if self.per_label:
-            return ["macro", "weighted", "micro"] * several
+            return ["macro", "weighted", "micro"]
         # Two classes mirror each other: the recall of one is the specificity of the other.
-        return ["macro", "weighted"] * (several and self.options.num_classes > 2)
+        return ["macro", "weighted"] if self.options.num_classes > 2 else []
 
     @cached_property
     def tables(self) -> Tables:
@@ -55,30 +55,32 @@ class ScoresView(View):
 
     def _tabulate(self, counts: Counts, cells: Callable[[], Cells]) -> Tables:
         options, (indices, by_exclusion) = self.options, self.selection or (None, True)
-        absent = self.per_label or not by_exclusion
-        rules = options.zero_division, options.ignored_class, absent, self.per_label
-        return Tables(counts, partial(_count_rows, options, cells), indices, *rules)
+        return Tables(
+            counts=counts,
+            find_totals=partial(_totals, options, cells),
+            selection=indices,
+            zero_division=options.zero_division,
+            ignored=options.ignored_class,
+            average_absent=self.per_label or not by_exclusion,
+            per_label=self.per_label,
+        )
 
-    def _value(self, name: str) -> Tensor:
+    def _pooled_value(self, name: Name) -> Tensor:
         return self.tables[name]
 
-    def read(self, name: str) -> Tensor:
+    def read(self, text: str) -> Tensor:
         # Training loops read a plain score at every step, so that takes the short way.
-        is_plain = str(name) in self.catalogue.plain_names
-        return self.tables[name] if is_plain else super().read(name)
+        name = self.catalogue.names.get(str(text))
+        return super().read(text) if name is None or name.is_group_mean else self.tables[name]
 
     def evaluate(self, score: Score, average: str | None) -> Tensor:
         """A score that has no name, because it takes an argument."""
         return self.tables.evaluate(score, average)
 
-    def unfilled(self, name: str) -> Tensor:
-        if name.startswith(GROUP_MEAN):
-            return self[name]
-        return to_float(CATALOGUE.per_class(name).formula(self.tables.selected))
-
-    @property
-    def remark(self) -> str:
-        return f"top-{self.options.top_k}" if self.options.top_k > 1 else ""
+    def unfilled(self, name: Name) -> Tensor:
+        if name.is_group_mean:
+            return self.value(name)
+        return to_float(name.of_counts.formula(self.tables.selected))
 
     @property
     def summary_title(self) -> str:
@@ -163,14 +165,14 @@ class ScoresView(View):
         tables = self._tabulate(self.snapshot.kind.class_counts(cells), lambda: cells)
         return GroupedScores(tables, self._samples_by_group())
 
-    def _has_interval_over_samples(self, name: str) -> bool:
+    def _has_interval_over_samples(self, name: Name) -> bool:
         return self.has_pairs or not bootstrap.is_joint(name)
 
     @property
     def interval_advice(self) -> str:
         return super().interval_advice if self.per_label else "count with keep_matrix=True"
 
-    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
         matrix = self.pair_counts() if any(map(bootstrap.is_joint, names)) else None
         return bootstrap.over_samples(self.tables, matrix, names, resampling)
 
@@ -183,16 +185,17 @@ class ScoresView(View):
         return self.whole_matrix()
 
 
-def _count_rows(options: Options, cells: Callable[[], Cells]) -> Counts | None:
-    """As `Tables.rows`."""
+def _totals(options: Options, cells: Callable[[], Cells]) -> Totals | None:
+    """None without a matrix."""
     if options.task.multilabel:
-        return Multilabel.row_counts(cells())
+        rows = Multilabel.row_counts(cells())
+        return Totals.of_rows(right=rows.tp[..., 0], wrong=rows.fn[..., 0])
     if not options.keep_matrix:
         return None
     matrix, classes = cells()["matrix"].flatten(-2), options.num_classes
-    step, parts = max(1, _BLOCK // matrix[..., 0].numel()), []
+    step, parts = max(1, _CHUNK // matrix[..., 0].numel()), []
     for start in range(0, classes**2, step):
         amounts = matrix[..., start : start + step]
         cell = torch.arange(start, start + amounts.shape[-1], device=matrix.device)
-        parts.append(agreement(cell // classes, cell % classes, amounts, classes))
-    return Counts(*(torch.stack(count).sum(0) for count in zip(*parts, strict=True)))
+        parts.append(Totals.of_cells(cell // classes, cell % classes, amounts))
+    return Totals(*(torch.stack(total).sum(0) for total in zip(*parts, strict=True)))

@@ -2,68 +2,43 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-import torch
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
-from .._schema.checks import check_choice
-from .._schema.classes import Classes, Selection
-from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED, Cells
-from .._schema.options import Options
-from .._scoring.devices import send, to_float
+from .._schema.checks import check_choice, listed
+from .._schema.classes import Classes
+from .._schema.layout import COUNTED, Cells
+from .._scoring.devices import to_float
 from .._scoring.formulas import Quantity
-from .._scoring.names import GROUP, GROUP_MEAN, Catalogue
+from .._scoring.names import GROUP, Catalogue, Name
 from .._uncertainty.distributions import Bounds as Bounds
 from .._uncertainty.grouped import Grouped, Resampling
 from . import logger_keys
+from .base import BaseView
 
 V = TypeVar("V", bound="View")
-_CPU = torch.device("cpu")
 
 
 @dataclass(eq=False)
-class View(ABC):
+class View(BaseView, ABC):
     """Names, values by name, and what this result can do. Readers ask; they catch no errors.
 
     A score is worked out where the counts are, without a wait. All else is read from `on_cpu`.
     """
 
-    catalogue: ClassVar[Catalogue[Quantity]]
+    catalogue: ClassVar[Catalogue]
     headline: ClassVar[str]  # the per-class score that ranks the classes unless another is named
     usual_average: ClassVar[str] = "macro"  # the one that stands for a group in a report
     logged_first: ClassVar[tuple[str, ...]] = ()  # in every `to_dict`, before the names asked for
     always_logged: ClassVar[tuple[str, ...]] = ()  # likewise, after them
-
-    snapshot: Snapshot
-    selection: Selection | None = None
-
-    @property
-    def options(self) -> Options:
-        return self.snapshot.options
-
-    @property
-    def classes(self) -> Classes:
-        options = self.options
-        indices = range(options.num_classes) if self.selection is None else self.selection.indices
-        return Classes(indices, options.class_names, options.ignored_class, options.labels)
-
-    @property
-    def scalar(self) -> bool:
-        """Whether there is only the positive class, whose values users get as 0-d tensors."""
-        return False
-
-    @property
-    def remark(self) -> str:
-        """A few words without which the scores would be misread, for titles."""
-        return ""
+    compared: ClassVar[str] = "recall"  # what a comparison tests unless another score is named
+    digits: ClassVar[int] = 3  # in the report of a comparison
 
     @property
     def has_groups(self) -> bool:
@@ -71,10 +46,13 @@ class View(ABC):
 
     @property
     def groups(self) -> Classes:
-        count, names = self.options.num_groups, self.options.group_names
-        if count is None:
+        self.check_has_groups()
+        names = self.options.group_names
+        return Classes(range(self.snapshot.layout.groups), names, labels=names, noun="group")
+
+    def check_has_groups(self) -> None:
+        if not self.has_groups:
             raise ValueError("This result has no groups. Build the metric with num_groups.")
-        return Classes(range(count), names, None, names, "group")
 
     def group(self: V, index: int) -> V:
         counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
@@ -86,14 +64,14 @@ class View(ABC):
     def grouped(self) -> Grouped[Any]:
         """The counts of each group, from which intervals over groups and comparisons follow."""
 
-    def by_group(self, name: str) -> Tensor:
-        """A plain name's value in each group, on the first axis. One group is its own mean."""
-        if name.startswith(GROUP_MEAN):
-            return self.grouped.where_defined(name.removeprefix(GROUP_MEAN))
+    def by_group(self, name: Name) -> Tensor:
+        """A name's value in each group, on the first axis. One group is its own mean."""
+        if name.is_group_mean:
+            return self.grouped.where_defined(name.pooled)
         return self.grouped.by_group(name)
 
     def _cells_by_group(self) -> Cells:
-        self.groups  # noqa: B018 (it raises if there are none)
+        self.check_has_groups()
         return self.snapshot.layout.cells(self.snapshot.counts)
 
     def _samples_by_group(self) -> Tensor | None:
@@ -105,7 +83,9 @@ class View(ABC):
         """The options in which the two differ that make their scores mean different things."""
         names = ("ignore_index", "threshold", "use_weights", "zero_division", "scheme")
         ranks = [f"top-{view.options.top_k}" for view in (self, other)]
-        found = [f"it is {ranks[1]}, and these scores are {ranks[0]}"] * (ranks[0] != ranks[1])
+        found = []
+        if ranks[0] != ranks[1]:
+            found.append(f"it is {ranks[1]}, and these scores are {ranks[0]}")
         tasks = self.options.task, other.options.task
         if len({(task.multilabel, task.sentences) for task in tasks}) > 1:
             found.append(f"its task is {tasks[1].name}, and this one is {tasks[0].name}")
@@ -129,117 +109,92 @@ class View(ABC):
         return []
 
     @property
-    def origin(self) -> object:
-        """Shared by a metric and its results, and freed with them: a key for caches."""
-        return self.snapshot.layout
+    def verdicts(self) -> list[str]:
+        """The single scores that a comparison shows. The first decides which model is better."""
+        return ["macro/f1", "accuracy"]
 
-    def showing(self: V, selection: Selection | None) -> V:
-        return replace(self, selection=selection)
-
-    def at(self: V, positions: Sequence[int]) -> V:
-        """The view of some of the classes shown."""
-        indices = self.classes.indices
-        return self.showing(Selection(tuple(indices[position] for position in positions)))
-
-    def to(self: V, device: torch.device | str | int) -> V:
-        moved = self.snapshot.to(torch.device(device))
-        return self if moved is self.snapshot else replace(self, snapshot=moved)
-
-    @property
-    def on_cpu(self: V) -> V:
-        """The twin that every reader takes, so it sees int64 and float64 after a single copy."""
-        return self if self.snapshot.device == _CPU else self._twin
-
-    @cached_property
-    def _twin(self: V) -> V:
-        return self.to(_CPU)
-
-    @property
-    def is_meta(self) -> bool:
-        """Whether there are only shapes, and no values to show."""
-        return self.snapshot.device.type == "meta"
-
-    def deliver(self, values: Tensor) -> Tensor:
-        """Values that were worked out on the CPU, on the result's device in its widest float."""
-        return send(values, self.snapshot.device)
-
-    def warn_after_compute(self) -> None:  # noqa: B027
-        """Give the warnings that reading a score on an accelerator cannot give without a wait."""
-
-    def warn_if_far_off(self, names: Sequence[Resolved]) -> None:  # noqa: B027
+    def warn_if_far_off(self, names: Sequence[Resolved]) -> None:
         """Warn once if a value that is being read may be far off, and that costs no wait."""
 
     def squeeze(self, values: Tensor) -> Tensor:
         return values.reshape(()) if self.scalar else values
 
-    def resolve(self, name: str) -> Resolved:
+    def resolve(self, text: str) -> Resolved:
         """What a full name means here, such as "recall/cat" or "group/night/macro/f1"."""
-        name = str(name)
-        view, scope, rest = (
-            self._group_in(name) if name.startswith(f"{GROUP}/") else (self, (), name)
-        )
-        plain, text = view.catalogue.split_class(rest)
-        score = view.catalogue.parse(plain)[1]
-        if plain.startswith(GROUP_MEAN) and not view.has_groups:
+        view, rest = self, (text := str(text))
+        scope: tuple[str, ...] = ()
+        if text.startswith(f"{GROUP}/"):
+            view, scope, rest = self._group_in(text)
+        plain, of_class = view.catalogue.split_class(rest)
+        name = view.catalogue.parse(plain)
+        if name.is_group_mean and not view.has_groups:
             raise ValueError(
-                f"{name!r} is a mean over groups, and there are none here. Count with num_groups "
+                f"{text!r} is a mean over groups, and there are none here. Count with num_groups "
                 "or group_names, or leave out 'group_mean/'."
             )
-        position = None if text is None else logger_keys.find(view.classes, self.origin, text)
-        return Resolved(view, scope, plain, score, position)
+        position = None if of_class is None else logger_keys.find(view.classes, of_class)
+        return Resolved(view, name, scope, position)
 
-    def read(self, name: str) -> Tensor:
+    def columns(self, texts: Iterable[str] | str) -> list[Name]:
+        """One name or several, each of which must have a value per class."""
+        return [self.catalogue.per_class(text) for text in listed(texts)]
+
+    def read(self, text: str) -> Tensor:
         """The value of a full name, for a user."""
-        resolved = self.resolve(name)
+        resolved = self.resolve(text)
         resolved.view.warn_if_far_off([resolved])
         return resolved.value()
 
-    def read_by_group(self, name: str) -> Tensor:
+    def read_by_group(self, text: str) -> Tensor:
         """The value of a full name in each group, for a user."""
-        resolved = self.resolve(name)
+        resolved = self.resolve(text)
         values = resolved.by_group()
-        mean = GROUP_MEAN + resolved.name.removeprefix(GROUP_MEAN)
-        self.warn_if_far_off([resolved._replace(name=mean)])
+        self.warn_if_far_off([resolved._replace(name=resolved.name._replace(is_group_mean=True))])
         return values
 
-    def _group_in(self, name: str) -> tuple[View, tuple[str, ...], str]:
+    def _group_in(self: V, text: str) -> tuple[V, tuple[str, ...], str]:
         """The view of the group that a name starts with, that start as in a key, and the rest."""
-        readings = self.catalogue.split_group(name)
+        readings = self.catalogue.split_group(text)
         if not readings:
-            self.catalogue.parse(name.split("/", 2)[-1])  # says what is wrong with the score
-            return self, (), name
+            self.catalogue.parse(text.split("/", 2)[-1])  # says what is wrong with the score
+            return self, (), text
         groups = self.groups
-        group_keys = logger_keys.keys_of(groups, self.origin)
+        group_keys = logger_keys.keys_of(groups)
         known = (each for each in readings if each[0] in group_keys or each[0] in groups.names)
-        text, rest = next(known, readings[0])
-        index = logger_keys.find(groups, self.origin, text)
+        group, rest = next(known, readings[0])
+        index = logger_keys.find(groups, group)
         return self.group(index), (GROUP, group_keys[index]), rest
 
-    def __getitem__(self, name: str) -> Tensor:
-        """A score by its plain name: one value per class shown, or a single one."""
-        if not name.startswith(GROUP_MEAN):
-            return self._value(name)
-        self.catalogue.parse(name)
+    def __getitem__(self, text: str) -> Tensor:
+        """As `value`, for a name that the code spells out, such as "support"."""
+        return self.value(self.catalogue.parse(text))
+
+    def value(self, name: Name) -> Tensor:
+        """One value per class shown, or a single one."""
+        if not name.is_group_mean:
+            return self._pooled_value(name)
+        if name.averages_last:
+            return self.grouped.over_classes(name.average, self.value(name.unaveraged))
         return to_float(self.by_group(name)).nanmean(0)
 
     @abstractmethod
-    def _value(self, name: str) -> Tensor:
+    def _pooled_value(self, name: Name) -> Tensor:
         """The score of all groups' samples together."""
 
-    def readable(self, name: str) -> Tensor:
+    def readable(self, name: Name) -> Tensor:
         """A value as a report prints it."""
-        return self[name]
+        return self.value(name)
 
-    def unfilled(self, name: str) -> Tensor:
+    def unfilled(self, name: Name) -> Tensor:
         """A per-class score with NaN where it is undefined, whatever `zero_division` says."""
-        return to_float(self[name])
+        return to_float(self.value(name))
 
-    def has_interval(self, name: str, resample: str) -> bool:
-        if resample == "groups" or name.startswith(GROUP_MEAN):
+    def has_interval(self, name: Name, resample: str) -> bool:
+        if resample == "groups" or name.is_group_mean:
             return self.has_groups
         return not self.options.use_weights and self._has_interval_over_samples(name)
 
-    def _has_interval_over_samples(self, name: str) -> bool:
+    def _has_interval_over_samples(self, name: Name) -> bool:
         return True
 
     @property
@@ -252,13 +207,14 @@ class View(ABC):
         if self.has_groups:
             return "Pass resample='groups'."
         return (
-            "Count with num_groups=256 and update(..., group=index % 256), or with a group for "
-            "each patient or image, and pass resample='groups'."
+            "Count with a group for each patient or image, and pass resample='groups'. Independent "
+            "samples can be dealt into random groups: torch.randint(256, (len(data),)) has one "
+            "for each, with num_groups=256."
         )
 
-    def check_has_interval(self, name: str) -> None:
+    def check_has_interval(self, name: Name) -> None:
         """Refuse the kinds of values that never have one."""
-        score = self.catalogue.parse(name)[1]
+        score = name.score
         example = f"expected a score, such as {self.headline!r}."
         if score.kind == "count":
             raise ValueError(f"{name!r} is a count; {example}")
@@ -266,14 +222,14 @@ class View(ABC):
             raise ValueError(f"{name!r} has no interval; {example}")
 
     def intervals(
-        self, names: list[str], level: float, resample: str, draws: int = 1000, seed: int = 0
+        self, names: list[Name], level: float, resample: str, draws: int = 1000, seed: int = 0
     ) -> list[Bounds]:
         """The interval of each named score, or an error that says why there is none."""
         check_choice("resample", resample, ("samples", "groups"))
         resampling, view, found = Resampling.checked(level, draws, seed), self.on_cpu, {}
         for name in names:
             self.check_has_interval(name)
-            if resample == "groups" or name.startswith(GROUP_MEAN):
+            if resample == "groups" or name.is_group_mean:
                 found[name] = view.grouped.interval(name, resampling.level)
         if rest := [name for name in names if name not in found]:
             view.check_unweighted()
@@ -288,46 +244,35 @@ class View(ABC):
             )
 
     @abstractmethod
-    def intervals_over_samples(self, names: list[str], resampling: Resampling) -> list[Bounds]:
+    def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
         """On the CPU, for unweighted samples that are independent."""
 
-    def intervals_of(self, names: list[str], level: float, resample: str) -> dict[str, Bounds]:
+    def intervals_of(self, names: list[Name], level: float, resample: str) -> dict[Name, Bounds]:
         """As `intervals`, without the names that tables show bare, such as counts."""
         names = [name for name in names if self._shows_interval(name, resample)]
         return dict(zip(names, self.intervals(names, level, resample), strict=True))
 
-    def _shows_interval(self, name: str, resample: str) -> bool:
-        score = self.catalogue.parse(name)[1]
+    def _shows_interval(self, name: Name, resample: str) -> bool:
+        score = name.score
         return score.has_interval and score.kind in ("per_class", "overall")
-
-    @property
-    def num_samples(self) -> Tensor | None:
-        """None for a weighted matrix, which does not tell."""
-        count = self.snapshot.tallies[COUNTED]
-        return None if self.options.use_weights and math.isnan(count) else count.long().clone()
-
-    @property
-    def num_ignored(self) -> Tensor:
-        return self.snapshot.tallies[IGNORED].long().clone()
-
-    @property
-    def num_invalid(self) -> Tensor:
-        return self.snapshot.tallies[FIRST_FAULT:].sum().long()
 
 
 class Resolved(NamedTuple):
     """A full name, as a plain name that a view has, and which of its values is meant."""
 
     view: View  # the result's own, or the one that `scope` stands for
-    scope: tuple[str, ...]  # the parts of the key before the plain name, as ("group", "night")
-    name: str
-    score: Quantity
-    position: int | None  # of the one class that is meant, among those shown
+    name: Name
+    scope: tuple[str, ...] = ()  # the parts of the key before the plain name, as ("group", "night")
+    position: int | None = None  # of the one class that is meant, among those shown
+
+    @property
+    def score(self) -> Quantity:
+        return self.name.score
 
     @property
     def is_per_class(self) -> bool:
         """Whether the name asks for every class shown, even if that is only the positive one."""
-        return self.position is None and not self.view.catalogue.is_single(self.name)
+        return self.position is None and not self.name.is_single
 
     @property
     def is_single(self) -> bool:
@@ -339,7 +284,7 @@ class Resolved(NamedTuple):
         return self.view.squeeze(values) if self.position is None else values[..., self.position]
 
     def value(self) -> Tensor:
-        return self.pick(self.view[self.name])
+        return self.pick(self.view.value(self.name))
 
     def by_group(self) -> Tensor:
         """The value in each group, on the first axis."""

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._schema.checks import check_int
+from ..._scoring.names import Name
 from ..._views import ranking
+from ..._views.base import BaseView
 from ..._views.view import View
 from ..labels import printable, width
 
@@ -43,7 +45,7 @@ class NotebookFigure(Figure):
         return object.__new__, (Figure,), self.__getstate__()  # so the pickle names no private path
 
 
-def choose(view: View, max_classes: int | None, by: str, title: str) -> tuple[list[int], str]:
+def choose(view: View, max_classes: int | None, by: Name, title: str) -> tuple[list[int], str]:
     """The positions of the classes to draw, and a title that says which they are."""
     total = len(view.classes.indices)
     if total <= (most := limit(max_classes, total)):
@@ -52,7 +54,7 @@ def choose(view: View, max_classes: int | None, by: str, title: str) -> tuple[li
     return positions, titled(view, f"The {most} worst of {total:,} classes by {by}")
 
 
-def titled(view: View, title: str) -> str:
+def titled(view: BaseView, title: str) -> str:
     return f"{title} ({view.remark})" if view.remark else title
 
 

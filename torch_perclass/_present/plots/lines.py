@@ -10,10 +10,10 @@ import torch
 
 from ..._schema.checks import check_flag
 from ..._scoring.formulas import fpr, precision, recall
-from ..._scoring.names import GROUP_MEAN
+from ..._scoring.names import Name
 from ..._views import ranking
 from ..._views.curves import CurvesView
-from ..._views.view import View
+from ..._views.view import Resolved, View
 from ..labels import labels, printable
 from ..table import decimals
 from . import figures
@@ -34,8 +34,9 @@ def plot_roc(
     log_fpr: bool | None,
     by_group: bool,
 ) -> Figure:
-    lines, title = _choose_lines(view, "auroc", "ROC", max_classes, by_group)
-    texts, figure, ax = _start(lines, "auroc", ax, label)
+    by = view.catalogue.parse("auroc")
+    lines, title = _choose_lines(view, by, "ROC", max_classes, by_group)
+    texts, figure, ax = _start(lines, by, ax, label)
     smallest = 1.0
     for (_, line), text in zip(lines, texts, strict=True):
         counts, _ = line.curve()
@@ -60,7 +61,7 @@ def plot_roc(
 def plot_precision_recall(
     view: CurvesView, max_classes: int | None, ax: Axes | None, label: str | None, by_group: bool
 ) -> Figure:
-    by = "average_precision"
+    by = view.catalogue.parse("average_precision")
     lines, title = _choose_lines(view, by, "Precision and recall", max_classes, by_group)
     texts, figure, ax = _start(lines, by, ax, label)
     for (_, line), text in zip(lines, texts, strict=True):
@@ -91,9 +92,8 @@ def plot_calibration(view: CurvesView, bins: int, ax: Axes | None, label: str | 
     starts, heights = [i / bins for i in range(bins)], share.nan_to_num(0).tolist()
     ax.bar(starts, heights, 1 / bins, align="edge", color=line.get_color(), alpha=0.15)
     ax.plot([0, 1], [0, 1], **_GUIDE)
-    ax.set(
-        xlim=(0, 1.01), ylim=(0, 1.01), xlabel="predicted probability" + " of the top class" * top
-    )
+    ax.set(xlim=(0, 1.01), ylim=(0, 1.01))
+    ax.set_xlabel("predicted probability of the top class" if top else "predicted probability")
     ax.set_ylabel(f"share that is {'right' if top else 'positive'}\n(bars: share of the samples)")
     _finish(ax, "Calibration", "", "upper left")
     return figure
@@ -140,13 +140,13 @@ def plot_history(
 
 
 def _choose_lines(
-    view: CurvesView, by: str, title: str, most: int | None, by_group: bool
+    view: CurvesView, by: Name, title: str, most: int | None, by_group: bool
 ) -> tuple[list[Line], str]:
     """The curves to draw, and a title that says which they are."""
     if not check_flag("by_group", by_group):
         positions, title = figures.choose(view, most, by, title)
         shown = view.at(positions)
-        shown.warn_if_far_off([shown.resolve(by)])
+        shown.warn_if_far_off([Resolved(shown, by)])
         names = labels(view.classes, shown.classes.indices, NAME_ROOM)
         return [(name, view.at([at])) for name, at in zip(names, positions, strict=True)], title
     if len(view.classes.indices) > 1:
@@ -155,27 +155,30 @@ def _choose_lines(
             f"Pick one first, as in select({view.classes.names[0]!r:.40})."
         )
     groups = ranking.worst_groups(view, by) or list(view.groups.indices)
-    view.warn_if_far_off([view.resolve(GROUP_MEAN + by)])
+    view.warn_if_far_off([Resolved(view, by._replace(is_group_mean=True))])
     if len(groups) > (limit := figures.limit(most, len(groups))):
         groups, title = groups[:limit], f"The {limit} worst of {len(groups):,} groups by {by}"
     else:
         groups, title = sorted(groups), f"{title} by group"
     names = labels(view.groups, groups, NAME_ROOM)
-    title += f" ({labels(view.classes, view.classes.indices, NAME_ROOM)[0]})" * (not view.scalar)
+    if not view.scalar:
+        title += f" ({labels(view.classes, view.classes.indices, NAME_ROOM)[0]})"
     return [(name, view.group(at)) for name, at in zip(names, groups, strict=True)], title
 
 
 def _start(
-    lines: list[Line], by: str, ax: Axes | None, label: str | None
+    lines: list[Line], by: Name, ax: Axes | None, label: str | None
 ) -> tuple[list[str], Figure, Axes]:
     texts = [_text(line, name, by, label) for name, line in lines]
     return texts, *figures.axes(ax, 6 + max(1.2, figures.inches(texts)), 4.8)
 
 
-def _text(line: View, name: str, score: str, label: str | None) -> str:
+def _text(line: View, name: str, score: Name, label: str | None) -> str:
     """A line's entry in the legend, from the view of its one class."""
-    digits = 0 if line.catalogue.per_class(score).kind == "count" else 4 if score == "auroc" else 3
-    return figures.labelled(label, f"{name} ({decimals(line[score], digits)[0]})")
+    digits = 4 if str(score) == "auroc" else 3
+    if score.score.kind == "count":
+        digits = 0
+    return figures.labelled(label, f"{name} ({decimals(line.value(score), digits)[0]})")
 
 
 def _line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style: Any) -> Any:

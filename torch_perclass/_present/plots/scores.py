@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ..._schema.checks import level_of
+from ..._scoring.names import Name
 from ..._views.comparison import Paired
 from ..._views.view import Bounds, View
 from ..labels import amount, labels, printable
@@ -20,16 +21,16 @@ _DRAWN = "_perclass_series"  # on each line: what a later result on the same axe
 
 def plot(
     view: View,
-    names: list[str],
+    names: list[Name],
     max_classes: int | None,
     intervals: bool | float | None,
     resample: str,
     ax: Axes | None,
     label: str | None,
 ) -> Figure:
-    if counts := [name for name in names if view.catalogue.per_class(name).kind == "count"]:
+    if counts := [name for name in names if name.score.kind == "count"]:
         raise ValueError(f"{counts[0]!r} is a count; expected scores, such as 'recall'.")
-    by = names[0] if len(names) == 1 else view.headline
+    by = names[0] if len(names) == 1 else view.catalogue.parse(view.headline)
     positions, title = figures.choose(view, max_classes, by, "Scores by class")
     earlier = _series(ax)
     shown = _same_classes(view, earlier[0]) if earlier else view.at(positions)
@@ -51,7 +52,7 @@ def plot(
         "classes": shown.classes.names,
     }
     for i, name in enumerate(names):
-        draw_dots(ax, shown[name], bounds[i] if bounds else None, facts | {"name": name})
+        draw_dots(ax, shown.value(name), bounds[i] if bounds else None, facts | {"name": name})
     source = ", ".join(resampled(view, names, resample))
     interval = level and f", with its {100 * level:g}% interval from {source}"
     ax.set_xlabel(f"score{interval or ''}", wrap=True)
@@ -62,7 +63,7 @@ def plot(
 
 
 def plot_changes(
-    paired: Paired, names: list[str], max_classes: int | None, ax: Axes | None
+    paired: Paired, names: list[Name], max_classes: int | None, ax: Axes | None
 ) -> Figure:
     view, title = paired.new, "Change by class"
     positions = list(range(total := len(view.classes.indices)))
