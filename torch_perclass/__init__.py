@@ -1,6 +1,7 @@
 """Exact per-class classification metrics for PyTorch."""
 
 from ._metrics.compare import compare
+from ._metrics.entity_mistakes import EntityMistake, entity_mistakes
 from ._metrics.evaluate import evaluate
 from ._metrics.per_class_curves import PerClassCurves
 from ._metrics.per_class_metrics import PerClassMetrics
@@ -20,6 +21,7 @@ __all__ = [
     "AmbiguousInputWarning",
     "Comparison",
     "Curves",
+    "EntityMistake",
     "InvalidInputError",
     "PerClassCurves",
     "PerClassMetrics",
@@ -28,6 +30,7 @@ __all__ = [
     "Scores",
     "__version__",
     "compare",
+    "entity_mistakes",
     "evaluate",
     "padding_mask",
     "plot_history",

@@ -9,7 +9,7 @@ import torch
 from sklearn import metrics as sk
 
 from tests.support.helpers import NAN, close
-from torch_perclass import AmbiguousInputWarning, Curves, PerClassCurves, PerClassMetrics
+from torch_perclass import Curves, PerClassCurves, PerClassMetrics
 
 RNG = np.random.default_rng(0)
 OWN = RNG.random(300) < 0.4
@@ -46,18 +46,15 @@ def test_thresholds_at_and_beyond_the_ends():
     [
         lambda curves, values: curves.at(recall=values),
         lambda curves, values: curves.best(threshold=values),
-        lambda curves, values: curves.best().ppv_at_prevalence(values),
-        lambda _, values: PerClassMetrics(class_names=["a", "b"])([0], [0]).npv_at_prevalence(
-            values
-        ),
+        lambda curves, values: curves.at(threshold=0.1).ppv_at_prevalence(values),
+        lambda _, values: PerClassMetrics(class_names=["a", "b"])(
+            [0, 0, 1], [0, 1, 1]
+        ).npv_at_prevalence(values),
     ],
 )
-def test_a_series_in_another_order_than_the_classes_warns(read):
+def test_a_series_in_another_order_than_the_classes_is_read_by_name(read):
     curves = PerClassCurves(class_names=["a", "b"])([[0.8, 0.2], [0.3, 0.7]], [0, 1])
-    values = pd.Series({"b": 0.5, "a": 0.9})
-    with pytest.warns(AmbiguousInputWarning, match="taken by position"):
-        read(curves, values)
-    read(curves, values.loc[["a", "b"]])
+    assert str(read(curves, pd.Series({"b": 0.5, "a": 0.9}))) == str(read(curves, [0.9, 0.5]))
 
 
 def test_a_score_on_an_edge_of_calibration_belongs_to_the_bin_below():

@@ -363,16 +363,18 @@ def test_selections_share_the_sums_of_the_matrix():
     assert view_of(scores.select(1)).tables.counts is view_of(scores.select(2)).tables.counts
 
 
-def test_logger_keys_do_not_outlive_their_metric():
-    def log():
-        PerClassMetrics(class_names=[f"class {i}" for i in range(20_000)]).compute().to_dict()
+def test_logger_keys_of_many_metrics_take_bounded_memory():
+    def kept_after(metrics):
+        for number in metrics:
+            names = [f"class {number} {i}" for i in range(100)]
+            PerClassMetrics(class_names=names).compute().to_dict()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
-    log()
-    gc.collect()
-    kept = tracemalloc.get_traced_memory()[0]
+    first, second = kept_after(range(100, 130)), kept_after(range(130, 190))
     tracemalloc.stop()
-    assert kept < 200_000
+    assert second < 1.2 * first
 
 
 def test_names_from_elsewhere_lead_to_ours():

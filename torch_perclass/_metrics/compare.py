@@ -14,7 +14,9 @@ from .per_class_metrics import PerClassMetrics
 from .whole_arrays import WholeArrays
 
 if TYPE_CHECKING:
-    from .accumulator import Data
+    from typing_extensions import Unpack
+
+    from .._schema.annotations import Data, MetricOrCurveOptions
 
 
 def compare(
@@ -29,7 +31,7 @@ def compare(
     level: float = 0.95,
     draws: int = 2000,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[MetricOrCurveOptions],
 ) -> Comparison:
     """Test whether a new model is better than an old one, from their predictions as whole arrays.
 

@@ -140,7 +140,7 @@ def signed(changes: Tensor, digits: int) -> list[str]:
         if math.isnan(change):
             return "-"
         if abs(change) < ROUNDING:
-            return f"{0:.{digits}f}"
+            return f"{0:+.{digits}f}"
         needed = math.ceil(-math.log10(abs(change))) if round(change, digits) == 0 else digits
         return f"{change:+.{needed}f}"
 

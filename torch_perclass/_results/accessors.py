@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from .._schema.classes import Classes, check_per_class
 from .._scoring.formulas import Score, at_prevalence, fbeta
+
+if TYPE_CHECKING:
+    from .._schema.annotations import PerClass
 
 
 class Accessors(ABC):
@@ -26,7 +29,7 @@ class Accessors(ABC):
     @abstractmethod
     def _classes(self) -> Classes: ...
 
-    def _at_prevalence(self, name: str, p: float | Sequence[float] | Tensor) -> Tensor:
+    def _at_prevalence(self, name: str, p: PerClass) -> Tensor:
         shares = check_per_class("prevalence", p, self._classes())
         return self._evaluate(
             Score(f"{name}_at_prevalence", formula=partial(at_prevalence, name=name, shares=shares))
@@ -132,7 +135,7 @@ class Accessors(ABC):
             raise ValueError(f"beta is {beta}; expected a finite number of at least 0.")
         return self._evaluate(Score("fbeta", formula=partial(fbeta, beta=float(beta))))
 
-    def ppv_at_prevalence(self, p: float | Sequence[float] | Tensor) -> Tensor:
+    def ppv_at_prevalence(self, p: PerClass) -> Tensor:
         """The precision where the class makes up the share `p`: one number, or one per class.
 
         It follows from recall and specificity by Bayes' rule.
@@ -142,7 +145,7 @@ class Accessors(ABC):
         """
         return self._at_prevalence("ppv", p)
 
-    def npv_at_prevalence(self, p: float | Sequence[float] | Tensor) -> Tensor:
+    def npv_at_prevalence(self, p: PerClass) -> Tensor:
         """The NPV where the class makes up the share `p`, as `ppv_at_prevalence`.
 
         >>> round(Scores.from_matrix([[95, 5], [10, 90]]).npv_at_prevalence(0.01)[1].item(), 4)

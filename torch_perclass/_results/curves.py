@@ -24,9 +24,10 @@ from .result import view_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from numpy.typing import ArrayLike
 
-    PerClass = float | Tensor | ArrayLike | Mapping[Any, float]
+    from .._schema.annotations import Data, PerClass
+
+    PerClass = float | Data | Mapping[Any, float]
 
 
 @final

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from .._schema.classes import Selection
 from .._storage import json_text, pickles
 from .._views.base import BaseView
 from .._views.view import View
+
+if TYPE_CHECKING:
+    from .._schema.annotations import Chosen
 
 B = TypeVar("B", bound=BaseView)
 V = TypeVar("V", bound=View)  # of a result that has scores
@@ -81,7 +84,7 @@ class Result(Printable, Generic[B]):
         """How many samples were left out as invalid. For multilabel, entries."""
         return self._view.num_invalid
 
-    def select(self: R, classes: Iterable[int | str] | int | str) -> R:
+    def select(self: R, classes: Chosen) -> R:
         """Narrow the per-class values, the averages and any matrix to some classes.
 
         They are given by index or name, or as one bool per class. As with scikit-learn's
@@ -94,7 +97,7 @@ class Result(Printable, Generic[B]):
         """
         return type(self)(self._view.showing(Selection(self._view.classes.find(classes))))
 
-    def exclude(self: R, classes: Iterable[int | str] | int | str) -> R:
+    def exclude(self: R, classes: Chosen) -> R:
         """Drop classes, such as a background, from the per-class values and the averages.
 
         Their samples still count. Unlike with `select`, the averages still cover only the classes

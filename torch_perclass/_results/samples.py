@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, final
 
 from torch import Tensor
@@ -19,7 +18,8 @@ from .scores import Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from numpy.typing import ArrayLike
+
+    from .._schema.annotations import Chosen, Data
 
 MAX_IMAGES = 400  # more than these are too small to look at, and slow to draw
 
@@ -67,8 +67,8 @@ class Samples(Result[SamplesView]):
         self,
         k: int | None = 20,
         *,
-        true: Iterable[int | str] | int | str | None = None,
-        predicted: Iterable[int | str] | int | str | None = None,
+        true: Chosen | None = None,
+        predicted: Chosen | None = None,
         since: Samples | None = None,
     ) -> list[Samples.Mistake]:
         """Up to `k` named tuples (index, true, predicted, margin), the largest margin first.
@@ -98,8 +98,8 @@ class Samples(Result[SamplesView]):
         data: Any,
         k: int = 16,
         *,
-        true: Iterable[int | str] | int | str | None = None,
-        predicted: Iterable[int | str] | int | str | None = None,
+        true: Chosen | None = None,
+        predicted: Chosen | None = None,
         since: Samples | None = None,
     ) -> Figure:
         """Draw the images of the samples that `mistakes` gives, and return the figure.
@@ -123,7 +123,7 @@ class Samples(Result[SamplesView]):
         earlier = None if since is None else baseline_view(self, since, "since").on_cpu
         return self._view.on_cpu.wrong(true, predicted, earlier)
 
-    def scores(self, group: Tensor | ArrayLike | None = None) -> Scores:
+    def scores(self, group: Data | None = None) -> Scores:
         """The `Scores` that `PerClassMetrics` gives for these samples, each counted once.
 
         >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
@@ -143,7 +143,7 @@ class Samples(Result[SamplesView]):
         self,
         baseline: Samples,
         *,
-        group: Tensor | ArrayLike | None = None,
+        group: Data | None = None,
         level: float = 0.95,
         draws: int = 2000,
         seed: int = 0,

@@ -24,7 +24,8 @@ from .result import baseline_view, view_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from numpy.typing import ArrayLike
+
+    from .._schema.annotations import Chosen, Data
 
 USUAL = ("precision", "recall", "specificity", "f1")
 _USUAL_COLUMNS = (*USUAL, "support")
@@ -128,7 +129,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     # Parts
 
-    def merge_classes(self, classes: Mapping[str, Iterable[int | str] | int | str]) -> Scores:
+    def merge_classes(self, classes: Mapping[str, Chosen]) -> Scores:
         """The result as if some classes had been one. Those come first, then the unlisted ones.
 
         It needs the matrix, and is refused for multilabel and `top_k`.
@@ -146,7 +147,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     @staticmethod
     def from_matrix(
-        matrix: Tensor | ArrayLike,
+        matrix: Data,
         *,
         class_names: Iterable[object] | None = None,
         zero_division: float | None = None,
@@ -244,8 +245,8 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         self,
         k: int | None = 5,
         *,
-        true: Iterable[int | str] | int | str | None = None,
-        predicted: Iterable[int | str] | int | str | None = None,
+        true: Chosen | None = None,
+        predicted: Chosen | None = None,
     ) -> list[tuple[str, str, float]]:
         """Up to `k` triples (true class, predicted class, count), the most frequent first.
 
