@@ -30,7 +30,7 @@ def test_a_short_file_with_many_classes_is_read_without_their_bins():
     text = PerClassCurves(3).compute().to_json()
     huge = text.replace('"num_classes":3', '"num_classes":30000')
     assert len(huge) < 700
-    assert peak_bytes(lambda: Curves.from_json(huge), CPU) < 20e6
+    assert peak_bytes(lambda: Curves.from_json(huge.ljust(4 * 10**6)), CPU) < 20e6
     with pytest.raises(ValueError, match="limit is 8 GiB"):
         Curves.from_json(text.replace('"num_classes":3', '"num_classes":70000'))
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from .._counting.kind import Kind
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
+from .._kinds.samples import Records, places_of
 from .._schema.layout import TALLY_NAMES, Sparse
 from .._schema.options import Options
 
@@ -70,7 +71,7 @@ def describe(kind: Kind, at_least: int = 1) -> tuple[Format, dict[str, Any]]:
     return format, {name: plain[name] for name in format.options}
 
 
-def tally_slots(format: Format) -> list[int]:
+def tally_places(format: Format) -> list[int]:
     """Where each of the format's tallies lies today."""
     return [TALLY_NAMES.index(name) for name in format.tallies]
 
@@ -87,27 +88,54 @@ def read_kind(format: Format, stored: Mapping[str, Any]) -> Kind:
 
 
 def upgrade(format: Format, kind: Kind, stored: Tensor) -> Snapshot:
-    """Stored counts, checked and in today's layout. Each tally finds its slot by name."""
-    layout = kind.layout
-    tallies, cells = len(format.tallies), layout.width - len(TALLY_NAMES)
-    if len(stored) != layout.groups * (tallies + cells) + tallies:
+    """Stored counts, checked and in today's layout."""
+    if len(stored) != _stored_size(format, kind):
         raise ValueError(f"There are {len(stored):,} counts, which does not fit the options.")
-    counts, slots = stored, tally_slots(format)
-    if tuple(format.tallies) != TALLY_NAMES:
-        counts, blocks = stored.new_zeros(layout.size), stored[:-tallies].view(layout.groups, -1)
-        new_tallies, new_cells, without_group = layout.split(counts)
-        new_tallies[:, slots], new_cells[:] = blocks[:, :tallies], blocks[:, tallies:]
-        without_group[slots] = stored[-tallies:]
-    snapshot = Snapshot(kind, counts)
-    return snapshot if counts.is_meta else snapshot.checked()
+    if stored.is_meta:
+        return Snapshot(kind, stored.new_empty(kind.layout.size))
+    if tuple(format.tallies) == TALLY_NAMES:
+        return Snapshot(kind, stored).checked()
+    slots = stored.nonzero()[:, 0]
+    return Snapshot(kind, upgrade_filled(format, kind, Sparse(slots, stored[slots])).counts)
 
 
 def upgrade_filled(format: Format, kind: Kind, stored: Sparse) -> Snapshot:
     """As `upgrade`, for the cells that are not zero."""
-    assert tuple(format.tallies) == TALLY_NAMES, "a new tally moves the slots of older formats"
     slots, amounts = stored
     dtypes_fit = (slots.dtype, amounts.dtype) == (torch.int64, kind.layout.dtype)
     shapes_fit = slots.ndim == 1 and slots.shape == amounts.shape
-    if not (dtypes_fit and shapes_fit) or ((slots < 0) | (slots >= kind.layout.size)).any():
+    size = _stored_size(format, kind)
+    if not (dtypes_fit and shapes_fit) or ((slots < 0) | (slots >= size)).any():
         raise ValueError("The stored cells do not fit the options.")
-    return Snapshot(kind, stored).checked()
+    width = _stored_width(format, kind)
+    slots = slots // width * kind.layout.width + _places_today(format, slots % width)
+    return upgrade_amounts(format, kind, Sparse(slots, amounts))
+
+
+def upgrade_amounts(format: Format, kind: Kind, stored: Sparse) -> Snapshot:
+    """As `upgrade_filled`, for slots that are today's already.
+
+    The record of a sample holds a place in a block, so a new tally changes it too.
+    """
+    slots, amounts = stored
+    if isinstance(kind, Records):
+        first = kind.layout.offsets["records"]
+        is_record = (slots >= first) & (slots < first + kind.length)
+        places = places_of(amounts)
+        amounts = amounts + (_places_today(format, places) - places).where(is_record, 0)
+    return Snapshot(kind, Sparse(slots, amounts)).checked()
+
+
+def _places_today(format: Format, places: Tensor) -> Tensor:
+    """Each tally finds its place by name, and the cells move up by the number of new tallies."""
+    tallies = len(format.tallies)
+    of_tallies = places.new_tensor(tally_places(format))[places.clamp(max=tallies - 1)]
+    return of_tallies.where(places < tallies, places + len(TALLY_NAMES) - tallies)
+
+
+def _stored_width(format: Format, kind: Kind) -> int:
+    return kind.layout.width - len(TALLY_NAMES) + len(format.tallies)
+
+
+def _stored_size(format: Format, kind: Kind) -> int:
+    return kind.layout.groups * _stored_width(format, kind) + len(format.tallies)

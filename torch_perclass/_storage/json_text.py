@@ -12,8 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._counting.kind import Kind
 from .._counting.snapshot import Snapshot
 from .._kinds import RESULT_NAMES
+from .._kinds.matrix import Matrix
 from .._schema import stored_counts
 from .._schema.backend import CPU
 from .._schema.checks import check_int
@@ -24,6 +26,8 @@ from .formats import Format
 
 _PREFIX = "torch_perclass."  # of "format", which goes on with the name of the result
 _EXACT = 2**53  # JavaScript's tools round larger integers, so those are written as text
+# The bytes of counts that any file may ask for, and those that each of its characters adds.
+_FREE_MEMORY, _MEMORY_PER_CHARACTER = 2**28, 2**10
 
 
 def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
@@ -40,7 +44,18 @@ def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
         "groups": groups,
         "without_group": last.get("tallies", {}),
     }
-    return json.dumps(document, allow_nan=False, separators=(",", ":"))
+    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    return text.ljust(_shortest_text(snapshot.kind))
+
+
+def _shortest_text(kind: Kind) -> int:
+    """How long a file must be, so that a tiny one cannot exhaust the memory of whoever prints it.
+
+    A single confusion matrix is read from its filled cells. All other counts are first made dense.
+    """
+    if isinstance(kind, Matrix) and kind.layout.groups == 1:
+        return 0
+    return (8 * kind.layout.size - _FREE_MEMORY) // _MEMORY_PER_CHARACTER
 
 
 def _whole_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
@@ -116,10 +131,17 @@ def load(text: str | bytes, result_name: str) -> tuple[Snapshot, Selection | Non
         raise ValueError(f'This JSON lacks "format": "{expected}"; expected what to_json() writes.')
     format = formats.find(document.get("version"))
     try:
-        return _read(document, format)
+        snapshot, selection = _read(document, format)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         problem = f"{error} is missing." if isinstance(error, KeyError) else error
         raise ValueError(f"This result is damaged; write the file again. {problem}") from None
+    if len(text) < (shortest := _shortest_text(snapshot.kind)):
+        raise ValueError(
+            f"This JSON has {len(text):,} characters, but claims {snapshot.kind.describe_size()}, "
+            f"which need {snapshot.layout.size >> 17:,} MiB. If you trust it and have the memory, "
+            f"pad it with spaces: from_json(text.ljust({shortest}))."
+        )
+    return snapshot, selection
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -150,13 +172,13 @@ def _read(document: dict[str, Any], format: Format) -> tuple[Snapshot, Selection
         if not indices or len(set(indices)) < len(indices):
             raise ValueError("selection is empty or has a class twice.")
         selection = Selection(indices, document.get("by_exclusion") is True)
-    snapshot = Snapshot(kind, Sparse(slots, amounts.to(layout.dtype))).checked()
+    snapshot = formats.upgrade_amounts(format, kind, Sparse(slots, amounts.to(layout.dtype)))
     return snapshot if compact else Snapshot(kind, snapshot.counts), selection
 
 
 def _read_tallies(tallies: list[Any], format: Format, layout: Layout, compact: bool) -> Any:
     slots, counts = [], []
-    places = dict(zip(format.tallies, formats.tally_slots(format), strict=True))
+    places = dict(zip(format.tallies, formats.tally_places(format), strict=True))
     for group, named in enumerate(tallies):
         for name in named if compact else places:
             if (value := named[name]) == 0:
