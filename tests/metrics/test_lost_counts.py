@@ -107,7 +107,7 @@ def test_weights_whose_sum_overflows_do_not_split_a_batch():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["by NumPy", "by torch"])
 def test_ctrl_c_leaves_curves_that_agree_with_themselves(dtype, monkeypatch):
-    monkeypatch.setattr(curves, "CPU_SCORE_BLOCK", 30)
+    monkeypatch.setattr(curves, "CPU_SCORE_CHUNK", 30)
     metric, preds = PerClassCurves(3, bins=256), torch.rand(20, 3, dtype=dtype)
     counted = set()
     for line in itertools.count(0, 7):

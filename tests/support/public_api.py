@@ -30,12 +30,20 @@ def members(cls):
     return {name: getattr(cls, name) for name in sorted(names)}
 
 
-def public_things():
-    """Every public name, and the members of the classes among them."""
+def returned_classes():
+    """The public classes that have no public name, by a call that returns each."""
     package = importlib.import_module("torch_perclass")
     curves = package.PerClassCurves(2).compute()
-    returned = {"Scores.macro()": type(package.PerClassMetrics(2).compute().macro)}
-    returned |= {"Curves.macro()": type(curves.macro), "Curves.at()": type(curves.best())}
+    return {
+        "Scores.macro()": type(package.PerClassMetrics(2).compute().macro),
+        "Curves.macro()": type(curves.macro),
+        "Curves.at()": type(curves.best()),
+    }
+
+
+def public_things():
+    """Every public name, and the members of the classes among them."""
+    returned = returned_classes()
     things = dict(returned)
     for path in MODULES:
         module = importlib.import_module(f"torch_perclass{path}")

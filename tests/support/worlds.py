@@ -78,7 +78,7 @@ def main(folder, backend, *names):
             break
     else:  # no rank leaves while another may still need it
         store.set(f"done {rank}", "")
-        dead = [1] * names[-1].endswith("dies")
+        dead = [1] if names[-1].endswith("dies") else []
         store.wait([f"done {other}" for other in range(size) if other not in dead], timeout)
     os._exit(0)  # with no goodbye to the other ranks, as in a crash
 

@@ -51,7 +51,8 @@ class PerClassMetrics(Accumulator[Scores]):
         class_dim: The class axis of the scores. None is axis 1, as in `cross_entropy`, or for
             entities the last axis.
         top_k: The prediction is the target where it is among the k best, else the best.
-        threshold: A probability above it is positive. Multilabel also takes one per label.
+        threshold: A probability above it is positive. Multilabel also takes a list with one per
+            label, or a dict by name.
         from_logits: Whether binary or multilabel scores are logits. It is never guessed.
         zero_division: The value of a 0/0: 0, 1 or NaN, as in scikit-learn. With None it shows
             as NaN for its class and counts as 0 in averages.

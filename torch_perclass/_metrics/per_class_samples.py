@@ -16,7 +16,7 @@ from .._kinds.samples import Records
 from .._results.result import view_of
 from .._results.samples import Samples
 from .._schema.checks import check_int
-from .._schema.frames import warn_if_misaligned
+from .._schema.frames import index_of, warn_if_misaligned
 from .._schema.options import Options
 from .._views.samples import SamplesView
 from .accumulator import Accumulator
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
         Device,
         Labels,
         OnInvalid,
+        PerClass,
         Ranks,
-        Threshold,
     )
 
 
@@ -62,7 +62,7 @@ class PerClassSamples(Accumulator[Samples]):
         ignore_index: int | str | None = None,
         class_dim: int | None = None,
         top_k: int = 1,
-        threshold: Threshold = 0.5,
+        threshold: PerClass = 0.5,
         from_logits: bool = False,
         zero_division: float | None = None,
         on_invalid: OnInvalid = "raise",
@@ -107,7 +107,7 @@ class PerClassSamples(Accumulator[Samples]):
         kind = self._state.kind
         assert isinstance(kind, Records)
         # `read` compares the other arguments with each other.
-        if not isinstance(index, Tensor) and hasattr(index, "iloc"):
+        if not isinstance(index, Tensor) and index_of(index) is not None:
             warn_if_misaligned(kind.options, index=index, target=target)
         batch = read(kind, preds, target, mask, None, None)
         return kind.with_index(batch, None if index is None else as_tensor("index", index))

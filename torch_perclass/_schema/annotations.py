@@ -21,7 +21,7 @@ PerClass: TypeAlias = float | torch.Tensor | ArrayLike
 # One or several classes or groups, by index or name, or as one bool each.
 Chosen: TypeAlias = SupportsIndex | str | Iterable[Any]
 
-Threshold: TypeAlias = PerClass
+Threshold: TypeAlias = PerClass | Mapping[Any, float]
 ClassNames: TypeAlias = Iterable[object] | Mapping[Any, object]
 Labels: TypeAlias = Iterable[SupportsIndex | str]
 Task: TypeAlias = Literal["multiclass", "binary", "multilabel", "entities"]

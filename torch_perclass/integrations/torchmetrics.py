@@ -176,7 +176,8 @@ class TorchMetric(Metric):
             mask: Data | None = None,
             sample_weight: Data | None = None,
             group: Data | None = None,
-        ) -> Tensor: ...
+        ) -> Tensor:
+            """As `forward`."""
 
     def _add(self, count: Any, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Any:
         if self._synced is not None:
