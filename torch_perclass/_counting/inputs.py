@@ -32,10 +32,10 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
             f"num_groups={options.num_groups}. Pass both or neither."
         )
     if weight is not None and not options.use_weights:
-        raise ValueError(
-            "sample_weight is given, but the metric counts no weights. Build it with "
-            "use_weights=True."
-        )
+        fix = "Build it with use_weights=True."
+        if options.task.sentences:
+            fix = "Each entity counts once, so leave it out. To drop tokens, pass a mask."
+        raise ValueError(f"sample_weight is given, but the metric counts no weights. {fix}")
     if text is not None and options.task.sentences:
         if (ragged := read_ragged(options, preds, target, mask, group, text)) is not None:
             return text.finish(ragged)

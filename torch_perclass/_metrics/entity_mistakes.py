@@ -16,7 +16,9 @@ from .per_class_metrics import PerClassMetrics
 from .whole_arrays import WholeArrays
 
 if TYPE_CHECKING:
-    from .accumulator import Data
+    from typing_extensions import Unpack
+
+    from .._schema.annotations import Data, MetricOptions
 
 
 class EntityMistake(NamedTuple):
@@ -47,7 +49,7 @@ def entity_mistakes(
     tokens: Iterable[Iterable[str]] | None = None,
     mask: Data | None = None,
     group: Data | None = None,
-    **options: Any,
+    **options: Unpack[MetricOptions],
 ) -> list[EntityMistake]:
     """The wrong entities, in the order of the text.
 
@@ -65,7 +67,7 @@ def entity_mistakes(
             end may be left out.
         **options: Those of `PerClassMetrics`, such as `class_names`, `ignore_index` and `scheme`.
     """
-    if options.setdefault("task", ENTITIES.name) != ENTITIES.name:
+    if options.setdefault("task", "entities") != ENTITIES.name:
         raise ValueError(
             f"task is {options['task']!r}; expected 'entities'. Leave it out. To list the mistakes "
             "of another task, use PerClassSamples."

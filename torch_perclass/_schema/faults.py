@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .options import Options
+
+if TYPE_CHECKING:
+    from .annotations import AnyResult
 
 MISSING = -(2**63)  # stands for a missing value among integer labels
 OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
@@ -20,7 +23,7 @@ class InvalidInputError(ValueError):
             batch was refused, and the metric is as it was before.
     """
 
-    def __init__(self, message: str, scores: Any = None) -> None:
+    def __init__(self, message: str, scores: AnyResult | None = None) -> None:
         super().__init__(message)
         self.scores = scores
 
@@ -80,7 +83,7 @@ def _advice_on_labels(options: Options, argument: str, value: float | str | None
     if value == classes:
         fix = f"pass labels=range(1, {classes + 1}), which applies to predicted labels too"
         return f"If your labels start at 1, {fix}."
-    if classes == 2 and value is not None and abs(value) < 2**53:
+    if classes == 2 and value is not None and value != -100 and abs(value) < 2**53:
         pair = [int(value), 1] if value < 0 else [0, int(value)]
         return f"If the two classes have other values, name them, as in labels={pair}."
     return "Check num_classes. If the classes have other values, pass them as labels=[...]."
@@ -89,10 +92,12 @@ def _advice_on_labels(options: Options, argument: str, value: float | str | None
 def _advice_on_unlabelled(options: Options, value: float | str | None) -> str:
     """`ignore_index` takes one value, and a string only if that is among the labels or tags."""
     is_foreign_text = isinstance(value, str) and not (options.text_labels or options.tags)
-    if options.ignore_index is None and not is_foreign_text:
-        how = "pass it as ignore_index"
-    else:
+    if options.ignore_index is not None:
+        how = "replace it with the one that is ignore_index"
+    elif is_foreign_text:
         how = "leave them out with a mask"
+    else:
+        how = "pass it as ignore_index"
     return (
         f"Only if the value marks unlabelled samples, {how}: that drops all these samples from "
         "every score."

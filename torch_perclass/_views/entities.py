@@ -17,7 +17,8 @@ from .._uncertainty.grouped import Resampling
 from .._uncertainty.grouped_scores import GroupedScores
 from .scores import ScoresView
 
-_MEANINGFUL = {"precision", "recall", "fnr", "f1", "fbeta", "iou", "tp", "fp", "fn", "support"}
+_COUNTS = {"tp", "fp", "fn", "support"}
+_MEANINGFUL = {"precision", "recall", "fnr", "f1", "f2", "f0.5", "fbeta", "iou", *_COUNTS}
 _NO_NEGATIVES = (
     "has no meaning for entities, which have no true negatives: nothing counts the entities that "
     "were rightly not found. Use precision, recall or F1, as in 'micro/f1'. For the scores of "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -15,6 +15,11 @@ from .._results.curves import Curves
 from .._results.scores import USUAL, Scores
 from .._schema.checks import check_flag, check_int, listed
 from . import _logged, _transformers_clues, _transformers_predictions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .._schema.annotations import Chosen, TrainerOptions
 
 __all__ = ["ComputeMetrics"]
 
@@ -51,12 +56,13 @@ class ComputeMetrics:
         *,
         names: Iterable[str] | str = USUAL,
         per_class: bool = True,
-        exclude: Iterable[int | str] | int | str | None = None,
+        exclude: Chosen | None = None,
         curves: bool = False,
         shift: bool | None = None,
         output: int | None = None,
-        **options: Any,
+        **options: Unpack[TrainerOptions],
     ) -> None:
+        given: dict[str, Any] = dict(options)
         for name in (
             "use_weights",
             "num_groups",
@@ -64,34 +70,34 @@ class ComputeMetrics:
             "sync_on_compute",
             "process_group",
         ):
-            if options.get(name):
+            if given.get(name):
                 raise ValueError(
                     f"{name} does not apply here: the Trainer passes only predictions and labels, "
                     "gathered from all ranks already. Leave it out."
                 )
-        if "num_samples" in options:
+        if "num_samples" in given:
             raise ValueError(
                 "The Trainer does not say which samples a batch holds, so ComputeMetrics cannot "
                 "keep them. Call PerClassSamples(..., num_samples=len(data)) on the predictions "
                 "and label_ids of trainer.predict(data)."
             )
-        options.setdefault("ignore_index", -100)
-        if (task := options.get("task", "multiclass")) != "binary":
-            options.setdefault("class_dim", -1)
+        given.setdefault("ignore_index", -100)
+        if (task := given.get("task", "multiclass")) != "binary":
+            given.setdefault("class_dim", -1)
         self._curve_metric: PerClassCurves | None = None
         self._logits_assumed = False
         if check_flag("curves", curves):
             own: dict[str, Any] = {
-                name: options.pop(name) for name in ("bins", "score_range") if name in options
+                name: given.pop(name) for name in ("bins", "score_range") if name in given
             }
             if task == "multiclass":
-                self._logits_assumed = "from_logits" not in options and "score_range" not in own
-                own["from_logits"] = options.pop("from_logits", self._logits_assumed)
-            shared = options.keys() & inspect.signature(PerClassCurves).parameters
+                self._logits_assumed = "from_logits" not in given and "score_range" not in own
+                own["from_logits"] = given.pop("from_logits", self._logits_assumed)
+            shared = given.keys() & inspect.signature(PerClassCurves).parameters
             self._curve_metric = PerClassCurves(
-                num_classes, **{name: options[name] for name in shared}, **own
+                num_classes, **{name: given[name] for name in shared}, **own
             )
-        self._metric = PerClassMetrics(num_classes, **options)
+        self._metric = PerClassMetrics(num_classes, **given)
         self._names, self._per_class = listed(names), per_class
         self._exclude = _logged.reusable(exclude)
         self._shift = None if shift is None else check_flag("shift", shift)
