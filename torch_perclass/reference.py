@@ -371,6 +371,8 @@ def _ratios(table: _Array, beta: float) -> dict[str, float]:
         "fnr": fnr,
         "f1": f1,
         "dice": f1,
+        "f2": _divide(5 * tp, 5 * tp + 4 * fn + fp),
+        "f0.5": _divide(5 * tp, 5 * tp + fn + 4 * fp),
         "fbeta": _divide((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp),
         "iou": iou,
         "jaccard": iou,

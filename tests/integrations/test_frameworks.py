@@ -49,10 +49,10 @@ def test_on_ranks(failures, case):
 
 def test_wrong_arguments_fail_before_training():
     for build in (
-        lambda: PerClassCallback(PerClassMetrics(3), names="f2"),
-        lambda: ComputeMetrics(3, names="f2"),
+        lambda: PerClassCallback(PerClassMetrics(3), names="f3"),
+        lambda: ComputeMetrics(3, names="f3"),
     ):
-        with pytest.raises(ValueError, match="no score 'f2'"):
+        with pytest.raises(ValueError, match="no score 'f3'"):
             build()
     with pytest.raises(ValueError, match="does not apply"):
         ComputeMetrics(3, use_weights=True)

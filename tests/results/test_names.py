@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import cohen_kappa_score, recall_score, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, fbeta_score, recall_score, roc_auc_score
 
 from tests.support.helpers import close
 from torch_perclass import (
@@ -13,6 +13,7 @@ from torch_perclass import (
     Scores,
     evaluate,
     plot_history,
+    reference,
 )
 
 CLASSES = ["macro", "a/b", "B-PER", "recall", "C++", "C#"]
@@ -84,6 +85,66 @@ def test_weighted_kappa_by_name_in_groups_and_with_intervals(weights):
     comparison = singly.compare(reversed_, draws=200)
     close(comparison.change(name), singly[name] - reversed_[name])
     assert comparison.p_value(name) < 0.01 < comparison.interval(name)[0]
+
+
+F_SCORES = pytest.mark.parametrize(("name", "beta"), [("f2", 2), ("f0.5", 0.5)])
+
+
+@F_SCORES
+def test_f2_and_f_half_are_names_of_scores_averages_and_keys(name, beta):
+    def expected(rows=slice(None), average=None):
+        return fbeta_score(TARGET[rows], PREDS[rows], beta=beta, average=average)
+
+    close(SCORES[name], expected())
+    close(reference.scores(SCORES.matrix)[name], expected())
+    for average in ("macro", "micro", "weighted"):
+        close(SCORES[f"{average}/{name}"], expected(average=average))
+    close(SCORES.by_group(name), [expected(GROUP == group) for group in range(4)])
+    logged = SCORES.to_dict(name, by_group=True)
+    close(logged[f"{name}/B_PER"], expected()[2])
+    for key, value in logged.items():
+        close(SCORES[key], value)
+    assert SCORES.worst(1, by=name)[0][0] == CLASSES[expected().argmin()]
+    assert f"{expected()[0]:.3f}" in SCORES.report(name, intervals=True)
+
+
+@F_SCORES
+def test_f2_and_f_half_have_intervals_and_comparisons(name, beta):
+    def of(rows):
+        matrix = np.bincount(6 * TARGET[rows] + PREDS[rows], minlength=36).reshape(6, 6)
+        return reference.scores(matrix, beta=beta)
+
+    rng = np.random.default_rng(1)
+    drawn = [of(rng.integers(400, size=400)) for _ in range(300)]
+    singly = evaluate(preds=PREDS, target=TARGET, group=np.arange(400))
+    for start in ("", "macro/"):
+        expected = np.quantile([each[f"{start}fbeta"] for each in drawn], [0.025, 0.975], 0)
+        for resample in ("samples", "groups"):
+            close(torch.stack(singly.interval(start + name, resample=resample)), expected, 0.04)
+
+    reversed_ = evaluate(preds=5 - PREDS, target=TARGET, group=np.arange(400))
+    comparison, macro = singly.compare(reversed_, draws=200), f"macro/{name}"
+    close(comparison.change(name), singly.fbeta(beta) - reversed_.fbeta(beta))
+    assert comparison.p_value(macro) < 0.01 < comparison.interval(macro)[0]
+
+
+@F_SCORES
+def test_f2_and_f_half_of_entities(name, beta):
+    target, preds = [["B-X", "O", "B-X", "B-X", "O"]], [["B-X", "B-X", "O", "O", "O"]]
+    scores = evaluate(preds=preds * 4, target=target * 4, task="entities", group=range(4))
+    expected = fbeta_score([1, 0, 1, 1], [1, 1, 0, 0], beta=beta)
+    for key in (f"{name}/X", f"micro/{name}"):
+        close(scores[key], expected)
+        low, high = scores.interval(key, resample="groups")
+        assert low < expected < high
+
+
+@F_SCORES
+def test_the_best_f2_and_f_half(name, beta):
+    own = TARGET > 3
+    scores = (np.random.default_rng(2).random(400) * 0.7 + 0.25 * own).round(1)
+    best = max(fbeta_score(own, scores > cut, beta=beta) for cut in np.unique(scores)[:-1])
+    close(PerClassCurves(task="binary")(scores, own).best(name)[name], best)
 
 
 @pytest.mark.parametrize(

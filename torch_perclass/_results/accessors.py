@@ -86,6 +86,11 @@ class Accessors(ABC):
         return self["dice"]
 
     @property
+    def f2(self) -> Tensor:
+        """`fbeta(2)`, which favours recall. Its opposite, `fbeta(0.5)`, has the name "f0.5"."""
+        return self["f2"]
+
+    @property
     def iou(self) -> Tensor:
         """TP / (TP + FP + FN): intersection over union."""
         return self["iou"]

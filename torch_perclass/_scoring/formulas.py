@@ -139,6 +139,8 @@ SCORES = (
         proportion=_IOU.proportion,
         from_proportion=lambda iou: 2 * iou / (1 + iou),
     ),
+    Score("f2", formula=partial(fbeta, beta=2)),
+    Score("f0.5", formula=partial(fbeta, beta=0.5)),
     Score("informedness", formula=lambda c: recall(c) - fpr(c), range=_SIGNED, aliases=("youden",)),
     Score("gmean", formula=lambda c: (recall(c) * specificity(c)).sqrt()),
     Score("lr_positive", formula=lambda c: recall(c) / fpr(c), range=_UNBOUNDED),
