@@ -369,17 +369,38 @@ def distributed_checkpoints(rank, size, folder):
     import torch.distributed.checkpoint as dcp
 
     metric, resumed = PerClassMetrics(2).persistent(), PerClassMetrics(2).persistent()
-    if rank == size - 1:
-        metric.update([0] * 50, [0] * 50)
+    empty = metric.state_dict()
+    metric.update([0] * (rank + 1), [0] * (rank + 1))
     own = f"metric_rank{rank}"
-    dcp.save({"all": metric.state_dict(), own: metric.state_dict()}, checkpoint_id=folder / "dcp")
-    loaded = {"all": resumed.state_dict(), own: resumed.state_dict()}
+    saved = {"shared": metric.state_dict(), own: metric.state_dict(), "empty": empty}
+    dcp.save(saved, checkpoint_id=folder / "dcp")
+    loaded = {key: resumed.state_dict() for key in saved}
     dcp.load(loaded, checkpoint_id=folder / "dcp")
-    if loaded["all"]["_state"][1] != rank:
+    if loaded["shared"]["_state"][1] != rank:
         with pytest.raises(RuntimeError, match="key that has the rank in it"):
-            resumed.load_state_dict(loaded["all"])
+            resumed.load_state_dict(loaded["shared"])
     resumed.load_state_dict(loaded[own])
-    assert resumed.compute().num_samples == 50
+    assert resumed.compute(sync=False).num_samples == rank + 1
+    resumed.load_state_dict(loaded["empty"])
+    assert resumed.compute().num_samples == 0
+
+
+def a_device_mesh_stands_for_its_group(rank, size, folder):
+    from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+
+    mesh = init_device_mesh("cpu", (size // 2, 2), mesh_dim_names=("dp", "tp"))
+    given, assigned = PerClassMetrics(4, process_group=mesh["dp"]), PerClassMetrics(4)
+    assigned.process_group = mesh["dp"]
+    for metric in (given, assigned):
+        metric.update([rank], [rank])
+        expected = [int(other % 2 == rank % 2 and other < size) for other in range(4)]
+        assert metric.clone().compute().tp.tolist() == expected
+    with pytest.raises(ValueError, match=r"2 dimensions.*mesh\["):
+        PerClassMetrics(4, process_group=mesh)
+    of_rank_0 = PerClassMetrics(4, process_group=DeviceMesh("cpu", [0]))
+    if rank > 0:
+        with pytest.raises(RuntimeError, match="not in the metric's process_group"):
+            of_rank_0.compute()
 
 
 def a_full_state_dict_is_broadcast_without_the_counts(rank, size, folder):

@@ -38,7 +38,8 @@ TWO = [
     cases.outputs_of_tensor_parallel_layers,
 ]
 # FSDP runs on the CPU in the releases that made its second generation public.
-FSDP = [cases.child_of_fsdp1, cases.child_of_fsdp2] * hasattr(torch.distributed.fsdp, "fully_shard")
+HAS_FSDP = hasattr(torch.distributed.fsdp, "fully_shard")
+FSDP = [cases.child_of_fsdp1, cases.child_of_fsdp2] if HAS_FSDP else []
 CHECKPOINTS = [
     cases.distributed_checkpoints,
     cases.a_full_state_dict_is_broadcast_without_the_counts,
@@ -47,7 +48,7 @@ WORLDS = {
     ("gloo", 1): ANY_SIZE,
     ("gloo", 2): TWO + FSDP + CHECKPOINTS,
     ("gloo", 3): [*SEVERAL, framework_cases.lightning_keeps_the_samples, cases.a_rank_dies],
-    ("gloo", 4): SEVERAL,
+    ("gloo", 4): [*SEVERAL, cases.a_device_mesh_stands_for_its_group],
     ("nccl", 1): ANY_SIZE,
     ("nccl", 2): TWO + FSDP,
     ("cpu:gloo,cuda:nccl", 2): [cases.random_problems_equal_one_process, cases.ranks_without_data],
@@ -55,14 +56,14 @@ WORLDS = {
 
 
 @pytest.fixture(scope="module")
-def failures(tmp_path_factory):
+def world(tmp_path_factory):
     @functools.cache
     def start(backend, size):
         folder = tmp_path_factory.mktemp("world")
         single = PerClassMetrics(4).persistent()
         single.update([0], [0])
         torch.save(single.state_dict(), folder / "single.pt")
-        return worlds.run(size, WORLDS[backend, size], folder, backend)
+        return worlds.run(size, WORLDS[backend, size], folder, backend), folder
 
     return start
 
@@ -70,11 +71,25 @@ def failures(tmp_path_factory):
 @pytest.mark.parametrize(
     ("backend", "size", "case"), [(*world, case) for world in WORLDS for case in WORLDS[world]]
 )
-def test_on_ranks(failures, backend, size, case):
+def test_on_ranks(world, backend, size, case):
     if "nccl" in backend and torch.cuda.device_count() < size:
         pytest.skip(f"NCCL needs {size} GPU(s)")
-    failure = failures(backend, size)[case]
-    assert not failure, failure
+    failures, _ = world(backend, size)
+    assert not failures[case], failures[case]
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_checkpoint_of_two_ranks_is_refused_on_one_for_its_world_size(world):
+    import torch.distributed.checkpoint as dcp
+
+    _, folder = world("gloo", 2)
+    metric = PerClassMetrics(2).persistent()
+    loaded = {key: metric.state_dict() for key in ("metric_rank0", "shared", "empty")}
+    dcp.load(loaded, checkpoint_id=folder / "dcp")
+    metric.load_state_dict(loaded.pop("empty"))
+    for entry in loaded.values():
+        with pytest.raises(RuntimeError, match="world of size 2, .* size 1. Keep the world size"):
+            metric.load_state_dict(entry)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         super().__init__()
         self._options, self._persistent = options, False
         self.sync_on_compute = check_flag("sync_on_compute", arguments["sync_on_compute"])
-        self.process_group = arguments["process_group"]
+        self.process_group = ranks.group_of(arguments["process_group"])
         self._state = State(kind_for(options), torch.empty(0, device=arguments["device"]).device)
 
     @abstractmethod
@@ -88,8 +88,8 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
         """
         wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
-        if wanted and ranks.is_needed(self.process_group):
-            snapshot = ranks.merge_over_ranks(self._snapshot(), self.process_group)
+        if wanted and ranks.is_needed(group := ranks.group_of(self.process_group)):
+            snapshot = ranks.merge_over_ranks(self._snapshot(), group)
         else:
             snapshot = Snapshot(self._state.kind, self._state.read(for_result=True))
         result = self._result(snapshot)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
 
 from .._counting.snapshot import Snapshot
 from .._schema.options import Options
@@ -22,6 +23,20 @@ def is_running() -> bool:
 
 def rank_and_world() -> tuple[int, int]:
     return (dist.get_rank(), dist.get_world_size()) if is_running() else (0, 1)
+
+
+def group_of(given: Any) -> Any:
+    """The process group behind what the user gave as `process_group`."""
+    if not isinstance(given, DeviceMesh):
+        return given
+    if given.ndim != 1:
+        raise ValueError(
+            f"process_group is a DeviceMesh of {given.ndim} dimensions; expected one. Pass the "
+            'dimension whose ranks see different samples, such as mesh["dp"].'
+        )
+    if given.get_coordinate() is None:
+        return dist.GroupMember.NON_GROUP_MEMBER
+    return given.get_group()
 
 
 def is_needed(group: Any) -> bool:

@@ -44,7 +44,9 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
         raise damaged
     if len(stored) < _HEADER:
         raise damaged
-    refilled, stored = _WRITTEN_HERE.get(id(stored)) is stored, stored.cpu().contiguous()
+    # torch.distributed.checkpoint loads by overwriting the receiver's own entry in place.
+    refilled = _WRITTEN_HERE.get(id(stored)) is stored
+    stored = stored.cpu().contiguous()
     version, rank, world, length = stored[:_HEADER].tolist()
     format = formats.find(version)
     words, bits = stored[_HEADER : _HEADER + length], stored[_HEADER + length :]
@@ -53,12 +55,6 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
         saved = formats.upgrade(format, kind, bits.view(kind.layout.dtype))
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{damaged} {error}") from None
-    if refilled and world > 1 and (rank, world) != rank_and_world:
-        raise ValueError(
-            f"The entry was overwritten with that of rank {rank}, so this rank's counts are lost. "
-            "torch.distributed.checkpoint keeps one rank's entry per key. Save the metric under a "
-            "key that has the rank in it, or delete the entry and count the epoch again."
-        )
     if not bits.any():
         return None
     fix = "or delete the entry and count the epoch again."
@@ -66,10 +62,17 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
         raise ValueError(
             f"Its counts were made with other options: {differences}. Use the same ones, {fix}"
         )
-    if (rank, world) != rank_and_world:
+    own_rank, own_world = rank_and_world
+    if (rank, world) == (own_rank, own_world):
+        return saved.counts
+    if refilled and world == own_world:
         raise ValueError(
-            f"Its counts are those of rank {rank} in a world of size {world}, and this is rank "
-            f"{rank_and_world[0]} in a world of size {rank_and_world[1]}. Save and load one file "
-            f"per rank, {fix}"
+            f"The entry was overwritten with that of rank {rank}, so this rank's counts are lost. "
+            "torch.distributed.checkpoint keeps one rank's entry per key. Save the metric under a "
+            f"key that has the rank in it, {fix}"
         )
-    return saved.counts
+    advice = "Save and load one file per rank" if world == own_world else "Keep the world size"
+    raise ValueError(
+        f"Its counts are those of rank {rank} in a world of size {world}, and this is rank "
+        f"{own_rank} in a world of size {own_world}. {advice}, {fix}"
+    )
