@@ -9,6 +9,7 @@ from ._metrics.per_class_samples import PerClassSamples
 from ._ranks.padding import padding_mask, sample_index
 from ._results.comparison import Comparison
 from ._results.curves import Curves
+from ._results.gate import Gate
 from ._results.history import plot_history
 from ._results.samples import Samples
 from ._results.scores import Scores
@@ -22,6 +23,7 @@ __all__ = [
     "Comparison",
     "Curves",
     "EntityMistake",
+    "Gate",
     "InvalidInputError",
     "PerClassCurves",
     "PerClassMetrics",

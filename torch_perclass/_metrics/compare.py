@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from .._results.comparison import Comparison, compared
-from .._schema.checks import check_flag
-from .._schema.option_rules import MIN_BINS
+from .._results.comparison import Comparison
+from .._schema.checks import check_flag, check_int
+from .._schema.option_rules import HISTOGRAM_BUDGET, MIN_BINS
 from .._schema.options import Options
-from .._uncertainty import blocks
+from .._uncertainty import dealing
+from .._uncertainty.grouped import Resampling
+from .._views.comparison import MATRIX_CLASSES, Pairing, fit_as_groups
+from .array_units import ArrayUnits
 from .per_class_curves import PerClassCurves
 from .per_class_metrics import PerClassMetrics
 from .whole_arrays import WholeArrays
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from .._schema.annotations import Data, MetricOrCurveOptions
+
+MAX_CURVE_BYTES = 2**31  # for each model, even if `bins` asks for more
 
 
 def compare(
@@ -36,7 +42,7 @@ def compare(
     """Test whether a new model is better than an old one, from their predictions as whole arrays.
 
     The arguments are read as `evaluate` reads them. The rows are taken to be independent, unless
-    `group` says which belong together.
+    `group` says which belong together. No result depends on their order.
 
     >>> target = [0, 1] * 20
     >>> comparison = compare(preds=[0, 0] * 10 + [0, 1] * 10, baseline=target, target=target)
@@ -53,13 +59,54 @@ def compare(
     """
     models = {"preds": preds, "baseline": baseline}
     arrays = WholeArrays.read(models, target, mask, sample_weight, group, options)
-    accumulator: Any = PerClassCurves if check_flag("curves", curves) else PerClassMetrics
-    smallest = {"curves": True, "bins": MIN_BINS} if curves else {}  # the groups are not yet dealt
-    checked = Options.check(arrays.options | {"keep_matrix": None} | smallest)
-    most = blocks.for_curves(checked.num_classes) if curves else blocks.BLOCKS
-    dealt: blocks.Dealt = None
-    if group is None or (checked.num_groups or 0) > most:
-        dealt = "samples" if group is None and arrays.rows_are_samples(checked) else "groups"
-        arrays = arrays.in_blocks(checked, most)
-    new, old = arrays.count(accumulator).values()
-    return compared(new, old, level, draws, seed, dealt)
+    return compare_arrays(
+        arrays, check_flag("curves", curves), Resampling.checked(level, draws, seed)
+    )
+
+
+def compare_arrays(arrays: WholeArrays, curves: bool, resampling: Resampling) -> Comparison:
+    """A few units are counted as groups. Of many, only the counts that are not zero are kept."""
+    if curves:
+        return _compare_curves(arrays, resampling)
+    options = Options.check(arrays.options | {"num_groups": None, "group_names": None})
+    if "keep_matrix" not in arrays.options and not (
+        options.task.multilabel or options.task.sentences
+    ):
+        kept = {"keep_matrix": options.num_classes <= MATRIX_CLASSES}
+        arrays = replace(arrays, options=arrays.options | kept)
+    options = Options.check(arrays.options)
+    found = ArrayUnits(arrays, options)
+    if not found.are_samples and fit_as_groups(found.count, options):
+        new, old = found.as_groups().count(PerClassMetrics).values()
+        return Comparison(new, old, resampling, Pairing(found.noun))
+    new, old = found.without_groups().count(PerClassMetrics).values()
+    return Comparison(new, old, resampling, Pairing(found.noun, found.counts()))
+
+
+def _compare_curves(arrays: WholeArrays, resampling: Resampling) -> Comparison:
+    options = Options.check(arrays.options | {"curves": True, "bins": MIN_BINS})
+    found = ArrayUnits(arrays, options)
+    most = dealing.sets_for_curves(options.num_classes)
+    _check_memory(options.num_classes, min(most, found.count), arrays.options.get("bins"))
+    if found.count <= most:
+        new, old = found.as_groups().count(PerClassCurves).values()
+        return Comparison(new, old, resampling, Pairing(found.noun))
+    units = found.counts()
+    dealt = found.dealt(units, found.keys_of_scores(), most, resampling.seed)
+    new, old = dealt.count(PerClassCurves).values()
+    return Comparison(new, old, resampling, Pairing(found.noun, units))
+
+
+def _check_memory(classes: int, copies: int, bins: int | None) -> None:
+    """Resampling needs several copies of each class's two histograms."""
+    size = 16 * copies * classes * (MIN_BINS if bins is None else check_int("bins", bins))
+    limit = HISTOGRAM_BUDGET if bins is None else MAX_CURVE_BYTES
+    if size > limit:
+        fewest = 16 * copies * classes * MIN_BINS
+        fix = "Compare some of the classes at a time, as the columns of task='multilabel'."
+        if fewest <= MAX_CURVE_BYTES:
+            fix = f"Pass bins={MIN_BINS} to spend {fewest >> 20:,} MiB on each model."
+        raise ValueError(
+            f"Comparing the curves of {classes:,} classes needs {size >> 20:,} MiB for each model; "
+            f"the limit is {limit >> 20:,} MiB. {fix}"
+        )

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
 from torch import Tensor
 
 from .._inputs.discovery import Argument, find_classes, find_groups, find_tags
-from .._inputs.name_lookup import Text
-from .._inputs.sentences import as_sentences
-from .._inputs.tensors import Array, as_tensor
+from .._inputs.tensors import Array
 from .._results.result import Result
 from .._schema.frames import warn_if_misaligned
-from .._schema.options import Options
 from .._schema.tasks import ENTITIES
-from .._uncertainty import blocks
 
 if TYPE_CHECKING:
     from .accumulator import Accumulator, Data
@@ -70,42 +64,6 @@ class WholeArrays:
         given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
         target = arrays.pop("target")
         return WholeArrays(arrays, target, mask, sample_weight, groups, options, given)
-
-    def in_blocks(self, checked: Options, most: int) -> WholeArrays:
-        """The same arrays with their groups, or else their rows, dealt into so many blocks."""
-        if self.group is not None:
-            units = as_tensor("group", self.group, Text(checked))
-        elif checked.num_groups is not None:
-            raise ValueError(
-                "num_groups or group_names is given, but no group. Pass both or neither."
-            )
-        else:
-            units = torch.arange(self._number_of_rows(checked), device="cpu")
-        group, count = blocks.deal(units, checked.num_groups or len(units), most)
-        options = self.options | {"num_groups": count, "group_names": None}
-        return replace(self, group=group, options=options)
-
-    def rows_are_samples(self, checked: Options) -> bool:
-        """Whether each row is a single sample, and not an image or a sentence."""
-        if checked.task.sentences:
-            return False
-        per_sample = checked.num_classes if checked.task.multilabel else 1
-        return bool(math.prod(self.target.shape) == self._number_of_rows(checked) * per_sample)
-
-    def _number_of_rows(self, checked: Options) -> int:
-        """The target's first axis, unless that holds the classes."""
-        if checked.task.sentences:
-            if as_sentences(self.target) is None and getattr(self.target, "ndim", 1) < 2:
-                raise ValueError(
-                    "target is one flat sequence, and a comparison needs many sentences. Pass a "
-                    "list of tags for each sentence."
-                )
-            return len(self.target)
-        shape, preds = self.target.shape, self.models["preds"]
-        if not shape:
-            raise ValueError("target is a single value; expected one for each of many samples.")
-        has_classes = preds.ndim == len(shape) > 1 and checked.class_dim in (0, -len(shape))
-        return int(shape[1] if has_classes else shape[0])
 
     def count(self, accumulator: Callable[..., Accumulator[R]]) -> dict[str, R]:
         """Each model's result."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from .._scoring.names import Name
 from .._views.comparison import Paired, largest_first
@@ -15,31 +17,57 @@ from .render import Note, Page, render
 from .report import unlike
 from .table import Request, brackets, decimals
 
+_UNCONFIRMED = " ?"
 
-def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -> str:
+
+def report(paired: Paired, request: Request, by: Resolved | None, changed_only: bool) -> str:
+    """`by` is None unless the user chose the score that decides the verdict."""
     request.check()
-    view, level = paired.new, f"{100 * paired.resampling.level:g}%"
-    verdicts = list(map(view.catalogue.parse, view.verdicts))
-    if not by.is_single:
-        raise ValueError(f"by is {by.name!r}; expected a single number, such as {verdicts[0]!r}.")
+    view, singles = paired.new, paired.verdicts()
+    judge, usual = singles[0]
+    if by is None:
+        by = Resolved(judge.new, usual)
+        paired.warn_if_far_off(usual)
+    elif by.is_single:
+        judge = paired
+        singles = list(dict.fromkeys([(paired, by.name), *singles[1:]]))
+    else:
+        raise ValueError(f"by is {by.name!r}; expected a single number, such as {usual!r}.")
+
     # The class that decides the verdict always has its row.
     deciding = [] if by.name.is_single else [(by.name, by.position or 0)]
     found = [(name, at) for name in request.columns for at in _order(paired, name, changed_only)]
     found = list(dict.fromkeys(deciding + found))
     shown = found[: request.limit(len(found))]
-    numbers = [_numbers(paired, name, at, request.digits) for name, at in shown]
-    singles = dict.fromkeys([by.name, *verdicts[1:]])
-    overall = [_numbers(paired, name, None, request.digits) for name in singles if name.is_single]
+    numbers = _numbers([(paired, name, at) for name, at in shown], request.digits)
+    singles = [(each, name) for each, name in singles if name.is_single]
+    overall = _numbers([(each, name, None) for each, name in singles], request.digits)
 
+    level = f"{100 * paired.resampling.level:g}%"
     header = ["score", "old", "new", "change", f"{level} interval", "p"]
+    if any(len(row) > len(header) for row in numbers + overall):
+        header += ["gained", "lost"]
+    for row in numbers + overall:
+        row += [""] * (len(header) - len(row))
     room = table.name_room(request, [header, *numbers, *overall])
     names = labels(view.classes, [view.classes.indices[position] for _, position in shown], room)
+
+    tested = [(paired, name) for name in (*request.columns, *(name for name, _ in deciding))]
+    is_marked = any(row[4].endswith(_UNCONFIRMED) for row in numbers + overall)
     adjusted = ["the p-values", "not the intervals"] if shown and not view.scalar else []
     notes = [note for name in request.columns for note in _cannot_tell(paired, name, room)]
     notes += [
-        ("Paired over", [f"{paired.groups:,} {paired.noun}"]),
-        ("Adjusted for the number of classes", adjusted),
+        ("Only predicted, and never true", _listing(paired, paired.only_predicted, room)),
+        (
+            _UNCONFIRMED.strip(),
+            ["the interval leaves out 0", "but the test does not confirm the change"]
+            if is_marked
+            else [],
+        ),
         unlike(view, paired.old),
+        ("Paired over", [f"{paired.num_units:,} {paired.noun}s"]),
+        ("Adjusted for the number of classes", adjusted),
+        ("Methods", _methods(tested + singles)),
     ]
     page = Page(
         [f"class ({view.remark})" if view.remark else "class", *header],
@@ -47,16 +75,29 @@ def report(paired: Paired, request: Request, by: Resolved, changed_only: bool) -
         f"... and {len(found) - len(shown):,} more" if len(found) > len(shown) else "",
         [["overall", *row] for row in overall],
         notes,
-        lead=_verdict(paired, request.columns, by),
+        lead=_verdict(judge, by, singles, is_usual=by.name == usual, of_all=paired)
+        + _classes_in_words(paired, request.columns, by),
     )
     return render(page, request.format)
 
 
-def _verdict(paired: Paired, columns: Sequence[Name], by: Resolved) -> list[str]:
-    if paired.too_few_groups:
+def _methods(tested: list[tuple[Paired, Name]]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for paired, name in dict.fromkeys(tested):
+        names.setdefault(paired.methods(name), []).append(str(name))
+    if len(names) == 1:
+        return list(names)
+    return [f"{methods} for {' and '.join(each)}" for methods, each in names.items()]
+
+
+def _verdict(
+    paired: Paired, by: Resolved, singles: list[tuple[Paired, Name]], is_usual: bool, of_all: Paired
+) -> list[str]:
+    units = f"{paired.noun}s"
+    if paired.too_few_units:
         return [
-            f"Cannot tell: {paired.groups} group(s) are too few to find any difference.",
-            f"No change can be significant with under {paired.groups_needed}; use dozens.",
+            f"Cannot tell: {paired.num_units} {paired.noun}(s) are too few to find any difference.",
+            f"No change can be significant with under {paired.units_needed}; use dozens.",
         ]
     direction = float(by.pick(paired.direction(by.name)))
     # A class's name is the user's text, which only the table and the notes escape.
@@ -66,20 +107,19 @@ def _verdict(paired: Paired, columns: Sequence[Name], by: Resolved) -> list[str]
     elif by.pick(paired.change(by.name)).isnan():
         lines = [f"Cannot tell by {title}: its change is undefined."]
     elif by.pick(paired.undecided(by.name)):
-        lines = [f"Cannot tell by {title}: too few groups differ."]
+        lines = [f"Cannot tell by {title}: too few {units} differ."]
     else:
         lines = [f"No clear difference in {title}."]
-    for name in map(paired.new.catalogue.parse, paired.new.verdicts[1:]):
-        if direction * float(paired.direction(name)) < 0:
+    if is_usual and of_all.only_predicted and str(by.name) != of_all.new.verdicts[0]:
+        lines.append("That score leaves out the classes that are only predicted, unlike macro/f1.")
+    for each, name in singles:
+        if direction * float(each.direction(name)) < 0:
             lines.append(f"By {name}, though, it is {'worse' if direction > 0 else 'better'}.")
-    for name in columns:
-        if not (paired.new.scalar and name == by.name):
-            lines += _of_classes(paired, name)
     return lines
 
 
-def _of_classes(paired: Paired, name: Name) -> list[str]:
-    def summary(gains: Any, worse: str, better: str) -> str:
+def _classes_in_words(paired: Paired, columns: Sequence[Name], by: Resolved) -> list[str]:
+    def summary(gains: Tensor, worse: str, better: str) -> str:
         counts = {worse: int((gains < 0).sum()), better: int((gains > 0).sum())}
         parts = [
             f"{word} in {n:,} {'classes' if n > 1 else 'class'}" for word, n in counts.items() if n
@@ -87,43 +127,50 @@ def _of_classes(paired: Paired, name: Name) -> list[str]:
         return " and ".join(parts)
 
     lines = []
-    if significant := summary(paired.direction(name), "regressed", "improved"):
-        lines.append(f"Beyond chance, {name} {significant}.")
-    if undecided := summary(paired.undecided(name), "got worse", "got better"):
-        lines.append(f"Too few groups differ to tell, but {name} {undecided}.")
-    return lines or [f"No class changed beyond chance in {name}."]
+    for name in [] if paired.too_few_units else columns:
+        if paired.new.scalar and name == by.name:
+            continue
+        if significant := summary(paired.direction(name), "regressed", "improved"):
+            lines.append(f"Beyond chance, {name} {significant}.")
+        if undecided := summary(paired.undecided(name), "got worse", "got better"):
+            lines.append(f"Too few {paired.noun}s differ to tell, but {name} {undecided}.")
+        if not (significant or undecided):
+            lines.append(f"No class changed beyond chance in {name}.")
+    return lines
+
+
+def _listing(paired: Paired, positions: list[int], room: int | None) -> list[str]:
+    classes = paired.new.classes
+    return labels(classes, [classes.indices[at] for at in positions[:LISTED]], room) + more(
+        positions
+    )
 
 
 def _cannot_tell(paired: Paired, name: Name, room: int | None) -> list[Note]:
     """The classes for which the test says nothing, and why."""
-    classes, groups = paired.new.classes, paired.test(name).groups
-
-    def items(positions: list[int]) -> list[str]:
-        return labels(classes, [classes.indices[at] for at in positions[:LISTED]], room)
-
     undecided = largest_first(paired.undecided(name).abs())
     untested = largest_first(paired.untested(name).double())
-    counted = [
-        f"class {text} (in {groups[at]:.0f})"
-        for text, at in zip(items(undecided), undecided, strict=False)
-    ]
+    items, differing = _listing(paired, undecided, room), paired.test(name).groups
+    for number, at in enumerate(undecided[:LISTED]):
+        items[number] = f"class {items[number]} (in {differing[at]:.0f})"
     return [
-        (f"Too few groups differ in {name}", counted + more(undecided)),
-        (f"Not tested, as the change in {name} is undefined", items(untested) + more(untested)),
+        (f"Too few {paired.noun}s differ in {name}", items),
+        (f"Not tested, as the change in {name} is undefined", _listing(paired, untested, room)),
     ]
 
 
 def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -> str:
     """Why a list of what got better (1) or worse (-1) may be too short, or else ""."""
-    if paired.too_few_groups:
+    units = f"{paired.noun}s"
+    if paired.too_few_units:
         return (
-            f"With {paired.groups} group(s) nothing could be significant, so this list is empty "
-            f"whatever changed. Count in at least {paired.groups_needed} groups, and better "
-            "dozens. To go by the size of the change alone, read change()."
+            f"With {paired.num_units} {paired.noun}(s) nothing could be significant, so this list "
+            f"is empty whatever changed. Test on at least {paired.units_needed} {units}, and "
+            "better dozens. To go by the size of the change alone, read change()."
         )
     name, went = resolved.name, "better" if sign > 0 else "worse"
 
-    def listed(sizes: Any) -> str:
+    def listed(sizes: Tensor) -> str:
         positions = largest_first(resolved.pick(sizes))
         found = ", ".join([repr(names[at]) for at in positions[:LISTED]] + more(positions))
         return f"The {name} of {found}" if found and resolved.is_per_class else found
@@ -131,14 +178,14 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
     doubts = []
     if found := listed(sign * paired.undecided(name)):
         doubts.append(
-            f"{found} got {went}, but too few groups differ for that to be significant, so it is "
-            "not in this list. Test on more groups, or read change() and p_value() yourself."
+            f"{found} got {went}, but too few {units} differ for that to be significant, so it is "
+            f"not in this list. Test on more {units}. To decide whether to ship, use gate()."
         )
     if sign < 0 and (found := listed(paired.untested_losses(name).int())):
         doubts.append(
             f"{found} is undefined in one of the two models, so its change cannot be tested and is "
             "not in this list, although it looks worse. Test the counts 'fp' and 'fn' instead, or "
-            "exclude() such a class from both results."
+            "exclude() such a class."
         )
     return " ".join(doubts)
 
@@ -150,26 +197,44 @@ def _order(paired: Paired, name: Name, changed_only: bool) -> list[int]:
     return order if changed_only else [*order, *range(len(paired.new.classes.indices))]
 
 
-def _numbers(paired: Paired, name: Name, position: int | None, digits: int) -> list[str]:
-    values = paired.old_values[name], paired.new_values[name], paired.change(name)
-    old, new, change, low, high, p = (
-        x if position is None else x[position]
-        for x in (*values, *paired.interval(name), paired.p_value(name))
-    )
-    texts = decimals(old, digits) + decimals(new, digits) + table.signed(change, digits)
-    texts += brackets((low, high), digits, table.signed)
-    return [str(name), *texts, "-" if math.isnan(p) else f"{p:.2g}"]
+def _numbers(rows: list[tuple[Paired, Name, int | None]], digits: int) -> list[list[str]]:
+    """The entries of each row, which has two more if its score has gained and lost samples."""
+    columns = {(paired, name): _columns(paired, name) for paired, name in {row[:2] for row in rows}}
+    found = []
+    for paired, name, position in rows:
+        every = columns[paired, name]
+        old, new, change, low, high, p, floor, *counts = (
+            every if position is None else every[:, position]
+        )
+        [interval] = brackets((low, high), digits, table.signed)
+        if (low > 0 or high < 0) and not p <= paired.alpha:
+            interval += _UNCONFIRMED
+        texts = decimals(old, digits) + decimals(new, digits) + table.signed(change, digits)
+        found.append(
+            [str(name), *texts, interval, p_text(p, floor), *(f"{n:,.0f}" for n in counts)]
+        )
+    return found
+
+
+def _columns(paired: Paired, name: Name) -> Tensor:
+    (new, old), counts = paired.values(name), paired.discordant(name)
+    test = paired.p_value(name), paired.test(name).floor
+    columns = old, new, paired.change(name), *paired.interval(name), *test, *(counts or ())[:2]
+    return torch.stack([column.double() for column in columns])
+
+
+def p_text(p: Tensor, floor: Tensor) -> str:
+    if p.isnan():
+        return "-"
+    return f"≤{p:.2g}" if p <= floor * (1 + 1e-9) and p < 1 else f"{p:.2g}"
 
 
 def to_rows(paired: Paired, names: list[Name], escape_formulas: bool) -> list[dict[str, Any]]:
     columns: dict[str, Any] = {}
     for name in names:
         low, high = paired.interval(name)
-        parts = {
-            "old": paired.old_values[name],
-            "new": paired.new_values[name],
-            "change": paired.change(name),
-        }
+        new, old = paired.values(name)
+        parts = {"old": old, "new": new, "change": paired.change(name)}
         parts |= {"low": low, "high": high, "p_value": paired.p_value(name)}
         columns |= {f"{name}_{part}": values for part, values in parts.items()}
     return export.rows(paired.new, columns, escape_formulas)

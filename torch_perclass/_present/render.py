@@ -16,7 +16,7 @@ Note = tuple[str, list[str]]  # a title and its items; one without items is not 
 class Page(NamedTuple):
     """Only the first entry of a row, and the items of a note, hold users' text."""
 
-    header: list[str]
+    header: list[str]  # empty if there is no table
     classes: list[list[str]]
     omitted: str  # which classes the table leaves out, or ""
     averages: list[list[str]]
@@ -40,13 +40,13 @@ def as_text(page: Page) -> str:
         return "  ".join([first, *rest]).rstrip()
 
     lines = [*page.lead, ""] if page.lead else []
-    lines += [line(row) for row in [page.header, *page.classes]]
+    lines += [line(row) for row in [page.header, *page.classes] if row]
     lines += [page.omitted] if page.omitted else []
     lines += [""] if page.classes and page.averages else []
     lines += [line(row) for row in page.averages]
     lines += ["", *map(line, page.groups)] if page.groups else []
     lines += [page.groups_omitted] if page.groups_omitted else []
-    lines += [""] if page.notes else []
+    lines += [""] if page.notes and page.header else []
     for title, items in page.notes:
         lines.append(f"{title}:")
         for number, item in enumerate(items, 1):
@@ -67,7 +67,7 @@ def as_markdown(page: Page) -> str:
     rows += [[f"**{row[0]}**", *row[1:]] for row in page.averages]
     rows += [[escape(row[0]), *row[1:]] for row in page.groups]
     table = "\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in rows)
-    parts = [" ".join(page.lead), table, page.omitted, page.groups_omitted]
+    parts = [" ".join(page.lead), table if page.header else "", page.omitted, page.groups_omitted]
     parts += [f"**{title}:** {', '.join(map(escape, items))}" for title, items in page.notes]
     return "\n\n".join(filter(None, parts))
 
@@ -91,16 +91,18 @@ def as_html(page: Page) -> str:
             found.append(f"<tr><td {span}><i>{omitted}</i></td></tr>")
         return ['<tbody style="border-top:1px solid">', *found, "</tbody>"] if found else []
 
-    lines = [
-        '<div class="tex2jax_ignore mathjax_ignore">',
-        *([f"<p><b>{' '.join(page.lead)}</b></p>"] if page.lead else []),
-        '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">',
-        f"<thead>{row(page.header, 'th')}</thead>",
-        *body(page.classes, page.omitted),
-        *body(page.averages, style="font-weight:bold;"),
-        *body(page.groups, page.groups_omitted),
-        "</table>",
-    ]
+    lines = ['<div class="tex2jax_ignore mathjax_ignore">']
+    if page.lead:
+        lines.append(f"<p><b>{' '.join(page.lead)}</b></p>")
+    if page.header:
+        lines += [
+            '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">',
+            f"<thead>{row(page.header, 'th')}</thead>",
+            *body(page.classes, page.omitted),
+            *body(page.averages, style="font-weight:bold;"),
+            *body(page.groups, page.groups_omitted),
+            "</table>",
+        ]
     lines += [
         f"<p><b>{title}:</b> {', '.join(map(escape, items))}</p>" for title, items in page.notes
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from operator import methodcaller
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
@@ -11,17 +11,21 @@ from torch import Tensor
 from .._present import comparison
 from .._present.table import Request
 from .._schema.ambiguity import warn
-from .._schema.checks import check_flag, listed
+from .._schema.checks import check_choice, check_flag, listed
 from .._scoring.names import Name
-from .._uncertainty.blocks import Dealt
 from .._uncertainty.grouped import Resampling
-from .._views.comparison import Paired, largest_first
+from .._uncertainty.units import Units
+from .._views.comparison import Paired, Pairing, largest_first
+from .._views.gate import judge
 from .._views.view import Resolved
+from .gate import Gate
 from .result import Printable, Result, baseline_view, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from .._schema.annotations import Chosen, PerClass
 
 
 class _Usual(str):
@@ -50,45 +54,113 @@ class Comparison(Printable):
     ([0.0, -0.5], ['1'])
     """
 
+    _results: tuple[Result[Any], Result[Any]]
     _paired: Paired
-    _recipe: tuple[Any, ...]
 
-    def __init__(self, _paired: Paired, _recipe: tuple[Any, ...], /) -> None:
-        vars(self).update(_paired=_paired, _recipe=_recipe)
+    def __init__(
+        self, _new: Result[Any], _old: Result[Any], _resampling: Resampling, _pairing: Pairing, /
+    ) -> None:
+        paired = Paired(view_of(_new), baseline_view(_new, _old), _resampling, _pairing)
+        vars(self).update(_results=(_new, _old), _paired=paired)
 
     @property
     def class_names(self) -> tuple[str, ...]:
         """The name of each class."""
         return self._paired.new.classes.names
 
+    def select(self, classes: Chosen) -> Comparison:
+        """The comparison of some classes, as `Scores.select` narrows a result.
+
+        The verdict then covers only those, and p-values are adjusted only for their number.
+        """
+        return self._showing(self._results[0].select(classes))
+
+    def exclude(self, classes: Chosen) -> Comparison:
+        """The comparison without some classes, such as a background, as in `Scores.exclude`."""
+        return self._showing(self._results[0].exclude(classes))
+
+    def _showing(self, new: Result[Any]) -> Comparison:
+        return Comparison(new, self._results[1], self._paired.resampling, self._paired.pairing)
+
     def change(self, name: str) -> Tensor:
         """The new value minus the old."""
-        paired, resolved = self._paired, self._paired.new.resolve(name)
-        if resolved.scope and not paired.dealt:
+        paired = self._paired
+        if (resolved := paired.resolve(name)).scope:
             new, old = (view.on_cpu.resolve(name).value() for view in (paired.new, paired.old))
             return paired.new.deliver(new - old)
         return self._deliver(resolved, paired.change(self._resolve(name).name))
 
-    def interval(self, name: str) -> tuple[Tensor, Tensor]:
-        """The change's (low, high), from leaving out each group in both models at once."""
-        resolved = self._resolve(name)
-        low, high = self._paired.interval(resolved.name)
+    def gained(self, name: str = "recall") -> Tensor:
+        """How many samples the new model has right and the old one wrong.
+
+        It needs independent, unweighted samples, and one of "recall", "specificity", "fnr", "fpr",
+        "binary_accuracy" and "accuracy". Those get McNemar's exact test and Tango's interval.
+        """
+        return self._discordant(name)[0]
+
+    def lost(self, name: str = "recall") -> Tensor:
+        """How many samples the old model has right and the new one wrong, as in `gained`."""
+        return self._discordant(name)[1]
+
+    def _discordant(self, name: str) -> list[Tensor]:
+        resolved, paired = self._resolve(name), self._paired
+        if (counts := paired.discordant(resolved.name)) is None:
+            raise ValueError(
+                f"There are no gained and lost samples for {name!r} here. They need a class's "
+                "recall, specificity, fnr, fpr or binary_accuracy, or accuracy, from compare() or "
+                "Samples.compare on one unweighted sample per row and without group. Read change()."
+            )
+        return [resolved.pick(count).long().to(paired.new.snapshot.device) for count in counts[:2]]
+
+    def interval(
+        self, name: str, *, method: Literal["cautious", "jackknife"] = "cautious"
+    ) -> tuple[Tensor, Tensor]:
+        """The change's (low, high). For a significant change they are never on both sides of 0.
+
+        Args:
+            name: Any score's name.
+            method: "cautious" is Tango's interval where `gained` applies, and else a jackknife
+                interval that is widened for what the samples cannot show. "jackknife" is the plain
+                one, which a paper can cite, but which is too narrow with few mistakes.
+        """
+        resolved, paired = self._resolve(name), self._paired
+        is_plain = check_choice("method", method, ("cautious", "jackknife")) == "jackknife"
+        low, high = (paired.jackknife_interval if is_plain else paired.interval)(resolved.name)
         return self._deliver(resolved, low), self._deliver(resolved, high)
 
     def p_value(self, name: str) -> Tensor:
         """Two-sided. That of a class is adjusted for the number of classes.
 
-        Scores are tested by swapping the two models' counts in random groups, and curves by the
-        jackknife of the difference.
+        Where `gained` applies, the test is McNemar's exact one. Other scores get a permutation
+        test, and curves a t-test on the jackknife of the difference.
         """
         resolved = self._resolve(name)
         return self._deliver(resolved, self._paired.p_value(resolved.name))
+
+    def gate(self, name: str = _RECALL, *, tolerance: PerClass) -> Gate:
+        """Decide whether the new model can ship: no class may lose as much as the tolerance.
+
+        A class passes if such a loss is ruled out, and fails if it regressed beyond chance and by
+        at least the tolerance. Otherwise it is undecided.
+
+        >>> target = [0, 1] * 50
+        >>> gate = compare(preds=target, baseline=target, target=target).gate(tolerance=0.05)
+        >>> gate.verdict, gate.to_rows()[0]["needed"]
+        ('undecided', 73)
+
+        Args:
+            name: Any score with a range, as in `regressed`.
+            tolerance: The loss that is too large, in the score's units. With a dict by class name,
+                only those classes are gated.
+        """
+        text = self._one_name(name)
+        return Gate(judge(self._paired, self._resolve(text), text, tolerance))
 
     def regressed(self, name: str = _RECALL) -> list[str]:
         """The classes that got worse beyond chance, the largest change first.
 
         For a single number, such as "macro/f1", it is `[name]` or `[]`. It warns where too few
-        groups differ to tell, since an empty list then does not mean that nothing got worse.
+        samples or groups differ to tell, since an empty list then does not mean that nothing got worse.
         """
         return self._changed(name, -1)
 
@@ -97,9 +169,7 @@ class Comparison(Printable):
         return self._changed(name, 1)
 
     def _changed(self, name: str, sign: int) -> list[str]:
-        if not isinstance(name, str):
-            raise ValueError(f"name is {name!r}; expected one score's name. Ask for each in turn.")
-        (name,) = self._listed(name)
+        name = self._one_name(name)
         paired, resolved = self._paired, self._resolve(name)
         names = self.class_names if resolved.is_per_class else [name]
         if doubt := comparison.doubt(paired, resolved, sign, names):
@@ -107,12 +177,17 @@ class Comparison(Printable):
         sizes = sign * resolved.pick(paired.direction(resolved.name))
         return [names[position] for position in largest_first(sizes)]
 
+    def _one_name(self, name: str) -> str:
+        if not isinstance(name, str):
+            raise ValueError(f"name is {name!r}; expected one score's name. Ask for each in turn.")
+        return self._listed(name)[0]
+
     def _resolve(self, name: str) -> Resolved:
-        resolved = self._paired.new.resolve(name)
+        resolved = self._paired.resolve(name)
         if resolved.scope:
             raise ValueError(
                 f"{name!r} lies within one group, and a test needs several. To test within a site, "
-                "count with finer groups, and compare the select_groups(...) of both results."
+                "count with finer groups, such as patients, and pass the sites to slice_by."
             )
         self._paired.warn_if_far_off(resolved.name)
         return resolved
@@ -124,8 +199,9 @@ class Comparison(Printable):
         return [self._paired.new.compared] if names is _RECALL else listed(names)
 
     def _columns(self, names: Iterable[str] | str) -> list[Name]:
-        for name in (columns := self._paired.new.columns(self._listed(names))):
-            self._paired.warn_if_far_off(name)
+        columns = self._paired.new.columns(self._listed(names))
+        for name in columns:
+            self._resolve(str(name))  # for its checks and warnings
         return columns
 
     def report(
@@ -142,7 +218,8 @@ class Comparison(Printable):
 
         Args:
             columns: The per-class scores to test.
-            by: The single score that decides the verdict. Choose it before you look.
+            by: The single score that decides the verdict. Choose it before you look. If some
+                classes are only predicted, the default is balanced accuracy.
             changed_only: False lists the other classes too.
             max_rows: How many rows of classes to show. None shows all.
             digits: The decimals of a score. For curves, the default is 4.
@@ -150,7 +227,7 @@ class Comparison(Printable):
         """
         digits = self._paired.new.digits if digits is _THREE else digits
         request = Request(self._columns(columns), max_rows=max_rows, digits=digits, format=format)
-        verdict = self._resolve(self._paired.new.verdicts[0] if by is _MACRO_F1 else by)
+        verdict = None if by is _MACRO_F1 else self._resolve(by)
         changed_only = check_flag("changed_only", changed_only)
         return comparison.report(self._paired, request, verdict, changed_only)
 
@@ -162,7 +239,7 @@ class Comparison(Printable):
         ax: Axes | None = None,
     ) -> Figure:
         """Draw each class's change with its interval, or of many the clearest. As `Scores.plot`."""
-        from .._present.plots.scores import plot_changes
+        from .._present.plots.changes import plot_changes
 
         return plot_changes(self._paired, self._columns(names), max_classes, ax)
 
@@ -172,25 +249,27 @@ class Comparison(Printable):
         """A dict per class, with `recall_old`, `_new`, `_change`, `_low`, `_high`, `_p_value`."""
         return comparison.to_rows(self._paired, self._columns(names), escape_formulas)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # So that a pickle names no private path.
-        dealt = self._paired.dealt
-        return (*self._recipe, {"dealt": dealt}) if dealt else self._recipe
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values and public results, so that a pickle names no private path."""
+        noun, units = self._paired.pairing
+        counts = units and {each.name: getattr(units, each.name) for each in fields(units)}
+        resampling = self._paired.resampling._asdict()
+        return {"results": self._results, "resampling": resampling, "noun": noun, "units": counts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        plain = self._paired
-        vars(self)["_paired"] = Paired(plain.new, plain.old, plain.resampling, state["dealt"])
+        if "dealt" in state:  # release 0.3 has just called `compare` on rows that it had pooled
+            results, resampling = self._results, self._paired.resampling
+            pairing = Pairing("data part")
+        else:
+            results, resampling = state["results"], Resampling(**state["resampling"])
+            pairing = Pairing(state["noun"], state["units"] and Units(**state["units"]))
+        Comparison.__init__(self, *results, resampling, pairing)
 
     def __repr__(self) -> str:
-        paired = self._paired
-        return (
-            f"<Comparison of {len(self.class_names):,} classes in {paired.groups:,} {paired.noun}>"
-        )
+        units = f"{self._paired.num_units:,} {self._paired.noun}s"
+        return f"<Comparison of {len(self.class_names):,} classes in {units}>"
 
 
-def compared(
-    new: Result[Any], baseline: object, level: float, draws: int, seed: int, dealt: Dealt = None
-) -> Comparison:
-    resampling = Resampling.checked(level, draws, seed)
-    paired = Paired(view_of(new), baseline_view(new, baseline), resampling, dealt)
-    return Comparison(paired, (methodcaller("compare", baseline, **resampling._asdict()), (new,)))
+def compared(new: Result[Any], baseline: Any, level: float, draws: int, seed: int) -> Comparison:
+    """The comparison of two results that were counted in the same groups."""
+    return Comparison(new, baseline, Resampling.checked(level, draws, seed), Pairing())

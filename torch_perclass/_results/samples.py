@@ -10,9 +10,10 @@ from .._present import samples as present
 from .._present.table import Request
 from .._schema.checks import check_int, check_k
 from .._storage import json_text
+from .._uncertainty.grouped import Resampling
 from .._views import sample_groups
 from .._views.samples import SamplesView
-from .comparison import Comparison, compared
+from .comparison import Comparison
 from .result import Result, baseline_view, view_of
 from .scores import Scores
 
@@ -163,11 +164,11 @@ class Samples(Result[SamplesView]):
         Raises:
             ValueError: If the two did not count the same samples with the same targets.
         """
-        view = self._view.on_cpu
-        view.check_same_samples(baseline_view(self, baseline).on_cpu)
-        indices, options, dealt = sample_groups.for_comparison(view, group)
-        new, old = (Scores(view_of(each).scores(indices, **options)) for each in (self, baseline))
-        return compared(new, old, level, draws, seed, dealt)
+        resampling = Resampling.checked(level, draws, seed)
+        new, old, pairing = sample_groups.for_comparison(
+            self._view, baseline_view(self, baseline), group
+        )
+        return Comparison(Scores(new), Scores(old), resampling, pairing)
 
     def report(
         self,

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, Literal
 
 import torch
@@ -39,6 +40,7 @@ class Score(Quantity):
     # A score that rises with a proportion gets Wilson's interval, and any other a bootstrap.
     proportion: Proportion | None = None
     from_proportion: Callable[[Tensor], Tensor] = lambda share: share
+    is_share_of_targets: bool = False  # the proportion's denominator is the same for every model
     # For weighted kappa: a mistake costs the distance between the class indices to this power.
     # The formula then gives the mean cost by chance, which `Tables` sets against the real one.
     distance_power: int = 0
@@ -54,6 +56,9 @@ def _share(name: str, proportion: Proportion, **traits: Any) -> Score:
         return divide(hits, hits + misses)
 
     return Score(name, formula=formula, proportion=proportion, **traits)
+
+
+_of_targets = partial(_share, is_share_of_targets=True)
 
 
 def fbeta(c: Counts, beta: float) -> Tensor:
@@ -113,16 +118,18 @@ def _weighted_kappa(name: str, power: int) -> Score:
 
 
 _SIGNED, _UNBOUNDED = (-1, 1), (0, math.inf)
-_RECALL = _share("recall", lambda c: (c.tp, c.fn), aliases=("sensitivity",))
-_SPECIFICITY = _share("specificity", lambda c: (c.tn, c.fp))
-_FPR = _share("fpr", lambda c: (c.fp, c.tn), lower_is_better=True, complement=True)
-_FNR = _share("fnr", lambda c: (c.fn, c.tp), lower_is_better=True, complement=True)
+POSITIVES: Proportion = attrgetter("tp", "fn")
+NEGATIVES: Proportion = attrgetter("tn", "fp")
+_RECALL = _of_targets("recall", POSITIVES, aliases=("sensitivity",))
+_SPECIFICITY = _of_targets("specificity", NEGATIVES)
+_FPR = _of_targets("fpr", lambda c: (c.fp, c.tn), lower_is_better=True, complement=True)
+_FNR = _of_targets("fnr", lambda c: (c.fn, c.tp), lower_is_better=True, complement=True)
 _IOU = _share("iou", lambda c: (c.tp, c.fp + c.fn), aliases=("jaccard",))
 _PRECISION = _share("precision", lambda c: (c.tp, c.fp), aliases=("ppv",))
 precision, recall, specificity = _PRECISION.formula, _RECALL.formula, _SPECIFICITY.formula
 fpr, fnr = _FPR.formula, _FNR.formula
 
-ACCURACY = _share("accuracy", lambda c: (c.tp.sum(-1), c.fn.sum(-1)), kind="overall")
+ACCURACY = _of_targets("accuracy", lambda c: (c.tp.sum(-1), c.fn.sum(-1)), kind="overall")
 SCORES = (
     _PRECISION,
     _RECALL,
@@ -131,7 +138,7 @@ SCORES = (
     _FPR,
     _FNR,
     _IOU,
-    _share("binary_accuracy", lambda c: (c.tp + c.tn, c.fp + c.fn)),
+    _of_targets("binary_accuracy", lambda c: (c.tp + c.tn, c.fp + c.fn)),
     Score(
         "f1",
         formula=lambda c: fbeta(c, 1),

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .distributions import Bounds, normal_quantile, t_quantile
-from .jackknife import Jackknife, degrees_of, effective_groups
+from .jackknife import Jackknife, degrees_of
 
 
 def over_samples(area: Tensor, error: Tensor, sizes: Tensor, level: float) -> Bounds:
@@ -16,10 +16,15 @@ def over_samples(area: Tensor, error: Tensor, sizes: Tensor, level: float) -> Bo
     return _score_interval(area, error, sizes.double(), normal_quantile(level))
 
 
-def over_groups(area: Jackknife, delong: Tensor, sizes: Tensor, level: float) -> Bounds:
-    """As `over_samples`, with each group's sizes. They count for less if the groups vary more."""
+def over_groups(
+    area: Jackknife, delong: Tensor, sizes: Tensor, fewest: Tensor, level: float
+) -> Bounds:
+    """As `over_samples`, with each group's sizes.
+
+    The more the groups vary, the less their samples count, but they count as at least `fewest`.
+    """
     design_effect = (area.error / delong).square().clamp(min=1).nan_to_num(math.inf, math.inf)
-    effective = (sizes.sum(0) / design_effect[..., None]).maximum(effective_groups(sizes))
+    effective = (sizes.sum(0) / design_effect[..., None]).maximum(fewest)
     quantile = t_quantile(level, degrees_of(sizes).amin(-1))
     quantile = quantile.where(area.error > 0, normal_quantile(level))
     low, high = _score_interval(area.value, area.error, effective, quantile)

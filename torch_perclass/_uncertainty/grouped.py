@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from .._scoring.names import Name
 from . import allowances, wilson
 from .distributions import Bounds
 from .jackknife import Estimate, Jackknife, Statistic
+from .units import Shown
 
 G = TypeVar("G")
 
@@ -36,10 +37,13 @@ class Test(NamedTuple):
     p: Tensor
     best_p: Tensor  # had all groups that differ moved the same way
     groups: Tensor  # how many differ
+    floor: Tensor  # a p-value that is down to this may really be smaller
 
 
 class Grouped(ABC, Generic[G]):
     """The counts of each group. `by_group` and `where_defined` also work on an accelerator."""
+
+    test_name: ClassVar[str]  # for reports
 
     @abstractmethod
     def by_group(self, name: Name) -> Tensor:
@@ -66,9 +70,9 @@ class Grouped(ABC, Generic[G]):
     def with_counts_of(self, other: G) -> G:
         """Another model's counts, read by this one's rules."""
 
-    def of_independent_samples(self) -> Grouped[G]:
-        """The same counts, where it is known that even the samples of one group are independent."""
-        return self
+    @abstractmethod
+    def units_with(self, other: G) -> Shown:
+        """The independent units, with this model's counts and the other's."""
 
     @abstractmethod
     def test(self, baseline: G, name: Name, resampling: Resampling) -> Test:

@@ -11,24 +11,29 @@ from typing import final
 import torch
 from torch import Tensor
 
+from .._schema.counts import Counts
 from .._scoring import averages, histograms
-from .._scoring.formulas import Quantity
+from .._scoring.formulas import NEGATIVES, POSITIVES, Quantity
 from .._scoring.names import Name
 from . import allowances, auroc, wilson
 from .distributions import t_tail
 from .grouped import Grouped, Resampling, Test
-from .jackknife import ROUNDING, Estimate, Jackknife, Statistic, in_chunks
+from .jackknife import ROUNDING, Estimate, Jackknife, Statistic, effective_groups, in_chunks
 from .permutation import smallest_p
+from .units import Shown, Units, sizes_of
 
 
 @final
 @dataclass(eq=False)
 class GroupedCurves(Grouped["GroupedCurves"]):
+    test_name = "a t-test on the jackknife"
+
     counts: Tensor  # the histograms of the classes shown: (groups, classes, 2, bins)
     averaged: Tensor  # whether each of those classes enters averages
     measure: Callable[[str, Tensor], Tensor]  # a score by name, from histograms
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
     top: Tensor | None = None  # each group's histograms of the top class, for multiclass
+    dealt: Shown | None = None  # the units, if each group is a set of many of them
     _jackknives: dict[Quantity, Jackknife] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -53,6 +58,24 @@ class GroupedCurves(Grouped["GroupedCurves"]):
 
     def with_counts_of(self, other: GroupedCurves) -> GroupedCurves:
         return replace(other, averaged=self.averaged)
+
+    def units_with(self, other: GroupedCurves) -> Shown:
+        """Only their positives and negatives matter, which are the same for both models."""
+        if self.dealt is not None:
+            return self.dealt
+        negatives, positives = self._sizes.unbind(-1)
+        counts = Counts(tp=positives, fp=0 * positives, fn=0 * positives, tn=negatives)
+        indices = torch.arange(len(self.averaged), device="cpu")
+        return Shown(Units.of_groups([counts], has_negatives=True), indices, self.averaged)
+
+    @cached_property
+    def _effective_units(self) -> Tensor:
+        """Kish's count of the units with each class's negatives and positives: (classes, 2)."""
+        if self.dealt is None:
+            return effective_groups(self._sizes)
+        units, indices, _ = self.dealt
+        sides = [units.sizes_by_class(side, 0)[0].effective for side in (NEGATIVES, POSITIVES)]
+        return torch.stack(sides, -1)[indices]
 
     def over_classes(self, average: str | None, values: Tensor) -> Tensor:
         return self._average(average, values, self._sizes.sum(0))
@@ -112,11 +135,14 @@ class GroupedCurves(Grouped["GroupedCurves"]):
             if self.samples is not None:  # DeLong's error needs weights that average 1
                 scale = self.samples.sum() / sizes.sum((0, 2))[:, None]
                 total, sizes = total * scale[..., None], sizes * scale
-            bounds = auroc.over_groups(jackknife, histograms.delong_error(total), sizes, level)
+            delong = histograms.delong_error(total)
+            bounds = auroc.over_groups(jackknife, delong, sizes, self._effective_units, level)
         else:
             positives = self._sizes[..., 1]
             most = positives.sum(0) if self.samples is None else self.samples.sum()
-            bounds = wilson.over_groups(jackknife, positives, level, most)
+            bounds = wilson.over_groups(
+                jackknife, positives, level, most, self._effective_units[:, 1]
+            )
         return Estimate(jackknife, groups, *bounds)
 
     def _average_estimate(self, name: Name, level: float) -> Estimate:
@@ -125,7 +151,9 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         positives = self._sizes[..., 1].sum(0)
         weights = averages.weights_of(name.average, each.jackknife.value, self.averaged, positives)
         down, up = ((weights * side).amax() for side in each.allowance(level))
-        bounds = wilson.over_groups(jackknife, self._sizes[:, self.averaged, 1].sum(1), level)
+        units = None if self.dealt is None else sizes_of(self.dealt.units.sizes).effective
+        sizes = self._sizes[:, self.averaged, 1].sum(1)
+        bounds = wilson.over_groups(jackknife, sizes, level, units=units)
         plain = Estimate(jackknife, self._groups(name), *bounds)
         estimate = plain.with_allowance(down, up, level, (0, 1))
         return allowances.widened_share(estimate, allowances.bias_of_areas(jackknife))
@@ -140,7 +168,7 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         t = (change.value / change.error).masked_fill(change.value.abs() < ROUNDING, 0)
         least = smallest_p(groups).where(~change.value.isnan(), math.nan)
         p = t_tail(t, groups - 1).nan_to_num(1).maximum(least)
-        return Test(holm(p), (least * (~p.isnan()).sum()).clamp(max=1), groups)
+        return Test(holm(p), (least * (~p.isnan()).sum()).clamp(max=1), groups, holm(least))
 
 
 def holm(p: Tensor) -> Tensor:

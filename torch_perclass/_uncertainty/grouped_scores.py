@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import final
@@ -12,12 +13,13 @@ from torch import Tensor
 
 from .._schema.counts import Counts
 from .._scoring import averages
-from .._scoring.formulas import Proportion
+from .._scoring.formulas import NEGATIVES, POSITIVES, Proportion
 from .._scoring.names import Name
 from .._scoring.tables import Tables, Totals
 from . import allowances, permutation, wilson
 from .grouped import Grouped, Resampling, Test, from_share, to_share
 from .jackknife import Estimate, Jackknife, Statistic
+from .units import Shown, Units
 
 _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has less say among more
 
@@ -25,10 +27,14 @@ _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has les
 @final
 @dataclass(eq=False)
 class GroupedScores(Grouped["GroupedScores"]):
+    test_name = "a permutation test"
+
     tables: Tables  # with the groups on the first axis
     samples: Tensor | None = None  # of each group, if the counts are sums of weights
     has_negatives: bool = True  # whether TN is a count, and not 0 for lack of one
-    independent: bool = False  # whether each count is one of independent samples
+    # If each group is a set of many independent units: Kish's count of those, for the denominator
+    # of a proportion in each class, or with None for all samples.
+    count_units: Callable[[Proportion | None], Tensor] | None = None
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
 
     def by_group(self, name: Name) -> Tensor:
@@ -72,8 +78,13 @@ class GroupedScores(Grouped["GroupedScores"]):
         counts, find_totals = other.tables.counts, other.tables.find_totals
         return replace(other, tables=replace(self.tables, counts=counts, find_totals=find_totals))
 
-    def of_independent_samples(self) -> GroupedScores:
-        return replace(self, independent=self.samples is None)
+    def units_with(self, other: GroupedScores) -> Shown:
+        units = Units.of_groups([self.tables.counts, other.tables.counts], self.has_negatives)
+        indices = self.tables.narrow(torch.arange(units.num_classes, device="cpu"))
+        return Shown(units, indices, self.tables.not_ignored())
+
+    def _units(self, proportion: Proportion | None) -> Tensor | None:
+        return None if self.count_units is None else self.count_units(proportion)
 
     def test(self, baseline: GroupedScores, name: Name, resampling: Resampling) -> Test:
         new, old = (each._statistic(name) for each in (self, baseline))  # noqa: SLF001
@@ -106,18 +117,22 @@ class GroupedScores(Grouped["GroupedScores"]):
         score = name.of_counts
         if score.proportion is None or name.average is not None:
             return self._composite(name, level)
-        share = self._proportion(score.proportion, self.tables.counts_for(score), level)
+        units = self._units(None if name.is_single else score.proportion)
+        if units is not None and not name.is_single:
+            units = self.tables.narrow(units)
+        share = self._proportion(score.proportion, self.tables.counts_for(score), level, units)
         low, high = map(score.from_proportion, (share.low, share.high))
         jackknife = self._statistic(name).jackknife(share.jackknife.held)
         return Estimate(jackknife, share.groups, low, high)
 
-    def _proportion(self, proportion: Proportion, counts: Counts, level: float) -> Estimate:
+    def _proportion(
+        self, proportion: Proportion, counts: Counts, level: float, units: Tensor | None
+    ) -> Estimate:
         hits, misses = (count.double() for count in proportion(counts))
         sizes = hits + misses
         value, held = hits.sum(0) / sizes.sum(0), sizes > 0
         share = Jackknife(value, (hits.sum(0) - hits) / (sizes.sum(0) - sizes), held)
         most = sizes.sum(0) if self.samples is None else self.samples.double() @ held.double()
-        units = most if self.independent else None
         bounds = wilson.over_groups(share, sizes, level, most, units)
         return Estimate(share, share.groups, *bounds)
 
@@ -142,7 +157,7 @@ class GroupedScores(Grouped["GroupedScores"]):
             plain = Estimate(jackknife, groups, value - margin, value + margin)
             return plain.with_allowance(*_sides(moves - value), level, limits)
         share = jackknife.map(lambda x: to_share(x, limits))
-        units = _stacked(self._whole.counts).sum(0).amax() if self.independent else None
+        units = self._units(None)
         plain = Estimate(share, groups, *wilson.over_groups(share, sizes, level, units=units))
         found = plain.with_allowance(*_sides(to_share(moves, limits) - share.value), level, (0, 1))
         if name.is_single:
@@ -173,13 +188,14 @@ class GroupedScores(Grouped["GroupedScores"]):
         counts, (tp, fp, fn, tn) = self.tables.counts, self._whole.counts
 
         def allowance(proportion: Proportion, total: Tensor) -> list[Tensor]:
-            return [x * total for x in self._proportion(proportion, counts, level).allowance(level)]
+            share = self._proportion(proportion, counts, level, self._units(proportion))
+            return [side * total for side in share.allowance(level)]
 
-        more_fn, fewer_fn = allowance(lambda c: (c.tp, c.fn), tp + fn)
+        more_fn, fewer_fn = allowance(POSITIVES, tp + fn)
         by_precision = allowance(lambda c: (c.tp, c.fp), tp + fp)
         more_fp, fewer_fp = by_precision
         if self.has_negatives:
-            more_fp, fewer_fp = allowance(lambda c: (c.tn, c.fp), tn + fp)
+            more_fp, fewer_fp = allowance(NEGATIVES, tn + fp)
             # With no FP, specificity would fear whole groups of them. Precision knows their size.
             more_fp = more_fp.where(fp > 0, by_precision[0])
         to_fn, to_fp = more_fn.new_tensor([[-1, 0, 1, 0], [0, 1, 0, -1]])[..., None]

@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .dealing import key_of
 from .grouped import Resampling, Test
 from .jackknife import CHUNK, ROUNDING, Statistic, in_chunks
 
 _TIE = 1e-9  # relative; a draw this close to what was observed is as extreme
+_FEWEST_DRAWS = 8  # at a time; with fewer, reading what the groups move takes most of the time
 
 
 def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
@@ -26,7 +28,9 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
         pieces = list(
             zip(torch.split(new.parts, step, -1), torch.split(old, step, -1), strict=True)
         )
-    differing = ~torch.isclose(new.parts, old, ROUNDING, 0).flatten(1).all(1)
+    differing = (~torch.isclose(new.parts, old, ROUNDING, 0)).flatten(1).any(1).nonzero()[:, 0]
+    # In an order of their own, the groups get the same swaps however they are numbered.
+    differing = differing[key_of((new.parts[differing] - old[differing]).flatten(1)).argsort()]
     largest, found = torch.zeros((), dtype=torch.float64, device="cpu"), []
     for parts, others in pieces:
         pair = _Pair(Statistic(parts, new.of), others, differing)
@@ -45,7 +49,9 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
         p = (len(largest) - smaller).double().reshape(shape) / len(largest)
         return p.maximum(smallest_p(groups))  # which random swaps could undercut by chance
 
-    return Test(p_value(observed), p_value(best), groups)
+    is_exhaustive = 2 ** len(differing) <= resampling.draws
+    floor = smallest_p(groups).clamp(min=1 / len(largest))
+    return Test(p_value(observed), p_value(best), groups, 0 * floor if is_exhaustive else floor)
 
 
 def smallest_p(groups: Tensor) -> Tensor:
@@ -59,7 +65,9 @@ class _Pair:
     def __init__(self, new: Statistic, old: Tensor, differing: Tensor) -> None:
         self.of, self.totals = new.of, (new.parts.sum(0), old.sum(0))
         self.moves = new.parts[differing] - old[differing]
-        self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
+        self.noise = None
+        if self.moves.frac().any():  # sums of weights do not cancel exactly
+            self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
 
     def swapped(self, which: Tensor) -> Tensor:
         """The change in each draw, from (draws, groups) flags."""
@@ -73,12 +81,13 @@ class _Pair:
         return effects.masked_fill(effects < ROUNDING, 0)
 
     def _change(self, moved: Tensor) -> Tensor:
-        # Sums of weights do not cancel exactly, and a 0/0 must stay one.
-        new, old = (
-            self.of(sums.masked_fill_(sums.abs() <= self.noise, 0))
-            for sums in (self.totals[0] - moved, self.totals[1] + moved)
-        )
+        new, old = self._value(self.totals[0] - moved), self._value(self.totals[1] + moved)
         return (new - old).reshape(len(moved), -1)
+
+    def _value(self, sums: Tensor) -> Tensor:
+        if self.noise is not None:  # a 0/0 must stay one
+            sums.masked_fill_(sums.abs() <= self.noise, 0)
+        return self.of(sums)
 
 
 def _swaps(pair: _Pair, resampling: Resampling) -> Iterator[Tensor]:
@@ -86,7 +95,7 @@ def _swaps(pair: _Pair, resampling: Resampling) -> Iterator[Tensor]:
     rng, groups = np.random.default_rng(resampling.seed), len(pair.moves)
     every = 2**groups <= resampling.draws
     total = 2**groups if every else resampling.draws + 1
-    step = max(1, 2 * CHUNK // max(groups, pair.noise.numel()))
+    step = max(_FEWEST_DRAWS, CHUNK // 8 // max(groups, pair.totals[0].numel()))  # fits the cache
     for start in range(0, total, step):
         numbers = np.arange(start, min(start + step, total))[:, None]
         if every:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._counting.labels import to_int64
 from .._inputs.discovery import Argument, Found, find_groups
 from .._inputs.tensors import as_tensor
 from .._schema.frames import warn_unless_in_order
-from .._uncertainty import blocks
+from .._uncertainty.jackknife import CHUNK
+from .._uncertainty.unit_counting import UnitCounter
+from .comparison import MATRIX_CLASSES, Pairing, fit_as_groups
 from .samples import SamplesView
+from .scores import ScoresView
 
 
 def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
@@ -38,17 +43,27 @@ def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
     return indices.where(valid, -1), options
 
 
-def for_comparison(view: SamplesView, given: Any) -> tuple[Tensor, Found, blocks.Dealt]:
-    """As `read`, and what was dealt into blocks, if anything."""
+def for_comparison(
+    new: SamplesView, old: SamplesView, given: Any
+) -> tuple[ScoresView, ScoresView, Pairing]:
+    """Both models' scores, and their independent units: the groups, or else the samples."""
+    view = new.on_cpu
+    view.check_same_samples(old.on_cpu)
+    options = replace(view.options, keep_matrix=view.options.num_classes <= MATRIX_CLASSES)
     if given is None:
-        # Numbered as they were counted, since the indices of a subset could all share a block.
-        units, count = view.counted.cumsum(0) - 1, int(view.num_samples)
+        unit, count = torch.arange(len(view.records), device="cpu"), len(view.records)
     else:
-        units, options = read(view, given)
-        if (count := _count(options)) <= blocks.BLOCKS:
-            return units, options, None
-    dealt, count = blocks.deal(units, count)
-    return dealt, {"num_groups": count}, "samples" if given is None else "groups"
+        unit, found = read(view, given)
+        if fit_as_groups(count := _count(found), options):
+            return new.scores(unit, **found), old.scores(unit, **found), Pairing()
+
+    counter = UnitCounter(options, count, models=2, are_samples=given is None)
+    (true, mine), (_, theirs) = view.true_and_predicted(), old.on_cpu.true_and_predicted()
+    for ids in torch.split((view.counted & (unit >= 0)).nonzero()[:, 0], CHUNK):
+        predicted = torch.stack([mine[ids], theirs[ids]]).long()
+        counter.add_classes(unit[ids], true[ids].long(), predicted)
+    pairing = Pairing("sample" if given is None else "group", counter.finish())
+    return new.scores(), old.scores(), pairing
 
 
 def _count(options: Found) -> int:

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..._schema.checks import level_of
 from ..._scoring.names import Name
-from ..._views.comparison import Paired
 from ..._views.view import Bounds, View
 from ..labels import amount, labels, printable
 from ..report import resampled
@@ -59,35 +58,6 @@ def plot(
     if earlier:  # what differs between the results is in the legend
         title = earlier[0]["by"].removesuffix(f" ({earlier[0]['remark']})")
     finish(ax, title)
-    return figure
-
-
-def plot_changes(
-    paired: Paired, names: list[Name], max_classes: int | None, ax: Axes | None
-) -> Figure:
-    view, title = paired.new, "Change by class"
-    positions = list(range(total := len(view.classes.indices)))
-    if total > (most := figures.limit(max_classes, total)):
-        change, p = (
-            x(names[0]).nan_to_num(y).tolist() for x, y in ((paired.change, 0), (paired.p_value, 2))
-        )
-        clearest = sorted(positions, key=lambda i: (p[i], -abs(change[i])))[:most]
-        positions, title = (
-            sorted(clearest, key=change.__getitem__),
-            f"The {most} clearest changes of {total:,} classes",
-        )
-    significant = [any(paired.direction(name)[i] != 0 for name in names) for i in positions]
-    texts = labels(view.classes, view.at(positions).classes.indices, NAME_ROOM)
-    texts = [text + " *" * marked for text, marked in zip(texts, significant, strict=True)]
-    figure, ax = rows_of_classes(ax, texts, len(names))
-    ax.axvline(0, color="0.3", linewidth=0.8)
-    for name in names:
-        facts = {"result": 1, "remark": "", "name": name}
-        draw_dots(ax, paired.change(name)[positions], paired.interval(name, positions), facts)
-    ax.set_xlabel(
-        f"new minus old, with its {100 * paired.resampling.level:g}% interval; * is beyond chance"
-    )
-    finish(ax, figures.titled(view, title))
     return figure
 
 
