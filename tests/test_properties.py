@@ -20,6 +20,8 @@ def by_name(scores, name):
         return (getattr(scores, average) if average else scores).fbeta(2)
     if score.endswith("_kappa"):
         return scores.weighted_kappa(score.removesuffix("_kappa"))
+    if score == "f0.5":  # it can be no attribute
+        return scores[name]
     return getattr(getattr(scores, average) if average else scores, score)
 
 
@@ -31,9 +33,8 @@ def assert_as_reference(scores, matrix, options, classes=None):
     for name, expected in reference.scores(matrix, classes=classes, beta=2, **rules).items():
         if kept or not name.endswith("_kappa"):
             close(by_name(scores, name), expected, 1e-9, name)
-    assert (array(scores.tn) == 0).tolist() == (
-        reference.scores(matrix, classes=classes)["tn"] == 0
-    ).tolist()
+    without_negatives = reference.scores(matrix, classes=classes)["tn"] == 0
+    assert (array(scores.tn) == 0).tolist() == without_negatives.tolist()
 
 
 @settings(max_examples=250)

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
         Device,
         Labels,
         OnInvalid,
+        PerClass,
         Ranks,
         Scheme,
         Task,
-        Threshold,
     )
 
 
@@ -80,7 +80,7 @@ class PerClassMetrics(Accumulator[Scores]):
         ignore_index: int | str | None = None,
         class_dim: int | None = None,
         top_k: int = 1,
-        threshold: Threshold = 0.5,
+        threshold: PerClass = 0.5,
         from_logits: bool = False,
         zero_division: float | None = None,
         on_invalid: OnInvalid = "raise",

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 # A value for each sample. Lists may hold None, enums or sentences, which `ArrayLike` leaves out.
 Data: TypeAlias = torch.Tensor | ArrayLike | Sequence[Any]
-# One number, or one for each class.
-PerClass: TypeAlias = float | torch.Tensor | ArrayLike
+# One number, or one for each class, in order or by name.
+PerClass: TypeAlias = float | torch.Tensor | ArrayLike | Mapping[Any, float]
 # One or several classes or groups, by index or name, or as one bool each.
 Chosen: TypeAlias = SupportsIndex | str | Iterable[Any]
+# A column with a value for each row, or a DataFrame or a dict of such columns.
+SliceBy: TypeAlias = Data | Mapping[Any, Data]
 
-Threshold: TypeAlias = PerClass | Mapping[Any, float]
 ClassNames: TypeAlias = Iterable[object] | Mapping[Any, object]
 Labels: TypeAlias = Iterable[SupportsIndex | str]
 Task: TypeAlias = Literal["multiclass", "binary", "multilabel", "entities"]
@@ -40,7 +41,7 @@ class _Decisions(TypedDict, total=False):
     ignore_index: int | str | None
     class_dim: int | None
     top_k: int
-    threshold: Threshold
+    threshold: PerClass
     from_logits: bool
     zero_division: float | None
     on_invalid: OnInvalid
