@@ -159,8 +159,8 @@ class Comparison(Printable):
     def regressed(self, name: str = _RECALL) -> list[str]:
         """The classes that got worse beyond chance, the largest change first.
 
-        For a single number, such as "macro/f1", it is `[name]` or `[]`. It warns where too few
-        samples or groups differ to tell, since an empty list then does not mean that nothing got worse.
+        For a single number, such as "macro/f1", it is `[name]` or `[]`. It warns where too little
+        differs to tell, since an empty list then does not mean that nothing got worse.
         """
         return self._changed(name, -1)
 
