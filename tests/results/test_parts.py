@@ -159,11 +159,57 @@ def test_groups_in_the_report():
     )
 
 
+def digits_by_writer():
+    """Each of three writers has all ten digits, and "ones" has only ones and sevens."""
+    target = torch.cat([torch.arange(300) % 10, torch.tensor([1, 7] * 45)])
+    preds = target.clone()
+    preds[300:302], preds[:30] = torch.tensor([4, 9]), 0
+    group = ["a"] * 100 + ["b"] * 100 + ["<c>"] * 100 + ["ones"] * 90
+    return evaluate(preds=preds, target=target, group=group)
+
+
+def words(report):
+    return [line.split() for line in report.splitlines()]
+
+
+def test_a_group_that_lacks_most_classes_is_not_shown_by_a_macro_average():
+    lines = words(digits_by_writer().report(by_group=True))
+    assert lines[-7] == ["group", "samples", "accuracy", "balanced_accuracy"]
+    assert lines[-3] == ["ones", "90", "0.978", "0.978"]
+    assert lines[-1][:3] == ["overall", "390", f"{361 / 390:.3f}"]
+
+
+def test_single_numbers_are_columns_of_the_groups():
+    scores = digits_by_writer()
+    lines = words(scores.report(["accuracy", "recall/7"], by_group=True, sort_by="accuracy"))
+    assert lines[:3] == [
+        ["group", "samples", "accuracy", "recall/7"],
+        ["a", "100", "0.730", "0.700"],
+        ["ones", "90", "0.978", "0.978"],
+    ]
+    both = words(scores.select(1).report(["recall", "accuracy"], by_group=True))
+    assert ["ones:", "1", "0.978"] in both
+    assert ["ones", "90", "0.978"] in both
+    low, high = scores.groups["a"].interval("accuracy")
+    report = scores.report("accuracy", by_group=True, intervals=True, baseline=scores)
+    assert f"0.730 [{low:.3f}, {high:.3f}] +0.000" in report
+    assert "<c>" not in scores.report("accuracy", by_group=True, format="html")
+    with pytest.raises(ValueError, match="single number.*by_group=True"):
+        scores.report("accuracy")
+
+
+@pytest.mark.parametrize(("by", "first"), [("recall", "ones"), ("fp", "a")])
+def test_groups_can_be_sorted_by_a_score_of_the_classes(by, first):
+    lines = words(digits_by_writer().report(by_group=True, sort_by=by))
+    assert lines[-6][0] == first
+    assert ("macro/recall" in lines[-7]) == (by == "recall")
+
+
 def test_of_many_groups_the_report_shows_the_worst_in_bounded_memory():
     target, group = torch.arange(150_000) % 3, torch.arange(150_000) // 3
     scores = evaluate(preds=target.where(group != 777, 0), target=target, group=group)
     lines = scores.report(by_group=True, max_rows=4).splitlines()
-    assert lines[8].split() == ["777:", "macro", "avg", "0.111", "0.333", "0.667", "0.167", "3"]
-    assert lines[12] == "... 49,996 more of 50,000 groups; these are the 4 worst by f1"
+    assert lines[-7].split() == ["777", "3", "0.333", "0.333"]
+    assert lines[-3] == "... 49,996 more of 50,000 groups; these are the 4 worst by accuracy"
     interval = lambda: scores.interval("macro/f1", resample="groups", draws=300)  # noqa: E731
     assert peak_bytes(interval, torch.device("cpu")) < 120e6  # all draws at once would be 240 MB

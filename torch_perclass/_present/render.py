@@ -14,7 +14,7 @@ Note = tuple[str, list[str]]  # a title and its items; one without items is not 
 
 
 class Page(NamedTuple):
-    """Only the first entry of a row, and the items of a note, hold users' text."""
+    """The first entry of a row and the items of a note are escaped. Other text needs `escape`."""
 
     header: list[str]  # empty if there is no table
     classes: list[list[str]]
@@ -57,30 +57,40 @@ def as_text(page: Page) -> str:
     return "\n".join(lines)
 
 
-def as_markdown(page: Page) -> str:
-    def escape(text: str) -> str:
-        # A dot or a colon inside a word could start an automatic link.
-        return re.sub(r"[\\`*_\[\]<>|$&~@#!]|[.:](?=[A-Za-z/])", r"\\\g<0>", text)
+def _markdown_text(text: str) -> str:
+    # A dot or a colon inside a word could start an automatic link.
+    return re.sub(r"[\\`*_\[\]<>|$&~@#!]|[.:](?=[A-Za-z/])", r"\\\g<0>", text)
 
+
+def _html_text(text: str) -> str:
+    # Alone in an element, a $ or \ cannot open a formula for a notebook's MathJax.
+    safe = re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
+    return f'<bdi dir="ltr">{safe}</bdi>'  # a right-to-left name must not reorder its line
+
+
+def escape(text: str, format: str) -> str:
+    """Users' text for those places of a page that are not escaped when it is rendered."""
+    return {"markdown": _markdown_text, "html": _html_text}.get(format, str)(text)
+
+
+def as_markdown(page: Page) -> str:
     rows = [page.header, [":--", *["--:"] * (len(page.header) - 1)]]
-    rows += [[escape(row[0]), *row[1:]] for row in page.classes]
+    rows += [[_markdown_text(row[0]), *row[1:]] for row in page.classes]
     rows += [[f"**{row[0]}**", *row[1:]] for row in page.averages]
-    rows += [[escape(row[0]), *row[1:]] for row in page.groups]
+    rows += [[_markdown_text(row[0]), *row[1:]] for row in page.groups]
     table = "\n".join(f"| {' | '.join(map(str.strip, row))} |" for row in rows)
     parts = [" ".join(page.lead), table if page.header else "", page.omitted, page.groups_omitted]
-    parts += [f"**{title}:** {', '.join(map(escape, items))}" for title, items in page.notes]
+    parts += [
+        f"**{title}:** {', '.join(map(_markdown_text, items))}" for title, items in page.notes
+    ]
     return "\n\n".join(filter(None, parts))
 
 
 def as_html(page: Page) -> str:
-    def escape(text: str) -> str:
-        # Alone in an element, a $ or \ cannot open a formula for a notebook's MathJax.
-        safe = re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
-        return f'<bdi dir="ltr">{safe}</bdi>'  # a right-to-left name must not reorder its line
-
     def row(entries: list[str], tag: str, style: str = "") -> str:
         style += "padding:.15em .7em;text-align:"
-        first = f'<{tag} style="{style}left;overflow-wrap:anywhere">{escape(entries[0])}</{tag}>'
+        name = _html_text(entries[0])
+        first = f'<{tag} style="{style}left;overflow-wrap:anywhere">{name}</{tag}>'
         rest = (f'<{tag} style="{style}right;white-space:nowrap">{c}</{tag}>' for c in entries[1:])
         return f"<tr>{first}{''.join(rest)}</tr>"
 
@@ -104,7 +114,7 @@ def as_html(page: Page) -> str:
             "</table>",
         ]
     lines += [
-        f"<p><b>{title}:</b> {', '.join(map(escape, items))}</p>" for title, items in page.notes
+        f"<p><b>{title}:</b> {', '.join(map(_html_text, items))}</p>" for title, items in page.notes
     ]
     return "\n".join([*lines, "</div>"])
 

@@ -15,7 +15,7 @@ from .._views.curves import CurvesView
 from .._views.point import PointView
 from .._views.scores import ScoresView
 from .._views.view import View
-from . import table
+from . import groups, table
 from .labels import LISTED, amount, labels, more, pair_labels
 from .render import Note, Page, render
 from .table import Request
@@ -28,6 +28,8 @@ def of_scores(
 ) -> str:
     baseline = baseline and view.same_classes(baseline)
     request = request._replace(baseline=baseline)
+    if text := _only_groups(view, request, by_group):
+        return text
     page = table.page(view, request)
     [[summary]] = table.entries(view, [view.catalogue.parse(view.summary)], request).values()
     notes = list(view.facts().items())
@@ -40,7 +42,9 @@ def of_scores(
         notes.insert(0, (view.summary_title, [summary]))
     if view.has_pairs:
         pairs = ranking.most_confused(view, LISTED)
-        names = pair_labels(view.axis, [pair[:2] for pair in pairs], _room(request))
+        names = pair_labels(
+            view.axis, [pair[:2] for pair in pairs], table.room_for_names(request.format)
+        )
         items = [
             f"{true} as {predicted} ({amount(count)})"
             for (true, predicted), (_, _, count) in zip(names, pairs, strict=True)
@@ -59,55 +63,28 @@ def of_scores(
 def _finish(page: Page, notes: list[Note], view: View, request: Request, by_group: bool) -> str:
     if request.level and view.has_groups:
         notes = [*notes, ("Intervals", resampled(view, request.columns, request.resample))]
-    if by_group:
-        page = _with_groups(page, view, request)
-    return render(page._replace(notes=notes + page.notes), request.format)
+    page = page._replace(notes=notes + page.notes)
+    pages = groups.added_to(page, view, request) if by_group else [page]
+    return "\n\n".join(render(each, request.format) for each in pages)
 
 
-def _with_groups(page: Page, view: View, request: Request) -> Page:
-    """A row for each group and class if that is short, or if the classes have no useful average."""
-    baseline = request.baseline
-    by = request.sort_by or request.usual_order(view)
-    if by is None or by.score.kind == "setting":
-        by = view.catalogue.parse(view.headline)
-    order = ranking.worst_groups(view, by)
-    total, classes = len(order), len(view.classes.indices)
-    each_class = not view.averages or total * classes <= request.limit(total * classes)
-    limit = max(1, request.limit(total * classes) // (classes if each_class else 1))
-    shown = order[:limit] if request.sort_by or total > limit else sorted(order)
-    paired = baseline is not None and baseline.has_groups and baseline.groups == view.groups
-
-    rows = []
-    shared = [name.score.kind == "setting" for name in request.columns]
-    room = 16 if request.format == "text" else None
-    class_names = [f"{view.usual_average} avg"]
-    if each_class:
-        class_names = labels(view.classes, view.classes.indices, room)
-    for index, name in zip(shown, labels(view.groups, shown, room), strict=True):
-        group = view.group(index)
-        within = request._replace(
-            columns=[name.pooled for name in request.columns],
-            baseline=baseline.group(index) if baseline and paired else None,
-            level=request.level if request.resample == "samples" else None,
+def _only_groups(view: View, request: Request, by_group: bool) -> str:
+    """The whole report if every column is one number, and else ""."""
+    if request.group_columns and not by_group:
+        raise ValueError(
+            f"{request.group_columns[0].title!r} is a single number; expected one with a value per "
+            "class. With by_group=True, a report shows it for each group."
         )
-        numbers = table.class_rows(group, within) if each_class else [_summary(group, within)]
-        for row in numbers:  # a threshold is shown once, since all groups share it
-            row[:] = ["" if blank else text for text, blank in zip(row, shared, strict=True)]
-        rows += [[f"{name}: {of}", *row] for of, row in zip(class_names, numbers, strict=True)]
-    omitted = f"... {total - limit:,} more of {total:,} groups; these are the {limit} worst by {by}"
-    return page._replace(groups=rows, groups_omitted=omitted if total > limit else "")
-
-
-def _summary(group: View, request: Request) -> list[str]:
-    """The average of each score, and the sum of each count."""
-    means = table.average_row(group, group.usual_average, request) or [""] * len(request.columns)
-    return [
-        mean or amount(group.value(name).sum().item())
-        for name, mean in zip(request.columns, means, strict=True)
-    ]
+    if request.columns:
+        return ""
+    names = [column.name for column in request.group_columns]
+    notes = [("Intervals", resampled(view, names, request.resample))] if request.level else []
+    return render(groups.page(view, request)._replace(notes=notes), request.format)
 
 
 def of_curves(view: CurvesView, request: Request, by_group: bool) -> str:
+    if text := _only_groups(view, request, by_group):
+        return text
     by = None if request.in_class_order else request.sort_by or request.usual_order(view)
     page = table.page(view, request._replace(sort_by=by))
     notes = [("Counted", [_samples(view)])]
@@ -129,7 +106,7 @@ def _wide_bounds(view: CurvesView, request: Request) -> list[Note]:
     if not wide or view.looks_like_decisions:
         return []
     listed, notes = view.at(wide[:LISTED]), []
-    names = labels(view.classes, listed.classes.indices, _room(request))
+    names = labels(view.classes, listed.classes.indices, table.room_for_names(request.format))
     titles = "Many scores share a bin; the AUROC lies in", "The average precision lies in"
     for title, area in zip(titles, AREAS, strict=True):
         spans = table.brackets(listed.bounds(view.catalogue.parse(area)), request.digits)
@@ -148,6 +125,8 @@ def _decisions(view: CurvesView) -> Note:
 
 
 def of_point(view: PointView, request: Request, by_group: bool) -> str:
+    if text := _only_groups(view, request, by_group):
+        return text
     page = table.page(view, request)
     notes = [_listing("No such point", view, view["tp"].isnan(), request), _decisions(view.curves)]
     if "threshold" in map(str, request.columns) and len(view.settings) > 1:
@@ -170,10 +149,6 @@ def unlike(view: View, baseline: View) -> Note:
     return "The baseline was counted differently", list(filter(None, [view.unlike(baseline)]))
 
 
-def _room(request: Request) -> int | None:
-    return 32 if request.format == "text" else None
-
-
 def _samples(view: View, start: str = "") -> str:
     return "" if view.num_samples is None else f"{start}{int(view.num_samples):,} samples"
 
@@ -182,7 +157,9 @@ def _listing(title: str, view: View, flags: Tensor, request: Request) -> Note:
     classes = view.classes
     indices = [classes.indices[position] for position in flags.nonzero()[:, 0].tolist()]
     indices = [index for index in indices if index != classes.ignored]
-    return title, labels(classes, indices[:LISTED], _room(request)) + more(indices)
+    return title, labels(classes, indices[:LISTED], table.room_for_names(request.format)) + more(
+        indices
+    )
 
 
 def left_out(view: BaseView) -> Note:

@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .._schema.checks import check_choice, check_int
+from .._schema.checks import check_choice, check_int, listed
 from .._scoring.names import Name
 from .._uncertainty.jackknife import ROUNDING
 from .._views import ranking
+from .._views.columns import Column, column
 from .._views.view import View
 from .labels import amount, labels
-from .render import FORMATS, LINE, Page
+from .render import FORMATS, LINE, Page, escape
+
+OVERALL = "overall"  # the row of all slices or groups together
 
 
 class Request(NamedTuple):
@@ -29,6 +32,9 @@ class Request(NamedTuple):
     format: str = "text"
     resample: str = "samples"
     baseline: View | None = None
+    # The names of one number, which only a table of groups can show.
+    group_columns: Sequence[Column] = ()
+    sort_groups_by: Column | None = None
 
     @staticmethod
     def checked(
@@ -42,11 +48,24 @@ class Request(NamedTuple):
         resample: str,
     ) -> Request:
         """The arguments with their names parsed. A table also shows what it is sorted by."""
-        names, in_class_order = view.columns(columns), sort_by == "class"
-        by = None if sort_by is None or in_class_order else view.catalogue.per_class(sort_by)
-        if by is not None and not any(map(by.is_alias_of, names)):
-            names.append(by)
-        request = Request(names, by, in_class_order, max_rows, digits, level, format, resample)
+        in_class_order = sort_by == "class"
+        sorted_by = [] if sort_by is None or in_class_order else [sort_by]
+        by, groups_by = _split(view, sorted_by)
+        names, singles = _split(view, listed(columns))
+        names += [name for name in by if not any(map(name.is_alias_of, names))]
+        singles += [each for each in groups_by if not any(map(each.is_alias_of, singles))]
+        request = Request(
+            columns=names,
+            sort_by=by[0] if by else None,
+            in_class_order=in_class_order,
+            max_rows=max_rows,
+            digits=digits,
+            level=level,
+            format=format,
+            resample=resample,
+            group_columns=singles,
+            sort_groups_by=groups_by[0] if groups_by else None,
+        )
         request.check()
         return request
 
@@ -63,6 +82,13 @@ class Request(NamedTuple):
         ranked = [name for name in self.columns if name.score.kind != "setting"]
         headline = filter(view.catalogue.parse(view.headline).is_alias_of, ranked)
         return next(iter([*headline, *_scores(ranked), *ranked]), None)
+
+
+def _split(view: View, texts: list[str]) -> tuple[list[Name], list[Column]]:
+    """The names with a value per class, and those of one number if groups could show them."""
+    singles = [text for text in texts if view.has_groups and not view.resolve(text).is_per_class]
+    names = [view.catalogue.per_class(text) for text in texts if text not in singles]
+    return names, [column(view, text) for text in singles]
 
 
 def page(view: View, request: Request) -> Page:
@@ -172,7 +198,31 @@ def entries(view: View, names: Sequence[Name], request: Request) -> dict[Name, l
         if request.baseline is not None:
             changes = signed(values - request.baseline.value(name), request.digits)
             parts.append(["" if change == "-" else change for change in changes])
-        # Each part keeps its width where it is missing, so the parts below it stay aligned.
-        padded = [[text.rjust(max(map(len, part))) for text in part] for part in parts if any(part)]
-        found[name] = [" ".join(texts) for texts in zip(*padded, strict=True)]
+        found[name] = side_by_side(parts)
     return found
+
+
+def side_by_side(parts: Sequence[Sequence[str]]) -> list[str]:
+    """Several columns as one. Each keeps its width where it is empty, so all stay aligned."""
+    widths = [max(map(len, part)) for part in parts]
+    return [
+        " ".join(text.rjust(width) for text, width in zip(texts, widths, strict=True) if width)
+        for texts in zip(*parts, strict=True)
+    ]
+
+
+def title(view: View, column: Column, format: str) -> str:
+    """A column's name made fit to show, and escaped. It may hold the name of a class."""
+    if column.position is None or column.title == str(column.name):
+        return column.title
+    index, room = view.classes.indices[column.position], room_for_names(format)
+    return f"{column.name}/{escape(labels(view.classes, [index], room)[0], format)}"
+
+
+def title_of_samples(view: View) -> str:
+    return "tokens" if view.options.task.sentences else "samples"
+
+
+def room_for_names(format: str) -> int | None:
+    """In terminal columns. Only a terminal needs long names cut."""
+    return 32 if format == "text" else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
@@ -20,16 +20,41 @@ from .merge_classes import partition
 from .view import View
 
 V = TypeVar("V", bound=View)
-_DROPPED = -1
 
 
 def select(view: V, wanted: Any) -> V:
-    groups = view.groups
-    chosen = groups.find(wanted)
-    new_index = dict(zip(chosen, range(len(chosen)), strict=True))
-    places = [new_index.get(index, _DROPPED) for index in groups.indices]
-    # Ignored or invalid samples that had no valid group belong to none of these.
-    return _regrouped(view, [*places, _DROPPED], [groups.name(index) for index in chosen])
+    (part,) = split(view, [view.groups.find(wanted)])
+    return part.to(view.snapshot.device)
+
+
+def split(view: V, parts: Iterable[Sequence[int]]) -> Iterator[V]:
+    """For each list of groups, a sparse view on the CPU of those alone.
+
+    The counts are listed once, so each part takes time only for what it holds. Ignored or invalid
+    samples that had no valid group belong to none of the parts.
+    """
+    groups, width = view.groups, view.snapshot.layout.width
+    slots, amounts = view.snapshot.filled()
+    starts = torch.searchsorted(slots, torch.arange(len(groups.indices) + 1, device="cpu") * width)
+    for members in parts:
+        chosen = torch.tensor(members, device="cpu")
+        sizes = starts[chosen + 1] - starts[chosen]
+        new_group = torch.repeat_interleave(sizes)  # of each filled slot that is kept
+        skipped = starts[chosen] - (sizes.cumsum(0) - sizes)
+        kept = torch.arange(len(new_group), device="cpu") + skipped[new_group]
+        sparse = Sparse(new_group * width + slots[kept] % width, amounts[kept])
+        yield _with_groups(view, [groups.name(index) for index in members], sparse)
+
+
+def group_options(names: Sequence[str]) -> dict[str, Any]:
+    """The options for groups of these names. The names "0", "1", ... are as good as none."""
+    numbered = all(name == str(index) for index, name in enumerate(names))
+    return {"num_groups": len(names), "group_names": None if numbered else tuple(names)}
+
+
+def _with_groups(view: V, names: Sequence[str], counts: Sparse) -> V:
+    options = replace(view.options, **group_options(names))
+    return replace(view, snapshot=Snapshot(kind_for(options), counts))
 
 
 def merge(view: V, given: Any) -> V:
@@ -41,7 +66,7 @@ def merge(view: V, given: Any) -> V:
     else:
         read = from_dict if isinstance(given, Mapping) else _from_list
         names, places = _sorted_names(read(groups, given))
-    return _regrouped(view, [*places, len(names)], names)
+    return _merged(view, places, names)
 
 
 def _is_keyed_by_group(given: Mapping[Any, Any], groups: Classes) -> bool:
@@ -100,14 +125,10 @@ def _sorted_names(given: list[Any]) -> tuple[list[str], list[int]]:
     return names, [index[text] for text in texts]
 
 
-def _regrouped(view: V, places: Sequence[int], names: Sequence[str]) -> V:
-    """`places` has the new index of each group, and last that of the tallies without a group."""
-    numbered = list(names) == [str(index) for index in range(len(names))]
-    options = replace(
-        view.options, num_groups=len(names), group_names=None if numbered else tuple(names)
-    )
+def _merged(view: V, places: Sequence[int], names: Sequence[str]) -> V:
+    """`places` has the new index of each group."""
     (slots, amounts), width = view.snapshot.filled(), view.snapshot.layout.width
-    group = torch.tensor(places, device="cpu")[slots // width]
-    kept = group != _DROPPED
-    sparse = Sparse((group * width + slots % width)[kept], amounts[kept])
-    return replace(view, snapshot=Snapshot(kind_for(options), sparse).to(view.snapshot.device))
+    # The tallies without a group stay behind the last group.
+    group = torch.tensor([*places, len(names)], device="cpu")[slots // width]
+    merged = _with_groups(view, names, Sparse(group * width + slots % width, amounts))
+    return merged.to(view.snapshot.device)
