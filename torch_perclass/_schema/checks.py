@@ -9,9 +9,6 @@ from enum import IntEnum
 from numbers import Real
 from typing import Any
 
-import torch
-from torch import Tensor
-
 
 def unwrap(value: Any) -> Any:
     """Arrays, tensors and their scalars as Python values."""
@@ -68,23 +65,3 @@ def listed(names: Iterable[str] | str) -> list[str]:
     if not unique:
         raise ValueError("Got no names of scores; expected at least one, such as 'recall'.")
     return unique
-
-
-def check_per_class(
-    name: str, given: Any, classes: int, low: float = 0, high: float = 1, nan: bool = False
-) -> Tensor:
-    """One number or one per class, as a float64 value for each class."""
-    plain = (
-        [unwrap(x) for x in given]
-        if isinstance(given := unwrap(given), list | tuple)
-        else [given] * classes
-    )
-    if len(plain) != classes:
-        raise ValueError(
-            f"{name} has {len(plain)} values; expected one, or {classes}: one per class."
-        )
-    for value in plain:
-        number = isinstance(value, Real) and not isinstance(value, bool)
-        if not number or not (low <= value <= high or (nan and math.isnan(value))):
-            raise ValueError(f"{name} is {value!r:.40}; expected a number from {low} to {high}.")
-    return torch.tensor(plain, dtype=torch.float64, device="cpu")

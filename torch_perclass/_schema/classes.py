@@ -106,12 +106,6 @@ def codes(
     return found if names and len(found) == len(names) else None
 
 
-def warn_if_reordered(name: str, given: Any, class_names: Sequence[str]) -> None:
-    """Warn if `given` is a Series of one value per class, with the classes in another order."""
-    if (index := index_of(given)) is not None and disagree(as_names(index), class_names):
-        warn(f"{name} is a Series with the index {list(index)!r:.60}, but is taken by position.")
-
-
 class Selection(NamedTuple):
     """The classes that remain after `select` or `exclude`.
 

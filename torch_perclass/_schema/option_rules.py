@@ -245,7 +245,7 @@ def num_samples(name: str, given: Any, checked: Any) -> int | None:
     if checked.task.sentences:
         raise ValueError(
             "PerClassSamples keeps one decision per sample, and task='entities' has any number in "
-            "a sentence. To find the worst sentences, give each its own group in PerClassMetrics."
+            "a sentence. To list the wrong entities, use entity_mistakes."
         )
     if checked.num_classes > MAX_CLASSES_OF_SAMPLES:
         raise ValueError(
