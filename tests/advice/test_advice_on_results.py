@@ -17,6 +17,7 @@ from torch_perclass import (
 M, K, S = PerClassMetrics, PerClassCurves, PerClassSamples
 PREDS, TARGET, RECALL = [0, 1, 1, 2], [0, 1, 2, 2], [1, 1, 0.5]
 PROBABILITIES = torch.eye(3)[PREDS] * 0.7 + 0.1
+TOKEN_PREDS, TOKENS = torch.tensor([[9, 9, 7, 19_999], [7, 7, 7, 8]])
 SITES = ["north", "north", "south", "east"]
 TRUE, PREDICTED = pd.Series(["a", "a", "b"], name="true"), pd.Series(["a", "b", "b"], name="pred")
 
@@ -49,7 +50,51 @@ def merged(preds, target, **options):
     return of(preds, target, **options).merge_classes({"rest": [1, 2]})
 
 
+def tokens(classes=50_257, mask=None, **options):
+    return M(classes, **options)(TOKEN_PREDS, TOKENS, mask=mask)
+
+
 ADVICE = [
+    advice(
+        lambda: tokens().most_confused(),
+        (
+            "mask=target == c, and read worst(by='fp')",
+            lambda: tokens(mask=TOKENS == 7).worst(1, by="fp"),
+            [("9", 2)],
+        ),
+    ),
+    advice(
+        lambda: tokens().matrix,
+        (
+            "map preds and target to fewer",
+            lambda: of(TOKEN_PREDS == 7, TOKENS == 7).matrix,
+            [[1, 0], [2, 1]],
+        ),
+    ),
+    advice(
+        lambda: tokens().weighted_kappa("linear"),
+        (
+            "to fewer classes",
+            lambda: of(TOKEN_PREDS == 7, TOKENS == 7).weighted_kappa("linear"),
+            0.2,
+        ),
+    ),
+    advice(
+        lambda: M(2000, num_groups=300)(PREDS, TARGET, group=range(4)).matrix,
+        (
+            "Count without groups",
+            lambda: M(2000, keep_matrix=True)(PREDS, TARGET).matrix[2, :3],
+            [0, 1, 1],
+        ),
+    ),
+    advice(
+        lambda: S(20_000, num_samples=4)(TOKEN_PREDS, TOKENS).scores().most_confused(),
+        (
+            "PerClassSamples has a most_confused",
+            lambda: S(20_000, num_samples=4)(TOKEN_PREDS, TOKENS).most_confused(1),
+            [("7", "9", 2)],
+        ),
+    ),
     advice(
         lambda: of(keep_matrix=False).matrix,
         ("keep_matrix=True", lambda: of(keep_matrix=True).matrix[2], [0, 1, 1]),

@@ -198,6 +198,38 @@ def test_a_wrong_index_warns_although_no_sample_is_missing():
         metric.compute()
 
 
+def counted_at(index, length, mask=None):
+    metric = PerClassSamples(2, num_samples=length)
+    metric.update([0] * len(index), [1] * len(index), index=index, mask=mask)
+    return metric.compute()
+
+
+@pytest.mark.parametrize(
+    ("index", "length"),
+    [
+        ([*range(600), *range(300)], 600),  # other samples after them, without a reset
+        ([*range(200), *range(100)], 200),
+        ([*range(50_000), *range(5000)], 50_000),
+        ([*range(960), *range(40)], 1000),  # within the batch, and the second is short
+        ([*range(8)] * 3, 1000),  # within the batch, on a part of the data
+        (np.random.default_rng(0).integers(100, size=100), 100),  # drawn with replacement
+    ],
+)
+def test_repeats_that_padding_cannot_explain_warn(index, length):
+    with pytest.warns(AmbiguousInputWarning, match="index is probably wrong"):
+        counted_at(index, length)
+
+
+@pytest.mark.parametrize(
+    ("length", "masked", "padding"),
+    [(5, [2], 1), (5, [4], 1), (101, [3, 50, 77], 3), (101, range(40, 101), 3), (10_000, [], 240)],
+)
+def test_masked_rows_and_padding_do_not_warn(length, masked, padding):
+    index = [*range(length), *range(padding)]
+    samples = counted_at(index, length, mask=[i not in masked for i in index])
+    assert (samples.num_missing, samples.num_repeated) == (len(masked), padding)
+
+
 def test_a_wrong_index_warns_in_a_call_and_in_a_sum():
     metric = PerClassSamples(2, num_samples=4)
     with pytest.warns(AmbiguousInputWarning, match="never seen"):

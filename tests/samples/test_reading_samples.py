@@ -1,6 +1,7 @@
 """Questions to a `Samples`: filters, scores by group, comparisons, reports, rows and pictures."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.support.helpers import close
+from tests.support.helpers import ROOT, close
+from tests.support.sample_problems import sample_problem
 from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
 
 NAMES = ["cat", "dog", "fox"]
@@ -188,3 +190,29 @@ def test_odd_images_stay_visible_and_keep_their_colour():
 def test_the_label_need_not_come_right_after_the_image():
     figure = counted().plot(list(zip(PLANES, TARGET[::-1], TARGET, strict=True)))
     assert sum(len(ax.images) for ax in figure.axes) == 4
+
+
+@pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_the_commonest_confusions_are_those_of_the_plain_metric(seed):
+    problem = sample_problem(seed)
+    samples, scores = problem.samples(), problem.scores()
+    last = len(scores.class_names) - 1
+    for narrow in (lambda x: x, lambda x: x.select([last, 0]), lambda x: x.exclude(0)):
+        for k, only in ((None, {}), (2, {}), (None, {"true": 0}), (3, {"predicted": [last, 0]})):
+            assert narrow(samples).most_confused(k, **only) == narrow(scores).most_confused(
+                k, **only
+            )
+
+
+def test_the_commonest_confusions_among_the_most_classes():
+    preds, target = [32_767, 32_767, 5, 32_766, 3], [32_766, 32_766, 5, 32_767, 3]
+    samples = PerClassSamples(32_768, num_samples=5)(preds, target)
+    assert samples.most_confused() == [("32766", "32767", 2), ("32767", "32766", 1)]
+
+
+def test_the_manuals_search_for_wrong_labels_runs_on_predicted_labels():
+    page = (ROOT / "docs" / "samples.md").read_text(encoding="utf-8")
+    names = {"samples": PerClassSamples(2, num_samples=300)([1, 0] * 150, [1] * 300)}
+    exec(re.search(r"import pandas as pd.*?(?=print)", page, re.DOTALL)[0], names)
+    assert names["suspects"].predicted.tolist() == ["0"] * 3

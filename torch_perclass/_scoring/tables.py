@@ -20,10 +20,7 @@ from .devices import take, to_float
 from .formulas import ACCURACY, Score, divide
 from .names import Name
 
-NO_MATRIX = (
-    "This needs the confusion matrix, but only three counts per class were kept. "
-    "Build the metric with keep_matrix=True."
-)
+NO_MATRIX = "This needs the confusion matrix, but only three counts per class were kept."
 
 
 class Totals(NamedTuple):
@@ -52,6 +49,7 @@ class Tables:
 
     counts: Counts
     find_totals: Callable[[], Totals | None] = lambda: None  # called only if a score needs them
+    why_no_totals: Callable[[], str] = lambda: NO_MATRIX
     selection: tuple[int, ...] | None = None
     zero_division: float | None = None
     ignored: int | None = None  # a class that enters no average
@@ -99,7 +97,7 @@ class Tables:
 
     def _mean_cost(self, power: int) -> Tensor:
         if self.totals is None:
-            raise ValueError(NO_MATRIX)
+            raise ValueError(self.why_no_totals())
         cost = self.totals.distance if power == 1 else self.totals.squared_distance
         return divide(cost, (self.counts.tp + self.counts.fn).sum(-1))
 

@@ -101,8 +101,8 @@ class EntitiesView(ScoresView):
     def check_mergeable(self) -> NoReturn:
         raise ValueError(
             "Entity types cannot be merged afterwards, because neighbouring tags of two types "
-            "might then form one entity. Give their tags the same names in class_names, and count "
-            "again."
+            "might then form one entity. Give their tags the same names, in class_names or in the "
+            "sentences, and count again."
         )
 
     # Groups and intervals

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, final
@@ -15,14 +16,18 @@ from .._counting.state import State
 from .._inputs.batch import Batch
 from .._kinds import kind_for
 from .._kinds.samples import BAD_INDEX, classes_of, margins_of
+from .._ranks.sync import rank_and_world
 from .._schema.ambiguity import warn
 from .._schema.backend import CPU, HOST
+from .._schema.classes import Classes
+from .._schema.counts import Pairs
 from .._schema.layout import FIRST_FAULT, IGNORED, TALLIES
 from .._schema.options import Options
 from .base import BaseView
 from .scores import ScoresView
 
 _FEW_REPEATS = 64  # padding alone may repeat a tiny data set
+_USUAL_BATCH, _HUGE_BATCH = 256, 4096  # rows on one rank
 
 
 class Row(NamedTuple):
@@ -83,12 +88,11 @@ class SamplesView(BaseView):
         """Rows with one index leave only the worst of them, so a wrong index lowers every score."""
         view, length = self.on_cpu, len(self.records)
         missing, repeated = int(view.num_missing), int(view.num_repeated)
-        if missing and repeated:
-            found = f"{missing:,} of the {length:,} samples were never seen, while "
-        elif repeated >= max(_FEW_REPEATS, 0.9 * length):  # more than padding would explain
-            found = f"num_samples is {length:,}, and "
-        else:
+        if not _index_looks_wrong(view.records, missing, repeated):
             return
+        found = f"num_samples is {length:,}, and "
+        if missing:
+            found = f"{missing:,} of the {length:,} samples were never seen, while "
         warn(
             f"{found}{repeated:,} rows repeated another's index, so index is probably wrong. It "
             "must be each row's position in the whole data set, as from sample_index(loader, "
@@ -160,6 +164,20 @@ class SamplesView(BaseView):
             kept &= since.counted & torch.eq(*since.true_and_predicted())
         return kept
 
+    @property
+    def axis(self) -> Classes:
+        """What the indices in `pairs` stand for."""
+        return self.classes
+
+    def pairs(self) -> Iterator[Pairs]:
+        """The cells that a confusion matrix would have off its diagonal, without building one."""
+        true, predicted = self.true_and_predicted()
+        classes, wrong = self.options.num_classes, true != predicted
+        cells, counts = torch.unique(
+            true[wrong].long() * classes + predicted[wrong], return_counts=True
+        )
+        yield cells // classes, cells % classes, counts
+
     def _flags(self, indices: tuple[int, ...]) -> Tensor:
         flags = torch.zeros(self.options.num_classes, dtype=torch.bool, device="cpu")
         flags[list(indices)] = True
@@ -222,3 +240,21 @@ class SamplesView(BaseView):
                 f"{len(ids):,} samples were counted for only one of the two models, first index "
                 f"{int(ids[0])}. Count both on the same samples."
             )
+
+
+def _index_looks_wrong(records: Tensor, missing: int, repeated: int) -> bool:
+    """Whether masks and padding cannot explain the missing samples and the repeated rows.
+
+    A `DistributedSampler` pads with fewer rows than there are ranks, and Accelerate with up to a
+    batch on each rank. The size of a batch is not known here.
+    """
+    length, ranks = len(records), rank_and_world()[1]
+    usual_padding = _FEW_REPEATS if ranks == 1 else _USUAL_BATCH * ranks
+    most_padding = min(max(usual_padding, length / 4), _HUGE_BATCH * ranks)
+    if repeated >= min(most_padding, max(_FEW_REPEATS, 0.9 * length)):
+        return True
+    if not missing or repeated < max(2, ranks):
+        return False
+    # An index that counts within the batch or the rank never reaches the end of the data set.
+    stops_short = repeated >= missing > 1 and not records[-missing:].any()
+    return stops_short or min(missing, repeated) >= (length - missing) / 4

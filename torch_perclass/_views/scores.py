@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
+from .._kinds import kind_for
 from .._kinds.multilabel import Multilabel
 from .._schema.checks import check_choice
 from .._schema.classes import Classes
 from .._schema.counts import Counts, Pairs
 from .._schema.layout import Cells
+from .._schema.option_rules import MAX_CLASSES_OF_SAMPLES
 from .._schema.options import Options
 from .._schema.tags import look_like_tags
 from .._scoring.devices import take, to_float
@@ -58,6 +61,7 @@ class ScoresView(View):
         return Tables(
             counts=counts,
             find_totals=partial(_totals, options, cells),
+            why_no_totals=partial(_why_no_matrix, options),
             selection=indices,
             zero_division=options.zero_division,
             ignored=options.ignored_class,
@@ -121,7 +125,7 @@ class ScoresView(View):
 
     def need_matrix(self) -> None:
         if not self.options.keep_matrix:
-            raise ValueError(NO_MATRIX)
+            raise ValueError(_why_no_matrix(self.options))
 
     def whole_matrix(self) -> Tensor:
         """The matrix of all classes as it is held: not copied, and perhaps in int32."""
@@ -134,7 +138,8 @@ class ScoresView(View):
                 "With task='multilabel' no label is mistaken for another. "
                 "Use worst(by='fp') or worst(by='fn')."
             )
-        self.need_matrix()
+        if not self.options.keep_matrix:
+            raise ValueError(f"{_why_no_matrix(self.options)} {_without_a_matrix(self.options)}")
         return self.snapshot.pairs()
 
     def matrix(self) -> Tensor:
@@ -170,7 +175,9 @@ class ScoresView(View):
 
     @property
     def interval_advice(self) -> str:
-        return super().interval_advice if self.per_label else "count with keep_matrix=True"
+        if self.per_label or not _matrix_fits(self.options):
+            return super().interval_advice
+        return "count with keep_matrix=True"
 
     def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
         matrix = self.pair_counts() if any(map(bootstrap.is_joint, names)) else None
@@ -183,6 +190,40 @@ class ScoresView(View):
                 f"interval for an average. {self.recipe_for_groups}"
             )
         return self.whole_matrix()
+
+
+def _matrix_fits(options: Options) -> bool:
+    """Whether a metric with these options would accept `keep_matrix=True`."""
+    try:
+        kind_for(replace(options, keep_matrix=True))
+    except ValueError:
+        return False
+    return True
+
+
+def _why_no_matrix(options: Options) -> str:
+    keep = "keep_matrix=True to PerClassMetrics or evaluate"
+    if _matrix_fits(options):
+        fix = f"Pass {keep}."
+    elif _matrix_fits(replace(options, num_groups=None, group_names=None)):
+        fix = f"A matrix for each group would be too large. Count without groups, and pass {keep}."
+    else:
+        fix = (
+            f"A matrix of {options.num_classes:,} classes would be too large. To get one, map "
+            "preds and target to fewer classes before counting, such as those that matter and "
+            "one for the rest."
+        )
+    return f"{NO_MATRIX} {fix}"
+
+
+def _without_a_matrix(options: Options) -> str:
+    """How else to find the commonest confusions."""
+    if options.num_classes <= MAX_CLASSES_OF_SAMPLES and not options.use_weights:
+        return "The result of PerClassSamples has a most_confused that needs no matrix."
+    return (
+        "To see what a class c is mistaken for, count with mask=target == c, and read "
+        "worst(by='fp')."
+    )
 
 
 def _totals(options: Options, cells: Callable[[], Cells]) -> Totals | None:
