@@ -84,7 +84,7 @@ def test_the_plot_shows_them(scores):
 def test_what_has_no_meaning_says_why(scores):
     with pytest.raises(ValueError, match="not independent.*resample='groups'"):
         scores.interval("micro/f1")
-    with pytest.raises(ValueError, match="same names in class_names"):
+    with pytest.raises(ValueError, match="same names, in class_names"):
         scores.merge_classes({"name": ["PER", "ORG"]})
     with pytest.raises(ValueError, match="entities"):
         PerClassCurves(task="entities", class_names=["O", "B-X"])

@@ -176,7 +176,7 @@ class SamplesView(BaseView):
         cells, counts = torch.unique(
             true[wrong].long() * classes + predicted[wrong], return_counts=True
         )
-        yield cells // classes, cells % classes, counts
+        yield Pairs(cells // classes, cells % classes, counts)
 
     def _flags(self, indices: tuple[int, ...]) -> Tensor:
         flags = torch.zeros(self.options.num_classes, dtype=torch.bool, device="cpu")
