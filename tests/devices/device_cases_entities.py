@@ -4,7 +4,7 @@ import torch
 
 from tests.support.entity_problems import sentences
 from tests.support.helpers import close, raises
-from torch_perclass import InvalidInputError
+from torch_perclass import InvalidInputError, entity_mistakes
 
 
 def entities_count_as_the_reference_and_never_wait(gpu):
@@ -41,7 +41,18 @@ def a_tag_out_of_range_raises_in_compute(gpu):
     raises(InvalidInputError, "1 with a target outside", metric.compute)
 
 
+def the_wrong_entities_are_those_of_the_cpu(gpu):
+    problem = sentences(1, rows=40)
+    options = {"class_names": problem.tags, "scheme": problem.scheme, "ignore_index": -100}
+    here, there = (
+        entity_mistakes(preds=problem.preds.to(at), target=problem.target.to(at), **options)
+        for at in ("cpu", gpu.device)
+    )
+    assert there == here != []
+
+
 CASES = [
+    the_wrong_entities_are_those_of_the_cpu,
     entities_count_as_the_reference_and_never_wait,
     entities_are_read_as_on_the_cpu_after_one_copy,
     a_tag_out_of_range_raises_in_compute,

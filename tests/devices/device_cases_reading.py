@@ -11,9 +11,9 @@ import torch
 
 import torch_perclass
 from tests.support.helpers import close, counts_of
-from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Scores
+from torch_perclass import Curves, PerClassCurves, PerClassMetrics, PerClassSamples, Scores
 
-PER_CLASS = """precision ppv recall sensitivity specificity npv fpr fnr f1 dice iou jaccard
+PER_CLASS = """precision ppv recall sensitivity specificity npv fpr fnr f1 f2 dice iou jaccard
 binary_accuracy youden informedness gmean lr_positive lr_negative""".split()
 COUNTS = ["tp", "fp", "fn", "tn", "support"]
 TALLIES = ["x.num_ignored", "x.num_invalid"]
@@ -24,7 +24,8 @@ SCORES = {
         *(f"x.{name}" for name in [*PER_CLASS, *COUNTS, "accuracy", "balanced_accuracy"]),
         *TALLIES,
         *("x.mcc", "x.kappa", "x.weighted_kappa('linear')", "x.fbeta(2)", "x['recall/b']"),
-        *("x.macro.f1", "x.micro.recall", "x.weighted.iou", "x.exclude(0).macro.f1"),
+        *(f"x.macro.{name}" for name in [*PER_CLASS, "fbeta(2)"]),
+        *("x.macro['f1']", "x.micro.recall", "x.weighted.iou", "x.exclude(0).macro.f1"),
         *("x.matrix", "x.normalized()", "x.select([2, 0]).matrix", "x.by_group('macro/f1')"),
         *("x.groups[1].recall", "(x + old).recall"),
     ],
@@ -33,6 +34,7 @@ SCORES = {
         *("x.auroc", "x.average_precision", "x.support", "x.brier", "x.calibration_error()"),
         *("x.macro.auroc", "x.micro.auroc", "x.weighted.average_precision"),
         *("x.exclude(0).macro.auroc", "x.select([2, 0]).auroc", "(x + old).auroc"),
+        *("x['auroc/b']", "x.macro['auroc']"),
     ],
 }
 # Plain values, which are equal to the last bit on every device, and cost one wait.
@@ -45,11 +47,13 @@ PLAIN = {
         *("x.group_names", "x.to('cpu').recall.tolist()", "x.report(baseline=old)"),
         *("str(x.compare(old))", "x.compare(old).report('f1')", "x.compare(old).to_rows()"),
         *("x.compare(old).regressed()", "x.compare(old).improved()", "x == old"),
+        "x.compare(old).class_names",
     ],
     Curves: [
         *("str(x)", "repr(x)", "x.report(intervals=True)", "x.to_dict()", "x.to_json()"),
         *("x.to_rows(intervals=True)", "x.worst()", "x.class_names", "str(x.best())"),
         *("x.at(recall=0.8).report(intervals=True)", "x.at(threshold=0.3).to_rows()"),
+        *("x.best().class_names", "x.best().group_names", "x == old"),
     ],
 }
 # Worked out on the CPU, and then sent to the result's device.
@@ -57,6 +61,7 @@ SENT_BACK = {
     Scores: [
         *("x.num_samples", "x.interval('recall')", "x.interval('macro/f1', resample='groups')"),
         *("x.ppv_at_prevalence(0.1)", "x.npv_at_prevalence([0.1, 0.2, 0.3])"),
+        *("x.macro.ppv_at_prevalence(0.1)", "x.macro.npv_at_prevalence(0.1)"),
         *("x.merge_classes({'ab': [0, 1]}).recall", "x.compare(old).change('f1')"),
         *("x.compare(old).interval('f1')", "x.compare(old).p_value('f1')"),
         "pickle.loads(pickle.dumps(x)).recall",
@@ -64,7 +69,8 @@ SENT_BACK = {
     Curves: [
         *("x.num_samples", "x.bounds('auroc')", "x.interval('auroc')", "x.roc(0)"),
         *("x.precision_recall(1)", "x.best().interval('recall')", "x.best().fbeta(2)"),
-        *(f"x.best().{name}" for name in ["threshold", "cutoff", "f1", *COUNTS]),
+        *(f"x.best().{name}" for name in ["threshold", "cutoff", *PER_CLASS, *COUNTS]),
+        *("x.best()['f1']", "x.best().ppv_at_prevalence(0.1)", "x.best().npv_at_prevalence(0.1)"),
         "pickle.loads(pickle.dumps(x)).auroc",
     ],
 }
@@ -205,7 +211,41 @@ def a_pickled_result_loads_where_its_device_is_missing(gpu):
         assert (loaded, counts_of(loaded).device.type) == (result, "cpu")
 
 
+def every_accumulator_is_cloned_merged_saved_and_reset_on_its_device(gpu):
+    batch = gpu.tensor([[0.25, 0.75], [1.0, 0.0]]), gpu.tensor([0, 0])
+    for empty in (PerClassMetrics(2), PerClassCurves(2), PerClassSamples(2, num_samples=2)):
+        expected = empty.clone()(*(each.cpu() for each in batch))
+        metric = empty.clone().persistent()
+        metric.update(*batch)
+        resumed = metric.clone()
+        resumed.reset()
+        assert resumed.compute() == empty.compute()
+        merged = resumed.clone().merge_state(metric)
+        resumed.load_state_dict(metric.state_dict())
+        for each in (resumed, merged):
+            assert (each.device, each.num_classes) == (metric.device, 2)
+            assert each.compute() == expected
+
+
+def named_classes_and_groups_on_another_axis_count_as_on_the_cpu(gpu):
+    scores = torch.tensor([[0.25, 1.0, 0.5, 0.0], [0.75, 0.0, 0.5, 1.0]])
+    batch = {"preds": scores, "target": torch.tensor([-1, -1, 1, 7])}
+    shared = {"labels": [-1, 1], "class_names": ["no", "yes"], "class_dim": 0, "on_invalid": "skip"}
+    grouped = shared | {"group_names": ["day", "night"]}
+    group = {"group": torch.tensor([0, 1, 1, 0])}
+    for metric, arguments in (
+        (PerClassMetrics(**grouped), batch | group),
+        (PerClassCurves(**grouped), batch | group),
+        (PerClassSamples(**shared, num_samples=4, zero_division=1), batch),
+    ):
+        expected = metric.clone()(**arguments)
+        metric.update(**{name: gpu.tensor(x) for name, x in arguments.items()})
+        assert (metric.compute(), expected.num_invalid) == (expected, 1)
+
+
 CASES = [
+    named_classes_and_groups_on_another_axis_count_as_on_the_cpu,
+    every_accumulator_is_cloned_merged_saved_and_reset_on_its_device,
     compute_waits_once,
     scores_stay_on_the_device_and_cost_no_wait,
     plain_values_are_those_of_the_cpu_after_one_copy,

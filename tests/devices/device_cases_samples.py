@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 
 from tests.support.helpers import FLOATS, NAN, raises
 from tests.support.sample_problems import sample_problem, shuffled_batches
-from torch_perclass import InvalidInputError, PerClassSamples, Samples, sample_index
+from torch_perclass import InvalidInputError, PerClassSamples, Samples, padding_mask, sample_index
 
 
 def samples_are_kept_as_on_the_cpu_without_a_wait(gpu):
@@ -29,11 +29,11 @@ def samples_are_kept_as_on_the_cpu_without_a_wait(gpu):
             assert getattr(samples, name).item() == getattr(expected, name).item(), (seed, name)
 
 
-def the_index_of_a_loader_costs_no_wait(gpu):
+def the_index_and_mask_of_a_loader_cost_no_wait(gpu):
     metric, loader = PerClassSamples(2, num_samples=5, device=gpu.device), DataLoader(range(5), 3)
     preds, target = gpu.tensor([1, 0]), gpu.tensor([0, 0])
     with gpu.watch() as watch:
-        metric.update(preds, target, index=sample_index(loader, 1))
+        metric.update(preds, target, index=sample_index(loader, 1), mask=padding_mask(loader, 1))
     assert watch.waits == [] or gpu.rules == "mps"
     assert metric.compute().mistakes() == [Samples.Mistake(3, "0", "1", None)]
 
@@ -61,6 +61,7 @@ def samples_are_read_as_on_the_cpu(gpu):
             *(str(new), repr(new), new.to_rows(), new.to_json(), new.mistakes(since=old)),
             *(new.scores(group), str(new.compare(old, group=group)), new + old, new.exclude(0)),
             pickle.loads(pickle.dumps(new)),
+            *(new.report(), new.class_names, new.select([2, 0]), Samples.from_json(new.to_json())),
         ], new
 
     (found, samples), (expected, _) = read(gpu.device), read("cpu")
@@ -73,10 +74,8 @@ def cuda_captures_an_update_of_samples(gpu):
     gpu.needs(gpu.is_real and gpu.rules == "cuda", "a real CUDA GPU")
     for seed in range(12):
         problem = sample_problem(seed)
-        metric, batch = (
-            problem.metric(gpu.device),
-            problem.rows(torch.arange(len(problem)), gpu.device),
-        )
+        metric = problem.metric(gpu.device)
+        batch = problem.rows(torch.arange(len(problem)), gpu.device)
         metric.update(**batch)
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             metric.update(**batch)
@@ -87,7 +86,7 @@ def cuda_captures_an_update_of_samples(gpu):
 
 CASES = [
     samples_are_kept_as_on_the_cpu_without_a_wait,
-    the_index_of_a_loader_costs_no_wait,
+    the_index_and_mask_of_a_loader_cost_no_wait,
     a_bad_index_or_score_raises_in_compute,
     samples_are_read_as_on_the_cpu,
     cuda_captures_an_update_of_samples,

@@ -1,40 +1,64 @@
 """The device cases, on the simulated accelerators and on any real one."""
 
-import inspect
-import re
-from pathlib import Path
+import contextlib
+import functools
+from unittest import SkipTest
 
 import pytest
 import torch
 
 from tests.devices import device_cases
-from tests.support.accelerators import REAL, SIMULATED
-from tests.support.public_api import public_things
-from torch_perclass import PerClassCurves, PerClassMetrics, PerClassSamples
+from tests.support import calls
+from tests.support.accelerators import REAL, SIMULATED, accelerator
+from torch_perclass import PerClassMetrics
+
+RECORDED = "simulated-cuda"
+# These have no tensor on a device, or belong to ranks or to frameworks, which have their own tests.
+NOT_ON_A_DEVICE = ("integrations.", "reference.", "extra_repr", "sync", "process_group")
 
 
-@pytest.mark.parametrize("gpu", SIMULATED + REAL, indirect=True)
+@functools.cache
+def calls_of(case):
+    """Runs a case once, for both tests below. torch.compile would compile the recorder too."""
+    recorder = contextlib.nullcontext(set()) if "compil" in case.__name__ else calls.recorded()
+    with accelerator(RECORDED) as gpu, recorder as called:
+        case(gpu)
+    return called
+
+
+@pytest.mark.parametrize("name", SIMULATED + REAL)
 @pytest.mark.parametrize("case", device_cases.all_cases())
-def test_case(gpu, case):
-    case(gpu)
+def test_case(name, case):
+    if name == RECORDED:
+        calls_of(case)
+    else:
+        with accelerator(name) as gpu:
+            case(gpu)
 
 
-def test_the_cases_use_every_public_method_and_option():
-    files = [
-        *Path(__file__).parent.glob("device_cases*.py"),
-        *Path(__file__).parents[1].glob("support/*problems.py"),
-    ]
-    words = set(re.findall(r"\w+", " ".join(file.read_text() for file in files)))
-    public = {
-        name for name in public_things() if not name.startswith(("integrations", "reference"))
+@pytest.mark.parametrize("gpu", [RECORDED], indirect=True)
+def test_the_cases_call_every_public_method_and_set_every_option_of_counting(gpu):
+    """To add a method of a result, add an expression to a table in device_cases_reading.py."""
+    called = set()
+    for case in device_cases.all_cases():
+        with contextlib.suppress(SkipTest):
+            called |= calls_of(case)
+    functions = calls.public_functions()
+    wanted = set(functions)
+    for name, (function, cls) in functions.items():
+        if hasattr(cls, "update") and function in (cls.__init__, cls.update):
+            wanted |= {label for label, _ in calls.options_of(name, function).values()}
+    missing = [x for x in wanted - called if not any(part in x for part in NOT_ON_A_DEVICE)]
+    assert not missing, " ".join(sorted(missing))
+
+
+def test_only_real_calls_from_outside_the_package_are_recorded():
+    with calls.recorded() as called:
+        PerClassMetrics(3, top_k=1, ignore_index=2)([0], [0]).select(0).report()
+    assert called == {
+        *("PerClassMetrics", "PerClassMetrics(num_classes=)", "PerClassMetrics(ignore_index=)"),
+        *("PerClassMetrics.forward", "Scores.select", "Scores.report"),
     }
-    wanted = {name.rpartition(".")[2] for name in public}
-    for accumulator in (PerClassMetrics, PerClassCurves, PerClassSamples):
-        wanted |= set(inspect.signature(accumulator).parameters)
-    # These have no tensor on a device, or belong to ranks.
-    wanted -= {"Comparison", "AmbiguousInputWarning", "extra_repr", "forward", "num_classes"}
-    wanted -= {"sync_on_compute", "process_group"}
-    assert {name for name in wanted - words if not name.startswith("__")} == set()
 
 
 @pytest.mark.parametrize("gpu", ["simulated-mps"], indirect=True)

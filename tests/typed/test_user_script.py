@@ -17,7 +17,8 @@ def test_the_script_runs_and_calls_every_public_function():
                 part()
     # Frameworks call most of the integrations' methods, and torch calls `extra_repr`.
     wanted = {name for name in public_functions() if not name.startswith("integrations.")}
-    assert sorted(name for name in wanted - calls if not name.endswith("extra_repr")) == []
+    missing = sorted(name for name in wanted - calls if not name.endswith("extra_repr"))
+    assert not missing, " ".join(missing)
 
 
 def test_the_script_imports_every_public_name():

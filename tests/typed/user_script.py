@@ -25,6 +25,7 @@ from torch_perclass import (
     Scores,
     __version__,
     compare,
+    entity_mistakes,
     evaluate,
     padding_mask,
     plot_history,
@@ -129,7 +130,7 @@ def read_each_score() -> None:
         values = (
             *(each.precision, each.ppv, each.npv, each.recall, each.sensitivity, each.specificity),
             *(each.f1, each.dice, each.iou, each.jaccard, each.fnr, each.fpr, each.gmean),
-            *(each.informedness, each.youden, each.lr_negative, each.lr_positive),
+            *(each.informedness, each.youden, each.f2, each.lr_negative, each.lr_positive),
             *(each.binary_accuracy, each.fbeta(2), each["f1"]),
             *(each.ppv_at_prevalence(0.1), each.npv_at_prevalence(torch.tensor(0.1))),
         )
@@ -192,6 +193,12 @@ def read_samples() -> None:
     assert_type(new.scores(group=GROUP), Scores)
     assert_type(new.compare(old, group=GROUP), Comparison)
     assert_type(new.plot(torch.rand(60, 1, 4, 4), k=2), Figure)
+
+
+def read_entities() -> None:
+    for mistake in entity_mistakes(preds=[["B-X", "O"]], target=[["O", "O"]], tokens=[["a", "b"]]):
+        assert_type(mistake.start, int)
+        assert_type(mistake.text, str | None)
 
 
 def compare_models() -> None:

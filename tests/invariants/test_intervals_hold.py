@@ -1,0 +1,104 @@
+"""Every interval holds its value, and every comparison agrees with its two results."""
+
+import numpy as np
+import pytest
+from statsmodels.stats.proportion import proportion_confint
+
+from tests.invariants.kinds import CURVES, KINDS, known, pooled, scored, with_interval
+from tests.support.helpers import close
+from tests.support.public_api import members
+from torch_perclass import Scores, evaluate
+
+
+def check_holds(bounds, value, name):
+    low, high = bounds
+    assert low.shape == high.shape == value.shape, name
+    holds = (low <= value + 1e-12) & (value - 1e-12 <= high)
+    assert holds[~value.isnan()].all(), (name, low, value, high)
+    assert (low < high)[value.isfinite()].all(), (name, "is a point", low)
+
+
+def test_the_names_are_found():
+    assert {"recall", "tn", "mcc", "micro/iou", "group_mean/macro/f1"} < {*KINDS["images"].names}
+    assert {"brier", "weighted/auroc", "group_mean/average_precision"} < {*KINDS["curves"].names}
+    assert {"precision", "micro/f1"} < {*KINDS["entities"].names} - {"specificity"}
+
+
+def test_an_interval_over_groups_holds_its_value(grouped):
+    result = grouped.result()
+    for name in with_interval(grouped.names):
+        check_holds(result.interval(name, resample="groups"), result[name], name)
+
+
+def test_an_interval_over_samples_holds_its_value_or_says_what_it_needs(grouped):
+    result, refusals = grouped.result(), {}
+    quick = {"draws": 100} if isinstance(result, Scores) else {}
+    names = pooled(with_interval(grouped.names))
+    for name in names:
+        try:
+            check_holds(result.interval(name, **quick), result[name], name)
+        except ValueError as error:
+            refusals[name] = str(error)
+    for text in refusals.values():
+        assert "resample='groups'" in text or "keep_matrix=True" in text
+    if not grouped.needs_groups:
+        assert {"recall", "auroc"} & {*names} - {*refusals}
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_an_operating_points_interval_holds_its_value(name):
+    point = CURVES[name].result().at(recall=0.7)
+    names = with_interval(known(point, members(type(point))))
+    assert "precision" in names
+    for each in names:
+        check_holds(point.interval(each, resample="groups"), point[each], each)
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_the_bounds_of_an_area_hold_its_value(name):
+    curves = CURVES[name].result()
+    for each in with_interval(CURVES[name].names):
+        low, high = curves.bounds(each)
+        assert ((low <= curves[each] + 1e-12) & (curves[each] - 1e-12 <= high)).all(), each
+
+
+def test_a_change_is_new_minus_old_and_lies_in_its_interval(kind):
+    new, old, comparison = scored(kind.result()), scored(kind.result(old=True)), kind.comparison()
+    names = kind.names if kind.has_groups else pooled(kind.names)
+    for name in names:
+        close(comparison.change(name), new[name] - old[name], name=name)
+    for name in (name for name in kind.some_names if name in names):
+        check_holds(comparison.interval(name), comparison.change(name), name)
+        p = comparison.p_value(name)
+        assert ((p > 0) & (p <= 1))[~comparison.change(name).isnan()].all(), name
+
+
+def test_a_model_has_not_changed_against_itself(kind):
+    comparison = kind.result().compare(kind.result(), draws=200)
+    for name in pooled(kind.some_names):
+        change = comparison.change(name)
+        assert (change.nan_to_num(0) == 0).all(), name
+        assert (comparison.p_value(name)[~change.isnan()] == 1).all(), name
+
+
+@pytest.mark.parametrize("table", [(96, 1, 1, 2), (95, 2, 1, 2)])
+def test_a_change_between_two_good_models_is_as_uncertain_as_newcombe_finds_it(table):
+    """Newcombe's (1998) interval for paired proportions, from two of Wilson's.
+
+    The table counts the samples that both models, the new one, the old one and neither have right.
+    """
+    both, gained, lost, neither = table
+    rows, new, old = sum(table), both + gained, both + lost
+    phi = (both * neither - gained * lost) / np.sqrt(new * (rows - new) * old * (rows - old))
+    (new_down, new_up), (old_down, old_up) = (
+        np.abs(np.subtract(proportion_confint(hits, rows, method="wilson"), hits / rows))
+        for hits in (new, old)
+    )
+    sides = (new_down, old_up), (new_up, old_down)
+    width = sum(np.sqrt(a**2 + b**2 - 2 * phi * a * b) for a, b in sides)
+
+    def scores(preds):
+        return evaluate(preds=np.repeat(preds, table), target=[1] * rows, group=range(rows))
+
+    low, high = scores([1, 1, 0, 0]).compare(scores([1, 0, 1, 0])).interval("recall/1")
+    assert width <= high - low <= 1.2 * width

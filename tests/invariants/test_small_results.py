@@ -1,0 +1,85 @@
+"""One class, one label, one sample and no samples all print and plot."""
+
+import inspect
+
+import pytest
+import torch
+
+from tests.invariants.kinds import BINARY, EVERY_ROW, GROUPS, KINDS, ROWS, Kind
+from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Samples
+
+pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
+
+COLUMN = tuple(array[:, None] for array in BINARY)
+ONE_LABEL = {"task": "multilabel", "num_classes": 1}
+SMALL = {
+    "one label": (Kind(PerClassMetrics, COLUMN, ONE_LABEL), EVERY_ROW, False),
+    "curves of one label": (
+        Kind(PerClassCurves, COLUMN, ONE_LABEL | {"bins": 256}),
+        EVERY_ROW,
+        False,
+    ),
+}
+for _name, _kind in KINDS.items():
+    _first_class = ~_kind.arrays[2].reshape(ROWS, -1).any(1)
+    SMALL[f"{_name}, one class shown"] = _kind, EVERY_ROW, True
+    SMALL[f"{_name}, one class seen"] = _kind, EVERY_ROW[_first_class], False
+    SMALL[f"{_name}, one row"] = _kind, EVERY_ROW[:1], False
+    SMALL[f"{_name}, no rows"] = _kind, EVERY_ROW[:0], False
+
+# Drawing is slow, and the other kinds share the plots of these.
+_DRAWN = ("multiclass", "entities", "curves", "samples", "one label", "curves of one label")
+DRAWN = [name for name in SMALL if name.partition(",")[0] in _DRAWN and "one row" not in name]
+
+
+def both(name):
+    kind, rows, one_class = SMALL[name]
+    results = [kind.result(rows), kind.result(rows, old=True)]
+    return [each.select(each.class_names[0]) for each in results] if one_class else results
+
+
+def check_prints(result):
+    assert repr(result)
+    assert str(result) == result.report()
+    assert "<" in result._repr_html_()
+    assert result.report(format="markdown")
+    assert isinstance(result.to_rows(), list)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_small_result_prints(name):
+    result, _ = both(name)
+    check_prints(result)
+    if isinstance(result, Samples):
+        check_prints(result.scores())
+        return
+    # An interval over groups needs two that hold samples.
+    intervals = {"intervals": not SMALL[name][0].needs_groups}
+    if (result.by_group("support").reshape(GROUPS, -1).sum(1) > 0).sum() > 1:
+        intervals = {"intervals": True, "resample": "groups"}
+    assert result.report(**intervals)
+    assert result.report(by_group=True)
+    assert result.to_dict()
+    assert len(result.to_rows()) == len(result.class_names)
+    assert repr(result.macro)
+    if isinstance(result, Curves):
+        assert result.best().report(**intervals)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_small_comparison_prints(name):
+    new, old = both(name)
+    check_prints(new.compare(old, draws=200))
+
+
+@pytest.mark.parametrize("name", DRAWN)
+def test_a_small_result_and_its_comparison_plot(name):
+    new, old = both(name)
+    figures = [new.compare(old, draws=200).plot()]
+    for method, plot in inspect.getmembers(type(new), inspect.isfunction):
+        if method.startswith("plot"):
+            images = [torch.rand(ROWS, 1, 2, 2), 2] if isinstance(new, Samples) else []
+            figures.append(plot(new, *images))
+    assert len(figures) > 1
+    for figure in figures:
+        figure.draw_without_rendering()
