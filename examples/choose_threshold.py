@@ -1,6 +1,8 @@
-"""Screen for breast cancer: pick the threshold for 95% sensitivity, and test it on other patients.
+"""Screen for breast cancer: pick a threshold for 95% sensitivity, and test it on other patients.
 
-At the end, a paired test tells whether the model has a better AUROC than the cells' radius alone.
+The threshold is chosen with 95% confidence, and set beside the cheapest one if a missed cancer
+costs as much as ten false alarms. At the end, a paired test tells whether the model has a better
+AUROC than the cells' radius alone.
 The data is the Breast Cancer Wisconsin (Diagnostic) set of Wolberg, Street and Mangasarian.
 """
 
@@ -33,10 +35,13 @@ def main():
 
     options = {"task": "binary", "from_logits": True, "class_names": ["benign", "malignant"]}
     curves = PerClassCurves(**options)(model(inputs[val]), malignant[val])
-    point = curves.at(recall=0.95)
+    # Without a confidence, other patients would get 95% only about half the time.
+    point = curves.at(sensitivity=0.95, confidence=0.95)
+    cheapest = curves.cheapest(fp=1, fn=10)
     print(f"Validation\n{curves.report(intervals=True)}\n\n{point}\n")
+    print(f"The cheapest threshold\n{cheapest.report(['threshold', 'fp', 'fn'])}\n")
 
-    # The point looks too good on the patients that chose it, so report it on others.
+    # A point looks too good on the patients that chose it, so report it on others.
     metric = PerClassMetrics(threshold=point.threshold, **options)
     scores = metric(model(inputs[test]), malignant[test]).select("malignant")
     print(f"Test\n{scores.report(['sensitivity', 'specificity', 'support'], intervals=True)}")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
@@ -10,13 +11,14 @@ from torch import Tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, level_of, listed
-from .._schema.classes import Selection
+from .._schema.classes import Selection, per_class
 from .._schema.counts import Counts
 from .._scoring.formulas import fpr, precision, recall
 from .._scoring.histograms import AREAS
 from .._storage import json_text
-from .._views import point, ranking
+from .._views import guarantee, point_search, ranking
 from .._views.curves import CurvesView
+from .._views.point import PointView
 from .groups import GroupedResult
 from .point import OperatingPoint
 from .result import view_of
@@ -25,9 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from .._schema.annotations import Data, PerClass
-
-    PerClass = float | Data | Mapping[Any, float]
+    from .._schema.annotations import PerClass
 
 
 @final
@@ -175,11 +175,13 @@ class Curves(GroupedResult[CurvesView]):
         precision: PerClass | None = None,
         threshold: PerClass | None = None,
         sensitivity: PerClass | None = None,
+        confidence: float | None = None,
+        resample: Literal["samples", "groups"] | None = None,
     ) -> OperatingPoint:
         """An operating point for each class, with NaN where there is none.
 
-        Pass one argument: a number, or one per class. A point chosen on some data looks too good
-        on that same data, so apply its threshold to other samples.
+        Pass one target: a number, or one per class. Without `confidence`, the point reaches it on
+        these samples, and on new ones only about half the time.
 
         >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
         >>> point = curves.at(recall=0.95)
@@ -193,6 +195,11 @@ class Curves(GroupedResult[CurvesView]):
             threshold: A probability, or with `score_range` a score. It moves up to the end of its
                 bin, so a score that equals it is not positive.
             sensitivity: Another name for `recall`.
+            confidence: How sure it must be, such as 0.95, that a class's recall or specificity
+                reaches the target in the population that the samples came from. A class with too
+                few samples has no point, and the report says how many it needs.
+            resample: What `confidence` takes to be independent: by default the groups, if there
+                are any. The bound is exact for samples, and approximate for groups.
         """
         given = _targets(locals())
         if len(given) != 1:
@@ -201,7 +208,13 @@ class Curves(GroupedResult[CurvesView]):
                 "precision and threshold. best() takes several."
             )
         ((name, value),) = given.items()
-        return OperatingPoint(point.reaching(self._view, name, value), self, "at", given)
+        if confidence is not None:
+            promised = guarantee.of(self._view, name, value, confidence, resample)
+            view = point_search.keeping(self._view, promised)
+            return self._point(view, "at", given, confidence=promised.confidence, resample=resample)
+        if resample is not None:
+            raise TypeError("Got resample without confidence; pass both, or neither.")
+        return self._point(point_search.reaching(self._view, name, value), "at", given)
 
     def best(
         self,
@@ -215,15 +228,43 @@ class Curves(GroupedResult[CurvesView]):
     ) -> OperatingPoint:
         """The operating point with the best value of a per-class score of `Scores`.
 
-        The keywords are those of `at`. Each is a minimum that the point must reach.
+        The keywords are the targets of `at`. Each is a minimum that the point must reach.
 
         >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
         >>> curves.best("f1").f1.item(), curves.best("precision", recall=0.6).threshold.item()
         (0.8, 0.125)
         """
         given = _targets(locals())
-        view = point.maximising(self._view, name, given)
-        return OperatingPoint(view, self, "best", {"name": name} | given)
+        return self._point(
+            point_search.maximising(self._view, name, given), "best", given, name=name
+        )
+
+    def cheapest(self, *, fp: PerClass = 1, fn: PerClass = 1) -> OperatingPoint:
+        """The operating point at which the mistakes on these samples cost least in all.
+
+        It is the cheapest in use too only if the classes are as frequent there as here.
+
+        >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
+        >>> curves.cheapest(fn=10).threshold.item(), curves.cheapest(fp=10).threshold.item()
+        (0.125, 0.5)
+
+        Args:
+            fp: The cost of one false positive: a number, or one per class.
+            fn: Likewise, of one false negative.
+        """
+        view = point_search.cheapest(self._view, fp, fn)
+        return self._point(view, "cheapest", {"fp": fp, "fn": fn})
+
+    def _point(
+        self, view: PointView, method: str, by_class: dict[str, Any], **others: Any
+    ) -> OperatingPoint:
+        """A point pickles as the call that gave it, with lists in place of dicts and arrays."""
+        classes = self._view.classes
+        lists = {
+            name: [float(each) for each in per_class(name, given, classes)]
+            for name, given in by_class.items()
+        }
+        return OperatingPoint(view, self, methodcaller(method, **lists, **others))
 
     # Reading
 
@@ -307,6 +348,7 @@ class Curves(GroupedResult[CurvesView]):
         label: str | None = None,
         log_fpr: bool | None = None,
         by_group: bool = False,
+        point: OperatingPoint | None = None,
     ) -> Figure:
         """Draw each class's ROC curve, or of many the worst, and return the figure.
 
@@ -320,10 +362,14 @@ class Curves(GroupedResult[CurvesView]):
                 if the AUROCs are near 1.
             by_group: Draw a line for each group, of a result that has one class or is binary.
                 `max_classes` then limits the groups.
+            point: Marks on each line where this point's threshold falls. It may have been chosen
+                on other samples, such as a validation split.
         """
         from .._present.plots.lines import plot_roc
 
-        return plot_roc(self._view.on_cpu, max_classes, ax, label, log_fpr, by_group)
+        return plot_roc(
+            self._view.on_cpu, max_classes, ax, label, log_fpr, by_group, _view_of_point(point)
+        )
 
     def plot_precision_recall(
         self,
@@ -332,15 +378,20 @@ class Curves(GroupedResult[CurvesView]):
         ax: Axes | None = None,
         label: str | None = None,
         by_group: bool = False,
+        point: OperatingPoint | None = None,
     ) -> Figure:
         """Draw each class's precision over its recall, or of many the worst, and return the figure.
+
+        The arguments are those of `plot_roc`.
 
         >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
         >>> curves.plot_precision_recall().savefig("precision.png")
         """
         from .._present.plots.lines import plot_precision_recall
 
-        return plot_precision_recall(self._view.on_cpu, max_classes, ax, label, by_group)
+        return plot_precision_recall(
+            self._view.on_cpu, max_classes, ax, label, by_group, _view_of_point(point)
+        )
 
     def plot_calibration(
         self, *, bins: int = 15, ax: Axes | None = None, label: str | None = None
@@ -370,6 +421,15 @@ class Curves(GroupedResult[CurvesView]):
         title = "macro AUROC" if count > 1 else "AUROC"
         value = "" if view.is_meta else f", {title} {view.on_cpu['macro/auroc']:.4f}"
         return f"<Curves of {what}{value}>"
+
+
+def _view_of_point(point: OperatingPoint | None) -> PointView | None:
+    if point is not None and not isinstance(point, OperatingPoint):
+        raise TypeError(
+            f"point is {point!r:.40}; expected an operating point, such as "
+            "curves.at(threshold=0.5) or curves.best()."
+        )
+    return None if point is None else point._view  # noqa: SLF001
 
 
 def _targets(arguments: dict[str, Any]) -> dict[str, Any]:

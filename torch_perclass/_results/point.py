@@ -1,8 +1,7 @@
-"""An operating point, as `Curves.at` and `Curves.best` return it."""
+"""An operating point, as `Curves.at`, `best` and `cheapest` return it."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable
 from operator import methodcaller
 from typing import Any, Literal, final
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from .._present import export, report
 from .._present.table import Request
-from .._schema.checks import level_of, listed, unwrap
+from .._schema.checks import level_of, listed
 from .._schema.classes import Classes
 from .._scoring.formulas import Score
 from .._views.point import PointView
@@ -30,11 +29,8 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
     _view: PointView
     _recipe: tuple[Any, ...]
 
-    def __init__(
-        self, view: PointView, curves: object, method: str, arguments: dict[str, Any]
-    ) -> None:
-        plain = {name: copy.deepcopy(unwrap(value)) for name, value in arguments.items()}
-        vars(self).update(_view=view, _recipe=(methodcaller(method, **plain), (curves,)))
+    def __init__(self, view: PointView, curves: object, choose: methodcaller) -> None:
+        vars(self).update(_view=view, _recipe=(choose, (curves,)))
 
     def __getitem__(self, name: str) -> Tensor:
         """A per-class score or count by name, or "threshold" or "cutoff"."""

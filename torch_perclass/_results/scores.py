@@ -12,6 +12,7 @@ from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_k, level_of, listed
 from .._schema.classes import Classes
+from .._schema.frames import index_of, is_frame
 from .._scoring.formulas import Score
 from .._storage import json_text, pickles
 from .._views import merge_classes, ranking, view_of_scores
@@ -159,7 +160,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         >>> Scores.from_matrix([[3, 1], [0, 4]]).accuracy.item()
         0.875
         """
-        if hasattr(matrix, "columns") and hasattr(matrix, "reindex"):
+        if is_frame(matrix) and index_of(matrix) is not None:
             matrix, class_names = from_matrix.align(matrix, class_names)
         options = {"class_names": class_names, "zero_division": zero_division}
         return Scores(ScoresView(from_matrix.load(as_tensor("matrix", matrix), options)))

@@ -33,7 +33,7 @@ class Quantity:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Score(Quantity):
-    """One that follows from the four counts."""
+    """A score that follows from each class's TP, FP, FN and TN."""
 
     formula: Formula
     complement: bool = False  # it is 1 minus another score, also where that is undefined
@@ -44,6 +44,8 @@ class Score(Quantity):
     # For weighted kappa: a mistake costs the distance between the class indices to this power.
     # The formula then gives the mean cost by chance, which `Tables` sets against the real one.
     distance_power: int = 0
+    # How many samples a class's value rests on: by default its own or the others, if fewer.
+    sample_size: Formula = lambda c: (c.tp + c.fn).minimum(c.fp + c.tn)
 
 
 def divide(part: Tensor, whole: Tensor) -> Tensor:
@@ -55,7 +57,10 @@ def _share(name: str, proportion: Proportion, **traits: Any) -> Score:
         hits, misses = proportion(counts)
         return divide(hits, hits + misses)
 
-    return Score(name, formula=formula, proportion=proportion, **traits)
+    def sample_size(counts: Counts) -> Tensor:
+        return torch.add(*proportion(counts))
+
+    return Score(name, formula=formula, proportion=proportion, sample_size=sample_size, **traits)
 
 
 _of_targets = partial(_share, is_share_of_targets=True)
@@ -64,6 +69,10 @@ _of_targets = partial(_share, is_share_of_targets=True)
 def fbeta(c: Counts, beta: float) -> Tensor:
     hits = (1 + beta**2) * to_float(c.tp)
     return hits / (hits + beta**2 * to_float(c.fn) + c.fp)
+
+
+def _f_score(name: str, beta: float, **traits: Any) -> Score:
+    return Score(name, formula=partial(fbeta, beta=beta), sample_size=_IOU.sample_size, **traits)
 
 
 def at_prevalence(c: Counts, name: str, shares: Tensor) -> Tensor:
@@ -139,15 +148,15 @@ SCORES = (
     _FNR,
     _IOU,
     _of_targets("binary_accuracy", lambda c: (c.tp + c.tn, c.fp + c.fn)),
-    Score(
+    _f_score(
         "f1",
-        formula=lambda c: fbeta(c, 1),
+        beta=1,
         aliases=("dice",),
         proportion=_IOU.proportion,
         from_proportion=lambda iou: 2 * iou / (1 + iou),
     ),
-    Score("f2", formula=partial(fbeta, beta=2)),
-    Score("f0.5", formula=partial(fbeta, beta=0.5)),
+    _f_score("f2", beta=2),
+    _f_score("f0.5", beta=0.5),
     Score("informedness", formula=lambda c: recall(c) - fpr(c), range=_SIGNED, aliases=("youden",)),
     Score("gmean", formula=lambda c: (recall(c) * specificity(c)).sqrt()),
     Score("lr_positive", formula=lambda c: recall(c) / fpr(c), range=_UNBOUNDED),

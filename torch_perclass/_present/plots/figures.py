@@ -50,8 +50,8 @@ def choose(view: View, max_classes: int | None, by: Name, title: str) -> tuple[l
     total = len(view.classes.indices)
     if total <= (most := limit(max_classes, total)):
         return list(range(total)), titled(view, title)
-    positions = ranking.worst_first(ranking.quality(view, by))[:most]
-    return positions, titled(view, f"The {most} worst of {total:,} classes by {by}")
+    positions, rule = ranking.most_troubled(view, by, most)
+    return positions, titled(view, f"The {most} worst of {total:,} classes {rule}")
 
 
 def titled(view: BaseView, title: str) -> str:

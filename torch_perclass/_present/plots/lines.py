@@ -6,13 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from ..._schema.checks import check_flag
 from ..._scoring.formulas import fpr, precision, recall
 from ..._scoring.names import Name
 from ..._views import ranking
 from ..._views.curves import CurvesView
+from ..._views.point import PointView
 from ..._views.view import Resolved, View
 from ..labels import labels, printable
 from ..table import decimals
@@ -33,14 +36,16 @@ def plot_roc(
     label: str | None,
     log_fpr: bool | None,
     by_group: bool,
+    point: PointView | None,
 ) -> Figure:
+    _check_point(view, point)
     by = view.catalogue.parse("auroc")
     lines, title = _choose_lines(view, by, "ROC", max_classes, by_group)
     texts, figure, ax = _start(lines, by, ax, label)
     smallest = 1.0
     for (_, line), text in zip(lines, texts, strict=True):
         counts, _ = line.curve()
-        _line(ax, fpr(counts), recall(counts), text)
+        _curve(ax, fpr(counts), recall(counts), text, point and point.place_on(line))
         smallest = min([smallest, *fpr(counts)[counts.fp > 0][:1].tolist()])
     areas = torch.cat([line["auroc"] for _, line in lines])
     cornered = areas.nanmean() > 0.98 and smallest < 0.01  # on a linear axis
@@ -54,30 +59,35 @@ def plot_roc(
     ax.set(
         xlim=(0, 1), ylim=(0, 1.01), xlabel="false positive rate (1 - specificity)", ylabel="recall"
     )
-    _finish(ax, title, f"{'group' if by_group else 'class'} (AUROC)", "lower right")
+    _finish(ax, _marked(title, point), f"{'group' if by_group else 'class'} (AUROC)", "lower right")
     return figure
 
 
 def plot_precision_recall(
-    view: CurvesView, max_classes: int | None, ax: Axes | None, label: str | None, by_group: bool
+    view: CurvesView,
+    max_classes: int | None,
+    ax: Axes | None,
+    label: str | None,
+    by_group: bool,
+    point: PointView | None,
 ) -> Figure:
+    _check_point(view, point)
     by = view.catalogue.parse("average_precision")
     lines, title = _choose_lines(view, by, "Precision and recall", max_classes, by_group)
     texts, figure, ax = _start(lines, by, ax, label)
     for (_, line), text in zip(lines, texts, strict=True):
         counts, _ = line.curve()
         # Each precision holds back to the recall before it, so the area is the average precision.
-        values = precision(counts)
-        _line(
-            ax,
-            recall(counts),
-            torch.cat([values[1:2], values[1:]]) if len(values) > 1 else values,
-            text,
-            drawstyle="steps-pre",
-        )
+        precisions = precision(counts)
+        if len(precisions) > 1:
+            precisions[0] = precisions[1]
+        # The first point calls nothing positive, so it has no precision that could be marked.
+        place = (point and point.place_on(line)) or None
+        _curve(ax, recall(counts), precisions, text, place, drawstyle="steps-pre")
     top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
     ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
-    _finish(ax, title, f"{'group' if by_group else 'class'} (average precision)", "lower left")
+    heading = f"{'group' if by_group else 'class'} (average precision)"
+    _finish(ax, _marked(title, point), heading, "lower left")
     return figure
 
 
@@ -166,6 +176,27 @@ def _choose_lines(
     return [(name, view.group(at)) for name, at in zip(names, groups, strict=True)], title
 
 
+def _check_point(view: CurvesView, point: PointView | None) -> None:
+    """A point is an edge of the bins for each class, so it fits curves with the same of both."""
+    if point is None:
+        return
+    names = [each.showing(None).classes.names for each in (point, view)]
+    if names[0] != names[1] or not set(point.classes.indices) & set(view.classes.indices):
+        raise ValueError(
+            f"point has the classes {point.classes.names!r:.60}, and these curves have "
+            f"{view.classes.names!r:.60}. Choose it on curves of the same classes."
+        )
+    if not np.array_equal(point.curves.kind.bins.edges, view.kind.bins.edges):
+        raise ValueError(
+            "point was chosen on curves with other bins, score_range or from_logits. Find it on "
+            f"these curves first, as in point=curves.at(threshold=point.{point.settings[0]})."
+        )
+
+
+def _marked(title: str, point: PointView | None) -> str:
+    return title if point is None else f"{title}\nmarked: the chosen threshold"
+
+
 def _start(
     lines: list[Line], by: Name, ax: Axes | None, label: str | None
 ) -> tuple[list[str], Figure, Axes]:
@@ -179,6 +210,13 @@ def _text(line: View, name: str, score: Name, label: str | None) -> str:
     if score.score.kind == "count":
         digits = 0
     return figures.labelled(label, f"{name} ({decimals(line.value(score), digits)[0]})")
+
+
+def _curve(ax: Axes, x: Tensor, y: Tensor, text: str, place: int | None, **style: Any) -> None:
+    """A line whose point number `place` is marked."""
+    line = _line(ax, x, y, text, marked=place is not None, **style)
+    if place is not None:
+        line.set(markevery=[place], markersize=9, markeredgecolor="black", zorder=3)
 
 
 def _line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style: Any) -> Any:

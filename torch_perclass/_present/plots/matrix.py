@@ -68,5 +68,5 @@ def _troubled(view: ScoresView, limit: int) -> list[int]:
     pairs = [] if view.per_label else ranking.most_confused(view, limit**2)
     position = {index: place for place, index in enumerate(view.classes.indices)}
     confused = [position[index] for pair in pairs for index in pair[:2] if index in position]
-    worst = ranking.worst_first(ranking.quality(view, view.catalogue.parse("f1")))
+    worst, _ = ranking.most_troubled(view, view.catalogue.parse("f1"), limit)
     return list(dict.fromkeys(confused + worst))[:limit]

@@ -1,0 +1,45 @@
+"""What the report of an operating point says about the `confidence` that it was chosen with."""
+
+from __future__ import annotations
+
+from .._views.guarantee import Guarantee
+from .._views.point import PointView
+from .labels import LISTED, labels, more
+from .render import Note
+
+
+def notes(view: PointView, room: int | None) -> list[Note]:
+    """Nothing for a point that was chosen without a confidence."""
+    guarantee, classes = view.guarantee, view.classes
+    if guarantee is None:
+        return []
+    indices = [index for index in classes.indices if index != classes.ignored]
+    found = [index for index in indices if view.edges[index] >= 0]
+    short = [index for index in indices if guarantee.allowed[index] < 0]
+
+    samples = "positives" if guarantee.is_of_positives else "negatives"
+    counts = [
+        f"{name} has {guarantee.independent[index]:,.0f} and needs {guarantee.needed[index]:,.0f}"
+        for index, name in zip(short, labels(classes, short[:LISTED], room), strict=False)
+    ]
+    level = f"{100 * guarantee.confidence:.10g}% confidence"
+    result = [
+        (f"With {level}", _promise(guarantee, found, view.curves.has_groups)),
+        (f"Too few independent {samples} for {level}", counts + more(short)),
+    ]
+    if short and guarantee.over_groups:
+        advice = ["add groups", "or pass resample='samples' if the samples are independent"]
+        result.append(("A group counts as one sample at most", advice))
+    return result
+
+
+def _promise(guarantee: Guarantee, indices: list[int], has_groups: bool) -> list[str]:
+    if not indices:
+        return []
+    targets = guarantee.targets[indices].unique().tolist()
+    each = "each class's" if len(indices) > 1 else "the"
+    target = targets[0] if len(targets) == 1 else "its target"
+    promise = f"{each} {guarantee.name} in the population is at least {target}"
+    if guarantee.over_groups:
+        return [promise, "by an approximate bound over groups"]
+    return [promise, "taking samples as independent, not groups"] if has_groups else [promise]
