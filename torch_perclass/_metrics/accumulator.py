@@ -88,8 +88,9 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
         """
         wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
+        has_twins = False
         if wanted and ranks.is_needed(group := ranks.group_of(self.process_group)):
-            snapshot = ranks.merge_over_ranks(self._snapshot(), group)
+            snapshot, has_twins = ranks.merge_over_ranks(self._snapshot(), group)
         else:
             snapshot = Snapshot(self._state.kind, self._state.read(for_result=True))
         result = self._result(snapshot)
@@ -99,7 +100,8 @@ class Accumulator(nn.Module, ABC, Generic[R]):
                 message = describe(faults, self._options, {})
                 rest: Any = result
                 raise InvalidInputError(f"{message} This error's .scores has the rest.", rest)
-        view_of(result).warn_after_compute()
+        if not has_twins:  # their repeats would be blamed on a wrong index
+            view_of(result).warn_after_compute()
         return result
 
     def reset(self) -> None:

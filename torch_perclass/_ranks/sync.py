@@ -57,7 +57,8 @@ def is_needed(group: Any) -> bool:
     return True
 
 
-def merge_over_ranks(own: Snapshot, group: Any) -> Snapshot:
+def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
+    """The counts of all ranks, and whether the ranks seem to have counted the same samples."""
     bound = getattr(group, "bound_device_id", None) or dist.group.WORLD.bound_device_id  # type: ignore[union-attr]
     device = _device_for(dist.get_backend_config(group), bound or own.device)
     try:
@@ -73,8 +74,7 @@ def merge_over_ranks(own: Snapshot, group: Any) -> Snapshot:
             f"The sum over ranks failed: {error}\nA rank may have died or never called "
             "compute(). This rank's counts are intact: compute(sync=False) reads them."
         ) from error
-    twins.warn_of_twins(own, fingerprints)
-    return Snapshot(own.kind, total.to(own.device))
+    return Snapshot(own.kind, total.to(own.device)), twins.warn_of_twins(own, fingerprints)
 
 
 def _device_for(backends: str, own: torch.device) -> torch.device:

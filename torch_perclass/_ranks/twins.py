@@ -16,7 +16,8 @@ CHANCE = 0.008  # two ranks with different samples may agree at most this often
 
 def fingerprint(own: Snapshot) -> str:
     """Equal for equal counts, and "" for none."""
-    counts = own.kind.outcomes(own.cells).contiguous()
+    has_records = own.options.num_samples is not None
+    counts = (own.cells["records"] if has_records else own.kind.outcomes(own.cells)).contiguous()
     if not counts.any():
         return ""
     # Sums of the same weights may differ in their last digits on a GPU.
@@ -24,20 +25,22 @@ def fingerprint(own: Snapshot) -> str:
     return hashlib.sha256(rounded.cpu().numpy().data).hexdigest()[:32]
 
 
-def warn_of_twins(own: Snapshot, fingerprints: list[str]) -> None:
-    """Warn if every rank with samples has a twin, and chance cannot explain that."""
+def warn_of_twins(own: Snapshot, fingerprints: list[str]) -> bool:
+    """Warn if every rank with samples has a twin and chance cannot explain that, and say if so."""
     copies = Counter(filter(None, fingerprints))
     if not copies or min(copies.values()) < 2:
-        return
+        return False
     # Among many ranks, each has many chances to find a twin.
-    if _log_chance_of_a_twin(own) < math.log(min(CHANCE, 0.5 / len(fingerprints))):
-        warn(
-            f"Every rank has the same counts as another, so each sample was probably counted "
-            f"{min(copies.values())} times. If the loader is not sharded, or the inputs were "
-            "gathered, pass sync_on_compute=False. Under tensor parallelism, pass the "
-            "data-parallel process_group. If the ranks did see different samples, filter "
-            "AmbiguousInputWarning around this call."
-        )
+    if not _log_chance_of_a_twin(own) < math.log(min(CHANCE, 0.5 / len(fingerprints))):
+        return False
+    warn(
+        f"Every rank has the same counts as another, so each sample was probably counted "
+        f"{min(copies.values())} times. If the loader is not sharded, or the inputs were "
+        "gathered, pass sync_on_compute=False. Under tensor parallelism, pass the "
+        "data-parallel process_group. If the ranks did see different samples, filter "
+        "AmbiguousInputWarning around this call."
+    )
+    return True
 
 
 def _log_chance_of_a_twin(own: Snapshot) -> float:
@@ -45,6 +48,8 @@ def _log_chance_of_a_twin(own: Snapshot) -> float:
 
     The classes' sizes are no evidence, since a sampler may deal them out evenly.
     """
+    if own.options.num_samples is not None:  # take each record that agrees for a coin's toss
+        return int(own.cells["records"].count_nonzero()) * math.log(0.5)
     outcomes = own.kind.outcomes(own.cells).cpu().double()
     if own.options.use_weights:
         outcomes = outcomes * (float(own.tallies[0]) / outcomes.sum())
