@@ -17,7 +17,7 @@ from .render import Note, Page, render
 from .report import unlike
 from .table import Request, brackets, decimals
 
-_UNCONFIRMED = " ?"
+UNCONFIRMED = " ?"
 
 
 def report(paired: Paired, request: Request, by: Resolved | None, changed_only: bool) -> str:
@@ -39,9 +39,9 @@ def report(paired: Paired, request: Request, by: Resolved | None, changed_only: 
     found = [(name, at) for name in request.columns for at in _order(paired, name, changed_only)]
     found = list(dict.fromkeys(deciding + found))
     shown = found[: request.limit(len(found))]
-    numbers = _numbers([(paired, name, at) for name, at in shown], request.digits)
+    numbers = numbers_of([(paired, name, at) for name, at in shown], request.digits)
     singles = [(each, name) for each, name in singles if name.is_single]
-    overall = _numbers([(each, name, None) for each, name in singles], request.digits)
+    overall = numbers_of([(each, name, None) for each, name in singles], request.digits)
 
     level = f"{100 * paired.resampling.level:g}%"
     header = ["score", "old", "new", "change", f"{level} interval", "p"]
@@ -53,13 +53,13 @@ def report(paired: Paired, request: Request, by: Resolved | None, changed_only: 
     names = labels(view.classes, [view.classes.indices[position] for _, position in shown], room)
 
     tested = [(paired, name) for name in (*request.columns, *(name for name, _ in deciding))]
-    is_marked = any(row[4].endswith(_UNCONFIRMED) for row in numbers + overall)
+    is_marked = any(row[4].endswith(UNCONFIRMED) for row in numbers + overall)
     adjusted = ["the p-values", "not the intervals"] if shown and not view.scalar else []
     notes = [note for name in request.columns for note in _cannot_tell(paired, name, room)]
     notes += [
         ("Only predicted, and never true", _listing(paired, paired.only_predicted, room)),
         (
-            _UNCONFIRMED.strip(),
+            UNCONFIRMED.strip(),
             ["the interval leaves out 0", "but the test does not confirm the change"]
             if is_marked
             else [],
@@ -197,7 +197,7 @@ def _order(paired: Paired, name: Name, changed_only: bool) -> list[int]:
     return order if changed_only else [*order, *range(len(paired.new.classes.indices))]
 
 
-def _numbers(rows: list[tuple[Paired, Name, int | None]], digits: int) -> list[list[str]]:
+def numbers_of(rows: list[tuple[Paired, Name, int | None]], digits: int) -> list[list[str]]:
     """The entries of each row, which has two more if its score has gained and lost samples."""
     columns = {(paired, name): _columns(paired, name) for paired, name in {row[:2] for row in rows}}
     found = []
@@ -208,7 +208,7 @@ def _numbers(rows: list[tuple[Paired, Name, int | None]], digits: int) -> list[l
         )
         [interval] = brackets((low, high), digits, table.signed)
         if (low > 0 or high < 0) and not p <= paired.alpha:
-            interval += _UNCONFIRMED
+            interval += UNCONFIRMED
         texts = decimals(old, digits) + decimals(new, digits) + table.signed(change, digits)
         found.append(
             [str(name), *texts, interval, p_text(p, floor), *(f"{n:,.0f}" for n in counts)]

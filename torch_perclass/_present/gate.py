@@ -100,11 +100,14 @@ def _labels(checks: list[Check], room: int | None) -> list[str]:
 
 
 def to_rows(findings: Findings, escape_formulas: bool) -> list[dict[str, Any]]:
-    names = export.escaped([check.label for check in findings.checks], escape_formulas)
+    def names(check: Check) -> dict[str, str | None]:
+        texts = check.names or {"class": check.label}
+        return {key: x and export.escaped([x], escape_formulas)[0] for key, x in texts.items()}
+
     fields = ("verdict", "old", "new", "change", "bound", "tolerance")
     return [
-        {"class": name}
+        names(check)
         | {field: getattr(check, field) for field in fields}
         | {f"{findings.noun}s": check.has, "needed": check.needed}
-        for name, check in zip(names, findings.checks, strict=True)
+        for check in findings.checks
     ]

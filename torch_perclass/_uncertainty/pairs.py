@@ -137,6 +137,7 @@ class UnitPair(Pair):
         self._indices = rules.narrow(every)
         counts, totals = units.summed(torch.zeros_like(units.sizes, dtype=torch.int64), 1, every)
         self._whole = [_tables_of(rules, counts, totals, (model, 0)) for model in (0, 1)]
+        self._dealt = DealtUnits(units, self._whole[0], resampling.seed)
 
     @property
     def shown(self) -> Shown:
@@ -163,23 +164,37 @@ class UnitPair(Pair):
         )
 
     def spread(self, name: Name) -> Spread:
-        return Spread(*(self._of_shown(name, each) for each in self._at_random.spread(name)))
+        return Spread(*(self._dealt.of_shown(name, each) for each in self._at_random.spread(name)))
 
     def test(self, name: Name) -> Test:
         # Swapping the other units changes nothing, so those that differ get the sets to themselves.
         most = _SETS_FOR_ONE_TEST if name.is_single else dealing.MOST_SETS
-        found = self._in_sets(self.units.differing, most).test(name)
-        return Test(*(self._of_shown(name, each) for each in found))
+        new, old = self._dealt.in_sets(self.units.differing, most)
+        found = GroupPair(new, old, self.resampling).test(name)
+        return Test(*(self._dealt.of_shown(name, each) for each in found))
 
     @cached_property
     def _at_random(self) -> GroupPair:
-        return self._in_sets(self.units.sizes > 0, dealing.MOST_SETS)
+        new, old = self._dealt.at_random()
+        return GroupPair(new, old, self.resampling)
 
-    def _in_sets(self, among: Tensor, most: int) -> GroupPair:
-        """These units dealt into sets, and all others in one more."""
+
+class DealtUnits:
+    """Very many units of one model or more, dealt into sets over the classes that occur."""
+
+    def __init__(self, units: Units, rules: Tables, seed: int) -> None:
+        """Only the way in which `rules` shows and averages classes is used, and not its counts."""
+        self.units, self._rules, self._seed = units, rules, seed
+        self._indices = rules.narrow(torch.arange(units.num_classes, device="cpu"))
+
+    def at_random(self) -> list[GroupedScores]:
+        return self.in_sets(self.units.sizes > 0, dealing.MOST_SETS)
+
+    def in_sets(self, among: Tensor, most: int) -> list[GroupedScores]:
+        """For each model: these units dealt into sets, and all others in one more."""
         units, (classes, rules, _) = self.units, self._narrowed
         most = min(most, dealing.sets_for_scores(len(classes)))
-        sets, count = dealing.deal(units.keys, among, most, self.resampling.seed)
+        sets, count = dealing.deal(units.keys, among, most, self._seed)
         counts, totals = units.summed(sets, count + 1, classes)
         samples = None if units.samples is None else units.by_set(units.samples, sets, count + 1)
 
@@ -192,7 +207,7 @@ class UnitPair(Pair):
             tables = _tables_of(rules, counts, totals, (model,))
             return GroupedScores(tables, samples, units.has_negatives, count_units)
 
-        return GroupPair(grouped(0), grouped(1), self.resampling)
+        return [grouped(model) for model in range(len(units.counts))]
 
     @cached_property
     def _narrowed(self) -> tuple[Tensor, Tables, Tensor]:
@@ -200,7 +215,7 @@ class UnitPair(Pair):
 
         The classes that never occur all have the same values, so one stands for the rest.
         """
-        rules, needed = self._whole[0], self.units.occurring.clone()
+        rules, needed = self._rules, self.units.occurring.clone()
         if self.units.totals is not None and not rules.per_label:  # weighted kappa goes by index
             needed[:] = True
         if rules.average_absent:
@@ -227,7 +242,7 @@ class UnitPair(Pair):
         )
         return classes, narrowed, among_selected[position[self._indices.where(is_kept, stand_in)]]
 
-    def _of_shown(self, name: Name, values: Tensor) -> Tensor:
+    def of_shown(self, name: Name, values: Tensor) -> Tensor:
         return values if name.is_single else values[self._narrowed[2]]
 
 

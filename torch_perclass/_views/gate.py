@@ -32,6 +32,7 @@ class Check(NamedTuple):
     tolerance: float
     has: int  # the units that bear on the score
     needed: int | None  # for an undecided one, unless no number would do
+    names: dict[str, str | None] | None = None  # what a row calls it, if not just a "class"
 
 
 class Findings(NamedTuple):
