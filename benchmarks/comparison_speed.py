@@ -20,7 +20,8 @@ from measure import show_bytes, show_time
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "9fd5a83"  # 0.3
-MEMORY_LIMIT = 10 * 2**30  # of address space, so that a cell that needs more fails at once
+MEMORY_LIMIT = 6 * 2**30  # of address space, so that a cell that needs more fails at once
+TIME_LIMIT = 45  # seconds
 RNG = np.random.default_rng(0)
 
 
@@ -33,7 +34,9 @@ def changed(values, classes, share):
 def labels(classes, shape, **options):
     target = RNG.integers(classes, size=shape)
     old = changed(target, classes, 0.25)
-    new = np.where(RNG.random(shape) < 0.03, np.where(old == target, changed(old, classes, 1), target), old)
+    new = np.where(
+        RNG.random(shape) < 0.03, np.where(old == target, changed(old, classes, 1), target), old
+    )
     return {"preds": new, "baseline": old, "target": target, "num_classes": classes} | options
 
 
@@ -107,9 +110,12 @@ def resident(field):
 def measure(row, contender):
     """Prints the time and the memory as JSON. It needs Linux."""
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_LIMIT, MEMORY_LIMIT))
+    resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT, TIME_LIMIT))
     warnings.simplefilter("ignore")
     arrays = ROWS[row]()
-    call = with_statsmodels(arrays) if contender == "statsmodels" else with_ours(arrays, row != ALONE)
+    call = (
+        with_statsmodels(arrays) if contender == "statsmodels" else with_ours(arrays, row != ALONE)
+    )
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before, times = resident("VmRSS"), []
     while sum(times) < 2 and len(times) < 5:
@@ -123,6 +129,8 @@ def cell(row, contender, folder):
     environment = os.environ | {"PYTHONPATH": str(folder), "OMP_NUM_THREADS": "1"}
     command = [sys.executable, __file__, "--measure", row, contender]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode < 0:
+        return f"over {TIME_LIMIT} s"
     if done.returncode and "alloc" not in done.stderr:
         raise SystemExit(done.stderr)
     if done.returncode:

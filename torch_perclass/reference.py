@@ -13,6 +13,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from fractions import Fraction
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,10 @@ __all__ = [
     "confusion_matrix",
     "entity_matrix",
     "exact_match",
+    "mcnemar",
     "mistakes",
     "scores",
+    "tango_interval",
 ]
 
 _Array = NDArray[Any]
@@ -138,6 +142,59 @@ def entity_matrix(
             if (start, stop) not in true:
                 matrix[in_place_of_a_type(true_tags[start:stop]), types.index(name)] += 1
     return matrix
+
+
+def mcnemar(gained: Sequence[int], lost: Sequence[int]) -> list[float]:
+    """McNemar's exact p-value of each class, after the discrete step-down Bonferroni adjustment.
+
+    >>> mcnemar([0], [6])
+    [0.03125]
+    """
+
+    def p_value(heads: int, tosses: int) -> Fraction:
+        tail = sum(math.comb(tosses, k) for k in range(min(heads, tosses - heads) + 1))
+        return min(Fraction(1), Fraction(2 * tail, 2**tosses))
+
+    def chance_of_at_most(p: Fraction, tosses: int) -> Fraction:
+        ways = sum(math.comb(tosses, k) for k in range(tosses + 1) if p_value(k, tosses) <= p)
+        return Fraction(ways, 2**tosses)
+
+    tosses = [int(a) + int(b) for a, b in zip(gained, lost, strict=True)]
+    raw = [p_value(int(heads), n) for heads, n in zip(gained, tosses, strict=True)]
+    order = sorted(range(len(raw)), key=raw.__getitem__)
+    adjusted, so_far = [1.0] * len(raw), Fraction(0)
+    for step, index in enumerate(order):
+        total = sum(chance_of_at_most(raw[index], tosses[other]) for other in order[step:])
+        so_far = max(so_far, Fraction(total))
+        adjusted[index] = min(1.0, float(so_far))
+    return adjusted
+
+
+def tango_interval(
+    gained: int, lost: int, samples: int, level: float = 0.95
+) -> tuple[float, float]:
+    """Tango's score interval for the change (gained - lost) / samples in a paired proportion.
+
+    >>> [round(bound, 3) for bound in tango_interval(0, 8, 50)]
+    [-0.285, -0.077]
+    """
+    z = NormalDist().inv_cdf((1 + level) / 2)
+
+    def is_rejected(change: float) -> bool:
+        a, b = 2 * samples, (2 * samples - gained + lost) * change - gained - lost
+        c = -lost * change * (1 - change)
+        share_lost = (math.sqrt(max(0, b * b - 4 * a * c)) - b) / (2 * a)
+        variance = samples * (2 * share_lost + change * (1 - change))
+        return (gained - lost - samples * change) ** 2 > z * z * variance
+
+    def edge(outside: float) -> float:
+        inside = (gained - lost) / samples
+        while abs(outside - inside) > 1e-13:
+            middle = (inside + outside) / 2
+            inside, outside = (inside, middle) if is_rejected(middle) else (middle, outside)
+        return outside
+
+    return edge(-1), edge(1)
 
 
 def _entities(tags: Sequence[str], scheme: str | None) -> dict[tuple[int, int], str]:

@@ -20,21 +20,14 @@ def by_hand(group, **options):
     return new.compare(old)
 
 
-def test_rows_are_dealt_into_blocks():
-    options = {"mask": RNG.random(1200) < 0.9, "sample_weight": RNG.random(1200)}
-    comparison = compare(**MODELS, **options)
-    assert comparison.to_rows() == by_hand(np.arange(1200) % 256, **options).to_rows()
-    assert "256 blocks" in str(comparison)
-    assert str(pickle.loads(pickle.dumps(comparison))) == str(comparison)
+def test_groups_are_compared_as_if_counted_by_hand():
+    for group in (np.arange(1200) // 30, np.arange(1200) // 3):
+        assert str(compare(**MODELS, group=group)) == str(by_hand(group))
+        assert compare(**MODELS, group=group).improved("group_mean/macro/f1") == [
+            "group_mean/macro/f1"
+        ]
     with pytest.raises(ValueError, match="needs your own groups"):
-        comparison.change("group_mean/recall")
-
-
-def test_groups_are_never_split():
-    few, many = np.arange(1200) // 30, np.arange(1200) // 3
-    assert str(compare(**MODELS, group=few)) == str(by_hand(few))
-    assert compare(**MODELS, group=many).to_rows() == by_hand(many % 256).to_rows()
-    assert compare(**MODELS, group=few).improved("group_mean/macro/f1") == ["group_mean/macro/f1"]
+        compare(**MODELS).change("group_mean/recall")
 
 
 def test_the_pixels_of_a_row_stay_together():

@@ -247,9 +247,12 @@ NEW, OLD = two_models(samples=400)
 @pytest.mark.parametrize(
     ("call", "says"),
     [
-        (lambda: NEW.groups[0].compare(OLD.groups[0]), r"needs results with groups.*% 256"),
+        (
+            lambda: NEW.groups[0].compare(OLD.groups[0]),
+            r"needs results with groups.*Samples.compare",
+        ),
         (lambda: NEW.compare(two_models(400, groups=100)[1]), "num_groups is 200 here and 100"),
-        (lambda: NEW.compare(two_models(401)[1]), "support differs in group '0'.*% 256"),
+        (lambda: NEW.compare(two_models(401)[1]), "support differs in group '0'.*same group"),
         (lambda: NEW.compare(two_models(400, classes=4)[1]), "baseline has the classes"),
         (
             lambda: NEW.compare(PerClassMetrics(5, task="multilabel", num_groups=200).compute()),

@@ -42,7 +42,8 @@ def test_a_comparison_opens_with_its_counts_and_its_finding(name):
     low, high = opened.interval(score)
     width = torch.tensor(stored["high"]) - torch.tensor(stored["low"])
     assert ((low <= opened.change(score)) & (opened.change(score) <= high)).all()
-    assert ((width / 3 < high - low) & (high - low < 3 * width)).all()
+    ends_at_zero = (low == 0) | (high == 0)  # as a significant change's now does
+    assert (((width / 3 < high - low) | ends_at_zero) & (high - low < 3 * width)).all()
     if stored["regressed"]:
         assert opened.regressed(score)[0] == stored["regressed"][0]
 

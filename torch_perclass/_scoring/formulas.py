@@ -68,7 +68,8 @@ _of_targets = partial(_share, is_share_of_targets=True)
 
 def fbeta(c: Counts, beta: float) -> Tensor:
     hits = (1 + beta**2) * to_float(c.tp)
-    return hits / (hits + beta**2 * to_float(c.fn) + c.fp)
+    misses = c.fn if beta == 1 else beta**2 * to_float(c.fn)
+    return hits / (hits + misses + c.fp)
 
 
 def _f_score(name: str, beta: float, **traits: Any) -> Score:

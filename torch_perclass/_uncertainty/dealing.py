@@ -14,13 +14,13 @@ from .._schema.option_rules import HISTOGRAM_BUDGET
 
 MOST_SETS = 256  # more would add little power, and cost time and memory
 FEWEST_SETS = 32
-_CELLS = 2**18  # sets times classes, up to which resampling takes about a second
+_CELLS = 2**17  # sets times classes, up to which a jackknife takes a twentieth of a second
 _ENOUGH_BINS = 2048
 _ODD = (-0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)  # the multipliers of SplitMix64, as int64
 
 
-def sets_for_scores(classes: int) -> int:
-    return max(FEWEST_SETS, min(MOST_SETS, _CELLS // classes))
+def sets_for_scores(classes: int, cells: int = _CELLS) -> int:
+    return max(FEWEST_SETS, min(MOST_SETS, cells // classes))
 
 
 def sets_for_curves(classes: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, final
 
 import torch
@@ -22,6 +22,7 @@ from .grouped_scores import GroupedScores
 from .units import Shown, Sizes, Units, sizes_of
 
 MAX_CLASSES = 2**18  # that occur, for the scores that are resampled; so many take about 2 GB
+_CELLS_OF_A_TEST = 2**21  # sets times classes; its time depends more on the number of draws
 _SETS_FOR_ONE_TEST = 64  # more help only a test of each class, which is in few of them
 
 
@@ -154,21 +155,20 @@ class UnitPair(Pair):
         if name.is_single:
             return self.units.discordant_rows(whole.per_label)
         assert score.proportion is not None
-        hits, misses, samples = map(
-            whole.narrow, self.units.discordant(score.proportion, whole.counts)
-        )
-        return (
-            Discordant(misses, hits, samples)
-            if score.complement
-            else Discordant(hits, misses, samples)
-        )
+        every = self.units.discordant(score.proportion, whole.counts)
+        gained, lost, samples = map(whole.narrow, every)
+        if score.complement:  # its "hits" are mistakes
+            gained, lost = lost, gained
+        return Discordant(gained, lost, samples)
 
     def spread(self, name: Name) -> Spread:
         return Spread(*(self._dealt.of_shown(name, each) for each in self._at_random.spread(name)))
 
     def test(self, name: Name) -> Test:
         # Swapping the other units changes nothing, so those that differ get the sets to themselves.
-        most = _SETS_FOR_ONE_TEST if name.is_single else dealing.MOST_SETS
+        most = dealing.sets_for_scores(self._dealt.num_classes, _CELLS_OF_A_TEST)
+        if name.is_single:
+            most = min(most, _SETS_FOR_ONE_TEST)
         new, old = self._dealt.in_sets(self.units.differing, most)
         found = GroupPair(new, old, self.resampling).test(name)
         return Test(*(self._dealt.of_shown(name, each) for each in found))
@@ -187,18 +187,23 @@ class DealtUnits:
         self.units, self._rules, self._seed = units, rules, seed
         self._indices = rules.narrow(torch.arange(units.num_classes, device="cpu"))
 
+    @property
+    def num_classes(self) -> int:
+        """How many are resampled."""
+        return len(self._narrowed[0])
+
     def at_random(self) -> list[GroupedScores]:
-        return self.in_sets(self.units.sizes > 0, dealing.MOST_SETS)
+        return self.in_sets(self.units.sizes > 0, dealing.sets_for_scores(self.num_classes))
 
     def in_sets(self, among: Tensor, most: int) -> list[GroupedScores]:
         """For each model: these units dealt into sets, and all others in one more."""
         units, (classes, rules, _) = self.units, self._narrowed
-        most = min(most, dealing.sets_for_scores(len(classes)))
         sets, count = dealing.deal(units.keys, among, most, self._seed)
         counts, totals = units.summed(sets, count + 1, classes)
         samples = None if units.samples is None else units.by_set(units.samples, sets, count + 1)
 
         def grouped(model: int) -> GroupedScores:
+            @cache
             def count_units(proportion: Proportion | None) -> Tensor:
                 if proportion is None:
                     return sizes_of(units.sizes).effective

@@ -65,24 +65,30 @@ class _Pair:
     def __init__(self, new: Statistic, old: Tensor, differing: Tensor) -> None:
         self.of, self.totals = new.of, (new.parts.sum(0), old.sum(0))
         self.moves = new.parts[differing] - old[differing]
-        self.noise = None
-        if self.moves.frac().any():  # sums of weights do not cancel exactly
+        self.both, self.noise = self.totals[0] + self.totals[1], None
+        if (
+            self.moves.frac().any() or self.both.frac().any()
+        ):  # sums of weights do not cancel exactly
             self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
 
     def swapped(self, which: Tensor) -> Tensor:
         """The change in each draw, from (draws, groups) flags."""
-        return self._change(torch.tensordot(which, self.moves, 1))
+        new = torch.addmm(self.totals[0].flatten(), which, self.moves.flatten(1), alpha=-1)
+        return self._change(new.view(len(which), *self.both.shape))
 
     def effects(self) -> Tensor:
         """How much swapping each group alone alters the change."""
         none = self.moves.new_zeros(1, *self.moves.shape[1:])
-        changes = torch.cat([self._change(x) for x in in_chunks(torch.cat([none, self.moves]))])
+        changes = torch.cat(
+            [self._change(self.totals[0] - x) for x in in_chunks(torch.cat([none, self.moves]))]
+        )
         effects = (changes[1:] - changes[0]).abs().nan_to_num(1)
         return effects.masked_fill(effects < ROUNDING, 0)
 
-    def _change(self, moved: Tensor) -> Tensor:
-        new, old = self._value(self.totals[0] - moved), self._value(self.totals[1] + moved)
-        return (new - old).reshape(len(moved), -1)
+    def _change(self, new: Tensor) -> Tensor:
+        """From the sums that the new model is left with."""
+        old = self.both - new
+        return (self._value(new) - self._value(old)).reshape(len(new), -1)
 
     def _value(self, sums: Tensor) -> Tensor:
         if self.noise is not None:  # a 0/0 must stay one

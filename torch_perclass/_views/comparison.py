@@ -247,7 +247,8 @@ class Paired:
             may_be_real |= ((low > 0) | (high < 0)) & (test.p < 0.5)
         if self.noun != "sample":  # the class lies in so few groups that no change could show
             needed = self.units_needed + math.log2(int((gain != 0).sum()))
-            may_be_real |= self.sizes(name).held < needed
+            held = self.sizes(name).held
+            may_be_real |= (held > 0) & (held < needed)
         return gain.where(hopeless & may_be_real, 0)
 
     def untested(self, name: Name) -> Tensor:

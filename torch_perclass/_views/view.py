@@ -52,7 +52,10 @@ class View(BaseView, ABC):
 
     def check_has_groups(self) -> None:
         if not self.has_groups:
-            raise ValueError("This result has no groups. Build the metric with num_groups.")
+            raise ValueError(
+                "This result has no groups. Pass group to evaluate or Samples.scores, or build the "
+                "metric with num_groups and pass group to update."
+            )
 
     def group(self: V, index: int) -> V:
         counts = self.snapshot.layout.one_group(self.snapshot.counts, index)
