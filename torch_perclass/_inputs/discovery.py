@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -154,20 +156,25 @@ def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:
     A sample without a group keeps its NaN or fraction, or gets `MISSING`, for the error to show.
     """
     values = group.on_host()
-    found = _occurring(values)
+    distinct, inverse = _distinct(values)
+    found = set(_as_labels(distinct))
     names = [name for name in group.order or () if name in found]
     names += sorted(found.difference(names))
     if names == list(range(len(names))):
         return group.values, {"num_groups": max(1, len(names))}
 
-    index = {name: i for i, name in enumerate(names)}
-    if is_text(values):
-        index[None] = MISSING
-        indices = np.fromiter(map(index.__getitem__, values.ravel().tolist()), np.int64)
-    else:
-        unique, inverse = np.unique(values, return_inverse=True)
-        indices = np.array([index.get(value, value) for value in unique.tolist()])[inverse]
-    return indices.reshape(values.shape), {"group_names": as_names(names)}
+    index: dict[Any, int] = {None: MISSING} | {name: i for i, name in enumerate(names)}
+    indices = np.array([index.get(value, value) for value in distinct.tolist()])
+    return indices[inverse].reshape(values.shape), {"group_names": as_names(names)}
+
+
+def _distinct(values: Array) -> tuple[Array, Array]:
+    """As `np.unique` with `return_inverse`. Strings are hashed once each, and left unsorted."""
+    if not is_text(values):
+        return np.unique(values, return_inverse=True)
+    seen: dict[Any, int] = defaultdict(itertools.count().__next__)
+    inverse = np.fromiter(map(seen.__getitem__, values.ravel().tolist()), np.intp, values.size)
+    return np.array(list(seen), object), inverse
 
 
 def _axis(model: Argument, class_dim: int) -> int:

@@ -68,7 +68,7 @@ def as_sentences(given: Any) -> Sequence[Any] | None:
 
 def joined(sentences: Sequence[Any]) -> Any:
     """The tokens of all sentences, one after another."""
-    filled = [sentence for sentence in sentences if len(sentence)]
+    filled = list(filter(len, sentences))
     if filled and all(isinstance(sentence, Tensor) for sentence in filled):
         return torch.cat(filled)
     if filled and all(isinstance(sentence, np.ndarray) for sentence in filled):

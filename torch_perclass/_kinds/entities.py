@@ -138,9 +138,9 @@ class Entities(Kind):
         if tallies is None or target is None or pred is None:
             return None
 
-        slots, _, last = self._list_entities(target, pred, sentences)
+        slots, _, last, in_joined = self._list_entities(target, pred, sentences)
         if given.block_start is not None:
-            slots = slots + given.block_start[last]
+            slots = slots + given.block_start[in_joined.searchsorted(last)]
         add_tokens = given.step_to_add(counts, np.zeros(len(target), np.intp))
         return [partial(np.add.at, counts, slots, 1), add_tokens, *tallies]
 
@@ -159,7 +159,8 @@ class Entities(Kind):
             positions = positions - np.cumsum([0, *batch.lengths])[sentences]
 
         target, pred = tags.numpy()[:, counted]
-        places, first, last = self._list_entities(target, pred, sentences)
+        places, *ends, in_joined = self._list_entities(target, pred, sentences)
+        first, last = in_joined.searchsorted(ends)
         row, column = np.divmod(places - self.layout.offsets["matrix"], self._size)
         is_wrong = (row != column) & (places != self.layout.offsets["malformed"])
         fields = np.stack([sentences[first], positions[first], positions[last] + 1, row, column])
@@ -168,10 +169,10 @@ class Entities(Kind):
 
     def _list_entities(
         self, target: Array, pred: Array, sentences: Array
-    ) -> tuple[Array, Array, Array]:
-        """Each entity's place, and the index of its first and its last token among those given.
+    ) -> tuple[Array, Array, Array, Array]:
+        """Join the sentences into one row with gaps between them, so no work is spent on padding.
 
-        The sentences are joined into one, with a gap between them, so no work is spent on padding.
+        Returns each entity's place, where in that row it starts and ends, and where each token is.
         """
         positions = np.arange(1, len(sentences) + 1) + sentences
         joined = np.full((2, positions[-1] + 2 if len(positions) else 3), self._outside)
@@ -179,8 +180,7 @@ class Entities(Kind):
         found = self._find_entities(torch.from_numpy(joined), self.tables(CPU))
         which = found.counts.numpy().nonzero()[0]
         first, last = found.start.numpy().ravel()[which], which % (joined.shape[1] - 2) + 1
-        places = found.place.numpy()[which]
-        return places, positions.searchsorted(first), positions.searchsorted(last)
+        return found.place.numpy()[which], first, last, positions
 
     def _find_entities(self, tags: Tensor, traits: Tensor) -> _Found:
         """The one rule for what an entity is. Each is found at its last token.
@@ -201,7 +201,7 @@ class Entities(Kind):
         ends_entity = ends_run
         if self.options.scheme is not None:
             ends_entity = ends_run & (may_start.gather(-1, start) & may_end[..., 1:-1]).bool()
-        is_pair = ends_entity.all(0) & (start[0] == start[1])
+        is_pair = ends_entity[0] & ends_entity[1] & (start[0] == start[1])
         is_overlooked = last_tagged.flip(0) < start
         true, predicted = types.clamp(min=0)
         # Without a partner, a true entity takes one of the extra columns and a predicted one a row.
