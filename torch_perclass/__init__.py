@@ -13,6 +13,7 @@ from ._results.gate import Gate
 from ._results.history import plot_history
 from ._results.samples import Samples
 from ._results.scores import Scores
+from ._results.slices import Slices
 from ._schema.ambiguity import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
 from ._storage import pickles as _pickles
@@ -30,6 +31,7 @@ __all__ = [
     "PerClassSamples",
     "Samples",
     "Scores",
+    "Slices",
     "__version__",
     "compare",
     "entity_mistakes",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, overload
 
 from .._results.comparison import Comparison
+from .._results.slices import Slices, of_comparisons
 from .._schema.checks import check_flag, check_int
 from .._schema.option_rules import HISTOGRAM_BUDGET, MIN_BINS
 from .._schema.options import Options
@@ -15,22 +17,26 @@ from .._views.comparison import MATRIX_CLASSES, Pairing, fit_as_groups
 from .array_units import ArrayUnits
 from .per_class_curves import PerClassCurves
 from .per_class_metrics import PerClassMetrics
+from .sliced_arrays import cut
 from .whole_arrays import WholeArrays
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .._schema.annotations import Data, MetricOrCurveOptions
+    from .._schema.annotations import Data, MetricOrCurveOptions, SliceBy
 
 MAX_CURVE_BYTES = 2**31  # for each model, even if `bins` asks for more
+_SMALLEST_CURVES = {"curves": True, "bins": MIN_BINS}  # to check options before groups are dealt
 
 
+@overload
 def compare(
     *,
     preds: Data,
     baseline: Data,
     target: Data,
     group: Data | None = None,
+    slice_by: None = None,
     mask: Data | None = None,
     sample_weight: Data | None = None,
     curves: bool = False,
@@ -38,7 +44,38 @@ def compare(
     draws: int = 2000,
     seed: int = 0,
     **options: Unpack[MetricOrCurveOptions],
-) -> Comparison:
+) -> Comparison: ...
+@overload
+def compare(
+    *,
+    preds: Data,
+    baseline: Data,
+    target: Data,
+    group: Data | None = None,
+    slice_by: SliceBy,
+    mask: Data | None = None,
+    sample_weight: Data | None = None,
+    curves: bool = False,
+    level: float = 0.95,
+    draws: int = 2000,
+    seed: int = 0,
+    **options: Unpack[MetricOrCurveOptions],
+) -> Slices[Comparison]: ...
+def compare(
+    *,
+    preds: Data,
+    baseline: Data,
+    target: Data,
+    group: Data | None = None,
+    slice_by: SliceBy | None = None,
+    mask: Data | None = None,
+    sample_weight: Data | None = None,
+    curves: bool = False,
+    level: float = 0.95,
+    draws: int = 2000,
+    seed: int = 0,
+    **options: Unpack[MetricOrCurveOptions],
+) -> Comparison | Slices[Comparison]:
     """Test whether a new model is better than an old one, from their predictions as whole arrays.
 
     The arguments are read as `evaluate` reads them. The rows are taken to be independent, unless
@@ -53,15 +90,20 @@ def compare(
         preds: The new model's predictions.
         baseline: The old model's, for the same samples in the same order.
         group: Each sample's patient, image or document, if samples are not independent.
+        slice_by: As in `evaluate`. The result is then `Slices`, with a comparison for each value.
         curves: Compare AUROC and average precision, from float scores, and not decisions.
         level: As in `Scores.compare`, like `draws` and `seed`.
         **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`.
     """
     models = {"preds": preds, "baseline": baseline}
     arrays = WholeArrays.read(models, target, mask, sample_weight, group, options)
-    return compare_arrays(
-        arrays, check_flag("curves", curves), Resampling.checked(level, draws, seed)
-    )
+    curves, resampling = check_flag("curves", curves), Resampling.checked(level, draws, seed)
+    count = partial(compare_arrays, curves=curves, resampling=resampling)
+    if slice_by is None:
+        return count(arrays)
+    checked = Options.check(arrays.options | (_SMALLEST_CURVES if curves else {}))
+    parts = cut(arrays, checked, slice_by)
+    return of_comparisons(count(arrays), parts, count)
 
 
 def compare_arrays(arrays: WholeArrays, curves: bool, resampling: Resampling) -> Comparison:
@@ -84,7 +126,7 @@ def compare_arrays(arrays: WholeArrays, curves: bool, resampling: Resampling) ->
 
 
 def _compare_curves(arrays: WholeArrays, resampling: Resampling) -> Comparison:
-    options = Options.check(arrays.options | {"curves": True, "bins": MIN_BINS})
+    options = Options.check(arrays.options | _SMALLEST_CURVES)
     found = ArrayUnits(arrays, options)
     most = dealing.sets_for_curves(options.num_classes)
     _check_memory(options.num_classes, min(most, found.count), arrays.options.get("bins"))

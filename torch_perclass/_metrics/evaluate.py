@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, overload
 
 from .._results.scores import Scores
+from .._results.slices import Slices, of_rows
+from .._schema.options import Options
+from .._uncertainty.units import Units
+from .array_units import ArrayUnits
 from .per_class_metrics import PerClassMetrics
+from .sliced_arrays import cut
 from .whole_arrays import WholeArrays
 
 if TYPE_CHECKING:
-    from .accumulator import Data
+    from typing_extensions import Unpack
+
+    from .._schema.annotations import Data, MetricOptions, SliceBy
 
 
+@overload
 def evaluate(
     *,
     preds: Data,
@@ -19,8 +27,30 @@ def evaluate(
     mask: Data | None = None,
     sample_weight: Data | None = None,
     group: Data | None = None,
-    **options: Any,
-) -> Scores:
+    slice_by: None = None,
+    **options: Unpack[MetricOptions],
+) -> Scores: ...
+@overload
+def evaluate(
+    *,
+    preds: Data,
+    target: Data,
+    mask: Data | None = None,
+    sample_weight: Data | None = None,
+    group: Data | None = None,
+    slice_by: SliceBy,
+    **options: Unpack[MetricOptions],
+) -> Slices[Scores]: ...
+def evaluate(
+    *,
+    preds: Data,
+    target: Data,
+    mask: Data | None = None,
+    sample_weight: Data | None = None,
+    group: Data | None = None,
+    slice_by: SliceBy | None = None,
+    **options: Unpack[MetricOptions],
+) -> Scores | Slices[Scores]:
     """The `Scores` of whole arrays in one call, never summed over ranks.
 
     Unless told, it takes the classes from the class axis of the scores, or else from the labels
@@ -34,7 +64,22 @@ def evaluate(
 
     Args:
         preds: As for `PerClassMetrics.update`, like the next four.
+        slice_by: A column with a value for each row, such as its site, or a DataFrame or dict of
+            such columns. The result is then `Slices`, with the `Scores` of each value.
         **options: Those of `PerClassMetrics`.
     """
     arrays = WholeArrays.read({"preds": preds}, target, mask, sample_weight, group, options)
+    if slice_by is None:
+        return _count(arrays)
+    checked = Options.check(arrays.options)
+    parts = cut(arrays, checked, slice_by)
+    overall = _count(arrays)
+
+    def count_units(part: WholeArrays) -> Units:
+        return ArrayUnits(part, checked).counts()
+
+    return of_rows(overall, arrays, parts, _count, count_units, ArrayUnits(arrays, checked).noun)
+
+
+def _count(arrays: WholeArrays) -> Scores:
     return arrays.count(PerClassMetrics)["preds"]

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import Tensor
 
 from .._inputs.discovery import Argument, find_classes, find_groups, find_tags
+from .._inputs.sentences import as_sentences
 from .._inputs.tensors import Array
 from .._results.result import Result
 from .._schema.frames import warn_if_misaligned
+from .._schema.options import Options
 from .._schema.tasks import ENTITIES
 
 if TYPE_CHECKING:
-    from .accumulator import Accumulator, Data
+    from .._schema.annotations import Data
+    from .accumulator import Accumulator
 
 R = TypeVar("R", bound=Result[Any])
 
@@ -42,7 +45,12 @@ class WholeArrays:
         options: Mapping[str, Any],
     ) -> WholeArrays:
         """Convert the arguments, and fill in the classes and groups that `options` leave open."""
-        options = {name: value for name, value in options.items() if value is not None}
+        # Each slice reads the options again, so an iterator of names must last.
+        options = {
+            name: list(value) if isinstance(value, Iterator) else value
+            for name, value in options.items()
+            if value is not None
+        }
         options.setdefault("use_weights", sample_weight is not None)
         are_named = bool(options.keys() & {"num_classes", "class_names", "labels"})
         arrays = dict(models, target=target)
@@ -65,6 +73,29 @@ class WholeArrays:
         target = arrays.pop("target")
         return WholeArrays(arrays, target, mask, sample_weight, groups, options, given)
 
+    def number_of_rows(self, checked: Options) -> int:
+        """The target's first axis, unless that holds the classes."""
+        if checked.task.sentences:
+            if as_sentences(self.target) is None and getattr(self.target, "ndim", 1) < 2:
+                raise ValueError(
+                    "target is one flat sequence, and this needs many sentences. Pass a list of "
+                    "tags for each sentence."
+                )
+            return len(self.target)
+        if not self.target.shape:
+            raise ValueError("target is a single value; expected one for each of many samples.")
+        return int(self.target.shape[self.row_axis(checked, self.target)])
+
+    def row_axis(self, checked: Options, values: Any) -> int:
+        """The first axis of an argument, or the second if the classes come first."""
+        if checked.class_dim is None:
+            return 0
+        axes = max(getattr(preds, "ndim", 0) for preds in self.models.values())
+        if axes < 2 or checked.class_dim not in (0, -axes):
+            return 0
+        has_scores = any(map(_is_float, self.models.values()))
+        return int(checked.task.multilabel or (has_scores and values.ndim == axes))
+
     def count(self, accumulator: Callable[..., Accumulator[R]]) -> dict[str, R]:
         """Each model's result."""
         metric: Any = accumulator(**self.options)
@@ -83,3 +114,7 @@ class WholeArrays:
                     error.args = (f"With {name} as the preds: {error}",)
                 raise
         return results
+
+
+def _is_float(values: Any) -> bool:
+    return isinstance(values, Tensor) and values.is_floating_point()

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, final, overload
+from typing import TYPE_CHECKING, Any, TypeVar, final, overload
 
 from torch import Tensor
 
 from .._views import merge_groups
+from .._views.view import View
 from .comparison import Comparison, compared
 from .result import Result, V, view_of
+from .slices import Slices, of_groups
+
+if TYPE_CHECKING:
+    from .._schema.annotations import Chosen, Data
 
 R = TypeVar("R", bound="GroupedResult[Any]")
 
@@ -36,7 +41,7 @@ class GroupedResult(Result[V]):
         """
         return self._view.read_by_group(name)
 
-    def select_groups(self: R, groups: Iterable[int | str] | int | str) -> R:
+    def select_groups(self: R, groups: Chosen) -> R:
         """The result of some groups, given by index or name, or as one bool per group.
 
         They stay groups and keep their names, so an interval can still resample them.
@@ -48,12 +53,14 @@ class GroupedResult(Result[V]):
         return type(self)(merge_groups.select(self._view, groups))
 
     def merge_groups(self: R, names: Iterable[object] | Mapping[Any, Any]) -> R:
-        """The result in coarser groups, such as sites in place of images.
+        """The result in coarser groups, such as patients in place of their images.
+
+        Intervals then resample the new groups. For scores by site, use `slice_by`.
 
         >>> scores = evaluate(preds=[0, 1, 1, 1], target=[0, 0, 1, 1], group=[0, 1, 2, 2])
-        >>> sites = scores.merge_groups({0: "north", 1: "north", 2: "south"})
-        >>> sites.group_names, sites.by_group("accuracy").tolist()
-        (('north', 'south'), [0.5, 1.0])
+        >>> patients = scores.merge_groups({0: "Ada", 1: "Ada", 2: "Bo"})
+        >>> patients.group_names, patients.by_group("accuracy").tolist()
+        (('Ada', 'Bo'), [0.5, 1.0])
 
         Args:
             names: A dict from each group to its new name, or a Series with the groups as its
@@ -62,13 +69,27 @@ class GroupedResult(Result[V]):
         """
         return type(self)(merge_groups.merge(self._view, names))
 
+    def slice_by(self: R, slices: Mapping[Any, Any] | Data) -> Slices[R]:
+        """The result of each slice, such as a site, which keeps its groups for intervals.
+
+        >>> scores = evaluate(preds=[0, 1, 1, 1], target=[0, 0, 1, 1], group=["a", "b", "c", "c"])
+        >>> sites = scores.slice_by({"a": "Oslo", "b": "Oslo", "c": "Lima"})
+        >>> sites["Oslo"].group_names, sites["Oslo"].accuracy.item()
+        (('a', 'b'), 0.5)
+
+        Args:
+            slices: A dict from each group to its slice, or a pandas Series with exactly the
+                groups' names as its index. Each column of such a DataFrame is sliced on its own.
+        """
+        return of_groups(self, slices)
+
     def compare(
         self: R, baseline: R, *, level: float = 0.95, draws: int = 2000, seed: int = 0
     ) -> Comparison:
         """Test how this result differs from that of another model on the same samples.
 
-        Both need the same groups, such as `group=index % 256`, or one for each image or patient.
-        For whole arrays, the function `compare` makes the groups itself.
+        Both need the same groups, such as one for each image or patient. For independent samples,
+        use `compare` or `Samples.compare`.
 
         >>> target, group = [0, 1] * 20, range(40)
         >>> old = evaluate(preds=[0, 0] * 10 + [0, 1] * 10, target=target, group=group)
@@ -119,8 +140,8 @@ class Groups(Sequence[R]):
 
     def _find(self, wanted: int | str) -> int:
         """Only an error or a warning needs `find_one`, which goes through all the names."""
-        view, text = view_of(self._result), str(wanted)
-        named: dict[str, int] | None = view.options.group_codes
+        view: View = view_of(self._result)
+        text, named = str(wanted), view.options.group_codes
         if named is None:
             if text.isdecimal() and text == str(int(text)) and int(text) in self._indices:
                 return int(text)

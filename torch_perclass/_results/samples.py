@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, final
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, final, overload
 
 from torch import Tensor
 
@@ -11,16 +11,18 @@ from .._present.table import Request
 from .._schema.checks import check_int, check_k
 from .._storage import json_text
 from .._uncertainty.grouped import Resampling
-from .._views import sample_groups
+from .._views.sample_groups import SampleRows
 from .._views.samples import SamplesView
+from . import sliced_samples
 from .comparison import Comparison
 from .result import Result, baseline_view, view_of
 from .scores import Scores
+from .slices import Slices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .._schema.annotations import Chosen, Data
+    from .._schema.annotations import Chosen, Data, SliceBy
 
 MAX_IMAGES = 400  # more than these are too small to look at, and slow to draw
 
@@ -124,31 +126,64 @@ class Samples(Result[SamplesView]):
         earlier = None if since is None else baseline_view(self, since, "since").on_cpu
         return self._view.on_cpu.wrong(true, predicted, earlier)
 
-    def scores(self, group: Data | None = None) -> Scores:
+    @overload
+    def scores(self, group: Data | None = None, *, slice_by: None = None) -> Scores: ...
+    @overload
+    def scores(self, group: Data | None = None, *, slice_by: SliceBy) -> Slices[Scores]: ...
+    def scores(
+        self, group: Data | None = None, *, slice_by: SliceBy | None = None
+    ) -> Scores | Slices[Scores]:
         """The `Scores` that `PerClassMetrics` gives for these samples, each counted once.
 
         >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
-        >>> samples.scores(group=["night", "day", "day"]).groups["day"].accuracy.item()
+        >>> samples.scores(slice_by=["night", "day", "day"])["day"].accuracy.item()
         1.0
 
         Args:
             group: A string or a whole number for each sample of the data set, in its order, such
-                as a column of its table.
+                as a column of its table. It says which samples belong together.
+            slice_by: Such a column, or a DataFrame or dict of them. The result is then `Slices`,
+                with the `Scores` of each value.
         """
-        if group is None:
+        if group is None and slice_by is None:
             return Scores(self._view.overall)
-        indices, options = sample_groups.read(self._view.on_cpu, group)
-        return Scores(self._view.scores(indices, **options))
+        rows = SampleRows.read((self._view,), group)
+        if slice_by is not None:
+            return sliced_samples.scores(rows, slice_by)
+        return Scores(self._view.scores(rows.group, **rows.options))
 
+    @overload
     def compare(
         self,
         baseline: Samples,
         *,
         group: Data | None = None,
+        slice_by: None = None,
         level: float = 0.95,
         draws: int = 2000,
         seed: int = 0,
-    ) -> Comparison:
+    ) -> Comparison: ...
+    @overload
+    def compare(
+        self,
+        baseline: Samples,
+        *,
+        group: Data | None = None,
+        slice_by: SliceBy,
+        level: float = 0.95,
+        draws: int = 2000,
+        seed: int = 0,
+    ) -> Slices[Comparison]: ...
+    def compare(
+        self,
+        baseline: Samples,
+        *,
+        group: Data | None = None,
+        slice_by: SliceBy | None = None,
+        level: float = 0.95,
+        draws: int = 2000,
+        seed: int = 0,
+    ) -> Comparison | Slices[Comparison]:
         """Test how this model differs from another on the same samples.
 
         >>> metric, target = PerClassSamples(2, num_samples=40), [0, 1] * 20
@@ -159,16 +194,19 @@ class Samples(Result[SamplesView]):
         Args:
             baseline: The old model's samples.
             group: As for `scores`. Pass it where samples belong together, as a patient's do.
+            slice_by: As for `scores`. The result is then `Slices`, with a comparison for each.
                 The other arguments are those of `Scores.compare`.
 
         Raises:
             ValueError: If the two did not count the same samples with the same targets.
         """
         resampling = Resampling.checked(level, draws, seed)
-        new, old, pairing = sample_groups.for_comparison(
-            self._view, baseline_view(self, baseline), group
-        )
-        return Comparison(Scores(new), Scores(old), resampling, pairing)
+        old = baseline_view(self, baseline)
+        self._view.on_cpu.check_same_samples(old.on_cpu)
+        rows = SampleRows.read((self._view, old), group)
+        if slice_by is not None:
+            return sliced_samples.compare_slices(rows, slice_by, resampling)
+        return sliced_samples.compare(rows, resampling)
 
     def report(
         self,

@@ -40,12 +40,7 @@ def columns_for(view: View, texts: Iterable[str] | str | None) -> list[Column]:
     return usual_columns(view) if texts is None else [column(view, x) for x in listed(texts)]
 
 
-def column(view: View, text: str | None) -> Column:
-    """The named number, or for None the first of the usual ones."""
-    if text is None:
-        return usual_columns(view)[0]
-    if not isinstance(text, str):
-        raise TypeError(f"Got {text!r:.60}; expected the name of one number, such as 'accuracy'.")
+def column(view: View, text: str) -> Column:
     resolved, names = view.resolve(text), view.classes.names
     if resolved.scope:
         raise ValueError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,15 +11,35 @@ from torch import Tensor
 from .._counting.labels import to_int64
 from .._inputs.discovery import Argument, Found, find_groups
 from .._inputs.tensors import as_tensor
+from .._schema.classes import Classes
 from .._schema.frames import warn_unless_in_order
 from .._uncertainty.jackknife import CHUNK
 from .._uncertainty.unit_counting import UnitCounter
+from .._uncertainty.units import Units
 from .comparison import MATRIX_CLASSES, Pairing, fit_as_groups
 from .samples import SamplesView
 from .scores import ScoresView
 
 
-def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
+class SampleRows(NamedTuple):
+    """The samples of one model or of two, and their groups if they have some."""
+
+    views: tuple[SamplesView, ...]
+    group: Tensor | None  # on the CPU, from 0, with -1 for a sample without one
+    options: Found  # that name the groups
+
+    @staticmethod
+    def read(views: tuple[SamplesView, ...], group: Any) -> SampleRows:
+        if group is None:
+            return SampleRows(views, None, {})
+        return SampleRows(views, *_read(views[0].on_cpu, group))
+
+    @property
+    def groups(self) -> Classes:
+        return Classes(range(_count(self.options)), self.options.get("group_names"))
+
+
+def _read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
     """Each sample's group from 0, or -1 if it has none, and the option that names the groups."""
     argument, length = Argument.read("group", given), len(view.records)
     if (shape := tuple(argument.values.shape)) not in ((length,), (length, 1)):
@@ -43,27 +63,30 @@ def read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
     return indices.where(valid, -1), options
 
 
-def for_comparison(
-    new: SamplesView, old: SamplesView, given: Any
-) -> tuple[ScoresView, ScoresView, Pairing]:
+def for_comparison(rows: SampleRows) -> tuple[ScoresView, ScoresView, Pairing]:
     """Both models' scores, and their independent units: the groups, or else the samples."""
-    view = new.on_cpu
-    view.check_same_samples(old.on_cpu)
-    options = replace(view.options, keep_matrix=view.options.num_classes <= MATRIX_CLASSES)
-    if given is None:
-        unit, count = torch.arange(len(view.records), device="cpu"), len(view.records)
-    else:
-        unit, found = read(view, given)
-        if fit_as_groups(count := _count(found), options):
-            return new.scores(unit, **found), old.scores(unit, **found), Pairing()
+    new, old = rows.views
+    options = replace(new.options, keep_matrix=new.options.num_classes <= MATRIX_CLASSES)
+    if rows.group is not None and fit_as_groups(_count(rows.options), options):
+        mine, theirs = (view.scores(rows.group, **rows.options) for view in rows.views)
+        return mine, theirs, Pairing()
+    noun = "sample" if rows.group is None else "group"
+    return new.scores(), old.scores(), Pairing(noun, units_of(rows, options.keep_matrix))
 
-    counter = UnitCounter(options, count, models=2, are_samples=given is None)
-    (true, mine), (_, theirs) = view.true_and_predicted(), old.on_cpu.true_and_predicted()
-    for ids in torch.split((view.counted & (unit >= 0)).nonzero()[:, 0], CHUNK):
-        predicted = torch.stack([mine[ids], theirs[ids]]).long()
-        counter.add_classes(unit[ids], true[ids].long(), predicted)
-    pairing = Pairing("sample" if given is None else "group", counter.finish())
-    return new.scores(), old.scores(), pairing
+
+def units_of(rows: SampleRows, keep_matrix: bool) -> Units:
+    """Each model's counts in each group, or else for each sample."""
+    views = [view.on_cpu for view in rows.views]
+    first, are_samples = views[0], rows.group is None
+    count = len(first.records) if are_samples else _count(rows.options)
+    unit = torch.arange(count, device="cpu") if rows.group is None else rows.group
+    options = replace(first.options, keep_matrix=keep_matrix)
+    counter = UnitCounter(options, count, len(views), are_samples)
+    sides = [view.true_and_predicted() for view in views]
+    for ids in torch.split((first.counted & (unit >= 0)).nonzero()[:, 0], CHUNK):
+        predicted = torch.stack([own[ids] for _, own in sides]).long()
+        counter.add_classes(unit[ids], sides[0][0][ids].long(), predicted)
+    return counter.finish()
 
 
 def _count(options: Found) -> int:
