@@ -31,7 +31,9 @@ def test_reports_and_keys_lead_with_micro_f1(scores):
     assert str(scores).startswith("Micro F1: 0.400\n")
     assert "Missed 3: 1 with another type, 1 with other bounds, 1 overlooked" in str(scores)
     assert repr(scores) == "<Scores of 3 classes, micro/f1 0.4000>"
-    assert "1: micro avg" in scores.report(by_group=True, max_rows=3)
+    assert ["1", "2", "0.000"] in map(
+        str.split, scores.report(by_group=True, max_rows=3).splitlines()
+    )
     logged = scores.to_dict(by_group=True)
     assert next(iter(logged.items())) == ("micro/f1", 0.4)
     for key, value in logged.items():

@@ -15,7 +15,7 @@ from .._views.curves import CurvesView
 from .._views.point import PointView
 from .._views.scores import ScoresView
 from .._views.view import View
-from . import groups, table
+from . import groups, guarantee, table
 from .labels import LISTED, amount, labels, more, pair_labels
 from .render import Note, Page, render
 from .table import Request
@@ -129,6 +129,7 @@ def of_point(view: PointView, request: Request, by_group: bool) -> str:
         return text
     page = table.page(view, request)
     notes = [_listing("No such point", view, view["tp"].isnan(), request), _decisions(view.curves)]
+    notes += guarantee.notes(view, table.room_for_names(request.format))
     if "threshold" in map(str, request.columns) and len(view.settings) > 1:
         beyond = view["threshold"].isnan() & ~view["cutoff"].isnan()
         notes.append(_listing("No probability is this extreme; use cutoff", view, beyond, request))

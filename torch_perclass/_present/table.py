@@ -147,10 +147,8 @@ def _choose_rows(view: View, request: Request) -> tuple[list[int], str]:
     if by is None:
         order, rule = list(range(min(limit, total))), f"the first {limit}"
     else:
-        qualities, rule = ranking.quality(view, by), f"the {limit} worst by {by}"
-        if request.baseline is not None:
-            qualities, rule = qualities - ranking.quality(request.baseline, by), f"{rule} change"
-        order = ranking.worst_first(qualities)[:limit]
+        order, rule = ranking.most_troubled(view, by, limit, request.baseline)
+        rule = f"the {limit} worst {rule}"
     omitted = f"... {total - limit:,} more of {total:,} classes; these are {rule}"
     return order, omitted if total > limit else ""
 

@@ -11,6 +11,7 @@ from .._present.table import Request
 from .._schema.checks import check_int, check_k
 from .._storage import json_text
 from .._uncertainty.grouped import Resampling
+from .._views import ranking
 from .._views.sample_groups import SampleRows
 from .._views.samples import SamplesView
 from . import sliced_samples
@@ -95,6 +96,22 @@ class Samples(Result[SamplesView]):
             Samples.Mistake(row.sample, name(row.true), name(row.predicted), row.margin)
             for row in view.most_confident(self._wrong(true, predicted, since), limit)
         ]
+
+    def most_confused(
+        self,
+        k: int | None = 5,
+        *,
+        true: Chosen | None = None,
+        predicted: Chosen | None = None,
+    ) -> list[tuple[str, str, float]]:
+        """As `Scores.most_confused`, but without a matrix, so the classes may be very many.
+
+        >>> PerClassSamples(20_000, num_samples=3)([7, 7, 2], [9, 9, 2]).most_confused()
+        [('9', '7', 2)]
+        """
+        pairs = ranking.most_confused(self._view.on_cpu, check_k(k), (true, predicted))
+        name = self._view.axis.name
+        return [(name(row), name(column), count) for row, column, count in pairs]
 
     def plot(
         self,

@@ -123,7 +123,8 @@ def ignore_index(name: str, given: Any, checked: Any) -> int | str | None:
     if isinstance(unwrap(given), list | tuple | set | range):
         raise TypeError(
             f"ignore_index is {given!r:.60}; expected an integer. To leave out several values, "
-            "pass mask=~torch.isin(target, torch.tensor(values)) to update."
+            "pass mask=~torch.isin(target, torch.tensor(values)) to update, or with strings use "
+            "numpy.isin."
         )
     return None if given is None else check_int(name, given, -(2**63), 2**64 - 1)
 

@@ -18,6 +18,7 @@ from .._scoring.names import Name
 from . import allowances, auroc, wilson
 from .distributions import t_tail
 from .grouped import Grouped, Resampling, Test
+from .holm import holm
 from .jackknife import ROUNDING, Estimate, Jackknife, Statistic, effective_groups, in_chunks
 from .permutation import smallest_p
 from .units import Shown, Units, sizes_of
@@ -169,14 +170,6 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         least = smallest_p(groups).where(~change.value.isnan(), math.nan)
         p = t_tail(t, groups - 1).nan_to_num(1).maximum(least)
         return Test(holm(p), (least * (~p.isnan()).sum()).clamp(max=1), groups, holm(least))
-
-
-def holm(p: Tensor) -> Tensor:
-    """P-values adjusted for their number, by Holm's (1979) steps. Those that are NaN stay out."""
-    ordered, order = p.reshape(-1).sort()
-    remaining = (~ordered.isnan()).flip(0).cumsum(0).flip(0)
-    adjusted = (ordered * remaining).cummax(0).values.clamp(max=1)
-    return torch.empty_like(adjusted).scatter_(0, order, adjusted).reshape(p.shape)
 
 
 def _only(each: Jackknife) -> Jackknife:
