@@ -1,6 +1,7 @@
 """Test and time the package on this machine's accelerator, with torch and NumPy alone."""
 
 import argparse
+import re
 import time
 import traceback
 from collections import Counter
@@ -13,7 +14,7 @@ from speed import introduce
 from workloads import WORKLOADS, build
 
 from tests.devices import device_cases
-from tests.support.accelerators import SIMULATED, accelerator
+from tests.support.accelerators import REAL, SIMULATED, accelerator
 
 HEADER = ["Workload", "Eager", "Compiled", "CUDA graph", "Reads", "Fastest peer", "Lead"]
 COMPILE_UNTIL = 8 * 60  # seconds from the start, so that all ends within ten minutes
@@ -67,9 +68,10 @@ def outcome(case, gpu, failures):
 
 
 def main():
-    found = "cuda" if torch.cuda.is_available() else "mps" * torch.backends.mps.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default=found, help=f"or one of {SIMULATED}, with no timings")
+    untimed = f"xla and {' and '.join(SIMULATED)} are tested, but not timed"
+    parser.add_argument("--device", default=next(iter(REAL), None), help=untimed)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases and rows to run")
     parser.add_argument("--rounds", type=int, default=7)
     args, start, failures = parser.parse_args(), time.monotonic(), []
     if not args.device:
@@ -81,18 +83,21 @@ def main():
     with accelerator(args.device) as gpu:
         totals = Counter()
         for case in device_cases.all_cases():
-            print(result := outcome(case, gpu, failures), case.__name__, flush=True)
-            totals[result.split()[0]] += 1
+            if re.search(args.only, case.__name__):
+                print(result := outcome(case, gpu, failures), case.__name__, flush=True)
+                totals[result.split()[0]] += 1
     print(", ".join(f"{count} {result}" for result, count in totals.items()))
-    if gpu.is_real:
-        print_timings(gpu.device, args.rounds, start, failures)
+    # XLA only records an update and runs it later, as part of the model's step.
+    if gpu.is_real and gpu.rules != "xla":
+        names = [name for name in ROWS if re.search(args.only, name)]
+        print_timings(names, gpu.device, args.rounds, start, failures)
     if failures:
         raise SystemExit(f"Failed: {', '.join(failures)}")
 
 
-def print_timings(device, rounds, start, failures):
+def print_timings(names, device, rounds, start, failures):
     rows = []
-    for name in ROWS:
+    for name in names:
         compile = device.type != "mps" and time.monotonic() - start < COMPILE_UNTIL
         rows.append(attempt(name, failures, row, name, device, rounds, compile))
     introduce(device)

@@ -1,6 +1,7 @@
 """The accelerators that the device cases run on: two simulated ones, and any that is real."""
 
 import contextlib
+import importlib
 import warnings
 from dataclasses import dataclass
 from unittest import SkipTest  # pytest takes it as a skip too
@@ -10,6 +11,7 @@ import torch
 from tests.support import simulated
 from tests.support.watch import Watch
 from torch_perclass import AmbiguousInputWarning
+from torch_perclass._schema.backend import widest_float
 
 SIMULATED = ["simulated-cuda", "simulated-mps"]
 REAL = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
@@ -18,12 +20,12 @@ REAL = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_av
 @dataclass
 class Accelerator:
     device: torch.device
-    rules: str  # "cuda" or "mps"
+    rules: str  # the type of device, such as "cuda" or "mps"
     is_real: bool
 
     @property
     def has_float64(self):
-        return self.rules != "mps"
+        return widest_float(self.device) == torch.float64
 
     def watch(self, **options):
         return Watch(self.device, **options)
@@ -42,6 +44,8 @@ def accelerator(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AmbiguousInputWarning)  # random problems are ambiguous
         if name not in SIMULATED:
+            if name.startswith("xla"):
+                importlib.import_module("torch_xla")  # this makes the device known to torch
             device = torch.empty(0, device=name).device
             yield Accelerator(device, device.type, is_real=True)
         elif not simulated.AVAILABLE:

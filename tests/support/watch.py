@@ -25,16 +25,25 @@ class Watch(TorchDispatchMode):
         self._type, self._queues = device.type, queues
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        before = self._runs_on_the_cpu()
         found, name = operator(*args, **kwargs or {}), operator.overloadpacket.__name__
         tensors = tensors_in([args, found])
         if any(x.device.type == self._type for x in tensors):
             if not operator.is_view and name not in _FREE:
                 self.operations.append(operator)
-            if self._is_wait(name, args, kwargs or {}, found):
+            if self._is_wait(name, args, kwargs or {}, found) or self._runs_on_the_cpu() > before:
                 self.waits.append(name)
             if self._queues:
                 self._measure_queue(name, args)
         return found
+
+    def _runs_on_the_cpu(self):
+        """How many operations XLA has so far handed to the CPU, which it waits for."""
+        if self._type != "xla":
+            return 0
+        from torch_xla.debug import metrics
+
+        return sum(metrics.counter_value(x) for x in metrics.counter_names() if "aten::" in x)
 
     def _is_wait(self, name, args, kwargs, found):
         if name in _INDEXING:

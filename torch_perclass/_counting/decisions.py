@@ -19,6 +19,7 @@ from .._schema.options import Options
 from . import host
 from .device_constants import Constants
 from .labels import equals, to_int64
+from .portable import has_nan
 from .tuning import RANK_CHUNK
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
@@ -85,7 +86,7 @@ def decide(
     elif options.task.thresholded and batch.preds.is_floating_point():
         # In half precision the threshold would be rounded, and might cross a score.
         scores = widen(batch.preds)
-        reasons += score_faults(scores, scores, not options.from_logits)
+        reasons += score_faults(scores, None, not options.from_logits)
         pred = (scores > constants.cutoffs.to(scores.dtype)).int()
     else:
         faults = Fault.PREDS_FRACTION, Fault.PREDS_RANGE
@@ -107,7 +108,7 @@ def best_class(scores: Tensor, axis: int, backend: Backend) -> tuple[Tensor, Ten
         index = torch.from_numpy(host.argmax.argmax(scores, axis))
         return index.clamp(min=0), index < 0
     highest, index = scores.max(axis)
-    return index, highest.isnan()
+    return index, has_nan(scores, axis, highest)
 
 
 def true_class(batch: Batch, options: Options, backend: Backend, reasons: Reasons) -> Tensor:
@@ -130,10 +131,14 @@ def true_class(batch: Batch, options: Options, backend: Backend, reasons: Reason
     return target
 
 
-def score_faults(lowest: Tensor, highest: Tensor, probabilities: bool) -> Reasons:
-    """The faults of scores, given each sample's lowest and highest score."""
-    reasons: Reasons = [(Fault.PREDS_NAN, highest.isnan())]
-    if probabilities:
+def score_faults(scores: Tensor, axis: int | None, are_probabilities: bool) -> Reasons:
+    """The faults of each sample's score, or of its scores along an axis."""
+    highest = scores if axis is None else scores.amax(axis)
+    is_nan = scores.isnan() if axis is None else has_nan(scores, axis, highest)
+    reasons: Reasons = [(Fault.PREDS_NAN, is_nan)]
+    if are_probabilities:
+        highest = widen(highest)
+        lowest = highest if axis is None else widen(scores.amin(axis))
         reasons.append((Fault.PREDS_PROBABILITY, (lowest < -OVERSHOOT) | (highest > 1 + OVERSHOOT)))
     return reasons
 

@@ -13,6 +13,7 @@ from .._inputs.batch import Batch
 from .._inputs.tensors import Array, as_array, widen
 from .._schema.backend import Backend
 from .._schema.options import Options
+from .portable import bucketize
 from .tuning import FEW_VALUES, SAMPLE_CHUNK, VALUE_SPAN
 
 _UNKNOWN = -1  # the index of a value that is not in `labels`
@@ -73,7 +74,7 @@ class IntegerLabels:
     def _find(self, given: Tensor) -> Tensor:
         flat = widen(given).flatten()
         whole = to_int64(flat)
-        bucket = torch.bucketize(whole.contiguous(), self._edges, right=True)
+        bucket = bucketize(whole, self._edges, right=True)
         if given.is_floating_point():
             bucket.masked_fill_(whole != flat, 0)
         elif given.dtype == torch.uint64:

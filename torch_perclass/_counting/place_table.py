@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._inputs.batch import Batch
 from .._inputs.tensors import widen
-from .._schema.backend import Backend, widest_float
+from .._schema.backend import Backend, traits_of, widest_float
 from .._schema.faults import OVERSHOOT, Fault
 from .._schema.layout import IGNORED, TALLIES
 from .._schema.options import Options
@@ -27,6 +27,8 @@ def lookup_for(options: Options, device: torch.device) -> Lookup | None:
     """The table for these options and this device, or None if it would not work or not help."""
     serves = (
         device.type != "cpu"
+        and traits_of(device).has_bucketize
+        and traits_of(device).maximum_keeps_nan
         and not torch.compiler.is_compiling()
         and options.num_labels <= TABLE_CLASSES
         and options.top_k == 1

@@ -17,6 +17,7 @@ from .._counting.additions import Addition, Additions
 from .._counting.decisions import Reasons, Verdict, place_of, score_faults, true_class
 from .._counting.device_constants import Constants
 from .._counting.kind import Kind
+from .._counting.portable import bucketize
 from .._counting.tuning import CPU_SCORE_CHUNK, SCORE_CHUNK
 from .._inputs.batch import Batch
 from .._inputs.shapes import show
@@ -83,12 +84,8 @@ class Histograms(Kind):
         options = self.options
         reasons: Reasons = []
         target = true_class(batch, options, backend, reasons)
-        lowest = highest = batch.preds if batch.axis is None else batch.preds.amax(batch.axis)
         are_probabilities = not options.from_logits and options.score_range is None
-        if are_probabilities:
-            highest = widen(highest)
-            lowest = highest if batch.axis is None else widen(batch.preds.amin(batch.axis))
-        return target, reasons + score_faults(lowest, highest, are_probabilities)
+        return target, reasons + score_faults(batch.preds, batch.axis, are_probabilities)
 
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
         options, size = self.options, len(self.bins)
@@ -117,7 +114,7 @@ class Histograms(Kind):
     def _find_bins(self, scores: Tensor, constants: Constants, backend: Backend) -> Tensor:
         if backend.reads_back and host.bins.serves(self.bins, scores):
             return torch.from_numpy(host.bins.find(self.bins, as_array(scores)))
-        return torch.bucketize(scores.contiguous(), constants.tables[scores.dtype], out_int32=True)
+        return bucketize(scores, constants.tables[scores.dtype])
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         """Count one chunk in few calls. Multilabel chunks are large enough to do without this."""

@@ -22,6 +22,7 @@ from .._counting.device_constants import Constants
 from .._counting.kind import Kind
 from .._counting.labels import to_int64
 from .._counting.place_table import Lookup, lookup_for, places_in_matrix
+from .._counting.portable import INFINITY_BITS, float_bits
 from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, widen
@@ -34,7 +35,7 @@ from .._schema.parts import MAXIMUM, Part, Step
 from .._schema.stored_counts import StoredCounts
 
 _PLACE_BITS = 31
-_INFINITY, _NO_MARGIN = 0x7F800000, 0x7FC00000  # the bits of a float32 infinity and of a NaN
+_NO_MARGIN = 0x7FC00000  # the bits of a float32 NaN
 # There are no groups, so the index travels as `Batch.group` and has that argument's tally.
 BAD_INDEX = int(Fault.GROUP_VALUE)
 
@@ -163,7 +164,7 @@ class Records(Kind):
         else:
             return in_cell * _NO_MARGIN
         # A tie can also give -0.0, and between infinite scores it gives NaN.
-        return margins.float().view(torch.int32) * (margins > 0).logical_and_(in_cell)
+        return float_bits(margins.float()) * (margins > 0).logical_and_(in_cell)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         if (found := host.samples.read(batch, self.options, self.layout)) is None:
@@ -173,7 +174,7 @@ class Records(Kind):
             cells += (_NO_MARGIN << _PLACE_BITS) + TALLIES
         else:
             bits = margins.view(np.uint32)
-            if bits.item(bits.argmax()) > _INFINITY:  # a NaN or -0.0, which torch deals with
+            if bits.item(bits.argmax()) > INFINITY_BITS:  # a NaN or -0.0, which torch deals with
                 return None
             cells += np.multiply(bits, _MARGIN_UNIT)
             cells += _FIRST_CELL
@@ -207,7 +208,7 @@ class Records(Kind):
         records, classes = stored.parts["records"][2], self.options.num_classes
         bits, places = np.divmod(records, 2**_PLACE_BITS)
         is_cell = (places >= TALLIES) & (places < TALLIES + classes**2)
-        has_margin = (bits <= _INFINITY) | (bits == _NO_MARGIN)
+        has_margin = (bits <= INFINITY_BITS) | (bits == _NO_MARGIN)
         if not self.options.task.thresholded and self.options.top_k == 1:
             is_right = (places - TALLIES) % (classes + 1) == 0
             has_margin &= ~is_right | (bits == 0) | (bits == _NO_MARGIN)

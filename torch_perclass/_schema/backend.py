@@ -36,9 +36,14 @@ class DeviceTraits:
     takes_int64_maximum_by_index: bool = True
     # Whether a non-blocking copy has read pageable host memory by the time that the call returns.
     takes_host_memory_at_once: bool = False
+    # Without these, `_counting/portable.py` takes other ways.
+    maximum_keeps_nan: bool = True
+    has_bucketize: bool = True
+    views_floats_as_bits: bool = True
 
 
 _USUAL_TRAITS = DeviceTraits()
+_WITHOUT_FLOAT64 = DeviceTraits(has_float64=False)
 TRAITS = {
     "cuda": DeviceTraits(takes_host_memory_at_once=True),
     "mps": DeviceTraits(
@@ -46,10 +51,14 @@ TRAITS = {
         adds_int64_by_index=torch.__version__ >= "2.9",
         takes_int64_maximum_by_index=False,  # only the newest torch has it, from macOS 15
     ),
+    "xla": DeviceTraits(maximum_keeps_nan=False, has_bucketize=False, views_floats_as_bits=False),
 }
 
 
 def traits_of(device: torch.device) -> DeviceTraits:
+    # Some of Intel's GPUs have float64, and others, such as the Arc A series, do not.
+    if device.type == "xpu" and not torch.xpu.get_device_properties(device).has_fp64:
+        return _WITHOUT_FLOAT64
     return TRAITS.get(device.type, _USUAL_TRAITS)
 
 
