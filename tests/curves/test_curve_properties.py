@@ -220,16 +220,3 @@ def test_too_many_groups_are_refused_with_the_number_that_fits():
     assert PerClassCurves(10, num_groups=3276, device="meta").device.type == "meta"
     with pytest.raises(ValueError, match="limit is 8 GiB.*fewer groups"):
         PerClassCurves(10, num_groups=10**6, bins=256)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_update_compiles_once_with_the_same_counts(device64, seed):
-    problem = curve_problem(seed)
-    metric, batch = problem.metric(device64), problem.rows(EVERYTHING, device64)
-    torch.compiler.reset()
-    update = torch.compile(metric.update, fullgraph=True, backend="aot_eager")
-    with torch._dynamo.config.patch(error_on_recompile=True):
-        for _ in range(2):
-            metric.reset()
-            update(**batch)
-    close(counts_of(metric.compute()), counts_of(problem.scores(device64)))

@@ -8,6 +8,8 @@ import importlib
 import os
 import pickle
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,10 +18,10 @@ import torch
 import torch.distributed as dist
 
 from tests.support.curve_problems import curve_problem
-from tests.support.helpers import INF, NAN, UNSIGNED, close, counts_of, raises
+from tests.support.helpers import INF, NAN, ROOT, UNSIGNED, close, counts_of, raises
 from tests.support.problems import EVERYTHING, seeded, with_own_labels
 from tests.support.worlds import LOOPBACK
-from torch_perclass import InvalidInputError, PerClassMetrics, evaluate, reference
+from torch_perclass import InvalidInputError, PerClassCurves, PerClassMetrics, evaluate, reference
 
 
 def mixed_problems(count, rows=(None, 7, 4099)):
@@ -48,6 +50,7 @@ def counts_equal_the_reference(gpu):
 def every_option_counts_as_on_the_cpu_and_never_waits(gpu):
     watched = 0
     for problem in mixed_problems(120):
+        problem.arguments["preds"] = gpu.as_it_sees(problem.arguments["preds"])
         metric, batch = problem.metric(gpu.device, on_invalid="skip"), problem.rows(..., gpu.device)
         with gpu.watch() as watch:
             metric.update(**batch)
@@ -64,7 +67,8 @@ def every_option_counts_as_on_the_cpu_and_never_waits(gpu):
 def counts_on_the_cpu_follow_their_inputs(gpu):
     metric, labels = PerClassMetrics(3), gpu.tensor([0, 2, 2])
     metric.update([1], [1])
-    with torch.inference_mode():
+    # Not even a linear layer runs on XLA under inference mode.
+    with torch.no_grad() if gpu.rules == "xla" else torch.inference_mode():
         metric.update(labels, labels)
     with gpu.watch() as watch:
         metric.update(labels, labels, mask=torch.tensor([True, True, False]))  # as padding_mask's
@@ -131,12 +135,20 @@ def scores_at_the_edges_fall_as_on_the_cpu(gpu):
     edges = [-INF, -0.001, -0.0, 0.3, -0.8472978603872037, 1, 1.001, INF, NAN]
     for dtype in [torch.float32, torch.float64][: 1 + gpu.has_float64]:
         at = torch.tensor(edges, dtype=dtype)
-        scores = torch.cat([at, at.nextafter(at + 1), at.nextafter(at - 1)])
+        scores = gpu.as_it_sees(torch.cat([at, at.nextafter(at + 1), at.nextafter(at - 1)]))
         batch = {"target": torch.ones(27), "group": torch.arange(27)}
         for threshold, from_logits in [(t, x) for t in (0, 0.3, 1) for x in (False, True)]:
             options = {"threshold": threshold, "from_logits": from_logits, "on_invalid": "skip"}
             metric = PerClassMetrics(task="binary", num_groups=27, **options)
             assert metric(scores, **batch) == metric(gpu.tensor(scores), **batch)
+
+
+def a_nan_among_the_scores_is_found_wherever_it_lies(gpu):
+    """XLA's maximum passes over a NaN."""
+    scores, target = gpu.tensor(torch.full((4, 4), 0.25).fill_diagonal_(NAN)), gpu.tensor([0] * 4)
+    for metric in (PerClassMetrics(4), PerClassMetrics(4, top_k=2), PerClassCurves(4)):
+        metric.update(scores, target)
+        raises(InvalidInputError, "4 with a NaN score", metric.compute)
 
 
 def large_labels_in_float32_are_counted(gpu):
@@ -199,6 +211,7 @@ def deterministic_algorithms_count_and_score_alike(gpu):
     torch.use_deterministic_algorithms(True)
     try:
         for problem in mixed_problems(24):
+            problem.arguments["preds"] = gpu.as_it_sees(problem.arguments["preds"])
             result, expected = (problem.scores(at, on_invalid="skip") for at in (gpu.device, "cpu"))
             same_counts(result, expected, problem, gpu)
             name = "auroc" if "bins" in problem.options else "macro/f1"
@@ -230,7 +243,9 @@ def check_compiled_code(device):
         with torch._dynamo.config.patch(error_on_recompile=True):
             update(**batch)
             update(**batch)
-        close(counts_of(metric.compute()), 2 * once, 1e-7)
+        with torch.inference_mode():
+            update(**batch)
+        close(counts_of(metric.compute()), 3 * once, 1e-7)
 
 
 def cuda_sees_no_wait_and_captures_a_graph(gpu):
@@ -267,6 +282,14 @@ def nccl_sums_on_the_bound_device(gpu):
             dist.destroy_process_group()
 
 
+def two_xla_replicas_sum_their_counts_or_say_how(gpu):
+    gpu.needs(gpu.rules == "xla" and os.environ.get("PJRT_DEVICE") == "CPU", "XLA's CPU backend")
+    command = [sys.executable, "-m", f"{__package__}.xla_replicas"]
+    subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"CPU_NUM_DEVICES": "2"}, check=True, timeout=600
+    )
+
+
 CASES = [
     counts_equal_the_reference,
     every_option_counts_as_on_the_cpu_and_never_waits,
@@ -275,6 +298,7 @@ CASES = [
     a_large_matrix_in_the_call_form,
     nothing_is_lost_in_the_middle_of_an_epoch,
     scores_at_the_edges_fall_as_on_the_cpu,
+    a_nan_among_the_scores_is_found_wherever_it_lies,
     large_labels_in_float32_are_counted,
     invalid_samples_raise_in_compute_wherever_they_are_counted,
     lists_and_float64_arrays_are_counted,
@@ -284,6 +308,7 @@ CASES = [
     compiled_code_counts_alike_and_sorts_nothing,
     cuda_sees_no_wait_and_captures_a_graph,
     nccl_sums_on_the_bound_device,
+    two_xla_replicas_sum_their_counts_or_say_how,
 ]
 
 

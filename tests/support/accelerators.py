@@ -33,6 +33,16 @@ class Accelerator:
     def tensor(self, values, dtype=None):
         return torch.as_tensor(values, dtype=dtype).to(self.device)
 
+    def as_it_sees(self, values):
+        """CPU values as the device computes with them. XLA takes subnormal floats as 0."""
+        if self.rules != "xla" or values.dtype not in (
+            torch.bfloat16,
+            torch.float32,
+            torch.float64,
+        ):
+            return values
+        return values.masked_fill(values.abs() < torch.finfo(values.dtype).tiny, 0)
+
     def needs(self, condition, what):
         if not condition:
             raise SkipTest(f"needs {what}")

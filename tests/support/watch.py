@@ -12,6 +12,8 @@ _READS_BACK = {
     *("bincount", "_unique2", "unique_consecutive", "repeat_interleave"),
     *("_unique", "unique_dim", "allclose", "histc", "multinomial"),
 }
+# XLA runs these on the CPU. Scores and the call form use them, as the docs say; `update` does not.
+_XLA_MAY_WAIT = {"aten::nansum", "aten::unfold_copy"}
 _INDEXING = {"index", "index_put_", "index_put", "_index_put_impl_"}
 _SLOTS_ARGUMENT = {"index_add_": 2, "scatter_add_": 2, "scatter_": 2, "bincount": 0}
 
@@ -43,7 +45,8 @@ class Watch(TorchDispatchMode):
             return 0
         from torch_xla.debug import metrics
 
-        return sum(metrics.counter_value(x) for x in metrics.counter_names() if "aten::" in x)
+        names = {x for x in metrics.counter_names() if x.startswith("aten::")} - _XLA_MAY_WAIT
+        return sum(map(metrics.counter_value, names))
 
     def _is_wait(self, name, args, kwargs, found):
         if name in _INDEXING:

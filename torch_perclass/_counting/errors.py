@@ -42,7 +42,7 @@ def refuse_invalid(batch: Batch, verdict: Verdict, options: Options) -> None:
         value = given.expand(place.shape)[first].item() if single else None
         if isinstance(value, int) and 0 < value - MISSING <= len(batch.unknown):
             value = batch.unknown[value - MISSING - 1]
-        examples[fault] = Example(list(first), value)
+        examples[fault] = Example(batch.position_as_given(first), value)
     message = describe(counts, options, examples)
     raise InvalidInputError(f"{message} Nothing of this batch was counted.")
 

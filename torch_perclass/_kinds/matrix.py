@@ -17,6 +17,7 @@ from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
+from .._schema.cells import from_cells
 from .._schema.counts import Counts, row_chunks, with_true_negatives
 from .._schema.layout import TALLIES, Cells, Sparse
 from .._schema.options import Options
@@ -89,17 +90,7 @@ class Matrix(Kind):
         cell = sparse.slots % self.layout.width - TALLIES
         # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell instead.
         amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
-        true, predicted = cell // classes, cell % classes
-        wrong = amount * (true != predicted)
-
-        def total(index: Tensor, values: Tensor) -> Tensor:
-            return values.new_zeros(classes).index_add_(0, index, values)
-
-        tp, fp, fn = total(true, amount - wrong), total(predicted, wrong), total(true, wrong)
-        if not self.options.use_weights:
-            return with_true_negatives(tp, fp, fn)
-        mistakes = total(true, wrong.sign()) + total(predicted, wrong.sign())
-        return with_true_negatives(tp, fp, fn, mistakes)
+        return from_cells(cell // classes, cell % classes, amount, classes)
 
     def outcomes(self, cells: Cells) -> Tensor:
         return cells["matrix"]

@@ -27,7 +27,8 @@ from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, widen
 from .._schema.backend import Backend
-from .._schema.counts import Counts, with_true_negatives
+from .._schema.cells import from_cells
+from .._schema.counts import Counts
 from .._schema.faults import Fault
 from .._schema.layout import COUNTED, IGNORED, TALLIES, Cells
 from .._schema.options import Options
@@ -191,13 +192,7 @@ class Records(Kind):
     def class_counts(self, cells: Cells) -> Counts:
         records, classes = cells["records"], self.options.num_classes
         true, predicted = classes_of(records, classes)
-        counted, wrong = records >= TALLIES, true != predicted
-
-        def total(index: Tensor, flags: Tensor) -> Tensor:
-            return records.new_zeros(classes).index_add_(0, index, flags.long())
-
-        tp, fp, fn = total(true, counted & ~wrong), total(predicted, wrong), total(true, wrong)
-        return with_true_negatives(tp, fp, fn)
+        return from_cells(true, predicted, (records >= TALLIES).long(), classes)
 
     def outcomes(self, cells: Cells) -> Tensor:
         """Empty, since it does no harm if several ranks see the same samples."""

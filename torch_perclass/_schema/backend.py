@@ -51,7 +51,12 @@ TRAITS = {
         adds_int64_by_index=torch.__version__ >= "2.9",
         takes_int64_maximum_by_index=False,  # only the newest torch has it, from macOS 15
     ),
-    "xla": DeviceTraits(maximum_keeps_nan=False, has_bucketize=False, views_floats_as_bits=False),
+    "xla": DeviceTraits(
+        takes_host_memory_at_once=True,
+        maximum_keeps_nan=False,
+        has_bucketize=False,
+        views_floats_as_bits=False,
+    ),
 }
 
 
