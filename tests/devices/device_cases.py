@@ -21,7 +21,14 @@ from tests.support.curve_problems import curve_problem
 from tests.support.helpers import INF, NAN, ROOT, UNSIGNED, close, counts_of, raises
 from tests.support.problems import EVERYTHING, seeded, with_own_labels
 from tests.support.worlds import LOOPBACK
-from torch_perclass import InvalidInputError, PerClassCurves, PerClassMetrics, evaluate, reference
+from torch_perclass import (
+    InvalidInputError,
+    PerClassCurves,
+    PerClassMetrics,
+    PerClassSamples,
+    evaluate,
+    reference,
+)
 
 
 def mixed_problems(count, rows=(None, 7, 4099)):
@@ -129,6 +136,16 @@ def nothing_is_lost_in_the_middle_of_an_epoch(gpu):
             close(counts_of(metric.compute()), times * once, 1e-7)
         metric.reset()
         assert not counts_of(metric.compute()).any()
+
+
+def records_survive_a_merge(gpu):
+    """Their tallies and their cells merge in different ways, so each through a view of its own."""
+    metric, labels = PerClassSamples(2, num_samples=4, device=gpu.device), gpu.tensor([0, 1])
+    first = metric(labels, labels, index=labels)
+    metric(labels, 1 - labels, index=labels + 2)
+    samples = metric.merge_state(first).compute()
+    assert samples.scores().matrix.tolist() == [[1, 1], [1, 1]]
+    assert samples.num_repeated.item() == 2
 
 
 def scores_at_the_edges_fall_as_on_the_cpu(gpu):
@@ -297,6 +314,7 @@ CASES = [
     many_groups_of_odd_images,
     a_large_matrix_in_the_call_form,
     nothing_is_lost_in_the_middle_of_an_epoch,
+    records_survive_a_merge,
     scores_at_the_edges_fall_as_on_the_cpu,
     a_nan_among_the_scores_is_found_wherever_it_lies,
     large_labels_in_float32_are_counted,

@@ -35,11 +35,7 @@ class Accelerator:
 
     def as_it_sees(self, values):
         """CPU values as the device computes with them. XLA takes subnormal floats as 0."""
-        if self.rules != "xla" or values.dtype not in (
-            torch.bfloat16,
-            torch.float32,
-            torch.float64,
-        ):
+        if self.rules != "xla" or not values.is_floating_point() or values.dtype == torch.float16:
             return values
         return values.masked_fill(values.abs() < torch.finfo(values.dtype).tiny, 0)
 

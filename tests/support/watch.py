@@ -12,8 +12,8 @@ _READS_BACK = {
     *("bincount", "_unique2", "unique_consecutive", "repeat_interleave"),
     *("_unique", "unique_dim", "allclose", "histc", "multinomial"),
 }
-# XLA runs these on the CPU. Scores and the call form use them, as the docs say; `update` does not.
-_XLA_MAY_WAIT = {"aten::nansum", "aten::unfold_copy"}
+# XLA runs this on the CPU. Averages use it, as the docs say, and `update` does not.
+_XLA_MAY_WAIT = {"aten::nansum"}
 _INDEXING = {"index", "index_put_", "index_put", "_index_put_impl_"}
 _SLOTS_ARGUMENT = {"index_add_": 2, "scatter_add_": 2, "scatter_": 2, "bincount": 0}
 

@@ -81,7 +81,10 @@ class Layout:
         }
 
     def _tally_rows(self, counts: Tensor) -> Tensor:
-        return counts.unfold(0, TALLIES, self.width)  # a window at each block's start
+        """A view of the tallies at the start of each block, and of those without a group."""
+        # Not `unfold`: on XLA, a write through that view sets all the other counts to 0.
+        step = counts.stride(0)
+        return counts.as_strided((self.groups + 1, TALLIES), (self.width * step, step))
 
     def tallies(self, counts: Tensor) -> Tensor:
         """The tallies of all groups together."""
