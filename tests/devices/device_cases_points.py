@@ -46,15 +46,12 @@ def a_cheapest_point_is_deployed_by_label(gpu):
 
 def a_point_is_marked_as_on_the_cpu(gpu):
     gpu.needs(importlib.util.find_spec("matplotlib"), "matplotlib")
-    marks = []
-    for curves in (counted("cpu"), counted(gpu.device)):
-        figures = (
-            curves.plot_roc(point=curves.best()),
-            curves.plot_precision_recall(point=curves.best()),
-        )
-        marks.append([line.get_markevery() for each in figures for line in each.axes[0].lines[:3]])
-    assert marks[0] == marks[1]
-    assert all(marks[0])
+    here, there = counted("cpu").select("a"), counted(gpu.device).select("a")
+    expected, point = here.best(), there.best()
+    (on_roc,) = there.plot_roc(point=point).axes[0].collections
+    close(on_roc.get_offsets().data, [[expected.fpr.item(), expected.recall.item()]])
+    (dot,) = there.plot_precision_recall(point=point).axes[0].collections
+    close(dot.get_offsets().data, [[expected.recall.item(), expected.precision.item()]])
 
 
 CASES = [

@@ -18,8 +18,7 @@ def counted(rows=slice(None), **options):
 
 
 def marks(figure):
-    lines = [line for line in figure.axes[0].lines if line.get_markevery()]
-    return np.array([line.get_xydata()[line.get_markevery()[0]] for line in lines])
+    return np.array([dot.get_offsets()[0] for dot in figure.axes[0].collections])
 
 
 def rates(rows, threshold):
@@ -53,9 +52,9 @@ def test_a_class_without_a_point_has_no_mark():
     assert len(marks(curves.plot_roc())) == 0
 
 
-@pytest.mark.parametrize("options", [{"bins": 256}, {"score_range": (0, 1)}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"score_range": (0, 1)}], ids=str)
 def test_a_point_of_other_bins_is_refused_with_advice_that_works(options):
-    point, curves = counted(**options).best(), counted()
+    point, curves = counted(bins=256, **options).best(), counted(**options)
     with pytest.raises(ValueError, match="other bins") as caught:
         curves.plot_roc(point=point)
     advised = eval(str(caught.value).partition("as in point=")[2].removesuffix("."))
@@ -67,5 +66,7 @@ def test_a_point_of_other_classes_or_a_bare_threshold_is_refused():
     for point in (counted(class_names=LABELS[::-1]).best(), counted().select("night").best()):
         with pytest.raises(ValueError, match="point has the classes"):
             curves.plot_precision_recall(point=point)
+    with pytest.raises(ValueError, match="the same from_logits and score_range"):
+        curves.plot_roc(point=counted(score_range=(0, 1)).best())
     with pytest.raises(TypeError, match=r"curves.at\(threshold=0.5\)"):
         curves.plot_roc(point=0.5)

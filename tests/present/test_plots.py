@@ -1,5 +1,6 @@
 import gc
 import io
+import re
 import weakref
 
 import matplotlib.pyplot as plt
@@ -103,13 +104,15 @@ def test_history_draws_the_worst_classes_inside_the_figure(device, classes):
     names = [f"_a rather long name of a class, {i}" for i in range(classes)]
     last = noisy(device, classes, names)
     epochs = [count(device, [0], [1], classes, class_names=names), last, last]
-    figure = plot_history(epochs, "precision")
+    figure = plot_history(epochs, "recall")
     figure.draw_without_rendering()
     (ax,) = figure.axes
     assert len(ax.lines) == len(ax.get_legend().get_texts()) == min(classes, 11)
     assert figure.bbox.contains(*ax.get_legend().get_window_extent().max)
-    ends = sorted(line.get_ydata()[-1] for line in ax.lines[:10])
-    close(np.array(ends), last.precision.sort().values[:10])
+    for line in ax.lines[:10]:  # a long name is cut, but keeps its number
+        index = int(re.search(r"(\d+) \(", line.get_label())[1])
+        close(line.get_ydata()[-1], last.recall[index])
+        assert classes == 3 or last.recall[index] < last.recall.quantile(0.05)
     close(plot_history(epochs, "accuracy").axes[0].lines[0].get_ydata()[1], last.accuracy)
 
 

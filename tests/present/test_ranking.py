@@ -82,7 +82,7 @@ def test_curves_and_points_are_ranked_likewise():
     own = np.eye(313, dtype=bool)[TARGET]
     found = own & (predictions(HITS) == TARGET)[:, None]
     metric = PerClassCurves(class_names=NAMES, task="multilabel", bins=256)
-    curves = metric(np.where(found, 0.75, 0.25), own)
+    curves = metric(np.where(found, 0.75, 0), own)
     assert curves.worst(1) == [("rare0", 0.5)]
     assert rows(curves.report()) == rows(curves.at(threshold=0.5).report("recall")) == BAD
     legend = curves.plot_precision_recall(max_classes=3).axes[0].get_legend()

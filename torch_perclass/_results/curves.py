@@ -145,7 +145,7 @@ class Curves(GroupedResult[CurvesView]):
         >>> [x.tolist() for x in PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).roc()]
         [[0.0, 0.0, 1.0], [0.0, 1.0, 1.0], [0.75, 0.25, 0.0]]
         """
-        counts, thresholds = self._curve(cls)
+        counts, thresholds = self._curve(cls, "roc")
         return self._view.deliver(fpr(counts)), self._view.deliver(recall(counts)), thresholds
 
     def precision_recall(self, cls: int | str | None = None) -> tuple[Tensor, Tensor, Tensor]:
@@ -155,14 +155,17 @@ class Curves(GroupedResult[CurvesView]):
         >>> [x.tolist() for x in curves.precision_recall()]
         [[1.0, 0.5], [1.0, 1.0], [0.25, 0.0]]
         """
-        counts, thresholds = self._curve(cls)
+        counts, thresholds = self._curve(cls, "precision_recall")
         precisions, recalls = (self._view.deliver(x(counts)[1:]) for x in (precision, recall))
         return precisions, recalls, thresholds[1:]
 
-    def _curve(self, cls: int | str | None) -> tuple[Counts, Tensor]:
+    def _curve(self, cls: int | str | None, method: str) -> tuple[Counts, Tensor]:
         classes = self._view.classes
         if cls is None and len(classes.indices) > 1:
-            raise ValueError(f"Name the class, as in roc({classes.names[0]!r:.40}).")
+            raise ValueError(
+                f"These curves have {len(classes.indices):,} classes. Name one, as in "
+                f"{method}({classes.names[0]!r:.40})."
+            )
         index = classes.indices[0] if cls is None else classes.find_one(cls)
         counts, thresholds = self._view.on_cpu.showing(Selection((index,))).curve()
         return counts, self._view.deliver_thresholds(thresholds)

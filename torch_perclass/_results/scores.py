@@ -319,14 +319,16 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
             columns: The per-class scores and counts to show.
             sort_by: A score to show and sort by, worst first, or "class" for their own order. With
                 None they keep their order if all fit, and else go by F1 or the first score shown.
-            max_rows: How many classes to show. None shows all.
+            max_rows: How many classes to show. None shows all. If some are left out, they are
+                ranked by how surely they are bad, so that rare ones do not crowd out the rest.
             digits: The decimals of a score.
             intervals: True or a confidence level adds an interval to each score.
             resample: As in `interval`.
             format: "text", "markdown" or "html".
             baseline: Earlier scores of the same classes. Each score gains its change, and
                 sorting goes by the change. `compare` tells whether a change is beyond chance.
-            by_group: Add each group's rows; of many groups, the worst.
+            by_group: Add a row for each group and class, or if those do not fit, a table of the
+                worst groups. `columns` and `sort_by` may then name one number, as "accuracy".
         """
         earlier = None if baseline is None else baseline_view(self, baseline).on_cpu
         level = level_of(intervals)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,11 +14,62 @@ from torch import Tensor
 from .._schema.bins import Bins
 from .._schema.option_rules import MAX_BINS
 from .._schema.options import Options
+from .._scoring.histograms import binning_errors
+from .._scoring.names import Name
+from .view import Resolved
 
+if TYPE_CHECKING:
+    from .curves import CurvesView
+
+_FAR_OFF = 0.02  # the error of an area from which reading it warns
 _ADVISED_BYTES = 2**30  # the most that advised bins may take
 _NEARLY_ALL = 0.9  # the share of a class's own and other samples from which their bin is suspect
 _NARROWEST = 2e-6  # relative to its scores; a narrower bin holds hardly a dozen float32 values
 _NARROWEST_AT_ZERO = 1e-12
+
+
+def warning(view: CurvesView, area: Resolved) -> str:
+    """What to say to a reader of this area. It is empty unless the value may be far off."""
+    off = area.pick(_error_of(view, area.name)).nan_to_num(0)
+    if off.max() <= _FAR_OFF:
+        return ""
+    name = [*area.scope, str(area.name)]
+    if not (view.scalar or area.name.is_single):
+        position = int(off.argmax()) if area.position is None else area.position
+        name.append(view.classes.names[position])
+    return (
+        f"Many scores share a bin, so {'/'.join(name)!r} may be off by {off.max():.2f}; "
+        f"bounds() gives its range. To tell them apart, {finer_bins(view)}. If those "
+        "scores are exactly equal, the value is right, and you can silence this with "
+        "warnings.filterwarnings('ignore', 'Many scores share a bin')."
+    )
+
+
+def errors(view: CurvesView, histograms: Tensor) -> dict[str, Tensor]:
+    """How far each area of some of the view's histograms may be off."""
+    crowded = crowded_bins(histograms, view.kind.bins)
+    return binning_errors(histograms, crowded, view.options.use_weights)
+
+
+def _error_of(view: CurvesView, name: Name) -> Tensor:
+    area = name.score.name
+    if name.is_group_mean:
+        return view.mean_over_groups(name, partial(_errors_in_groups, view, name))
+    if name.average == "micro":
+        return errors(view, view.pooled[None])[area][0]
+    by_class = view.binning_errors[area].masked_fill(view.areas[area].isnan(), torch.nan)
+    return view.mean_over_classes(by_class, name.average)
+
+
+def _errors_in_groups(view: CurvesView, name: Name, counts: Tensor) -> Tensor:
+    """One group has too few scores to tell crowding from real ties, so all groups decide."""
+    whole = view.pooled[None] if name.average == "micro" else torch.cat(list(view.chunks()))
+    crowded = crowded_bins(whole, view.kind.bins).repeat(len(counts), 1)
+    rows, area = counts.flatten(0, 1), name.score.name
+    off = binning_errors(rows, crowded, view.options.use_weights)[area]
+    has_samples = rows.sum(-1) > 0
+    defined = has_samples.all(-1) if area == "auroc" else has_samples[:, 1]
+    return off.where(defined, torch.nan).reshape(counts.shape[:2])
 
 
 def crowded_bins(histograms: Tensor, bins: Bins) -> Tensor:
@@ -61,7 +114,19 @@ def looks_like_decisions(pooled: Tensor, bins: Bins) -> bool:
     return bins.for_probabilities and bool(pooled.any()) and not pooled[:, 1:-1].any()
 
 
-def advice(options: Options, bins: Bins, pooled: Tensor, worst: int) -> str:
+def finer_bins(view: CurvesView) -> str:
+    """Advice on the bin that ties the largest share of pairs. Real ties come last."""
+    bins, tied = view.kind.bins, []
+    for chunk in view.chunks():
+        shares = (chunk.double() / chunk.sum(-1, keepdim=True)).nan_to_num(0)
+        # Own samples that tie with each other move only the average precision, and less so.
+        pairs = shares[:, 1] * (shares[:, 0] + shares[:, 1] / 1000)
+        tied.append(pairs.where(crowded_bins(chunk, bins), pairs / 10**6).sum(0))
+    worst = int(torch.stack(tied).sum(0).argmax())
+    return _advice(view.options, bins, view.showing(None).pooled, worst)
+
+
+def _advice(options: Options, bins: Bins, pooled: Tensor, worst: int) -> str:
     """What would split the bin `worst`. A new range must hold all the scores that are `pooled`."""
     if bins.from_logits and not options.task.thresholded:
         return _more_bins(options)  # the scores that are ranked are not the logits that were given

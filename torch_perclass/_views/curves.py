@@ -29,7 +29,6 @@ from . import crowding
 from .view import Bounds, Resolved, View
 
 _CHUNK = 2**17  # bins that are worked on at a time
-_FAR_OFF = 0.02  # the error of an area from which reading it warns
 _CATALOGUE = Catalogue(
     [
         Quantity("auroc"),
@@ -66,11 +65,9 @@ class CurvesView(View):
     def averages(self) -> list[str]:
         if len(self.classes.indices) == 1:
             return []
-        return (
-            ["macro", "weighted", "micro"]
-            if self.options.task.multilabel
-            else ["macro", "weighted"]
-        )
+        if self.options.task.multilabel:
+            return ["macro", "weighted", "micro"]
+        return ["macro", "weighted"]
 
     @property
     def verdicts(self) -> list[str]:
@@ -93,11 +90,11 @@ class CurvesView(View):
         if score.name == "brier":
             brier = partial(histograms.brier, probabilities=self._probabilities[1])
             return self.averaged(brier, average)
-        known = None if average == "micro" else self._areas[score.name]
+        known = None if average == "micro" else self.areas[score.name]
         return self.averaged(lambda chunk: histograms.areas(chunk)[score.name], average, known)
 
     @cached_property
-    def _areas(self) -> dict[str, Tensor]:
+    def areas(self) -> dict[str, Tensor]:
         chunks = [histograms.areas(chunk) for chunk in self.chunks()]
         return {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
@@ -125,9 +122,9 @@ class CurvesView(View):
         if average == "micro":
             return measure(self.pooled)
         values = torch.cat(list(map(measure, self.chunks()))) if known is None else known.clone()
-        return self._mean(values, average)
+        return self.mean_over_classes(values, average)
 
-    def _mean(self, values: Tensor, average: str | None) -> Tensor:
+    def mean_over_classes(self, values: Tensor, average: str | None) -> Tensor:
         if average is None:
             return values
         by_class = values.movedim(0, -1)
@@ -188,9 +185,11 @@ class CurvesView(View):
 
     def delong_interval(self, name: Name, level: float, resample: str) -> Bounds:
         if str(name) != "auroc" or resample != "samples":
+            works = self.has_interval(name, resample)
             raise ValueError(
                 "DeLong's method covers only each class's 'auroc', over independent samples; got "
                 f"{name!r} with resample={resample!r}. Leave out method."
+                + ("" if works else f" {self.recipe_for_groups}")
             )
         self.check_unweighted()
         view = self.on_cpu
@@ -225,26 +224,21 @@ class CurvesView(View):
         filled, counts = next(self.cuts())
         edges = filled[0].nonzero()[:, 0].flip(0)
         thresholds = torch.from_numpy(self.kind.bins.thresholds)[edges]
-        tp, fp, fn, tn = counts.map(lambda count: count[0])
-        every = Counts(tp[:1] + fn[:1], fp[:1] + tn[:1], 0 * fn[:1], 0 * tn[:1])
-        # No threshold lies below the lowest bin.
-        last = torch.nan if filled[0, 0] else self.kind.bins.thresholds[0]
-        points = (
-            torch.cat([x[edges], end]) for x, end in zip((tp, fp, fn, tn), every, strict=True)
-        )
-        return Counts(*points), torch.cat([thresholds, thresholds.new_tensor([last])])
+        table = torch.stack(counts)[:, 0]
+        # The last point calls all samples positive, as no threshold does if bin 0 is filled.
+        tp, fp, fn, tn = table[:, 0].tolist()
+        all_positive = table.new_tensor([[tp + fn], [fp + tn], [0], [0]])
+        lowest = torch.nan if filled[0, 0] else self.kind.bins.thresholds[0]
+        points = Counts(*torch.cat([table[:, edges], all_positive], 1))
+        return points, torch.cat([thresholds, thresholds.new_tensor([lowest])])
 
     # Crowded bins
 
     @cached_property
     def binning_errors(self) -> dict[str, Tensor]:
         """How far each area of each class shown may be off. Real ties do not count."""
-        chunks = [self._errors_of(chunk) for chunk in self.chunks()]
+        chunks = [crowding.errors(self, chunk) for chunk in self.chunks()]
         return {name: torch.cat([chunk[name] for chunk in chunks]) for name in AREAS}
-
-    def _errors_of(self, chunk: Tensor) -> dict[str, Tensor]:
-        crowded = crowding.crowded_bins(chunk, self.kind.bins)
-        return histograms.binning_errors(chunk, crowded, self.options.use_weights)
 
     def warn_after_compute(self) -> None:
         if self.snapshot.device.type not in ("cpu", "meta"):
@@ -256,56 +250,12 @@ class CurvesView(View):
             return
         for each in names:
             assert isinstance(each.view, CurvesView)
-            warning = each.score.name in AREAS and each.view.crowding_warning(each)
-            if warning:
-                warn(warning)
+            if each.score.name in AREAS and (text := crowding.warning(each.view, each)):
+                warn(text)
                 return
 
-    def crowding_warning(self, area: Resolved) -> str:
-        """Empty unless the value may be far off."""
-        errors = area.pick(self._binning_error(area.name)).nan_to_num(0)
-        if errors.max() <= _FAR_OFF:
-            return ""
-        name = [*area.scope, str(area.name)]
-        if not (self.scalar or area.name.is_single):
-            position = int(errors.argmax()) if area.position is None else area.position
-            name.append(self.classes.names[position])
-        return (
-            f"Many scores share a bin, so {'/'.join(name)!r} may be off by {errors.max():.2f}; "
-            f"bounds() gives its range. To tell them apart, {self.finer_bins()}. If those "
-            "scores are exactly equal, the value is right, and you can silence this with "
-            "warnings.filterwarnings('ignore', 'Many scores share a bin')."
-        )
-
-    def _binning_error(self, name: Name) -> Tensor:
-        average, score = name.average, name.score
-        if name.is_group_mean:
-            return self.mean_over_groups(name, partial(self._errors_in_groups, average, score.name))
-        if average == "micro":
-            return self._errors_of(self.pooled[None])[score.name][0]
-        errors = self.binning_errors[score.name]
-        return self._mean(errors.where(~self._areas[score.name].isnan(), torch.nan), average)
-
-    def _errors_in_groups(self, average: str | None, area: str, counts: Tensor) -> Tensor:
-        """One group has too few scores to tell crowding from real ties, so all groups decide."""
-        whole = self.pooled[None] if average == "micro" else torch.cat(list(self.chunks()))
-        crowded = crowding.crowded_bins(whole, self.kind.bins).repeat(len(counts), 1)
-        rows = counts.flatten(0, 1)
-        errors = histograms.binning_errors(rows, crowded, self.options.use_weights)[area]
-        sizes = rows.sum(-1) > 0
-        defined = sizes.all(-1) if area == "auroc" else sizes[:, 1]
-        return errors.where(defined, torch.nan).reshape(counts.shape[:2])
-
     def finer_bins(self) -> str:
-        """Advice on the bin that ties the largest share of pairs. Real ties come last."""
-        bins, tied = self.kind.bins, []
-        for chunk in self.chunks():
-            shares = (chunk.double() / chunk.sum(-1, keepdim=True)).nan_to_num(0)
-            # Own samples that tie with each other move only the average precision, and less so.
-            pairs = shares[:, 1] * (shares[:, 0] + shares[:, 1] / 1000)
-            tied.append(pairs.where(crowding.crowded_bins(chunk, bins), pairs / 10**6).sum(0))
-        worst = int(torch.stack(tied).sum(0).argmax())
-        return crowding.advice(self.options, bins, self.showing(None).pooled, worst)
+        return crowding.finer_bins(self)
 
     @property
     def looks_like_decisions(self) -> bool:

@@ -132,16 +132,9 @@ def plot_history(
         for position, text in zip(positions, texts, strict=True):
             _line(ax, epochs, values[:, position], text, marked=len(views) <= 30)
         if len(positions) < values.shape[1]:
-            _line(
-                ax,
-                epochs,
-                values.nanmean(1),
-                figures.labelled(label, "mean of all classes"),
-                color="black",
-                linewidth=2.5,
-                linestyle="-",
-            )
-            title += " at the end"
+            text = figures.labelled(label, "mean of all classes")
+            _line(ax, epochs, values.nanmean(1), text, color="black", linewidth=2.5, linestyle="-")
+            title = f"{title}\nat the last evaluation"
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlabel("evaluation")
     ax.set_ylabel(printable(name), parse_math=False)
@@ -186,15 +179,21 @@ def _check_point(view: CurvesView, point: PointView | None) -> None:
             f"point has the classes {point.classes.names!r:.60}, and these curves have "
             f"{view.classes.names!r:.60}. Choose it on curves of the same classes."
         )
-    if not np.array_equal(point.curves.kind.bins.edges, view.kind.bins.edges):
+    theirs, ours = point.curves.kind.bins, view.kind.bins
+    if (theirs.from_logits, theirs.even) != (ours.from_logits, ours.even):
         raise ValueError(
-            "point was chosen on curves with other bins, score_range or from_logits. Find it on "
-            f"these curves first, as in point=curves.at(threshold=point.{point.settings[0]})."
+            "point was chosen on another kind of scores than these curves hold. Count both with "
+            "the same from_logits and score_range."
+        )
+    if not np.array_equal(theirs.edges, ours.edges):
+        raise ValueError(
+            "point was chosen on curves with other bins. Find it on these curves first, as in "
+            f"point=curves.at(threshold=point.{point.settings[0]})."
         )
 
 
 def _marked(title: str, point: PointView | None) -> str:
-    return title if point is None else f"{title}\nmarked: the chosen threshold"
+    return title if point is None else f"{title}\nA dot marks the chosen threshold"
 
 
 def _start(
@@ -214,9 +213,9 @@ def _text(line: View, name: str, score: Name, label: str | None) -> str:
 
 def _curve(ax: Axes, x: Tensor, y: Tensor, text: str, place: int | None, **style: Any) -> None:
     """A line whose point number `place` is marked."""
-    line = _line(ax, x, y, text, marked=place is not None, **style)
-    if place is not None:
-        line.set(markevery=[place], markersize=9, markeredgecolor="black", zorder=3)
+    colour = _line(ax, x, y, text, **style).get_color()
+    if place is not None:  # not clipped, since good points lie on the frame
+        ax.scatter(x[place], y[place], 70, colour, edgecolors="black", zorder=3, clip_on=False)
 
 
 def _line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style: Any) -> Any:

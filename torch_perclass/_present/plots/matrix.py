@@ -25,7 +25,8 @@ def plot_matrix(view: ScoresView, max_classes: int | None, ax: Axes | None) -> F
     rows = labels(view.axis, shown.axis.indices, NAME_ROOM)
     if multilabel:
         columns = ["TN", "FP", "FN", "TP"]
-        counts, shares = shown.matrix().flatten(1), shown.normalized("true").flatten(1)
+        counts = shown.matrix().flatten(1)
+        shares = shown.normalized("true").flatten(1)
     else:  # shares of the whole class, so that the diagonal is its recall
         columns, counts = rows, shown.matrix()
         if len(shown.classes.indices) < view.options.num_classes:

@@ -1,0 +1,115 @@
+"""Following each message about Trainers, loaders and checkpoints leads to the right number."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+from transformers import EvalPrediction
+
+from tests.advice.following import advice, follow
+from torch_perclass import PerClassMetrics, PerClassSamples, sample_index
+from torch_perclass.integrations.torchmetrics import TorchMetric
+from torch_perclass.integrations.transformers import ComputeMetrics
+
+SCORES, TARGET = np.eye(3)[[0, 1, 1, 2]] * 0.7 + 0.1, np.array([0, 1, 2, 2])
+PERFECT = np.eye(3)[TARGET]
+INDEXED = TensorDataset(torch.tensor(SCORES), torch.tensor(TARGET), torch.arange(4))
+SAMPLES = PerClassSamples(3, num_samples=4)(SCORES, TARGET)
+
+
+def logged(outputs, labels, key="accuracy", **options):
+    return ComputeMetrics(3, **options)(EvalPrediction(outputs, labels))[key]
+
+
+def wrong_sample(loader, from_loader):
+    metric = PerClassSamples(3, num_samples=4)
+    for step, (scores, target, own) in enumerate(loader):
+        metric.update(scores, target, index=sample_index(loader, step) if from_loader else own)
+    return metric.compute().mistakes()[0].index
+
+
+def resumed(**options):
+    saved, metric = PerClassMetrics(3, top_k=2).persistent(), PerClassMetrics(3, **options)
+    saved.update(SCORES, TARGET)
+    metric.load_state_dict(saved.state_dict())
+    return metric.compute().num_samples
+
+
+def images_drawn(data):
+    return sum(len(axes.images) for axes in SAMPLES.plot(data).axes)
+
+
+ADVICE = [
+    advice(
+        lambda: logged((SCORES, PERFECT), (TARGET, TARGET)),
+        ("Pass output=0", lambda: logged((SCORES, PERFECT), (TARGET, TARGET), output=0), 0.75),
+    ),
+    advice(
+        lambda: logged((np.zeros(1), SCORES), TARGET),
+        ("Pass output=1", lambda: logged((np.zeros(1), SCORES), TARGET, output=1), 0.75),
+    ),
+    advice(
+        lambda: logged((SCORES, PERFECT), TARGET),
+        ("or another index", lambda: logged((SCORES, PERFECT), TARGET, output=1), 1),
+    ),
+    advice(
+        lambda: logged(SCORES, TARGET, curves=True),
+        (
+            "from_logits=False",
+            lambda: logged(SCORES, TARGET, "auroc/2", curves=True, from_logits=False),
+            0.75,
+        ),
+    ),
+    advice(
+        lambda: logged(SCORES, np.array([0, 1, 255, -100])),
+        ("replace it with", lambda: logged(SCORES, np.array([0, 1, -100, -100])), 1),
+    ),
+    advice(
+        lambda: logged(SCORES[None], TARGET[None, :3]),
+        (
+            "logits[:, -labels.shape[1]:]",
+            lambda: logged(SCORES[None][:, -3:], TARGET[None, 1:]),
+            2 / 3,
+        ),
+    ),
+    advice(
+        lambda: logged(TARGET[None], TARGET[None, 1:], shift=True),
+        ("prompt tuning", lambda: logged(np.array([[2, 2, 0]]), TARGET[None, 1:], shift=True), 1),
+        ("predict_with_generate=False", lambda: logged(PERFECT[None], TARGET[None]), 1),
+    ),
+    advice(
+        lambda: ComputeMetrics(3, num_samples=4),
+        ("Call PerClassSamples", lambda: SAMPLES.mistakes()[0].index, 2),
+    ),
+    advice(
+        lambda: TorchMetric(PerClassSamples(3, num_samples=4), "accuracy"),
+        (
+            "Wrap a PerClassMetrics",
+            lambda: TorchMetric(PerClassMetrics(3), "accuracy")(SCORES, TARGET),
+            0.75,
+        ),
+    ),
+    advice(
+        lambda: wrong_sample(DataLoader(INDEXED, 3, shuffle=True), from_loader=True),
+        ("without shuffling", lambda: wrong_sample(DataLoader(INDEXED, 3), from_loader=True), 2),
+        (
+            "return the index",
+            lambda: wrong_sample(DataLoader(INDEXED, 3, shuffle=True), from_loader=False),
+            2,
+        ),
+    ),
+    advice(resumed, ("Use the same ones", lambda: resumed(top_k=2), 4)),
+    advice(
+        lambda: images_drawn(torch.zeros(9, 5, 5)),
+        ("the data set that was counted", lambda: images_drawn(torch.zeros(4, 5, 5)), 1),
+    ),
+    advice(
+        lambda: images_drawn([(torch.zeros(5, 5), 0)] * 4),
+        ("the images alone", lambda: images_drawn([torch.zeros(5, 5)] * 4), 1),
+    ),
+]
+
+
+@pytest.mark.parametrize(("wrong", "steps"), ADVICE)
+def test_advice(wrong, steps):
+    follow(wrong, steps)
