@@ -49,7 +49,9 @@ def report(
     if any(row[-2].endswith(UNCONFIRMED) for row in rows + overall):
         meaning = ["the interval leaves out 0", "but the test does not confirm the change"]
         notes.append((UNCONFIRMED.strip(), meaning))
-    tests = "slices" if all(column.name.is_single for column in columns) else "slices and classes"
+    tests = "slices"
+    if len(sliced.whole.classes.indices) > 1 and not all(each.name.is_single for each in columns):
+        tests = "slices and classes"
     notes += [
         unlike(whole.new, whole.old),
         ("Paired over", [f"{whole.num_units:,} {whole.noun}s"]),

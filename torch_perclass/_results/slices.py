@@ -296,8 +296,8 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         (['b'], [('b', '1')])
 
         Args:
-            name: Any score's name. One with a value per class gives pairs (key, class). The
-                default is that of `Comparison.regressed`.
+            name: Any score's name. One with a value per class gives pairs (key, class). None
+                gives the slices that the printed report names.
         """
         return self._changed(name, -1)
 
@@ -312,23 +312,24 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         return self._changed(name, 1)
 
     def _changed(self, text: str | None, sign: int) -> list[Any]:
-        sliced, text = self._comparison_and_name(text)
-        resolved = sliced.resolve(text)
-        name = resolved.name
-        changed, undecided, untested = sliced.listing(
-            resolved,
-            lambda paired: sign * paired.direction(name),
-            lambda paired: sign * paired.undecided(name),
-            lambda paired: paired.untested_losses(name),
-        )
-        if doubt := sliced_comparison.doubt(sliced.overall.noun, text, sign, undecided, untested):
-            warn(doubt)
-        return changed
+        sliced = self._comparison(text)
+        if text is None:
+            asked = {column.title: column.of(sliced.whole) for column in sliced.columns(None)}
+        else:
+            asked = {text: sliced.resolve(text)}
+        keys = []
+        for title, resolved in asked.items():
+            changed, *doubtful = sliced.changed(resolved, sign)
+            if doubt := sliced_comparison.doubt(sliced.overall.noun, title, sign, *doubtful):
+                warn(doubt)
+            keys += changed
+        return list(dict.fromkeys(keys))
 
     def gate(self: Slices[Comparison], name: str | None = None, *, tolerance: PerClass) -> Gate:
         """As `Comparison.gate`. It passes only if every slice does.
 
-        Its `failed` and `undecided` list slices as `regressed` does.
+        Its `failed` and `undecided` list keys, or for a name with a value per class, such as the
+        default, pairs (key, class).
 
         >>> target, site = [0, 1] * 200, list("aabb") * 100
         >>> new = [0, 1, 0, 0] * 100
@@ -336,10 +337,10 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         >>> slices.gate("accuracy", tolerance=0.05).failed
         ['b']
         """
-        sliced, text = self._comparison_and_name(name)
-        return Gate(sliced.gate(text, tolerance))
+        sliced = self._comparison(name)
+        return Gate(sliced.gate(sliced.whole.compared if name is None else name, tolerance))
 
-    def _comparison_and_name(self, name: str | None) -> tuple[SlicedComparison, str]:
+    def _comparison(self, name: str | None) -> SlicedComparison:
         if not isinstance(sliced := self._sliced, SlicedComparison):
             raise TypeError(
                 "These are the slices of one model; expected those of a comparison. Call "
@@ -347,7 +348,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
             )
         if name is not None and not isinstance(name, str):
             raise ValueError(f"name is {name!r}; expected one score's name. Ask for each in turn.")
-        return sliced, sliced.whole.compared if name is None else name
+        return sliced
 
 
 def _as_key(given: Any) -> Key:

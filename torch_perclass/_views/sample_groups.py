@@ -49,18 +49,23 @@ def _read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
         )
     warn_unless_in_order("group", given)
     found, options = find_groups(argument)
-    values = as_tensor("group", found).cpu().reshape(-1)
-    indices = to_int64(values)
-    valid = (indices >= 0) & (indices < _count(options))
-    if values.is_floating_point():
-        valid &= values == values.floor()
-    if view.options.on_invalid != "skip" and len(ids := (view.counted & ~valid).nonzero()):
+    indices = valid_groups(as_tensor("group", found).cpu().reshape(-1), _count(options))
+    if view.options.on_invalid != "skip" and len(ids := (view.counted & (indices < 0)).nonzero()):
         raise ValueError(
             f"group is missing or not a whole number for {len(ids):,} samples, first index "
             f"{int(ids[0])}. Give them a group of their own, as with .fillna('unknown'). Cut "
             "measurements into ranges first, as with pandas.cut(...).astype(str)."
         )
-    return indices.where(valid, -1), options
+    return indices, options
+
+
+def valid_groups(values: Tensor, count: int) -> Tensor:
+    """The values as int64, with -1 for those that are not the index of a group."""
+    indices = to_int64(values)
+    valid = (indices >= 0) & (indices < count)
+    if values.is_floating_point():
+        valid &= values == values.floor()
+    return indices.where(valid, -1)
 
 
 def for_comparison(rows: SampleRows) -> tuple[ScoresView, ScoresView, Pairing]:

@@ -137,6 +137,16 @@ class SlicedComparison(Sliced):
                     sizes[key if resolved.is_single else (key, names[at])] = values[at].item()
         return [sorted(sizes, key=sizes.__getitem__, reverse=True) for sizes in found]
 
+    def changed(self, resolved: Resolved, sign: int) -> list[list[Any]]:
+        """What got better (1) or worse (-1), what may have, and the losses that have no test."""
+        name = resolved.name
+        return self.listing(
+            resolved,
+            lambda paired: sign * paired.direction(name),
+            lambda paired: sign * paired.undecided(name),
+            lambda paired: paired.untested_losses(name),
+        )
+
     def gate(self, text: str, tolerance: Any) -> Findings:
         """Every slice must pass, so the bounds need no adjustment. A failure needs one."""
         resolved, checks = self.resolve(text), []

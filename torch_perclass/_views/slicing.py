@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from .._counting.labels import to_int64
 from .._counting.snapshot import Snapshot
 from .._inputs.discovery import Found
 from .._inputs.slices import Key, argument_name, columns_in, find_slices
@@ -17,7 +16,7 @@ from .._kinds import kind_for
 from .._schema.classes import Classes
 from .._schema.frames import index_of, is_frame, warn_unless_in_order
 from . import merge_groups
-from .sample_groups import SampleRows
+from .sample_groups import SampleRows, valid_groups
 from .samples import SamplesView
 from .view import View
 
@@ -92,10 +91,8 @@ def own_groups(group: Tensor, groups: Classes) -> tuple[Tensor, Found]:
 
     A value that is no valid group becomes -1, which is none either.
     """
-    indices = to_int64(group)
-    valid = (indices >= 0) & (indices < len(groups.indices))
-    if group.is_floating_point():
-        valid &= group == group.floor()
+    indices = valid_groups(group, len(groups.indices))
+    valid = indices >= 0
     own: Tensor = indices[valid].unique()  # type: ignore[no-untyped-call]
     names = [groups.name(index) for index in own.tolist()] or ["0"]
     renumbered = torch.searchsorted(own, indices.contiguous()).where(valid, -1)
