@@ -17,6 +17,7 @@ PER_CLASS = """precision ppv recall sensitivity specificity npv fpr fnr f1 f2 di
 binary_accuracy youden informedness gmean lr_positive lr_negative""".split()
 COUNTS = ["tp", "fp", "fn", "tn", "support"]
 TALLIES = ["x.num_ignored", "x.num_invalid"]
+OF_A_GATE = ["verdict", "failed", "undecided", "report()", "to_rows()"]
 
 # Tensors on the result's device, which cost no wait.
 SCORES = {
@@ -47,7 +48,8 @@ PLAIN = {
         *("x.group_names", "x.to('cpu').recall.tolist()", "x.report(baseline=old)"),
         *("str(x.compare(old))", "x.compare(old).report('f1')", "x.compare(old).to_rows()"),
         *("x.compare(old).regressed()", "x.compare(old).improved()", "x == old"),
-        "x.compare(old).class_names",
+        *("x.compare(old).class_names", "x.compare(old).select([0, 1]).exclude(0).to_rows()"),
+        *(f"x.compare(old).gate(tolerance=0.02).{part}" for part in OF_A_GATE),
     ],
     Curves: [
         *("str(x)", "repr(x)", "x.report(intervals=True)", "x.to_dict()", "x.to_json()"),

@@ -75,7 +75,9 @@ class Kind:
         """Each plain name, such as "recall", "macro/f1" and "group_mean/accuracy"."""
         result = scored(self.result())
         plain = [f"{x}{name}" for name in without_aliases(result) for x in ("", *_PREFIXES)]
-        return known(result, [*plain, *(f"group_mean/{name}" for name in plain)])
+        means = [f"group_mean/{name}" for name in plain]
+        means += [name.replace("/", "/group_mean/") for name in plain if "/" in name]
+        return known(result, plain + means)
 
     @property
     def some_names(self):
@@ -135,7 +137,7 @@ def known(result, candidates):
 
 
 def pooled(names):
-    return [name for name in names if not name.startswith("group_mean/")]
+    return [name for name in names if "group_mean/" not in name]
 
 
 def with_interval(names):

@@ -71,6 +71,8 @@ def test_a_change_is_new_minus_old_and_lies_in_its_interval(kind):
         check_holds(comparison.interval(name), comparison.change(name), name)
         p = comparison.p_value(name)
         assert ((p > 0) & (p <= 1))[~comparison.change(name).isnan()].all(), name
+        low, high = comparison.interval(name)
+        assert not ((p <= 0.05) & (low < 0) & (high > 0)).any(), (name, "is flagged across 0")
 
 
 def test_a_model_has_not_changed_against_itself(kind):

@@ -67,9 +67,11 @@ def test_a_small_result_prints(name):
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_a_small_comparison_prints(name):
+def test_a_small_comparison_and_its_gate_print(name):
     new, old = both(name)
-    check_prints(new.compare(old, draws=200))
+    comparison = new.compare(old, draws=200)
+    check_prints(comparison)
+    check_prints(comparison.gate(tolerance=0.02))
 
 
 @pytest.mark.parametrize("name", DRAWN)

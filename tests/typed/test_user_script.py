@@ -7,6 +7,7 @@ import pytest
 import torch_perclass
 from tests.support.calls import public_functions, recorded
 from tests.typed import user_script
+from torch_perclass._schema import annotations
 
 
 @pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
@@ -23,3 +24,12 @@ def test_the_script_runs_and_calls_every_public_function():
 
 def test_the_script_imports_every_public_name():
     assert [name for name in torch_perclass.__all__ if name not in vars(user_script)] == []
+
+
+def test_the_typed_options_are_those_of_the_accumulators():
+    metrics, curves = (
+        set(inspect.signature(cls).parameters)
+        for cls in (torch_perclass.PerClassMetrics, torch_perclass.PerClassCurves)
+    )
+    assert annotations.MetricOptions.__optional_keys__ == metrics
+    assert annotations.MetricOrCurveOptions.__optional_keys__ == metrics | curves

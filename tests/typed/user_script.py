@@ -4,7 +4,7 @@ test_user_script.py fails until it uses every public name. To add one, call it i
 its result, and wrap the call in `assert_type` so that it cannot be `Any`.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from torch_perclass import (
     AmbiguousInputWarning,
     Comparison,
     Curves,
+    EntityMistake,
+    Gate,
     InvalidInputError,
     PerClassCurves,
     PerClassMetrics,
@@ -190,6 +192,7 @@ def read_samples() -> None:
     assert_type(new.num_missing + new.num_repeated, Tensor)
     assert_type(new + PerClassSamples(class_names=NAMES, num_samples=60).compute(), Samples)
     assert_type(new == old, bool)
+    assert_type(new.most_confused(2), list[tuple[str, str, float]])
     assert_type(new.scores(group=GROUP), Scores)
     assert_type(new.compare(old, group=GROUP), Comparison)
     assert_type(new.plot(torch.rand(60, 1, 4, 4), k=2), Figure)
@@ -197,7 +200,7 @@ def read_samples() -> None:
 
 def read_entities() -> None:
     for mistake in entity_mistakes(preds=[["B-X", "O"]], target=[["O", "O"]], tokens=[["a", "b"]]):
-        assert_type(mistake.start, int)
+        assert_type(mistake, EntityMistake)
         assert_type(mistake.text, str | None)
 
 
@@ -215,6 +218,14 @@ def compare_models() -> None:
     assert_type(comparison.report(), str)
     assert_type(comparison.to_rows(), Rows)
     assert_type(comparison.plot(), Figure)
+    assert_type(comparison.gained("recall") - comparison.lost("recall"), Tensor)
+    assert_type(comparison.select([0, 1]).exclude("cat"), Comparison)
+
+    gate = assert_type(comparison.gate("recall", tolerance={"cat": 0.02}), Gate)
+    assert_type(gate.verdict, Literal["pass", "fail", "undecided"])
+    assert_type(gate.failed + gate.undecided, list[Any])
+    assert_type(gate.report(format="markdown"), str)
+    assert_type(gate.to_rows(), Rows)
 
 
 def check_against_the_reference() -> None:
