@@ -6,6 +6,7 @@ import importlib
 from tests.support.helpers import ROOT
 
 FILES = sorted((ROOT / "tests").rglob("*.py"))
+SCRIPTS = ["xla_replicas.py"]  # pytest never imports these
 
 
 def nodes(path, kind):
@@ -24,9 +25,8 @@ def test_nothing_imports_a_test_file_or_a_benchmark():
 
 
 def test_pytest_rewrites_the_asserts_of_every_helper():
-    helpers = [
-        path for path in FILES if not path.name.startswith("test_") and nodes(path, ast.Assert)
-    ]
+    others = [path for path in FILES if not path.name.startswith("test_")]
+    helpers = [path for path in others if path.name not in SCRIPTS and nodes(path, ast.Assert)]
     assert ROOT / "tests" / "support" / "helpers.py" in helpers
     for path in helpers:
         module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))

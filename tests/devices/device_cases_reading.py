@@ -109,6 +109,12 @@ def read_both(gpu, readers):
             yield expression, value, expected, watch.waits
 
 
+def drawn(figure):
+    ax = figure.axes[0]
+    arrays = [line.get_xydata() for line in ax.lines] + [x.get_array() for x in ax.images]
+    return np.concatenate([np.ravel(array) for array in arrays])
+
+
 def copies(expression):
     """One for each result that is read."""
     return 2 if "old" in expression else 1
@@ -148,12 +154,6 @@ def what_is_worked_out_on_the_cpu_comes_back(gpu):
 
 def plots_draw_what_they_draw_on_the_cpu(gpu):
     gpu.needs(importlib.util.find_spec("matplotlib"), "matplotlib")
-
-    def drawn(figure):
-        ax = figure.axes[0]
-        arrays = [line.get_xydata() for line in ax.lines] + [x.get_array() for x in ax.images]
-        return np.concatenate([np.ravel(array) for array in arrays])
-
     for expression, figure, expected, waits in read_both(gpu, PLOTS):
         close(drawn(figure), drawn(expected), 0, expression)
         assert len(waits) <= copies(expression), (expression, waits)

@@ -17,6 +17,8 @@ COUNTS = ("tp", "fp", "fn", "tn", "support")
 
 _rng = np.random.default_rng(0)
 GROUP = _rng.permutation(EVERY_ROW % GROUPS)
+COARSE = {group: "xyz"[group % 3] for group in range(GROUPS)}
+SITE = np.array([COARSE[group] for group in GROUP])
 WEIGHT = _rng.integers(1, 9, ROWS) / 4  # their sums are exact in any order
 
 
@@ -69,6 +71,10 @@ class Kind:
 
     def comparison(self, **how):
         return self.result(**how).compare(self.result(old=True, **how), draws=200)
+
+    def slices(self, rows=EVERY_ROW, old=False):
+        result = self.result(rows, old)
+        return result.slice_by(COARSE) if self.has_groups else result.scores(GROUP, slice_by=SITE)
 
     @functools.cached_property
     def names(self):

@@ -1,11 +1,13 @@
 """Selecting, adding, merging and storing commute, and agree with counting afresh."""
 
 import pickle
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from tests.invariants.kinds import (
+    COARSE,
     EVERY_ROW,
     GROUP,
     GROUPED,
@@ -16,10 +18,9 @@ from tests.invariants.kinds import (
     scored,
 )
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning
+from torch_perclass import AmbiguousInputWarning, entity_mistakes
 
 HALVES = EVERY_ROW[:50], EVERY_ROW[50:]
-COARSE = {group: "xyz"[group % 3] for group in range(GROUPS)}
 
 
 def steps(result):
@@ -79,6 +80,17 @@ def test_a_selection_keeps_each_classs_values(kind):
             close(whole[f"{name}/{last}"], whole[name][-1], name=name)
 
 
+def test_selecting_and_storing_commute_with_comparing(kind):
+    new, old, comparison = kind.result(), kind.result(old=True), kind.comparison()
+    first, *rest = new.class_names
+    stored = pickle.loads(pickle.dumps(comparison))
+    assert str(stored) == str(comparison)
+    assert str(stored.select(first)) == str(new.select(first).compare(old.select(first), draws=200))
+    if rest:
+        expected = new.exclude(first).compare(old.exclude(first), draws=200)
+        assert str(stored.exclude(first)) == str(expected)
+
+
 def test_each_groups_value_is_that_of_its_rows_alone(grouped):
     result = grouped.result()
     for group in (0, GROUPS - 1):
@@ -121,6 +133,17 @@ def test_merging_classes_equals_counting_the_merged_labels(name):
 )
 def test_the_scores_of_samples_are_those_of_counting(name, twin):
     same_values(SAMPLES[name].result(), GROUPED[twin].result(), GROUPED[twin].names)
+    assert SAMPLES[name].result().most_confused(None) == GROUPED[twin].result().most_confused(None)
+
+
+def test_the_wrong_entities_add_up_to_the_confusions():
+    kind = GROUPED["entities"]
+    preds, _, target = kind.arrays
+    listed = entity_mistakes(preds=preds, target=target, class_names=kind.options["class_names"])
+    matrix = kind.result().matrix
+    assert len(listed) == matrix.sum() - matrix.trace()
+    pairs = Counter((each.true, each.predicted) for each in listed)
+    assert pairs == {(true, other): n for true, other, n in kind.result().most_confused(None)}
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -1,13 +1,21 @@
 """Every interval holds its value, and every comparison agrees with its two results."""
 
+import pickle
+
 import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from tests.invariants.kinds import CURVES, KINDS, known, pooled, scored, with_interval
+from tests.invariants.kinds import CURVES, KINDS, SAMPLES, known, pooled, scored, with_interval
 from tests.support.helpers import close
 from tests.support.public_api import members
 from torch_perclass import Scores, evaluate
+
+POINTS = {
+    "at": lambda curves: curves.at(recall=0.7),
+    "best": lambda curves: curves.best("f2"),
+    "cheapest": lambda curves: curves.cheapest(fp=1, fn=3),
+}
 
 
 def check_holds(bounds, value, name):
@@ -46,12 +54,31 @@ def test_an_interval_over_samples_holds_its_value_or_says_what_it_needs(grouped)
 
 
 @pytest.mark.parametrize("name", CURVES)
-def test_an_operating_points_interval_holds_its_value(name):
-    point = CURVES[name].result().at(recall=0.7)
+@pytest.mark.parametrize("way", POINTS)
+def test_an_operating_points_interval_holds_its_value(name, way):
+    point = POINTS[way](CURVES[name].result())
     names = with_interval(known(point, members(type(point))))
     assert "precision" in names
     for each in names:
         check_holds(point.interval(each, resample="groups"), point[each], each)
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_no_point_is_cheaper_than_the_cheapest(name):
+    costs = {}
+    for way, choose in POINTS.items():
+        point = choose(CURVES[name].result())
+        costs[way] = point.fp + 3 * point.fn
+    assert all((costs["cheapest"] <= cost).all() for cost in costs.values())
+    assert (costs["cheapest"] < costs["at"]).any()
+
+
+@pytest.mark.parametrize("name", [name for name in CURVES if not CURVES[name].needs_groups])
+@pytest.mark.parametrize("score", ["recall", "specificity"])
+def test_more_confidence_leaves_more_room(name, score):
+    curves = CURVES[name].result()
+    plain, fair, sure = (curves.at(**{score: 0.5}, confidence=x)[score] for x in (None, 0.7, 0.95))
+    assert ((plain <= fair) & (fair <= sure) & (plain < sure)).all()
 
 
 @pytest.mark.parametrize("name", CURVES)
@@ -73,6 +100,30 @@ def test_a_change_is_new_minus_old_and_lies_in_its_interval(kind):
         assert ((p > 0) & (p <= 1))[~comparison.change(name).isnan()].all(), name
         low, high = comparison.interval(name)
         assert not ((p <= 0.05) & (low < 0) & (high > 0)).any(), (name, "is flagged across 0")
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_change_of_recall_is_the_samples_gained_minus_those_lost(name):
+    new, old = (SAMPLES[name].result(old=old) for old in (False, True))
+    comparison, support = new.compare(old), new.scores().support
+    close((comparison.gained() - comparison.lost()).double() / support, comparison.change("recall"))
+    assert comparison.lost("accuracy") == len(new.mistakes(None, since=old))
+    assert comparison.gained("accuracy") == len(old.mistakes(None, since=new))
+
+
+def test_a_gate_agrees_with_its_bounds_and_softens_as_the_tolerance_grows(kind):
+    comparison, order = kind.comparison(), ["fail", "undecided", "pass"]
+    gates = {tolerance: comparison.gate(tolerance=tolerance) for tolerance in (0.001, 0.1, 0.99)}
+    for tolerance, gate in gates.items():
+        rows = [row for row in gate.to_rows() if row["verdict"] != "skipped"]
+        assert gate.verdict == min((row["verdict"] for row in rows), key=order.index)
+        assert str(pickle.loads(pickle.dumps(gate))) == str(gate)
+        for row in rows:
+            assert row["bound"] <= row["change"], row
+            assert (row["verdict"] == "pass") == (row["bound"] > -tolerance), row
+    verdicts = [gate.verdict for gate in gates.values()]
+    assert verdicts == sorted(verdicts, key=order.index)
+    assert verdicts[0] != "pass" == verdicts[-1]
 
 
 def test_a_model_has_not_changed_against_itself(kind):

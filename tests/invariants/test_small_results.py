@@ -32,10 +32,11 @@ _DRAWN = ("multiclass", "entities", "curves", "samples", "one label", "curves of
 DRAWN = [name for name in SMALL if name.partition(",")[0] in _DRAWN and "one row" not in name]
 
 
-def both(name):
+def both(name, make=Kind.result):
     kind, rows, one_class = SMALL[name]
-    results = [kind.result(rows), kind.result(rows, old=True)]
-    return [each.select(each.class_names[0]) for each in results] if one_class else results
+    results = [make(kind, rows), make(kind, rows, old=True)]
+    first = kind.result(rows).class_names[0]
+    return [each.select(first) for each in results] if one_class else results
 
 
 def check_prints(result):
@@ -72,6 +73,17 @@ def test_a_small_comparison_and_its_gate_print(name):
     comparison = new.compare(old, draws=200)
     check_prints(comparison)
     check_prints(comparison.gate(tolerance=0.02))
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_small_slices_their_comparison_and_its_gate_print(name):
+    new, old = both(name, Kind.slices)
+    compared = new.compare(old, draws=200)
+    for each in (new, compared, compared.gate(tolerance=0.02)):
+        check_prints(each)
+    if name in DRAWN:
+        for each in (new, compared):
+            each.plot().draw_without_rendering()
 
 
 @pytest.mark.parametrize("name", DRAWN)

@@ -26,3 +26,5 @@ def misread_results(x: list[int]) -> None:
     print(PerClassMetrics(3)(x, x).recal)  # type: ignore[attr-defined]
     print(PerClassCurves(3)(x, x).f1)  # type: ignore[attr-defined]
     print(evaluate(preds=x, target=x).macro.auroc)  # type: ignore[attr-defined]
+    print(evaluate(preds=x, target=x, slice_by=x).recall)  # type: ignore[attr-defined]
+    evaluate(preds=x, target=x, slice_by=x).gate(tolerance=0.1)  # type: ignore[misc]

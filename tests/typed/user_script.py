@@ -25,6 +25,7 @@ from torch_perclass import (
     PerClassSamples,
     Samples,
     Scores,
+    Slices,
     __version__,
     compare,
     entity_mistakes,
@@ -174,6 +175,9 @@ def read_curves() -> None:
     for figure in (curves.plot_roc(), curves.plot_precision_recall(), curves.plot_calibration()):
         assert_type(figure, Figure)
 
+    sure = curves.at(sensitivity=0.5, confidence=0.9, resample="samples")
+    assert_type(curves.plot_roc(point=sure), Figure)
+    assert_type(curves.cheapest(fp=1, fn={"cat": 10, "dog": 2, "eel": 1}).threshold, Tensor)
     point = curves.best("f1")
     assert_type(PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).best().cutoff, Tensor)
     for value in (point.threshold, point.by_group("recall")):
@@ -228,12 +232,38 @@ def compare_models() -> None:
     assert_type(gate.to_rows(), Rows)
 
 
+def slice_the_data() -> None:
+    site, by_group = np.where(GROUP < 6, "Oslo", "Lima"), {n: "ab"[n % 2] for n in range(12)}
+    samples = PerClassSamples(class_names=NAMES, num_samples=60)(LOGITS, TARGET)
+    assert_type(evaluate(preds=LOGITS, target=TARGET, slice_by={"site": site}), Slices[Scores])
+    assert_type(samples.scores(GROUP, slice_by=site), Slices[Scores])
+    assert_type(samples.compare(samples, slice_by=site), Slices[Comparison])
+    assert_type(some_curves().slice_by(by_group)["a"], Curves)
+
+    slices = assert_type(some_scores().slice_by(by_group), Slices[Scores])
+    assert_type(slices.overall, Scores)
+    assert_type(slices.select([0, 1]).exclude("cat"), Slices[Scores])
+    assert_type(slices == slices.select(0), bool)
+    assert_type(slices.worst(1, by="recall/cat"), list[tuple[Any, float]])
+    assert_type(slices.report(["accuracy", "macro/f1"], intervals=0.9), str)
+    assert_type(slices.to_rows(), Rows)
+    assert_type(slices.plot(), Figure)
+    assert_type(slices.compare(slices), Slices[Comparison])
+
+    compared = compare(preds=LOGITS, baseline=-LOGITS, target=TARGET, slice_by=site)
+    assert_type(compared["Oslo"], Comparison)
+    assert_type(compared.regressed() + compared.improved("accuracy"), list[Any])
+    assert_type(compared.gate("accuracy", tolerance=0.02), Gate)
+
+
 def check_against_the_reference() -> None:
     reference.scores(reference.confusion_matrix(LOGITS, TARGET, 3))["macro/f1"].item()
     reference.entity_matrix([["B-X"]], [["O"]], ["X"]).sum()
     assert_type(reference.auroc(LOGITS[:, 0], TARGET == 0), float)
     assert_type(reference.average_precision(LOGITS[:, 0], TARGET == 0), float)
     assert_type(reference.exact_match(LOGITS.sigmoid(), HOT), float)
+    assert_type(reference.mcnemar([0], [6]), list[float])
+    assert_type(reference.tango_interval(0, 8, 50), tuple[float, float])
     assert_type(reference.mistakes(LOGITS, TARGET, 3), list[tuple[int, int, int, float | None]])
 
 

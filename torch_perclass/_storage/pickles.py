@@ -85,8 +85,9 @@ def pack_result(snapshot: Snapshot, selection: Selection | None) -> dict[str, An
 
 
 def unpack_selection(packed: Mapping[str, Any]) -> Selection | None:
-    indices = packed.get("selection")
-    return indices and Selection(indices, packed.get("by_exclusion", False))
+    if (indices := packed.get("selection")) is None:
+        return None
+    return Selection(indices, packed.get("by_exclusion", False))
 
 
 def unpack(packed: Mapping[str, Any]) -> Snapshot:
