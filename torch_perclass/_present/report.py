@@ -26,7 +26,7 @@ _WIDE_BOUNDS = 0.01  # from which the report shows the bounds of the areas
 def of_scores(
     view: ScoresView, request: Request, baseline: ScoresView | None, by_group: bool
 ) -> str:
-    baseline = baseline and view.same_classes(baseline)
+    baseline = None if baseline is None else view.same_classes(baseline)
     request = request._replace(baseline=baseline)
     if text := _only_groups(view, request, by_group):
         return text

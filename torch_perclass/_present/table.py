@@ -94,7 +94,10 @@ def _split(view: View, texts: list[str]) -> tuple[list[Name], list[Column]]:
 def page(view: View, request: Request) -> Page:
     """The classes and their averages. Only the classes shown are formatted, or bootstrapped."""
     positions, omitted = _choose_rows(view, request)
-    narrow, baseline = view.at(positions), request.baseline and request.baseline.at(positions)
+    narrow, baseline = (
+        view.at(positions),
+        None if request.baseline is None else request.baseline.at(positions),
+    )
     numbers = class_rows(narrow, request._replace(baseline=baseline))
     averages = [
         [f"{kind} avg", *row] for kind in view.averages if (row := average_row(view, kind, request))

@@ -33,7 +33,7 @@ class Samples(Result[SamplesView]):
     """An immutable result from `PerClassSamples` or `from_json`, with a record of each sample.
 
     `print(samples)` shows the most confident mistakes. After `select` or `exclude`, it shows only
-    samples whose true or predicted class remains.
+    samples whose true or predicted class remains. `==` takes no notice of repeated rows.
 
     >>> metric = PerClassSamples(class_names=["cat", "dog"], num_samples=3)
     >>> samples = metric([[0.25, 0.75], [1.0, 0.0], [0.0, 1.0]], [0, 0, 1])
@@ -132,6 +132,7 @@ class Samples(Result[SamplesView]):
             data: The data set. `data[index]` is an image, a tuple that starts with one, or a dict
                 with one under "image", "img" or "pixel_values". An image is a PIL image, or a
                 tensor or an array with its channels first or last, normalised or not.
+                It warns where a label beside the image differs from the target that was counted.
             k: How many to draw, up to 400. The other arguments are those of `mistakes`.
         """
         from .._present.plots.samples import plot

@@ -54,5 +54,5 @@ def _label(text: str, row: Row) -> str:
 def _axis_label(sliced: Sliced, name: str, level: float | None) -> str:
     interval = "" if level is None else f", with its {100 * level:g}% interval"
     if isinstance(sliced, SlicedResults):
-        return name + (interval and f"{interval} from {resampling(sliced)}")
+        return name if level is None else f"{name}{interval} from {resampling(sliced)}"
     return f"new minus old{interval}; * is beyond chance"
