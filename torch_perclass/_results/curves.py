@@ -89,6 +89,7 @@ class Curves(GroupedResult[CurvesView]):
         """The expected calibration error over so many even bins of the probability.
 
         It is that of the top class for multiclass, and else of the probabilities of all labels.
+        A probability on the edge between two of these bins belongs to the lower one.
 
         >>> curves = PerClassCurves(task="binary")([0.95, 1.0], [1, 0])
         >>> round(curves.calibration_error().item(), 3)
@@ -196,7 +197,8 @@ class Curves(GroupedResult[CurvesView]):
             specificity: The point with the highest recall and at least this specificity.
             precision: The point with the highest recall and at least this precision.
             threshold: A probability, or with `score_range` a score. It moves up to the end of its
-                bin, so a score that equals it is not positive.
+                bin, so a score that equals it is not positive. A probability of 1 calls nothing
+                positive, and a score below `score_range` everything.
             sensitivity: Another name for `recall`.
             confidence: How sure it must be, such as 0.95, that a class's recall or specificity
                 reaches the target in the population that the samples came from. A class with too

@@ -23,7 +23,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
     """A threshold for each class, with the counts and per-class scores that it gives.
 
     The counts are float64, so that they can be NaN where a class has no such point. On a device
-    without float64 they are int64, unless one is NaN.
+    without float64 they are int64, unless one is NaN; then counts beyond 2**24 stay on the CPU.
     """
 
     _view: PointView

@@ -76,7 +76,9 @@ def crowded_bins(histograms: Tensor, bins: Bins) -> Tensor:
     """For each class, which bins probably hold scores that differ, and not one value many times.
 
     Real ties, such as votes or ratings, lie between empty bins. Crowded scores fill neighbouring
-    bins or an outermost one, or nearly all of them lie in a single bin.
+    bins or an outermost one, or nearly all of them lie in a single bin. The counts cannot prove
+    which it is. Ratings beyond a range that ends on a rating pass for real ties, and only the
+    report's bounds show them.
     """
     counts, flags = histograms.numpy(), histograms.bool().numpy()  # NumPy is faster with flags
     filled = flags[:, 0] | flags[:, 1]
