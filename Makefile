@@ -8,7 +8,8 @@ PINS := $(foreach word,$(TORCH),'$(word)')
 export PYTHONPATH := $(CURDIR)
 
 .PHONY: mnist threshold compare distributed test lint check-gpu
-.PHONY: bench bench-samples bench-entities bench-comparison interval-coverage comparison-trials twin-ranks check-package
+.PHONY: bench bench-samples bench-entities bench-comparison bench-slices
+.PHONY: comparison-trials slices-trials threshold-trials interval-coverage twin-ranks check-package
 
 mnist: $(VENV)/.examples
 	$(BIN)/python examples/mnist.py $(ARGS)
@@ -35,7 +36,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
-bench-samples bench-entities bench-comparison: bench-%: $(VENV)/.bench
+bench-samples bench-entities bench-comparison bench-slices: bench-%: $(VENV)/.bench
 	$(BIN)/python benchmarks/$*_speed.py $(ARGS)
 
 # It builds no environment: PYTHON needs torch and NumPy, and nothing else.
@@ -45,8 +46,8 @@ check-gpu:
 interval-coverage: $(VENV)/.bench
 	$(BIN)/python benchmarks/interval_coverage.py $(ARGS)
 
-comparison-trials: $(VENV)/.bench
-	$(BIN)/python benchmarks/comparison_trials.py $(ARGS)
+comparison-trials slices-trials threshold-trials: %-trials: $(VENV)/.bench
+	$(BIN)/python benchmarks/$*_trials.py $(ARGS)
 
 twin-ranks: $(VENV)/.bench
 	$(BIN)/python benchmarks/twin_ranks.py $(ARGS)
