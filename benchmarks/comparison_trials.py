@@ -1,9 +1,14 @@
-"""False alarms, power and coverage of comparisons, by simulation. Prints Markdown."""
+"""False alarms, power and coverage of comparisons and gates, by simulation. Prints Markdown.
+
+The table of real predictions needs TORCH_PERCLASS_DATA, as the tests on real data do.
+"""
 
 import argparse
 import warnings
 
+import gate_trials
 import numpy as np
+import real_trials
 import torch
 from scipy.stats import binom
 
@@ -131,13 +136,7 @@ def rows_of_curves(trials):
         yield case, 3, [curves_trial(draws, truths, groups, scale, seed) for seed in range(trials)]
 
 
-@torch.inference_mode()
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500, help="for scores; curves get twice that")
-    trials = parser.parse_args().trials
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore", AmbiguousInputWarning)  # of the coarse bins
+def print_scores(trials):
     header = ["False alarms", "McNemar's", "Power", "McNemar's"]
     print_rows(
         [*header, "recall", "macro/recall", "group_mean/recall"],
@@ -146,8 +145,31 @@ def main():
             for case, setup in SCORES.items()
         ),
     )
+
+
+def print_curves(trials):
     header = ["False alarms", "DeLong's", "False alarms in AP", "Power", "DeLong's"]
-    print_rows([*header, "auroc", "average_precision"], rows_of_curves(2 * trials))
+    print_rows([*header, "auroc", "average_precision"], rows_of_curves(trials))
+
+
+TABLES = {
+    "real": real_trials.print_table,
+    "scores": print_scores,
+    "curves": print_curves,
+    "gate": gate_trials.print_table,
+}
+
+
+@torch.inference_mode()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", AmbiguousInputWarning)  # of the coarse bins
+    for name in args.only:
+        TABLES[name](args.trials)
 
 
 if __name__ == "__main__":

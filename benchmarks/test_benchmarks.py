@@ -9,8 +9,10 @@ import comparison_trials
 import contenders
 import curves_speed
 import entities_speed
+import gate_trials
 import operations
 import pytest
+import real_trials
 import samples_speed
 import speed
 import workloads
@@ -90,6 +92,17 @@ def test_a_large_fall_is_found_in_a_trial():
         comparison_trials.trial(*comparison_trials.independent(3, 64), 0.3, seed=0)[2:4]
         == [True] * 2
     )
+
+
+def test_a_gate_in_a_trial_passes_only_with_a_wide_tolerance():
+    setting = gate_trials.Setting(200, 20, fall="reversed")
+    for tolerance, passes in [(0.01, False), (0.2, True)]:
+        assert setting.passes(dict.fromkeys(gate_trials.NAMES, tolerance), seed=0) == [passes] * 5
+
+
+@pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
+def test_a_large_loss_is_found_in_real_predictions(data):
+    assert real_trials.trial(*real_trials.load(data, "imagenet"), 20, seed=0)[2]
 
 
 @pytest.mark.skipif(not simulated.AVAILABLE, reason="this torch cannot simulate a device")

@@ -1,4 +1,4 @@
-"""Train two small CNNs on MNIST, one short of nines, and find the digit that regressed."""
+"""Train two small CNNs on MNIST, one short of nines, and decide whether it can ship."""
 
 import mnist
 import mnist_data
@@ -30,7 +30,9 @@ def main():
     scores = evaluate(preds=new, target=target)
     for true, predicted, count in scores.most_confused(2, true=comparison.regressed() or None):
         print(f"The new model reads {true} as {predicted} {count} times.")
-    return comparison
+    gate = comparison.gate("recall", tolerance=0.1)
+    print(f"\n{gate}")
+    return comparison, gate
 
 
 if __name__ == "__main__":

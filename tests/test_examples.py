@@ -46,7 +46,8 @@ def test_choosing_a_threshold(capsys):
 
 
 def test_comparing_two_models(capsys):
-    assert compare_models.main().regressed() == ["9"]
+    comparison, gate = compare_models.main()
+    assert comparison.regressed() == gate.failed == ["9"]
     assert "Regressed: 9\nThe new model reads 9 as" in capsys.readouterr().out
 
 

@@ -252,7 +252,9 @@ class Comparison(Printable):
     def __getstate__(self) -> dict[str, Any]:
         """Plain values and public results, so that a pickle names no private path."""
         noun, units = self._paired.pairing
-        counts = units and {each.name: getattr(units, each.name) for each in fields(units)}
+        counts = None
+        if units is not None:
+            counts = {each.name: getattr(units, each.name) for each in fields(units)}
         resampling = self._paired.resampling._asdict()
         return {"results": self._results, "resampling": resampling, "noun": noun, "units": counts}
 
@@ -262,7 +264,8 @@ class Comparison(Printable):
             pairing = Pairing("data part")
         else:
             results, resampling = state["results"], Resampling(**state["resampling"])
-            pairing = Pairing(state["noun"], state["units"] and Units(**state["units"]))
+            units = None if state["units"] is None else Units(**state["units"])
+            pairing = Pairing(state["noun"], units)
         Comparison.__init__(self, *results, resampling, pairing)
 
     def __repr__(self) -> str:

@@ -66,9 +66,8 @@ class _Pair:
         self.of, self.totals = new.of, (new.parts.sum(0), old.sum(0))
         self.moves = new.parts[differing] - old[differing]
         self.both, self.noise = self.totals[0] + self.totals[1], None
-        if (
-            self.moves.frac().any() or self.both.frac().any()
-        ):  # sums of weights do not cancel exactly
+        # Sums of weights do not cancel exactly.
+        if self.moves.frac().any() or self.both.frac().any():
             self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
 
     def swapped(self, which: Tensor) -> Tensor:

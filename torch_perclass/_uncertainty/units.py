@@ -52,8 +52,16 @@ class Units:
         sizes = known[0].amax(-1)
         dense[:, 3] = sizes[:, None] - known if has_negatives else 0
         unit, index = dense.flatten(0, 1).any(0).nonzero(as_tuple=True)
-        counts = dense[:, :, unit, index]
-        return Units(dense.shape[-1], has_negatives, sizes, None, None, unit, index, counts)
+        return Units(
+            num_classes=dense.shape[-1],
+            has_negatives=has_negatives,
+            sizes=sizes,
+            samples=None,
+            totals=None,
+            unit=unit,
+            index=index,
+            counts=dense[:, :, unit, index],
+        )
 
     def _entries(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """The units, classes and counts of a few entries at a time."""

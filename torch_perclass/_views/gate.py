@@ -91,39 +91,30 @@ def judge(
     regressed = paired.direction(name) < 0 if regressed is None else regressed
     fails = regressed & (-gain >= tolerances * (1 - 1e-12)) & ~is_empty
     passes = (-lowest < tolerances) & ~is_empty
-    is_named = isinstance(tolerance, Mapping) or not resolved.is_per_class
+    may_skip = resolved.is_per_class and not isinstance(tolerance, Mapping)
     bound = -lowest if name.score.lower_is_better else lowest
-    columns = [
-        old,
-        new,
-        paired.change(name),
-        bound,
-        tolerances,
-        has,
-        needed,
-        fails,
-        passes,
-        is_empty,
-    ]
+
+    columns = old, new, paired.change(name), bound, tolerances, has, needed, fails, passes, is_empty
     rows = torch.stack([column.double().reshape(-1) for column in columns], 1).tolist()
     keys = paired.new.classes.names
     if not resolved.is_per_class:
         keys, rows = (text,), [rows[resolved.position or 0]]
+    checks = [_check(key, row, may_skip) for key, row in zip(keys, rows, strict=True)]
+    gated = [check for check in checks if not math.isnan(check.tolerance)]
+    return Findings(str(name), name.score.lower_is_better, paired.noun, level, method, gated)
 
-    checks = []
-    for key, (*values, allowed, held, enough, failed, passed, empty) in zip(
-        keys, rows, strict=True
-    ):
-        if math.isnan(allowed):  # the dict of tolerances does not name it
-            continue
-        verdict = "skipped" if empty and not is_named else "undecided"
-        if failed or passed:
-            verdict = "fail" if failed else "pass"
-        number = (
-            math.floor(enough) + 1 if verdict == "undecided" and math.isfinite(enough) else None
-        )
-        checks.append(Check(key, key, verdict, *values, allowed, int(held), number))  # type: ignore[call-arg]
-    return Findings(str(name), name.score.lower_is_better, paired.noun, level, method, checks)
+
+def _check(key: str, row: list[float], may_skip: bool) -> Check:
+    old, new, change, bound, tolerance, has, enough, fails, passes, is_empty = row
+    needed = None
+    if fails or passes:
+        verdict = "fail" if fails else "pass"
+    elif is_empty and may_skip:
+        verdict = "skipped"
+    else:
+        verdict = "undecided"
+        needed = math.floor(enough) + 1 if math.isfinite(enough) else None
+    return Check(key, key, verdict, old, new, change, bound, tolerance, int(has), needed)
 
 
 def _span_of(name: Name) -> float:

@@ -16,8 +16,8 @@ from .._inputs.slices import Key as Key
 from .._schema.layout import COUNTED
 from .._scoring.names import Name
 from .._uncertainty import bootstrap
+from .._uncertainty.dealt_units import DealtUnits
 from .._uncertainty.grouped_scores import GroupedScores
-from .._uncertainty.pairs import DealtUnits
 from .._uncertainty.unit_counting import UnitCounter
 from .._uncertainty.units import Units
 from .columns import Column, columns_for

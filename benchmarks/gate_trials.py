@@ -1,0 +1,97 @@
+"""How often the gate passes a fall just beyond its tolerance, and an equally good model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import metrics as sk
+
+from torch_perclass import compare
+
+NAMES = ["recall/1", "precision/1", "f1/1", "group_mean/dice/1", "auroc"]
+FAILING = 0.03  # the share of the units that fail outright
+TOLERANCE = 0.02  # for the equally good model
+
+
+class Setting(NamedTuple):
+    """A binary task in which half of the samples are positive."""
+
+    units: int
+    size: int  # the median number of samples in a unit; 1 is for independent rows
+    spread: float = 0.0  # of the logarithm of that number
+    fall: str = "everywhere"  # or what becomes of the units that fail: "missed" or "reversed"
+
+    def draw(self, rng, has_fallen=True):
+        sizes = np.ceil(self.size * rng.lognormal(0, self.spread, self.units)).astype(int)
+        group = np.repeat(np.arange(self.units), sizes)
+        target = rng.random(len(group)) < 0.5
+        # How far each sample lies on the right side of the threshold. The models share most of it.
+        ease = 2 + 0.6 * rng.normal(size=self.units)[group] + rng.normal(size=len(group))
+        new, old = (ease + 0.1 * rng.normal(size=len(group)) for _ in "ab")
+        fails = has_fallen & (rng.random(self.units) < FAILING)[group]
+        if self.fall == "everywhere":
+            new -= 0.25 * has_fallen
+        else:
+            new[fails & (target | (self.fall == "reversed"))] = -4
+        sign = np.where(target, 1, -1)
+        return {"preds": sign * new, "baseline": sign * old, "target": target, "group": group}
+
+    def true_falls(self):
+        """By scikit-learn, on some millions of samples."""
+        arrays = self._replace(units=3_000_000 // self.size).draw(np.random.default_rng(1))
+        target, group, values = arrays["target"], arrays["group"], []
+        for scores in (arrays["baseline"], arrays["preds"]):
+            preds = scores > 0
+            precision, recall, f1, _ = sk.precision_recall_fscore_support(
+                target, preds, average="binary"
+            )
+            hits, sizes = np.bincount(group, preds & target), np.bincount(group, 1 * preds + target)
+            dice = np.mean(2 * hits[sizes > 0] / sizes[sizes > 0])
+            values.append([recall, precision, f1, dice, sk.roc_auc_score(target, scores)])
+        return dict(zip(NAMES, np.subtract(*values).tolist(), strict=True))
+
+    def passes(self, tolerances, seed, has_fallen=True):
+        arrays = self.draw(np.random.default_rng(seed), has_fallen)
+        if self.size == 1:
+            del arrays["group"]
+        options = {"task": "binary", "from_logits": True, "draws": 100}  # to pass takes no test
+        scores = compare(**arrays, **options)
+        curves = "auroc" in tolerances and compare(**arrays, **options, curves=True, bins=256)
+        return [
+            (curves if name == "auroc" else scores).gate(name, tolerance=tolerance).verdict
+            == "pass"
+            for name, tolerance in tolerances.items()
+        ]
+
+
+SETTINGS = {
+    "400 rows": Setting(400, 1),
+    "4,000 rows": Setting(4000, 1),
+    "400 rows, 3% reversed": Setting(400, 1, fall="reversed"),
+    "50 equal groups": Setting(50, 20),
+    "400 equal groups": Setting(400, 20),
+    "400 unequal groups": Setting(400, 10, 1.5),
+    "50 patients, 3% missed": Setting(50, 20, fall="missed"),
+    "200 patients, 3% reversed": Setting(200, 20, fall="reversed"),
+    "200 unequal patients, 3% missed": Setting(200, 10, 1.5, "missed"),
+    "1,000 unequal patients, 3% reversed": Setting(1000, 10, 1.5, "reversed"),
+}
+
+
+def print_table(trials):
+    print(f"\n| Data | {' | '.join(NAMES)} | Equal models pass {TOLERANCE} in recall |")
+    print(f"| :-- |{' --: |' * (len(NAMES) + 1)}")
+    for case, setting in SETTINGS.items():
+        falls = setting.true_falls()
+        if setting.size == 1:
+            del falls["group_mean/dice/1"]
+        tolerances = {name: 0.99 * fall for name, fall in falls.items()}
+        rates = np.mean([setting.passes(tolerances, seed) for seed in range(trials)], 0)
+        shown = {
+            name: f"{rate:.1%} of {falls[name]:.3f}"
+            for name, rate in zip(falls, rates, strict=True)
+        }
+        equal = [
+            setting.passes({"recall/1": TOLERANCE}, seed, False) for seed in range(trials // 5)
+        ]
+        cells = [*(shown.get(name, "-") for name in NAMES), f"{np.mean(equal):.0%}"]
+        print(f"| {case} | {' | '.join(cells)} |", flush=True)

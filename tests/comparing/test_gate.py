@@ -1,0 +1,168 @@
+"""Can the new model ship?"""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from tests.comparing.changes import arrays_with, comparison_with, of_every_kind
+from tests.support.helpers import close
+from torch_perclass import compare, reference
+
+MIXED = comparison_with((1, 1, 1000), (0, 20, 100), (0, 0, 50), (0, 0, 0), class_names=list("abcd"))
+
+
+def verdicts(gate):
+    return {row["class"]: row["verdict"] for row in gate.to_rows()}
+
+
+def words(gate):
+    return " ".join(str(gate).split())
+
+
+def test_each_class_passes_fails_or_is_undecided():
+    gate = MIXED.gate("recall", tolerance=0.05)
+    assert verdicts(gate) == {"a": "pass", "b": "fail", "c": "undecided", "d": "skipped"}
+    assert (gate.verdict, gate.failed, gate.undecided) == ("fail", ["b"], ["c"])
+    close(gate.to_rows()[0]["bound"], reference.tango_interval(1, 1, 1000)[0], 1e-9)
+    assert [row["needed"] for row in gate.to_rows()] == [None, None, 73, None]
+    lines = str(gate).splitlines()
+    assert lines[0].startswith(
+        "The gate fails: recall got worse by at least the tolerance in 1 of 3"
+    )
+    assert [line.split()[:2] for line in lines[3:5]] == [["b", "fail"], ["c", "undecided"]]
+    assert "Skipped, as they have no samples: d" in lines
+    assert repr(gate) == str(gate) == str(pickle.loads(pickle.dumps(gate)))
+    assert verdicts(MIXED.gate("fnr", tolerance=0.05)) == verdicts(gate)
+
+
+def test_a_dict_gates_only_its_classes():
+    assert MIXED.gate(tolerance={"a": 0.01, "c": 0.1}).verdict == "pass"
+    assert MIXED.gate(tolerance={"a": 0.01, "c": 0.05}).verdict == "undecided"
+    assert verdicts(MIXED.gate(tolerance={"d": 0.5})) == {"d": "undecided"}
+    assert MIXED.gate(tolerance={}).verdict == "undecided"
+    assert MIXED.select("d").gate(tolerance=0.5).verdict == "undecided"
+
+
+def test_a_real_loss_below_the_tolerance_does_not_fail():
+    comparison = comparison_with((0, 30, 1000))
+    assert comparison.regressed() == ["0"]
+    found = [comparison.gate(tolerance=each).verdict for each in (0.03, 0.035, 0.05)]
+    assert found == ["fail", "undecided", "pass"]
+
+
+def test_a_single_score_is_listed_by_its_name():
+    for name in ("accuracy", "macro/recall", "recall/b"):
+        assert MIXED.gate(name, tolerance=0.005).failed == [name]
+
+
+@pytest.mark.parametrize(("samples", "verdict"), [(72, "undecided"), (73, "pass")])
+def test_identical_models_pass_with_the_number_that_is_needed(samples, verdict):
+    assert comparison_with((0, 0, samples)).gate(tolerance=0.05).verdict == verdict
+
+
+def test_equally_good_models_pass_nine_times_in_ten_with_the_number_that_is_needed():
+    needed = comparison_with((3, 3, 100)).gate(tolerance=0.03).to_rows()[0]["needed"]
+    draws = np.random.default_rng(0).multinomial(needed, [0.03, 0.03, 0.94], 1000)
+    passed = [
+        reference.tango_interval(gained, lost, needed)[0] > -0.03 for gained, lost, _ in draws
+    ]
+    assert 0.87 < np.mean(passed) < 0.93
+
+
+def test_with_enough_samples_the_observed_loss_is_the_obstacle():
+    gate = comparison_with((0, 40, 1000)).gate(tolerance=0.05)
+    assert "Enough samples, but the observed loss is the obstacle: 0" in words(gate)
+
+
+def test_flawless_patients_leave_room_for_one_who_fails_outright():
+    """Of 50 patients, none fails in a fifth of all trials if 3% do."""
+    target = np.ones(5000, int)
+    options = {"target": target, "task": "binary"}
+    few = compare(preds=target, baseline=target, group=np.arange(5000) // 100, **options)
+    gate = few.gate(tolerance=0.03)
+    assert gate.verdict == "undecided"
+    needed = gate.to_rows()[1]["needed"]
+    for groups, verdict in [(needed * 9 // 10, "undecided"), (needed * 21 // 20, "pass")]:
+        many = compare(preds=target, baseline=target, group=np.arange(5000) % groups, **options)
+        assert many.gate(tolerance=0.03).verdict == verdict
+
+
+def test_a_class_that_improved_may_still_hide_a_failure():
+    rng, target = np.random.default_rng(0), np.ones((50, 1000), int)
+    old = (rng.random(target.shape) < 0.9).astype(int)
+    new = np.where(np.arange(1000) < 100, 1, old)
+    comparison = compare(preds=new, baseline=old, target=target, task="binary")
+    assert comparison.improved() == ["1"]
+    assert comparison.gate(tolerance=0.01).verdict == "undecided"
+
+
+def test_one_large_group_makes_the_bound_more_cautious():
+    target = np.ones(4000, int)
+    equal, unequal = np.arange(4000) % 400, np.minimum(np.arange(4000), 399)
+    gates = [
+        compare(preds=target, baseline=target, target=target, task="binary", group=group).gate(
+            tolerance=0.02
+        )
+        for group in (equal, unequal)
+    ]
+    assert [gate.verdict for gate in gates] == ["pass", "undecided"]
+
+
+@pytest.mark.parametrize("kind", of_every_kind())
+def test_no_model_fails_against_itself_and_no_bound_is_inside_the_interval(kind):
+    arguments = of_every_kind()[kind] | {"draws": 200}
+    itself = compare(**arguments | {"preds": arguments["baseline"]})
+    assert itself.gate(tolerance=0.3).verdict == "pass"
+    assert itself.gate(tolerance=0).verdict == "undecided"
+    comparison = compare(**arguments)
+    for name in ["auroc", "average_precision"] if "curves" in kind else ["recall", "precision"]:
+        bounds = np.array([row["bound"] for row in comparison.gate(name, tolerance=0.1).to_rows()])
+        assert not (bounds > comparison.interval(name)[0].numpy() + 1e-12).any()
+
+
+def test_a_class_that_is_no_longer_predicted_does_not_pass():
+    target = [0, 1, 2] * 400
+    gate = compare(preds=[0, 1, 1] * 400, baseline=target, target=target).gate(
+        "precision", tolerance=0.1
+    )
+    assert verdicts(gate) == {"0": "pass", "1": "fail", "2": "undecided"}
+    assert "undefined in one of the models: 2" in words(gate)
+
+
+def test_names_stay_text():
+    names = ["=<i>|*x*", "b"]
+    gate = compare(**arrays_with((0, 20, 50), (0, 0, 9)), class_names=names).gate(tolerance=0.1)
+    assert "<i>" not in gate.report(format="html") + gate.report(format="markdown")
+    assert gate.to_rows(escape_formulas=True)[0]["class"] == "'=<i>|*x*"
+    assert gate.failed == names[:1]
+
+
+def test_a_gate_is_not_true_or_false():
+    with pytest.raises(TypeError, match="gate.verdict"):
+        bool(MIXED.gate(tolerance=0.5))
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance", "says"),
+    [
+        ("recall", -0.02, "at least 0"),
+        ("recall", 2, "0.02 for two percentage points"),
+        ("recall", math.nan, "tolerance"),
+        ("recall", "0.02", "tolerance"),
+        ("recall", None, "tolerance"),
+        ("recall", True, "tolerance"),
+        ("recall", {"a": math.nan}, "tolerance"),
+        ("recall", {"e": 0.02}, "'e'"),
+        ("accuracy", {"a": 0.02}, "single score"),
+        ("support", 0.02, "direction"),
+        ("lr_positive", 0.02, "no upper limit"),
+        ("fp", 0.02, "no upper limit"),
+        ("recal", 0.02, "recall"),
+        (["recall", "f1"], 0.02, "one score's name"),
+    ],
+)
+def test_refusals(name, tolerance, says):
+    with pytest.raises((ValueError, TypeError, KeyError), match=says):
+        MIXED.gate(name, tolerance=tolerance)
