@@ -8,7 +8,7 @@ from tests.devices.device_cases_reading import copies, drawn, read_both
 from tests.support.helpers import close
 from torch_perclass import Curves, PerClassCurves, Scores, compare, evaluate
 
-SLICES, OLD_SLICES = (f"{each}.slice_by([0, 1] * 6)" for each in ("x", "old"))
+SLICES, OLD_SLICES = (f"{each}.slice_by(dict(enumerate([0, 1] * 6)))" for each in ("x", "old"))
 COMPARED = f"{SLICES}.compare({OLD_SLICES}, draws=200)"
 OF_SLICES = [
     *(f"{SLICES}.{x}" for x in ("report()", "select([0, 1]).exclude(0).to_rows()", "worst()")),

@@ -109,7 +109,7 @@ class PerClassSamples(Accumulator[Samples]):
         # `read` compares the other arguments with each other.
         if not isinstance(index, Tensor) and index_of(index) is not None:
             warn_if_misaligned(kind.options, index=index, target=target)
-        batch = read(kind, preds, target, mask, None, None)
+        batch = read(kind, preds, target, mask, weight=None, group=None)
         return kind.with_index(batch, None if index is None else as_tensor("index", index))
 
     def extra_repr(self) -> str:
