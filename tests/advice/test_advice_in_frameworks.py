@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
+from torchmetrics import MetricCollection
 from transformers import EvalPrediction
 
 from tests.advice.following import advice, follow
@@ -33,6 +34,24 @@ def resumed(**options):
     saved.update(SCORES, TARGET)
     metric.load_state_dict(saved.state_dict())
     return metric.compute().num_samples
+
+
+def loaded_in_half_precision(keep_counts):
+    model = torch.nn.ModuleDict({"layer": torch.nn.Linear(1, 1), "metric": PerClassMetrics(3)})
+    model.metric.persistent().update(SCORES, TARGET)
+    state = {key: value.half() for key, value in model.state_dict().items()}
+    state["layer.bias"].fill_(2)
+    if not keep_counts:
+        del state["metric._state"]
+    model.load_state_dict(state)
+    return model.layer.bias.item()
+
+
+def collected(compute_groups):
+    members = {name: TorchMetric(PerClassMetrics(3), name) for name in ("accuracy", "micro/f1")}
+    collection = MetricCollection(members, compute_groups=compute_groups)
+    collection.update(SCORES, TARGET)
+    return collection.compute()["micro/f1"]
 
 
 def images_drawn(data):
@@ -98,6 +117,10 @@ ADVICE = [
             2,
         ),
     ),
+    advice(
+        lambda: loaded_in_half_precision(keep_counts=True),
+        ("delete the entry", lambda: loaded_in_half_precision(keep_counts=False), 2),
+    ),
     advice(resumed, ("Use the same ones", lambda: resumed(top_k=2), 4)),
     advice(
         lambda: images_drawn(torch.zeros(9, 5, 5)),
@@ -106,6 +129,23 @@ ADVICE = [
     advice(
         lambda: images_drawn([(torch.zeros(5, 5), 0)] * 4),
         ("the images alone", lambda: images_drawn([torch.zeros(5, 5)] * 4), 1),
+    ),
+    advice(
+        lambda: images_drawn({"image": [torch.zeros(5, 5)] * 4}),
+        ("the column of images", lambda: images_drawn([torch.zeros(5, 5)] * 4), 1),
+    ),
+    advice(
+        lambda: images_drawn(["text"] * 4),
+        ("a tuple that starts", lambda: images_drawn([(torch.zeros(5, 5), t) for t in TARGET]), 1),
+        ("the indices that mistakes() gives", lambda: SAMPLES.mistakes()[0].index, 2),
+    ),
+    advice(
+        lambda: logged(SCORES, TARGET, use_weights=True),
+        ("Leave it out", lambda: logged(SCORES, TARGET), 0.75),
+    ),
+    advice(
+        lambda: collected([["accuracy", "micro/f1"]]),
+        ("out of compute_groups", lambda: collected(True), 0.75),
     ),
 ]
 

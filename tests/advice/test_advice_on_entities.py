@@ -4,7 +4,13 @@ import pytest
 import torch
 
 from tests.advice.following import advice, follow
-from torch_perclass import PerClassCurves, PerClassMetrics, evaluate
+from torch_perclass import (
+    PerClassCurves,
+    PerClassMetrics,
+    PerClassSamples,
+    entity_mistakes,
+    evaluate,
+)
 
 TAGS = ["O", "B-PER", "I-PER"]
 IDS = torch.tensor([[1, 2, 0], [0, 1, 0]])
@@ -47,7 +53,52 @@ def token_accuracy(target, preds):
     return evaluate(preds=joined(preds), target=joined(target)).accuracy
 
 
+def f1_in_groups(count):
+    metric = PerClassMetrics(task="entities", class_names=TAGS, num_groups=count)
+    return metric(IDS[:, :2], IDS[:, :2], group=[0, 1]).by_group("micro/f1")
+
+
+def wrong_words(tokens, **options):
+    found = entity_mistakes(preds=[["O", "O"]], target=[["O", "B-PER"]], tokens=tokens, **options)
+    return [mistake.text for mistake in found]
+
+
+RAGGED = [LOGITS[0], LOGITS[1, :2]], [IDS[0], IDS[1, :2]]
 ADVICE = [
+    advice(
+        lambda: wrong_words(["Hi Ada"]),
+        ("sentence.split()", lambda: wrong_words(rows("Hi Ada")), ["Ada"]),
+    ),
+    advice(
+        lambda: wrong_words([[7, 8]]),
+        ("convert_ids_to_tokens", lambda: wrong_words([["Hi", "Ada"]]), ["Ada"]),
+    ),
+    advice(
+        lambda: wrong_words([["Ada"]]),
+        ("with the special tokens", lambda: wrong_words([["[CLS]", "Ada"]]), ["Ada"]),
+    ),
+    advice(
+        lambda: wrong_words(None, task="multiclass"),
+        ("Leave it out", lambda: wrong_words([["Hi", "Ada"]]), ["Ada"]),
+        (
+            "use PerClassSamples",
+            lambda: PerClassSamples(2, num_samples=2)([0, 0], [0, 1]).mistakes()[0].index,
+            1,
+        ),
+    ),
+    advice(
+        lambda: PerClassSamples(task="entities", class_names=TAGS, num_samples=2),
+        ("use entity_mistakes", lambda: wrong_words([["Hi", "Ada"]]), ["Ada"]),
+    ),
+    advice(
+        lambda: f1_of_ids(IDS, IDS, ["O", "[PAD]"]),
+        ("Pass all tags", lambda: f1_of_ids(IDS, IDS), 1),
+    ),
+    advice(lambda: f1_in_groups(2**28), ("fewer groups", lambda: f1_in_groups(2), [1, 1])),
+    advice(
+        lambda: f1_of_ids(*RAGGED, TAGS[:2]),
+        ("class_names has every tag", lambda: f1_of_ids(*RAGGED), 1),
+    ),
     advice(
         lambda: f1(*SUB_WORDS), ("ignore_index='X'", lambda: f1(*SUB_WORDS, ignore_index="X"), 0.5)
     ),

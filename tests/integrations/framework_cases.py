@@ -308,6 +308,9 @@ def lightning_with_other_loaders(rank, size, folder):
     from torchdata.stateful_dataloader import StatefulDataLoader
     from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
 
+    from torch_perclass.integrations._lightning_loaders import without_padding
+    from torch_perclass.integrations.lightning import PerClassCallback
+
     def first(self, batch, index):
         return tuple(batch[0])
 
@@ -320,6 +323,24 @@ def lightning_with_other_loaders(rank, size, folder):
     with pytest.raises(ValueError, match="Cannot know.*mask_padding=False"):
         validate(size, folder, DataLoader(DATA, batch_sampler=[[0]]), use_distributed_sampler=False)
 
+    def flattened(self, batch, index):
+        return batch[0].repeat_interleave(2, 0), batch[1].repeat_interleave(2)
+
+    def masked_by_index(self, batch, index):
+        logits, target, position = batch
+        return {"preds": logits, "target": target, "mask": position < 101}
+
+    if rank == 1:  # it alone holds padding, so the check is made without a Trainer's collectives
+        loader = DataLoader(DATA, 51, sampler=DistributedSampler(DATA, size, rank))
+        preds, target = flattened(None, next(iter(loader)), 0)
+        with pytest.raises(ValueError, match="unflattened; or pass mask_padding=False"):
+            without_padding({"preds": preds, "target": target}, [loader], 0, 0)
+    padded = TensorDataset(*DATA[[*range(101), 0]], torch.arange(102))
+    own = DataLoader(padded, batch_sampler=[list(range(rank, 102, size))])
+    unmasked = PerClassCallback(PerClassMetrics(3), mask_padding=False)
+    found = validate(size, folder, own, masked_by_index, unmasked, use_distributed_sampler=False)
+    assert found == expected()
+
     def shuffled(seed):
         sampler = SubsetRandomSampler(range(101), torch.Generator().manual_seed(seed))
         return DataLoader(DATA, 16, sampler=sampler)
@@ -329,6 +350,7 @@ def lightning_with_other_loaders(rank, size, folder):
     with warnings.catch_warnings():
         warnings.simplefilter("error", AmbiguousInputWarning)
         assert validate(size, folder, shuffled(0)) == expected()
+        assert validate(size, folder, DataLoader(Subset(DATA, range(101)), 16)) == expected()
 
 
 def lightning_heads_and_training(rank, size, folder):
@@ -445,6 +467,9 @@ def torch_metric_honours_its_ranks(rank, size, folder):
             close(metric.compute(), expected().accuracy)
         with pytest.raises(RuntimeError, match="unsync"):
             metric.update(LOGITS, TARGET)
+    metric.sync()
+    metric.unsync()
+    metric.update(LOGITS[:0], TARGET[:0])
     with metric.sync_context(process_group=alone):
         assert metric.result() == own
     assert metric.result() == expected()

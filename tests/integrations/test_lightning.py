@@ -181,6 +181,16 @@ def test_samples_beside_a_metric_with_groups_but_not_with_weights(parts):
     with pytest.raises(ValueError, match="unweighted scores"):
         make_trainer(PerClassCallback(samples)).validate(model, DataLoader(DATA, 16))
 
+    weighted = PerClassMetrics(3, use_weights=True)
+    callback = PerClassCallback({"weighted": weighted, "each": samples})
+    model.validation_step = lambda x, *_: {
+        "weighted": {"preds": x[0], "target": x[1], "sample_weight": x[1]},
+        "each": tuple(x),
+    }
+    make_trainer(callback).validate(model, DataLoader(DATA, 16), verbose=False)
+    assert callback.scores["val/each"].scores() == expected()
+    assert callback.scores["val/weighted"] == weighted(*DATA[:], sample_weight=DATA.tensors[1])
+
 
 def test_a_step_that_returns_no_predictions_is_named(tmp_path):
     pl, Echo, settings = cases.lightning_parts("lightning.pytorch", 1, tmp_path)

@@ -59,7 +59,9 @@ def test_columns_order_limit_digits_and_intervals(device):
     ).splitlines()
     assert lines[0].split() == ["class", "recall", "fn"]
     assert lines[1].split() == ["2", "0.3080", "[0.2553,", "0.3662]", "182"]
-    assert lines[2] == "... 2 more of 3 classes; these are the 1 worst by recall"
+    assert (
+        lines[2] == "... 2 more of 3 classes; these are the 1 worst by recall, allowing for chance"
+    )
 
 
 def test_a_baseline_shows_what_got_worse(device):
@@ -181,9 +183,11 @@ def test_names_that_differ_only_unseen_get_their_index(device):
 def test_a_report_is_sorted_by_a_column_that_it_shows():
     scores = Scores.from_matrix([[9, 1, 0], [0, 3, 0], [30, 0, 70]])
     lines = scores.report(["support", "recall"], max_rows=1).splitlines()
-    assert (lines[1].split(), lines[2].split()[-1]) == (["2", "100", "0.700"], "recall")
+    assert lines[1].split() == ["2", "100", "0.700"]
+    assert "worst by recall" in lines[2]
     lines = scores.report(["recall", "dice"], max_rows=1).splitlines()
-    assert (lines[1].split()[0], lines[2].split()[-1]) == ("0", "dice")
+    assert lines[1].split()[0] == "0"
+    assert "worst by dice" in lines[2]
     lines = scores.report("recall", sort_by="precision").splitlines()
     assert lines[0].split() == ["class", "recall", "precision"]
     assert lines[1].split() == ["0", "0.900", "0.231"]

@@ -45,7 +45,7 @@ def plot_roc(
     smallest = 1.0
     for (_, line), text in zip(lines, texts, strict=True):
         counts, _ = line.curve()
-        _curve(ax, fpr(counts), recall(counts), text, point and point.place_on(line))
+        _curve(ax, fpr(counts), recall(counts), text, _place(point, line))
         smallest = min([smallest, *fpr(counts)[counts.fp > 0][:1].tolist()])
     areas = torch.cat([line["auroc"] for _, line in lines])
     cornered = areas.nanmean() > 0.98 and smallest < 0.01  # on a linear axis
@@ -81,8 +81,9 @@ def plot_precision_recall(
         precisions = precision(counts)
         if len(precisions) > 1:
             precisions[0] = precisions[1]
-        # The first point calls nothing positive, so it has no precision that could be marked.
-        place = (point and point.place_on(line)) or None
+        place = _place(point, line)
+        if place == 0:  # it calls nothing positive, so it has no precision that could be marked
+            place = None
         _curve(ax, recall(counts), precisions, text, place, drawstyle="steps-pre")
     top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
     ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
@@ -190,6 +191,10 @@ def _check_point(view: CurvesView, point: PointView | None) -> None:
             "point was chosen on curves with other bins. Find it on these curves first, as in "
             f"point=curves.at(threshold=point.{point.settings[0]})."
         )
+
+
+def _place(point: PointView | None, line: CurvesView) -> int | None:
+    return None if point is None else point.place_on(line)
 
 
 def _marked(title: str, point: PointView | None) -> str:

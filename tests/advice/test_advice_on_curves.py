@@ -36,12 +36,29 @@ def softmax_hits():
     return ((softmax > point.threshold.numpy() + 1e-9) & np.eye(3, dtype=bool)[TARGET]).sum(0)
 
 
+def mark(figure):
+    return figure.axes[0].collections[0].get_offsets().data[0]
+
+
 def lines(figure):
     return [text.get_text() for text in figure.axes[0].get_legend().texts]
 
 
 PRECISION = sk.average_precision_score(OWN, SCORES)
 ADVICE = [
+    advice(
+        lambda: in_groups().at(recall=0.6, resample="samples"),
+        ("both", lambda: in_groups().at(recall=0.45, confidence=0.95, resample="samples").fn, 0),
+        ("neither", lambda: in_groups().at(recall=0.45).fn, 64),
+    ),
+    advice(
+        lambda: binary().plot_roc(point=multiclass().best()),
+        ("of the same classes", lambda: mark(binary().plot_roc(point=binary().best())), [0.5, 1]),
+    ),
+    advice(
+        lambda: binary().plot_roc(point=binary(score_range=(0, 1)).best()),
+        ("the same from_logits", lambda: mark(binary().plot_roc(point=binary().best())), [0.5, 1]),
+    ),
     advice(lambda: multiclass().roc(), ("roc('0')", lambda: multiclass().roc("0")[1][:2], [0, 1])),
     advice(
         lambda: multiclass().precision_recall(),
@@ -134,15 +151,8 @@ ADVICE = [
         lambda: binary().plot_roc(point=0.5),
         (
             "curves.at(threshold=0.5)",
-            lambda: (
-                binary()
-                .plot_roc(point=binary().at(threshold=0.5))
-                .axes[0]
-                .collections[0]
-                .get_offsets()
-                .data
-            ),
-            [[0, 0.5]],
+            lambda: mark(binary().plot_roc(point=binary().at(threshold=0.5))),
+            [0, 0.5],
         ),
     ),
 ]
@@ -151,3 +161,10 @@ ADVICE = [
 @pytest.mark.parametrize(("wrong", "steps"), ADVICE)
 def test_the_advice_leads_to_the_right_number(wrong, steps):
     follow(wrong, steps)
+
+
+def test_a_cutoff_stands_in_where_no_probability_is_extreme_enough():
+    logits = np.array([40.0, 50, 60, 70])
+    point = PerClassCurves(task="binary", from_logits=True)(logits, OWN).best()
+    assert "No probability is this extreme; use cutoff" in str(point)
+    assert (logits > point.cutoff.item()).tolist() == [False, False, True, True]
