@@ -36,9 +36,9 @@ def notes(view: PointView, room: int | None) -> list[Note]:
 def _promise(guarantee: Guarantee, indices: list[int], has_groups: bool) -> list[str]:
     if not indices:
         return []
-    targets = guarantee.targets[indices].unique().tolist()
+    targets = set(guarantee.targets[indices].tolist())
     each = "each class's" if len(indices) > 1 else "the"
-    target = targets[0] if len(targets) == 1 else "its target"
+    target = min(targets) if len(targets) == 1 else "its target"
     promise = f"{each} {guarantee.name} in the population is at least {target}"
     if guarantee.over_groups:
         return [promise, "by an approximate bound over groups"]
