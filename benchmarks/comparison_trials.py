@@ -13,7 +13,7 @@ import torch
 from scipy.stats import binom
 
 from tests.support.trial_data import curves_of, paired_delong, ranked, true_areas
-from torch_perclass import AmbiguousInputWarning, evaluate
+from torch_perclass import AmbiguousInputWarning, compare, evaluate
 
 RECALL = 0.8
 
@@ -136,6 +136,15 @@ def rows_of_curves(trials):
         yield case, 3, [curves_trial(draws, truths, groups, scale, seed) for seed in range(trials)]
 
 
+def alarm_with_skewed_dice(seed, count=20, failing=0.1):
+    """The new model misses more pixels in a few images, and as many fewer in all the others."""
+    rng, target = np.random.default_rng(seed), np.ones((count, 400), int)
+    dice = np.where(rng.random((count, 1)) < failing, 0.8 - 0.05 * (1 / failing - 1), 0.85)
+    new, old = ((rng.random(target.shape) < each / (2 - each)).astype(int) for each in (dice, 0.8))
+    comparison = compare(preds=new, baseline=old, target=target, group=range(count), draws=499)
+    return bool(comparison.p_value("group_mean/dice/1") <= 0.05)
+
+
 def print_scores(trials):
     header = ["False alarms", "McNemar's", "Power", "McNemar's"]
     print_rows(
@@ -145,6 +154,8 @@ def print_scores(trials):
             for case, setup in SCORES.items()
         ),
     )
+    alarms = np.mean([alarm_with_skewed_dice(seed) for seed in range(trials)])
+    print(f"\nFalse alarms in the mean Dice of 20 images, with skewed differences: {alarms:.1%}")
 
 
 def print_curves(trials):

@@ -37,7 +37,7 @@ class Setting(NamedTuple):
 
     def true_falls(self):
         """By scikit-learn, on some millions of samples."""
-        arrays = self._replace(units=3_000_000 // self.size).draw(np.random.default_rng(1))
+        arrays = self._replace(units=2_000_000 // self.size).draw(np.random.default_rng(1))
         target, group, values = arrays["target"], arrays["group"], []
         for scores in (arrays["baseline"], arrays["preds"]):
             preds = scores > 0
@@ -71,7 +71,7 @@ SETTINGS = {
     "400 equal groups": Setting(400, 20),
     "400 unequal groups": Setting(400, 10, 1.5),
     "50 patients, 3% missed": Setting(50, 20, fall="missed"),
-    "200 patients, 3% reversed": Setting(200, 20, fall="reversed"),
+    "150 patients, 3% reversed": Setting(150, 20, fall="reversed"),
     "200 unequal patients, 3% missed": Setting(200, 10, 1.5, "missed"),
     "1,000 unequal patients, 3% reversed": Setting(1000, 10, 1.5, "reversed"),
 }

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from tests.support.trial_data import (
-    blocks,
     curves_of,
+    dealt,
     images,
     patients,
     population,
@@ -17,7 +17,7 @@ from tests.support.trial_data import (
     true_areas,
     true_scores,
 )
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores
+from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate
 
 # Class 1 is the rarest, or the ill.
 SCORES = ["recall/1", "f1/1", "gmean/1", "accuracy", "macro/recall", "macro/f1", "mcc"]
@@ -47,11 +47,11 @@ IN_GROUPS = {
     "50 images of very unequal size": images(50, 1.2),
     "20 images, 5% missed outright": images(20, 0.5, 0.05),
 }
-IN_BLOCKS = {
-    "10 classes, 500 samples in 64 blocks, one 100 times as rare": blocks(
+DEALT = {
+    "10 classes, 500 samples in 64 groups, one 100 times as rare": dealt(
         population(10, 0.8, 100), 500, 64
     ),
-    "100 classes, 1,000 samples in 32 blocks": blocks(population(100, 0.8), 1000, 32),
+    "100 classes, 1,000 samples in 32 groups": dealt(population(100, 0.8), 1000, 32),
 }
 RANKED = {  # the AUROC, the positives, the negatives, and the share of lookalikes
     "10 / 200, AUROC .95": (0.95, 10, 200, 0),
@@ -65,17 +65,17 @@ RANKED_IN_GROUPS = {  # the setting, its groups, and the names that have a meani
     "20 ill of 100, 4 visits each, AUROC .95": (ranked([0.95], 20, 80, 4), 100, AREAS[:2]),
     "The same, AUROC .99": (ranked([0.99], 20, 80, 4), 100, AREAS[:2]),
     "100 / 400 at 5 sites, AUROC .85": (ranked([0.85], 100, 400), 5, [*AREAS[:2], AREAS[4]]),
-    "5 labels, each 10 / 190, in 32 blocks, AUROC .95": (
+    "5 labels, each 10 / 190, in 32 groups, AUROC .95": (
         ranked([0.95], 10, 190, labels=5),
         32,
         AREAS[:4],
     ),
-    "20 labels, each 4 / 196, in 16 blocks, AUROC .8": (
+    "20 labels, each 4 / 196, in 16 groups, AUROC .8": (
         ranked([0.8], 4, 196, labels=20),
         16,
         AREAS[:4],
     ),
-    "500 / 1,500 in 32 blocks, AUROC .85": (ranked([0.85], 500, 1500), 32, [*AREAS[:2], AREAS[4]]),
+    "500 / 1,500 in 32 groups, AUROC .85": (ranked([0.85], 500, 1500), 32, [*AREAS[:2], AREAS[4]]),
 }
 
 
@@ -120,6 +120,18 @@ def in_groups(draw, names, trials):
     return summary(true_scores(draw(np.random.default_rng(1), 5000), names), trial, trials)
 
 
+def weighted(trials, rows=1000, recall=0.95):
+    """Independent rows, each a group, with log-normal weights."""
+
+    def trial(rng):
+        target, weight = rng.integers(2, size=rows), rng.lognormal(0, 1.5, rows)
+        preds = np.where(rng.random(rows) < recall, target, 1 - target)
+        scores = evaluate(preds=preds, target=target, sample_weight=weight, group=range(rows))
+        return {name: scores.interval(name, resample="groups") for name in GROUPED[:-1]}
+
+    return summary(true_scores(population(2, recall)[None], GROUPED[:-1]), trial, trials)
+
+
 def auroc_of_samples(auroc, positives, negatives, lookalikes, trials):
     draw, methods = (
         ranked([auroc], positives, negatives, lookalikes=lookalikes),
@@ -159,8 +171,9 @@ def rows_of_samples(trials):
 def rows_of_groups(trials):
     for case, draw in IN_GROUPS.items():
         yield case, in_groups(draw, GROUPED, trials)
-    for case, draw in IN_BLOCKS.items():
+    for case, draw in DEALT.items():
         yield case, in_groups(draw, GROUPED[:-1], trials)
+    yield "1,000 rows with very unequal weights, recall .95", weighted(trials)
 
 
 @torch.inference_mode()

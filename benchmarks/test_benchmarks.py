@@ -14,6 +14,8 @@ import operations
 import pytest
 import real_trials
 import samples_speed
+import slices_speed
+import slices_trials
 import speed
 import workloads
 
@@ -116,3 +118,8 @@ def test_the_benchmarks_of_samples_and_entities(capsys):
     samples_speed.main(["--rounds", "1", "--large", "1000"])
     assert "| On 1,000 samples, in 0.01 MB |" in capsys.readouterr().out
     assert entities_speed.measure(1000, rounds=1)[0] == "1,000"  # it checks against seqeval
+
+
+def test_the_benchmarks_of_slices():
+    assert slices_speed.row("10 classes", 1000, 5, False)
+    assert list(slices_trials.rows(next(iter(slices_trials.CASES)), 1))

@@ -153,6 +153,6 @@ def test_a_vocabulary_costs_only_the_classes_that_occur():
     arrays = arrays_with((0, 9, 60), (1, 2, 300))
     few, many = (compare(**arrays, num_classes=classes) for classes in (2, 151_936))
     assert many.regressed() == few.regressed() == ["0"]
-    for name in ("macro/f1", "precision/1"):
-        close(many.p_value(name), few.p_value(name), 0.003)  # the draws differ
-        close(torch.stack(many.interval(name)), torch.stack(few.interval(name)))
+    for name in ("macro/f1", "precision/1"):  # only the random draws differ
+        close(many.p_value(name), few.p_value(name), 0.003)
+        close(torch.stack(many.interval(name)), torch.stack(few.interval(name)), 0.01)

@@ -125,7 +125,7 @@ def coverage(draw, name, trials):
 
 
 def test_an_average_over_many_small_classes_allows_for_its_bias():
-    draw = trial_data.blocks(trial_data.population(300, 0.7), 1500, 16)
+    draw = trial_data.dealt(trial_data.population(300, 0.7), 1500, 16)
     assert coverage(draw, "macro/f1", 20) >= 0.9
 
 

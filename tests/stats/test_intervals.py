@@ -91,7 +91,7 @@ def test_an_average_of_many_small_classes_allows_for_its_bias(resample):
     shares = trial_data.population(300, 0.6)
     truth, held = Scores.from_matrix(shares).macro.f1, 0
     for seed in range(8):
-        matrices = trial_data.blocks(shares, 900, 9)(np.random.default_rng(seed))
+        matrices = trial_data.dealt(shares, 900, 9)(np.random.default_rng(seed))
         scores = trial_data.scores_of(matrices)
         scores = scores if resample == "groups" else Scores.from_matrix(matrices.sum(0))
         low, high = scores.interval("macro/f1", resample=resample, draws=100)

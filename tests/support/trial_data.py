@@ -64,7 +64,7 @@ def images(count, spread=0.0, missed=0.0):
     return draw
 
 
-def blocks(shares, samples, count):
+def dealt(shares, samples, count):
     """Independent samples, dealt into groups."""
 
     def draw(rng, times=1):
