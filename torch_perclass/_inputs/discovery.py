@@ -1,4 +1,13 @@
-"""The classes and groups of whole arrays. Only here do values decide what they are."""
+"""The classes and groups of whole arrays. Only here do values decide what they are.
+
+Scores have as many classes as their class axis is long. Predicted labels have those that occur,
+sorted or in the order of their categories, and so do groups. The column names of scores become the
+classes if the target holds those names or has the same columns.
+
+Two cases go by the sorted labels, as scikit-learn does, even if the target has ordered categories:
+scores without column names against strings, and the binary task, whose positive class sorts last.
+Where the input suggests another order, a warning asks for `labels`.
+"""
 
 from __future__ import annotations
 
@@ -328,7 +337,11 @@ def _warn_of_indicator_rows(target: Argument) -> None:
 
 
 def _warn_of_filler(true: set[Any], predicted: set[Any], ignored: Any) -> None:
-    """Data sets mark unlabelled samples with -100, or with -1 or 255 beside classes from 0."""
+    """Data sets mark unlabelled samples with -100, or with -1 or 255 beside classes from 0.
+
+    Such a value is still counted as a class. -1 and 255 are suspect only if they are never
+    predicted, and there are at least two other classes, all from 0 to 253.
+    """
     fillers = true & {-100, "-100"}
     for value in (true - predicted) & {-1, 255}:  # either may be a class, which models predict
         others = (true | predicted) - {value}

@@ -142,6 +142,7 @@ class Curves(GroupedResult[CurvesView]):
         """(false positive rate, recall, threshold) of one class, from the highest threshold down.
 
         A threshold is NaN where none gives that point. With `score_range` they are cutoffs.
+        On a device without float64, those of logits are only as exact as float32.
 
         >>> [x.tolist() for x in PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).roc()]
         [[0.0, 0.0, 1.0], [0.0, 1.0, 1.0], [0.75, 0.25, 0.0]]

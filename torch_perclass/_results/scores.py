@@ -47,7 +47,11 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
     _view_type = staticmethod(view_of_scores)
 
     def __getitem__(self, name: str) -> Tensor:
-        """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`."""
+        """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`.
+
+        Whatever follows a per-class score is a class, as in "recall/macro" or "recall/a/b". It may
+        be spelled as in the keys, so "recall/B-PER" and "recall/B_PER" are the same.
+        """
         return self._view.read(name)
 
     def _evaluate(self, score: Score) -> Tensor:
@@ -75,6 +79,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     def normalized(self, over: Literal["true", "pred", "all"] = "true") -> Tensor:
         """`matrix` as shares of each row ("true"), of each column ("pred") or of "all".
+
+        After `select` or `exclude`, the shares are those within the smaller matrix, so the
+        diagonal is no longer the recall.
 
         >>> Scores.from_matrix([[3, 1], [0, 4]]).normalized().tolist()
         [[0.75, 0.25], [0.0, 1.0]]
@@ -156,6 +163,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         """The scores of a square matrix with true classes in rows. Fractions are weights.
 
         A DataFrame, as from `pandas.crosstab`, is aligned by its axes, which name the classes.
+        With fractions the number of samples is unknown, and `num_samples` raises an error.
 
         >>> Scores.from_matrix([[3, 1], [0, 4]]).accuracy.item()
         0.875
@@ -250,6 +258,8 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         predicted: Chosen | None = None,
     ) -> list[tuple[str, str, float]]:
         """Up to `k` triples (true class, predicted class, count), the most frequent first.
+
+        After `select` or `exclude`, it lists each mistake that involves a remaining class.
 
         >>> Scores.from_matrix([[3, 1], [0, 4]], class_names=["cat", "dog"]).most_confused()
         [('cat', 'dog', 1)]
