@@ -145,7 +145,10 @@ def _check_memory(classes: int, copies: int, bins: int | None) -> None:
     limit = HISTOGRAM_BUDGET if bins is None else MAX_CURVE_BYTES
     if size > limit:
         fewest = 16 * copies * classes * MIN_BINS
-        fix = "Compare some of the classes at a time, as the columns of task='multilabel'."
+        fix = (
+            "Compare some of the classes at a time, with task='multilabel' on their columns. For "
+            "the multiclass task, take those of the softmax and of a one-hot target."
+        )
         if fewest <= MAX_CURVE_BYTES:
             fix = f"Pass bins={MIN_BINS} to spend {fewest >> 20:,} MiB on each model."
         raise ValueError(

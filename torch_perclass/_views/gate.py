@@ -62,10 +62,7 @@ class Findings(NamedTuple):
         return change if self.lower_is_better else -change
 
 
-def judge(
-    paired: Paired, resolved: Resolved, text: str, tolerance: Any, regressed: Tensor | None = None
-) -> Findings:
-    """`regressed` flags the losses that are beyond chance. By default the comparison decides."""
+def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Findings:
     name, level = resolved.name, paired.resampling.level
     paired.check_testable(name)
     span = _span_of(name)
@@ -88,8 +85,7 @@ def judge(
         needed = has.clamp(min=1) * growth
 
     is_empty = _lacks_samples(paired, name, has)
-    regressed = paired.direction(name) < 0 if regressed is None else regressed
-    fails = regressed & (-gain >= tolerances * (1 - 1e-12)) & ~is_empty
+    fails = (paired.direction(name) < 0) & (-gain >= tolerances * (1 - 1e-12)) & ~is_empty
     passes = (-lowest < tolerances) & ~is_empty
     may_skip = resolved.is_per_class and not isinstance(tolerance, Mapping)
     bound = -lowest if name.score.lower_is_better else lowest
