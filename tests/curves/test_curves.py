@@ -219,7 +219,7 @@ EVEN = binary([0.2, 0.7], [0, 1], score_range=(0, 1))
         (lambda: EVEN.brier, "not probabilities"),
         (lambda: EVEN.best().threshold, "Use the point's cutoff"),
         (lambda: simulated(3)[0].best().cutoff, "Use the point's threshold"),
-        (lambda: simulated(3)[0].roc(), "Name the class"),
+        (lambda: simulated(3)[0].roc(), "3 classes. Name one"),
         (lambda: CURVES + EVEN, "score_range"),
         (lambda: PerClassMetrics(task="binary").merge_state(CURVES), "holds curves"),
         (lambda: Scores.from_json(CURVES.to_json()), "Curves.from_json"),

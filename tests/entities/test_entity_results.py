@@ -149,7 +149,8 @@ def test_a_model_that_invents_entities_is_worse():
         with pytest.warns(AmbiguousInputWarning, match="f1 of 'ORG' is undefined.*looks worse"):
             assert comparison.regressed() == ["PER"]
         assert comparison.improved() == []
-        assert comparison.regressed("fp") == ["PER"]
+        with pytest.warns(AmbiguousInputWarning, match="fp of 'ORG' got worse, but too few"):
+            assert comparison.regressed("fp") == ["PER"]
         close(comparison.change("micro/f1"), 1200 / 1261 - 1)
 
 
