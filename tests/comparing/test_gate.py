@@ -8,7 +8,7 @@ import pytest
 
 from tests.comparing.changes import arrays_with, comparison_with, of_every_kind
 from tests.support.helpers import close
-from torch_perclass import compare, reference
+from torch_perclass import AmbiguousInputWarning, compare, reference
 
 MIXED = comparison_with((1, 1, 1000), (0, 20, 100), (0, 0, 50), (0, 0, 0), class_names=list("abcd"))
 
@@ -166,3 +166,19 @@ def test_a_gate_is_not_true_or_false():
 def test_refusals(name, tolerance, says):
     with pytest.raises((ValueError, TypeError, KeyError), match=says):
         MIXED.gate(name, tolerance=tolerance)
+
+
+def test_a_class_that_is_only_predicted_neither_hides_a_loss_nor_makes_one_up():
+    target = np.arange(1200) % 2
+    stray = np.where(np.arange(1200) < 12, 2, target)
+    worse = np.where(np.arange(1200) < 240, 1 - target, target)
+    for new, old, verdict in [(worse, stray, "fail"), (stray, target, "pass")]:
+        comparison = compare(preds=new, baseline=old, target=target)
+        gate = comparison.gate("macro/f1", tolerance=0.05)
+        assert (gate.verdict, gate.to_rows()[0]["needed"]) == ("undecided", None)
+        assert "gate balanced_accuracy instead" in words(gate)
+        assert comparison.gate("balanced_accuracy", tolerance=0.05).verdict == verdict
+        assert comparison.exclude(2).gate("macro/f1", tolerance=0.05).verdict == verdict
+        with pytest.warns(AmbiguousInputWarning, match="classes that have no samples"):
+            comparison.improved("macro/f1")
+        assert "comes mostly from the classes that are only" in comparison.report(by="macro/f1")

@@ -112,6 +112,8 @@ def _verdict(
         lines = [f"No clear difference in {title}."]
     if is_usual and of_all.only_predicted and str(by.name) != of_all.new.verdicts[0]:
         lines.append("That score leaves out the classes that are only predicted, unlike macro/f1.")
+    if paired.is_misleading(by.name):
+        lines.append("Its change comes mostly from the classes that are only predicted.")
     for each, name in singles:
         if direction * float(each.direction(name)) < 0:
             lines.append(f"By {name}, though, it is {'worse' if direction > 0 else 'better'}.")
@@ -186,6 +188,12 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
             f"{found} is undefined in one of the two models, so its change cannot be tested and is "
             "not in this list, although it looks worse. Test the counts 'fp' and 'fn' instead, or "
             "exclude() such a class."
+        )
+    if paired.is_misleading(name):
+        doubts.append(
+            f"The change in {name} comes mostly from classes that have no samples, as each adds a "
+            "0 to the average of a model that predicts it. Test 'balanced_accuracy' instead, or "
+            "exclude() those classes."
         )
     return " ".join(doubts)
 

@@ -14,6 +14,8 @@ from .labels import LISTED, labels, more
 from .render import Note, Page, render
 from .table import Request
 
+_MISLEADING = "Moved by classes that are only predicted, so gate balanced_accuracy instead"
+
 
 def report(findings: Findings, request: Request) -> str:
     request.check()
@@ -40,7 +42,7 @@ def _sentence(findings: Findings, failed: int, undecided: int) -> str:
     score = findings.score
 
     def among(count: int) -> str:
-        return "" if gated == 1 else f" in {count:,} of {gated:,} cases"
+        return "" if gated == 1 else f" in {count:,} of {gated:,} {_gated(findings)}"
 
     if failed:
         return f"The gate fails: {score} got worse by at least the tolerance{among(failed)}."
@@ -49,6 +51,13 @@ def _sentence(findings: Findings, failed: int, undecided: int) -> str:
     if not gated:
         return "The gate is undecided: there are no samples to gate."
     return f"The gate passes: any loss in {score} is below the tolerance{among(gated)}."
+
+
+def _gated(findings: Findings) -> str:
+    names = findings.checks[0].names or {"class": None}
+    if "slice" not in names:
+        return "classes"
+    return "pairs of slice and class" if "class" in names else "slices"
 
 
 def _numbers(check: Check, digits: int) -> list[str]:
@@ -86,6 +95,7 @@ def _notes(findings: Findings, undecided: list[Check], digits: int, room: int | 
         ("Needed", needed if any(check.needed for check in undecided) else []),
         (f"Enough {units}, but the observed loss is the obstacle", listing(enough)),
         ("The score is undefined in one of the models", listing(undefined)),
+        (_MISLEADING, listing([check for check in undecided if check.is_misleading])),
         ("Skipped, as they have no samples", listing(findings.with_verdict("skipped"))),
         (
             "Bound",

@@ -273,13 +273,43 @@ class Paired:
         return self.values(self.new.catalogue.parse("support"))[0]
 
     @cached_property
+    def _strays(self) -> Tensor:
+        """For the new model and the old, whether it predicts each class that has no samples."""
+        predicted = torch.stack(self.values(self.new.catalogue.parse("fp"))) > 0
+        assert isinstance(self.new, ScoresView)
+        return predicted & (self.support == 0) & self.new.on_cpu.tables.not_ignored()
+
+    @cached_property
     def only_predicted(self) -> list[int]:
         """The positions of the classes that a model predicts, but that have no samples."""
         if not isinstance(self.new, ScoresView) or self.new.per_label:
             return []
-        predicted = torch.add(*self.values(self.new.catalogue.parse("fp"))) > 0
-        flags = predicted & (self.support == 0) & self.new.on_cpu.tables.not_ignored()
-        return flags.nonzero()[:, 0].tolist()
+        return self._strays.any(0).nonzero()[:, 0].tolist()
+
+    @cached_property
+    def _with_samples(self) -> Paired | None:
+        """The comparison of the classes that have samples, if any has."""
+        if not len(positions := self.support.nonzero()[:, 0]):
+            return None
+        indices = self.new.at(positions.tolist()).classes.indices
+        view = self.new.showing(Selection(tuple(indices), by_exclusion=True))
+        return Paired(view, self.old, self.resampling, self.pairing)
+
+    def averaging_bias(self, name: Name) -> float:
+        """How much of a macro average's gain comes from the classes that are only predicted.
+
+        Each adds a 0 to the average of a model that predicts it, however seldom.
+        """
+        if name.average != "macro" or name.is_group_mean or not self.only_predicted:
+            return 0.0
+        if self._strays[0].sum() == self._strays[1].sum() or self._with_samples is None:
+            return 0.0
+        return float((self.gain(name) - self._with_samples.gain(name)).nan_to_num(0))
+
+    def is_misleading(self, name: Name) -> bool:
+        """Whether those classes make up most of the change, or hide one."""
+        bias = self.averaging_bias(name)
+        return bias != 0 and abs(bias) > abs(float(self.gain(name))) / 2
 
     def verdicts(self) -> list[tuple[Paired, Name]]:
         """The single scores to show, each with the comparison that has it. The first decides.
@@ -292,11 +322,8 @@ class Paired:
             texts = texts[:1]
         elif self.only_predicted and view.selection is None:
             texts = ["balanced_accuracy", *texts[1:]]
-        elif self.only_predicted and len(positions := self.support.nonzero()[:, 0]):
-            indices = view.at(positions.tolist()).classes.indices
-            with_samples = view.showing(Selection(tuple(indices), by_exclusion=True))
-            narrower = Paired(with_samples, self.old, self.resampling, self.pairing)
-            return [(narrower, view.catalogue.parse("macro/recall"))]
+        elif self.only_predicted and self._with_samples is not None:
+            return [(self._with_samples, view.catalogue.parse("macro/recall"))]
         names = map(view.catalogue.parse, texts)
         is_whole = view.selection is None
         return [(self, name) for name in names if is_whole or name.score.kind != "overall"]

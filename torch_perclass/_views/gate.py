@@ -33,6 +33,7 @@ class Check(NamedTuple):
     has: int  # the units that bear on the score
     needed: int | None  # for an undecided one, unless no number would do
     names: dict[str, str | None] | None = None  # what a row calls it, if not just a "class"
+    is_misleading: bool = False  # a macro average that classes without samples have moved
 
 
 class Findings(NamedTuple):
@@ -84,8 +85,11 @@ def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Find
         )
         needed = has.clamp(min=1) * growth
 
+    # Classes that are only predicted may neither hide a loss nor make one up.
+    bias = paired.averaging_bias(name)
+    lowest, loss = (lowest - max(bias, 0)).clamp(min=-span), -gain + min(bias, 0)
     is_empty = _lacks_samples(paired, name, has)
-    fails = (paired.direction(name) < 0) & (-gain >= tolerances * (1 - 1e-12)) & ~is_empty
+    fails = (paired.direction(name) < 0) & (loss >= tolerances * (1 - 1e-12)) & ~is_empty
     passes = (-lowest < tolerances) & ~is_empty
     may_skip = resolved.is_per_class and not isinstance(tolerance, Mapping)
     bound = -lowest if name.score.lower_is_better else lowest
@@ -96,6 +100,8 @@ def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Find
     if not resolved.is_per_class:
         keys, rows = (text,), [rows[resolved.position or 0]]
     checks = [_check(key, row, may_skip) for key, row in zip(keys, rows, strict=True)]
+    if paired.is_misleading(name):  # and more samples would not help
+        checks = [check._replace(needed=None, is_misleading=True) for check in checks]
     gated = [check for check in checks if not math.isnan(check.tolerance)]
     return Findings(str(name), name.score.lower_is_better, paired.noun, level, method, gated)
 
