@@ -1,7 +1,9 @@
 """Signs that the `Trainer`'s predictions are not what they are read as.
 
 The Trainer does not say how it is set up, so the values must tell. Each batch gives tallies on its
-own device, without a wait, and they are judged once at the end.
+own device, without a wait, and they are judged once at the end. They cannot reveal a causal model
+that has learnt nothing yet, or text from a model without an encoder that happens to be as long as
+its labels.
 """
 
 from __future__ import annotations
@@ -92,7 +94,7 @@ def look_like_probabilities(preds: Tensor, options: Options) -> Tensor:
     # The Trainer pads with -100, so only the first sample can be expected to sum to 1.
     axis = 1 if options.class_dim is None else options.class_dim
     first = preds.movedim(axis, -1)[(0,) * (preds.ndim - 1)].float()
-    return (preds.amax() <= 1) & (first.amin() >= 0) & ((first.sum() - 1).abs() < 1e-4)
+    return (preds.max() <= 1) & (first.min() >= 0) & ((first.sum() - 1).abs() < 1e-4)
 
 
 def warn_of(clues: Mapping[str, Tensor], scores: Scores) -> None:

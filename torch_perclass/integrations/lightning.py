@@ -69,7 +69,13 @@ class PerClassCallback(_Callback):
 
     Keys are those of `to_dict` behind "val/", "test/" or "train/", then the accumulator's name if
     there are several. With several dataloaders they end in "/dataloader_idx_0" and so on, as
-    Lightning's own do.
+    Lightning's own do, and a `PerClassSamples` needs a `num_samples` that covers the longest.
+
+    It puts nothing into checkpoints, and warns of what a resume from the middle of an epoch does.
+    The training scores of that epoch cover only the batches since the resume. With a stateful
+    loader, Lightning 2.2 numbers those one too low, so the sampler's padding is counted in that
+    epoch. After a checkpoint that was saved during a validation, or in 2.2 at its end, Lightning
+    runs only a part of the first validation.
 
     Args:
         metric: A `PerClassMetrics`, `PerClassCurves` or `PerClassSamples`, or a dict of them by

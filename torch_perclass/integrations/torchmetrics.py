@@ -54,6 +54,20 @@ class TorchMetric(Metric):
     >>> round(f1.compute().item(), 3), f1.result().recall.tolist()
     (0.667, [0.5, 1.0])
 
+    Within torchmetrics it behaves as follows:
+
+    - `compute()` returns float32, as torchmetrics does, unless the default dtype is float64. The
+      counts stay exact, and `result()` has full precision.
+    - A value that is logged on a step is that of this rank's batch. On an accelerator it leaves out
+      invalid samples, which only the epoch's value reports.
+    - `sync`, `unsync` and `sync_context` work, but `state_dict()` always holds this rank's own
+      counts. `dist_sync_on_step` and `dist_sync_fn` are refused.
+    - `plot()`, `BootStrapper`, `ClasswiseWrapper`, `MinMaxMetric` and `MetricTracker` work.
+      `Running` cannot reach the counts. For a running score, call a `PerClassMetrics` on each
+      batch, keep its last results in a `deque`, and add them up.
+    - A `MetricCollection` never puts two of them into one compute group, so each counts for itself.
+      For many scores of one metric, `self.log_dict(metric.compute().to_dict())` is cheaper.
+
     Args:
         metric: The accumulator. It is copied, so one can serve for several of these.
         name: What `compute` returns: any name that the result takes, such as "accuracy",
