@@ -45,6 +45,13 @@ def device64(device):
 
 @pytest.fixture
 def data():
+    """The folder that TORCH_PERCLASS_DATA names.
+
+    It has mnist/ (the four IDX files) and predictions/{mnist,cifar10,imagenet,imdb,audioset}.npz.
+    Each of those has the arrays `preds` and `target`: the model outputs that Northcutt, Athalye and
+    Mueller published with "Pervasive Label Errors in Test Sets Destabilize Machine Learning
+    Benchmarks", and the labels of each data set's makers.
+    """
     if not os.environ.get("TORCH_PERCLASS_DATA"):
         pytest.skip("TORCH_PERCLASS_DATA does not name a folder of real data")
     return Path(os.environ["TORCH_PERCLASS_DATA"])

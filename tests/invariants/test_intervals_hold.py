@@ -9,7 +9,7 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.invariants.kinds import CURVES, KINDS, SAMPLES, known, pooled, scored, with_interval
 from tests.support.helpers import close
 from tests.support.public_api import members
-from torch_perclass import Scores, evaluate
+from torch_perclass import PerClassCurves, PerClassMetrics, Scores, evaluate
 
 POINTS = {
     "at": lambda curves: curves.at(recall=0.7),
@@ -36,6 +36,25 @@ def test_an_interval_over_groups_holds_its_value(grouped):
     result = grouped.result()
     for name in with_interval(grouped.names):
         check_holds(result.interval(name, resample="groups"), result[name], name)
+
+
+@pytest.mark.parametrize(
+    ("accumulator", "name"),
+    [
+        (PerClassMetrics, "weighted/recall"),
+        (PerClassCurves, "weighted/auroc"),
+        (PerClassCurves, "weighted/average_precision"),
+    ],
+)
+def test_a_label_with_three_samples_hardly_widens_a_weighted_interval(accumulator, name):
+    rng, rows = np.random.default_rng(0), np.arange(2000)
+    target = np.stack([rows % 2, rows < 3], 1)
+    logits = rng.normal(size=target.shape) + (2 * target - 1) * [1, 6]
+    metric = accumulator(2, task="multilabel", from_logits=True, num_groups=40)
+    both = metric(logits, target, group=rng.integers(40, size=2000))
+    common = both.select(0).interval(name, resample="groups")
+    for bound, expected in zip(both.interval(name, resample="groups"), common, strict=True):
+        close(bound, expected, 3 / 1003, name)  # the rare label's share of the average
 
 
 def test_an_interval_over_samples_holds_its_value_or_says_what_it_needs(grouped):

@@ -1,7 +1,7 @@
 """Files keep their meaning when a release adds a fault, and with it a tally.
 
 No release has done so yet. So these tests make up an older format that lacks some of today's
-tallies, and write its counts as docs/storing.md describes them.
+tallies, and write its counts as _storage/json_text.py describes them.
 """
 
 import json

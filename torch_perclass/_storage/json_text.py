@@ -1,4 +1,41 @@
-"""A result as JSON. docs/storing.md describes the format."""
+"""A result as JSON.
+
+The JSON is strict, so it contains no NaN. Indentation, the order of keys and a byte order mark make
+no difference. Integers above 2**53 are written as strings. The keys are:
+
+    format         "torch_perclass.Scores", "torch_perclass.Curves" or "torch_perclass.Samples"
+    version        that of a `Format` in formats.py
+    options        the metric's options, with a `zero_division` of NaN as "nan"
+    selection      the indices of the classes that are shown, or null for all
+    by_exclusion   true if `exclude` made the selection, and else absent
+    groups         an object for each group, or one object if there are no groups
+    without_group  the tallies of the ignored and invalid samples that had no valid group
+
+Each object in `groups` has `tallies`, which say how many samples were counted, ignored or invalid.
+Its other keys are the parts of the counts, as nested lists. They depend on the result:
+
+- Scores with a confusion matrix have `matrix`.
+- Scores without it have `tp`, `fn` and `fp`. With weights they also have `mistakes`, the unweighted
+  sum of false positives and false negatives.
+- Multilabel scores have `matrix` and `wrong_and_right_rows`.
+- Scores of entities have `matrix`, with two more rows and columns than there are types. They also
+  have `tokens`, the number of tokens counted, and `malformed`, the number of runs of tags in the
+  target that a strict scheme dropped.
+- Curves have `histograms`, shaped (classes, 2, bins). On the middle axis, the class's own samples
+  come second. The binary task has one class here. The multiclass task adds `top`, shaped (2, bins),
+  for the highest score where it is wrong and where it is right.
+- Samples have `records`, with one integer per sample, and `rows`, the number of valid rows
+  including repeats. A record of 0 means that the sample was not seen, and one from 1 to 11 is the
+  position of the tally that says why it was left out. In any other record, the low 31 bits are
+  12 + true * classes + predicted. The bits above them are those of the margin as a float32, which
+  is NaN for a predicted label.
+
+A compact file has `"compact": true` and leaves out whatever is zero. Each of its parts is
+`{"index": [...], "count": [...]}`, with flat indices in row-major order.
+
+A file is refused if it claims more than 8 GiB of counts, or more than `_shortest_text` allows for
+its length. `dump` pads a huge, nearly empty result with spaces so that it opens.
+"""
 
 from __future__ import annotations
 
