@@ -100,10 +100,7 @@ DIFFERING = [
     # Sums of weights are float64, even if the weights are integers.
     (
         ("sk.confusion_matrix([0, 1], [0, 1], sample_weight=[2, 3]).dtype.kind == 'f'", 0),
-        (
-            "M(2, use_weights=True)([0, 1], [0, 1], sample_weight=[2, 3]).matrix.is_floating_point()",
-            1,
-        ),
+        ("M(2, use_weights=True)([0], [0], sample_weight=[2]).matrix.is_floating_point()", 1),
     ),
     # The shares in an empty column of a normalised matrix are unknown, not 0.
     (
