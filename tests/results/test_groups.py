@@ -84,6 +84,13 @@ def test_bools_from_value_counts_are_read_by_name(labels):
         assert named.select(rare).class_names == ("x",)
 
 
+def test_a_series_of_thresholds_is_read_by_name_unless_it_has_the_default_index():
+    arrays = {"preds": [[0.5, 0.5]], "target": [[1, 1]], "task": "multilabel"}
+    for index, recall in ((["b", "a"], [1, 0]), (None, [0, 1])):
+        threshold = pd.Series([0.9, 0.1], index)
+        close(evaluate(**arrays, class_names=["a", "b"], threshold=threshold).recall, recall)
+
+
 def test_an_index_of_class_indices_beside_names_has_two_readings():
     target = pd.Series([0, 1, 1, 2, 2, 2])
     scores = evaluate(preds=target, target=target, class_names=list("xyz"))
