@@ -26,9 +26,11 @@ SECTIONS = {
     "Scores.macro()": ("Averages of scores", "These are `scores.macro`, `.micro` and `.weighted`."),
     "Curves": ("`Curves`", ""),
     "Curves.macro()": ("Averages of curves", "These are `curves.macro`, `.micro` and `.weighted`."),
-    "Curves.at()": ("Operating points", "`Curves.at` and `Curves.best` return these."),
+    "Curves.at()": ("Operating points", "`Curves.at`, `best` and `cheapest` return these."),
     "Samples": ("`Samples`", ""),
+    "Slices": ("`Slices`", "A read-only mapping from each slice to its result."),
     "Comparison": ("`Comparison`", ""),
+    "Gate": ("`Gate`", ""),
     "reference": ("`reference`", "A slow mirror in NumPy, to test against."),
     "integrations.lightning": (
         "`integrations.lightning`",
@@ -41,7 +43,7 @@ SECTIONS = {
     "integrations.torchmetrics": ("`integrations.torchmetrics`", ""),
 }
 UNLISTED = re.compile(r"on_\w+|setup|extra_repr|__version__")  # hooks of frameworks, mostly
-NEVER_CALLED = ("AmbiguousInputWarning", "Scores", "Curves", "Samples", "Comparison")
+NEVER_CALLED = "AmbiguousInputWarning Scores Curves Samples Slices Comparison Gate".split()
 
 
 def row(name, thing):

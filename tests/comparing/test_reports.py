@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from tests.comparing.changes import comparison_with, of_every_kind
 from tests.support.helpers import close
@@ -116,3 +117,16 @@ def test_a_selection_has_the_changes_of_the_selected_results(kind):
         close(chosen.change("macro/f1"), new["macro/f1"] - old["macro/f1"])
     assert "Methods:" in str(chosen)
     assert len(chosen.to_rows()) == 1
+
+
+def test_scipy_reproduces_the_permutation_test_of_a_mean_over_groups():
+    arguments = of_every_kind(rows=10)["images"]
+    new, old = ((arguments[x] == arguments["target"]).mean((1, 2)) for x in ("preds", "baseline"))
+    expected = stats.permutation_test((new - old,), np.mean, permutation_type="samples").pvalue
+    close(compare(**arguments, group=range(10)).p_value("group_mean/accuracy"), expected)
+
+
+def test_statsmodels_reproduces_the_adjustment_of_curves():
+    comparison = compare(**KINDS["curves"])
+    alone = [comparison.select([index]).p_value("auroc").item() for index in range(3)]
+    close(comparison.p_value("auroc"), multipletests(alone, method="holm")[1])
