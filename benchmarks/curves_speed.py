@@ -1,4 +1,7 @@
-"""An epoch of AUROC and average precision, with its compute, beside torchmetrics and torcheval."""
+"""An epoch of AUROC and average precision, with its compute, beside torchmetrics and torcheval.
+
+The error is that of the worst class, against scikit-learn on the raw scores in float64.
+"""
 
 import time
 import warnings

@@ -1,4 +1,13 @@
-"""Time torch_perclass beside torchmetrics, torcheval and ignite, and print a Markdown table."""
+"""Time torch_perclass beside torchmetrics, torcheval and ignite, and print Markdown tables.
+
+"Lead" is how many times as fast we are as the fastest of those peers. A peer that cannot take an
+input is timed with the glue code that reshapes it, and "No glue" is our lead over those that need
+none. No peer takes groups, weights or `labels`, so they count plain class indices. "Reads" is our
+time divided by that of reading both inputs once. "Peak" is the most memory held at once beside the
+input; on the CPU it is an upper bound, the sum of torch's peak and NumPy's.
+
+The manual's chart comes from `--plot docs/speed.png`.
+"""
 
 import argparse
 import platform

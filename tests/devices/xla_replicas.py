@@ -19,6 +19,14 @@ PREDS = torch.arange(21) // 7
 BOTH = threading.Barrier(2, timeout=120)  # on the CPU, the replicas are threads of one process
 
 
+def wait_until_idle():
+    """Return when this process has stopped computing, however busy the machine is."""
+    before = -1.0
+    while time.process_time() - before > 0.005:
+        before = time.process_time()
+        time.sleep(0.5)
+
+
 def one_replica_late(function):
     """The function, with a pause after it for the second replica.
 
@@ -28,7 +36,8 @@ def one_replica_late(function):
 
     def late(*arguments, **keywords):
         found = function(*arguments, **keywords)
-        time.sleep(2 * torch_xla.runtime.global_ordinal())
+        if torch_xla.runtime.global_ordinal() == 1:
+            wait_until_idle()
         return found
 
     return late

@@ -1,7 +1,8 @@
 """Lanes: copies of a table that neighbouring samples take turns to add to.
 
 A GPU serves atomic additions to one address one after another. Without lanes, the pixels of a
-large background would all wait in one queue.
+large background would all wait in one queue. The lanes are summed when the counts are read. They
+must fit into `LANE_BYTES`, so past about 180 classes there are fewer than 16, and past 500 only one.
 """
 
 from __future__ import annotations

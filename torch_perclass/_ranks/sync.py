@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from typing import Any
 
 import torch
@@ -47,6 +48,11 @@ def is_needed(group: Any) -> bool:
             "This metric was pickled, and its process_group could not be. Set "
             f"metric.process_group again (None is all ranks), {alone}"
         )
+    if group is None and (replicas := _xla_replicas()) > rank_and_world()[1]:
+        raise RuntimeError(
+            f"This is one of {replicas} XLA replicas, and no process group holds them all. First "
+            f"call torch.distributed.init_process_group('xla', init_method='xla://'), {alone}"
+        )
     if group is None and not is_running():
         return False
     if dist.get_rank(group) < 0:
@@ -57,6 +63,15 @@ def is_needed(group: Any) -> bool:
     return True
 
 
+def _xla_replicas() -> int:
+    """How many replicas `torch_xla.launch` has started. It needs no process group for them."""
+    xla: Any = sys.modules.get("torch_xla")
+    # Asking any earlier would start XLA's runtime, which `launch` must do itself.
+    if xla is None or not xla._XLAC._xla_runtime_is_initialized():  # noqa: SLF001
+        return 1
+    return int(xla.runtime.world_size())
+
+
 def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
     """The counts of all ranks, and whether the ranks seem to have counted the same samples."""
     bound = getattr(group, "bound_device_id", None) or dist.group.WORLD.bound_device_id  # type: ignore[union-attr]
@@ -64,17 +79,30 @@ def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
     try:
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
             total = own.counts.to(device, copy=True)
+            _run_recorded(device)
             fingerprints = _check_alike(own.options, twins.fingerprint(own), group, device)
             for view, merge in own.layout.by_merge(total):
-                values = view.contiguous()
+                # A part is reduced in a copy: on XLA, what a collective writes to a view is lost.
+                values = view if view is total else view.clone(memory_format=torch.contiguous_format)
                 dist.all_reduce(values, getattr(dist.ReduceOp, merge.name), group=group)
                 view.copy_(values)
+            _run_recorded(device)
     except RuntimeError as error:
         raise RuntimeError(
             f"The sum over ranks failed: {error}\nA rank may have died or never called "
             "compute(). This rank's counts are intact: compute(sync=False) reads them."
         ) from error
     return Snapshot(own.kind, total.to(own.device)), twins.warn_of_twins(own, fingerprints)
+
+
+def _run_recorded(device: torch.device) -> None:
+    """Make XLA run the operations that it has only recorded so far.
+
+    Replicas hang unless they run a collective once each, and in the same program. So that program
+    may hold neither a replica's own updates nor what it later reads from the result.
+    """
+    if device.type == "xla":
+        sys.modules["torch_xla"].sync()
 
 
 def _device_for(backends: str, own: torch.device) -> torch.device:
