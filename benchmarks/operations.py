@@ -2,8 +2,8 @@
 
 The time of a small update on a GPU depends on its number of operations, not counting views. That of
 a large one depends on its passes over memory, and on how many samples queue to add to one address.
-A peer that counts with `bincount` can shorten its queues in CUDA's shared memory. A dash in place of
-the queue means that we did not trace how the peer adds.
+A peer that counts with `bincount` can shorten its queues in CUDA's shared memory. A dash in place
+of the queue means that we did not trace how the peer adds.
 """
 
 import contenders

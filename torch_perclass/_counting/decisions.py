@@ -6,6 +6,7 @@ Nothing here reads a value back, so it runs on every device and compiles.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -23,6 +24,8 @@ from .portable import has_nan
 from .tuning import RANK_CHUNK
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
+_PROBABILITIES = (-OVERSHOOT, 1 + OVERSHOOT)
+_PROBABILITIES_32 = torch.tensor(_PROBABILITIES, dtype=torch.float32, device="cpu").tolist()
 
 Reasons = list[tuple[int, Tensor]]  # why samples are not counted: a tally's place, and their mask
 
@@ -123,7 +126,8 @@ def true_class(batch: Batch, options: Options, backend: Backend, reasons: Reason
         return _label_indices(batch.target, options.num_labels, *faults, reasons)
     rows, axis = batch.target, batch.axis or 0  # the likeliest class counts
     rows = widen(rows) if rows.is_floating_point() else rows.float()
-    sound = ((rows.sum(axis) - 1).abs() <= ROW_TOLERANCE) & (rows.amin(axis) >= -OVERSHOOT)
+    low, _ = _range_of_probabilities(rows.dtype)
+    sound = ((rows.sum(axis) - 1).abs() <= ROW_TOLERANCE) & (rows.amin(axis) >= low)
     reasons.append((Fault.TARGET_ROW, ~sound))
     target = best_class(rows, axis, backend)[0].int()
     if options.ignored_class is not None:
@@ -139,8 +143,14 @@ def score_faults(scores: Tensor, axis: int | None, are_probabilities: bool) -> R
     if are_probabilities:
         highest = widen(highest)
         lowest = highest if axis is None else widen(scores.amin(axis))
-        reasons.append((Fault.PREDS_PROBABILITY, (lowest < -OVERSHOOT) | (highest > 1 + OVERSHOOT)))
+        low, high = _range_of_probabilities(highest.dtype)
+        reasons.append((Fault.PREDS_PROBABILITY, (lowest < low) | (highest > high)))
     return reasons
+
+
+def _range_of_probabilities(dtype: torch.dtype) -> Sequence[float]:
+    """Its ends, rounded to the dtype. Other devices round them to compare, but XLA does not."""
+    return _PROBABILITIES_32 if dtype == torch.float32 else _PROBABILITIES
 
 
 def _label_indices(

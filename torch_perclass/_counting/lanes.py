@@ -2,7 +2,7 @@
 
 A GPU serves atomic additions to one address one after another. Without lanes, the pixels of a
 large background would all wait in one queue. The lanes are summed when the counts are read. They
-must fit into `LANE_BYTES`, so past about 180 classes there are fewer than 16, and past 500 only one.
+must fit into `LANE_BYTES`, so there are under 16 past about 180 classes, and only one past 500.
 """
 
 from __future__ import annotations

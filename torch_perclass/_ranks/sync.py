@@ -82,8 +82,7 @@ def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
             _run_recorded(device)
             fingerprints = _check_alike(own.options, twins.fingerprint(own), group, device)
             for view, merge in own.layout.by_merge(total):
-                # A part is reduced in a copy: on XLA, what a collective writes to a view is lost.
-                values = view if view is total else view.clone(memory_format=torch.contiguous_format)
+                values = view.contiguous()
                 dist.all_reduce(values, getattr(dist.ReduceOp, merge.name), group=group)
                 view.copy_(values)
             _run_recorded(device)

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -63,7 +64,9 @@ class Layout:
         self.size = self.groups * self.width + TALLIES
         self.weighted = options.use_weights
         self.dtype = torch.float64 if self.weighted else torch.int64
-        self.all_sums = all(part.merge is SUM for part in parts)
+        # The sums at the start of a block merge in one step with its tallies.
+        self._after_the_sums = tuple(dropwhile(lambda part: part.merge is SUM, parts))
+        self.all_sums = not self._after_the_sums
 
     # Views
 
@@ -80,15 +83,11 @@ class Layout:
             for name, shape in self.shapes.items()
         }
 
-    def _tally_rows(self, counts: Tensor) -> Tensor:
-        """A view of the tallies at the start of each block, and of those without a group."""
-        # Not `unfold`: on XLA, a write through that view sets all the other counts to 0.
-        step = counts.stride(0)
-        return counts.as_strided((self.groups + 1, TALLIES), (self.width * step, step))
-
     def tallies(self, counts: Tensor) -> Tensor:
         """The tallies of all groups together."""
-        return self._tally_rows(counts).sum(0)
+        # A window at each block's start. `unfold` would be plainer, but XLA hands it to the CPU.
+        step = counts.stride(0)
+        return counts.as_strided((self.groups + 1, TALLIES), (self.width * step, step)).sum(0)
 
     def one_group(self, counts: Tensor, group: int) -> Tensor:
         """A group's counts in the layout that these options have without groups."""
@@ -116,8 +115,11 @@ class Layout:
         """Views that together cover the counts, each with the way in which it merges."""
         if self.all_sums:
             return [(counts, SUM)]
-        cells = self.cells(counts)
-        return [(self._tally_rows(counts), SUM)] + [(cells[p.name], p.merge) for p in self.parts]
+        # Only plain slices: on XLA, a write through a strided view sets all the other counts to 0.
+        blocks, cells = counts[:-TALLIES].view(self.groups, self.width), self.cells(counts)
+        others = self._after_the_sums
+        sums = [blocks[:, : self.offsets[others[0].name]], counts[-TALLIES:]]
+        return [(view, SUM) for view in sums] + [(cells[p.name], p.merge) for p in others]
 
     def merge_steps(self, total: Tensor, counts: Tensor) -> list[Step]:
         """The calls that merge `counts` into `total`."""
