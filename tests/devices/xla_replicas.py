@@ -35,6 +35,7 @@ def one_replica_late(function):
     """
 
     def late(*arguments, **keywords):
+        BOTH.wait()  # XLA aborts if one replica waits for the other for more than 15 seconds
         found = function(*arguments, **keywords)
         if torch_xla.runtime.global_ordinal() == 1:
             wait_until_idle()
