@@ -1,4 +1,9 @@
-"""Merging the ranks' counts: one check that they agree, then an all-reduce."""
+"""Merging the ranks' counts: one check that they agree, then an all-reduce.
+
+`PerClassSamples` needs several, as its records merge by their maximum. The collectives run on the
+CPU if the backend supports that, and otherwise on the accelerator. If a rank dies or never calls
+`compute()`, the others fail within the group's timeout, and their own counts stay intact.
+"""
 
 from __future__ import annotations
 

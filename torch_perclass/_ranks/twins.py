@@ -1,4 +1,10 @@
-"""Telling when ranks counted the same samples, so that their sum is a multiple of the truth."""
+"""Telling when ranks counted the same samples, so that their sum is a multiple of the truth.
+
+False warnings are rare. When the ranks saw different samples of two classes, the warning came in at
+most 0.64% of runs on two ranks, in at most 0.02% on three or four, and never on 8 to 64. Those are
+the worst of 96 simulated settings, with 4 to 3,000 samples per rank and 600 to 20,000 trials each.
+`make twin-ranks` repeats the trials.
+"""
 
 from __future__ import annotations
 
