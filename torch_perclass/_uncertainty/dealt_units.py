@@ -74,8 +74,8 @@ class DealtUnits:
         if len(classes) > MAX_CLASSES:
             raise ValueError(
                 f"{len(classes):,} classes occur, and this test or interval takes up to "
-                f"{MAX_CLASSES:,}. Map the rare classes to one label in preds, baseline and target, "
-                "or for the multilabel task, compare some of the labels at a time."
+                f"{MAX_CLASSES:,}. Map the rare classes to one label in preds, baseline and "
+                "target, or for the multilabel task, compare some of the labels at a time."
             )
         selection = position[self._indices[needed[self._indices]]]
         among_selected = torch.zeros_like(position)
