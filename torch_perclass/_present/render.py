@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -41,11 +42,11 @@ def as_text(page: Page) -> str:
 
     lines = [*page.lead, ""] if page.lead else []
     lines += [line(row) for row in [page.header, *page.classes] if row]
-    lines += [page.omitted] if page.omitted else []
+    lines += textwrap.wrap(page.omitted, LINE, subsequent_indent="    ")
     lines += [""] if page.classes and page.averages else []
     lines += [line(row) for row in page.averages]
     lines += ["", *map(line, page.groups)] if page.groups else []
-    lines += [page.groups_omitted] if page.groups_omitted else []
+    lines += textwrap.wrap(page.groups_omitted, LINE, subsequent_indent="    ")
     lines += [""] if page.notes and page.header else []
     for title, items in page.notes:
         lines.append(f"{title}:")

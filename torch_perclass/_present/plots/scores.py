@@ -100,7 +100,8 @@ def draw_dots(ax: Axes, values: Tensor, bounds: Bounds | None, facts: dict[str, 
         bars = ax.hlines(rows, low, high, color=colour, linewidth=1.4, alpha=0.7 if few else 0.15)
     fill = "white" if drawn // len(STYLES) % 2 else colour
     (line,) = ax.plot(values.numpy(), rows, marker, color=colour, mfc=fill, ms=5 if few else 2)
-    setattr(line, _DRAWN, facts | {"line": line, "bars": bars})
+    # A parsed name would keep the figure from being pickled.
+    setattr(line, _DRAWN, facts | {"name": str(facts.get("name")), "line": line, "bars": bars})
 
 
 def finish(ax: Axes, title: str) -> None:
