@@ -138,6 +138,44 @@ def test_a_change_that_is_undefined_is_named():
         assert ("a", "1") not in slices.regressed("precision")
 
 
+def test_a_macro_average_that_an_absent_class_has_moved_is_no_finding():
+    target = np.r_[np.arange(1200) % 3, np.arange(1200) % 2]
+    new, old, site = target.copy(), target.copy(), np.repeat(["a", "b"], 1200)
+    old[1200:1212], new[1500:1740] = 2, 1 - new[1500:1740]
+    slices = compare(preds=new, baseline=old, target=target, slice_by=site)
+    for find in (slices.improved, slices.regressed):
+        with pytest.warns(AmbiguousInputWarning, match="In 'b', the change in macro/f1 comes"):
+            assert find("macro/f1") == []
+    assert slices.report("macro/f1").startswith("Cannot tell by macro/f1 in 1 of 2 slices.")
+    assert slices.gate("macro/f1", tolerance=0.02).verdict != "pass"
+    assert slices.regressed("balanced_accuracy") == ["b"]
+
+
+def test_a_class_that_collapses_is_named_although_accuracy_stays():
+    target, site = np.arange(120) % 3, np.repeat(["a", "b"], 60)
+    new, old = (np.where((site == "a") & (target == lost), 1, target) for lost in (2, 0))
+    slices = compare(preds=new, baseline=old, target=target, slice_by=site)
+    with pytest.warns(AmbiguousInputWarning, match=r"recall of a class regressed in \('a', '2'\)"):
+        assert slices.regressed() == []
+    assert "A class's recall regressed in 1 of the slices, though." in str(slices)
+    assert "Regressed in recall: a (class 2)" in str(slices)
+
+
+def test_a_regression_that_is_spread_over_all_slices_is_not_passed_over():
+    slices = flipped({f"site {number}": (0, 3) for number in range(20)}, 200)
+    assert "On all the data, accuracy regressed." in str(slices)
+    with pytest.warns(AmbiguousInputWarning, match="On all the data, the accuracy got worse"):
+        assert slices.regressed("accuracy") == []
+
+
+def test_a_slice_that_regressed_in_a_later_column_keeps_its_row():
+    target, site = np.arange(400) % 2, np.arange(400) // 100
+    new = np.where(site == 3, 1, target)
+    slices = compare(preds=new, baseline=target, target=target, slice_by=site, task="binary")
+    assert slices.worst(1) == [("3", -1)]
+    assert "\n3  " in slices.report(max_rows=1)
+
+
 def test_the_gate_passes_only_if_every_slice_does():
     assert flipped({"a": (1, 1), "b": (0, 0)}, 400).gate(tolerance=0.05).verdict == "pass"
 
@@ -175,7 +213,9 @@ def test_two_sets_of_slices_that_differ_are_refused():
 @pytest.mark.parametrize("group", [None, PATIENT], ids=["rows", "patients"])
 def test_a_pickle_gives_the_same_findings(group):
     slices = compare(**ARRAYS | {"group": group}).exclude(0)
-    assert pickle.loads(pickle.dumps(slices)).to_rows("recall/1") == slices.to_rows("recall/1")
+    stored = pickle.loads(pickle.dumps(slices))
+    assert stored.to_rows("recall/1") == slices.to_rows("recall/1")
+    assert stored == slices != compare(**ARRAYS | {"group": group}, seed=1).exclude(0)
 
 
 def test_names_stay_text():

@@ -261,9 +261,35 @@ def test_a_column_per_row_is_refused_for_numbered_groups_too():
     scores = PerClassMetrics(2, num_groups=3)([0] * 6, [0] * 6, group=[0, 0, 1, 1, 2, 2])
     with pytest.raises(ValueError, match="6 rows for 3 groups"):
         scores.slice_by(TABLE.site)
-    assert scores.slice_by(pd.Series(list("aab")))["b"].group_names == ("2",)
+    assert scores.slice_by(pd.Series(list("aab")).to_dict())["b"].group_names == ("2",)
     with pytest.raises(ValueError, match="no groups"):
         sliced(TABLE.site).overall.slice_by({})
+
+
+def test_with_one_row_for_each_group_rows_and_groups_are_not_mistaken_for_each_other():
+    table = pd.DataFrame({"case": [3, 2, 1, 0], "site": list("YYXX"), "preds": [1, 1, 0, 0]})
+    arrays = {"preds": table.preds.tolist(), "target": [1] * 4}
+    scores = evaluate(**arrays, group=table.case)
+    with pytest.raises(ValueError, match="default index"):
+        scores.slice_by(table.site)
+    for named in (table.set_index("case").site, table.groupby("case").site.first()):
+        assert scores.slice_by(named)["Y"].accuracy == 1
+
+    site = pd.Series({"a": "X", "b": "X", "c": "Y", "d": "Y"})
+    with pytest.warns(AmbiguousInputWarning, match="groups' names as its index"):
+        evaluate(**arrays, group=list("dcba"), slice_by=site)
+    assert evaluate(**arrays, group=list("cdab"), slice_by=site[list("cdab")])["Y"].accuracy == 1
+    with pytest.warns(AmbiguousInputWarning, match="slice_by and group.*different orders"):
+        evaluate(**arrays, group=table.case // 2, slice_by=table.site[::-1])
+
+
+def test_the_advised_series_shows_a_slice_that_cuts_through_a_group():
+    def advised(column):
+        return TABLE[["patient", column]].drop_duplicates().set_index("patient")[column]
+
+    assert SCORES.slice_by(advised("site")) == sliced(TABLE.site, group=TABLE.patient)
+    with pytest.raises(ValueError, match="cuts through a group"):
+        SCORES.slice_by(advised("scanner"))
 
 
 def test_it_is_a_read_only_mapping():

@@ -189,7 +189,7 @@ def test_tiny_unlucky_slices_do_not_crowd_out_one_that_is_surely_worse():
     assert [line[0] for line in words(slices.report(sort_by="fnr/0"))[1:3]] == ["bad", "tiny"]
     lines = slices.report(max_rows=1).splitlines()
     assert lines[1].startswith("bad")
-    assert lines[2] == "... 3 more of 4 slices; these are the 1 worst by accuracy"
+    assert lines[2].startswith("... 3 more of 4 slices; these are the 1 worst by accuracy")
 
 
 def test_the_worst_slice_among_several_columns():
@@ -252,11 +252,45 @@ def test_names_stay_text():
 def test_the_plot_shows_each_value_and_interval_against_the_whole():
     [ax], [whole, *rows] = SLICES.plot("recall/ill").axes, SLICES.to_rows("recall/ill")
     dots, line = ax.lines
-    assert [text.get_text() for text in ax.get_yticklabels()] == [f"{k} (n=400)" for k in SLICES]
+    assert [text.get_text() for text in ax.get_yticklabels()] == [
+        f"{k} (40 groups)" for k in SLICES
+    ]
     close(dots.get_xdata(), [row["recall/ill"] for row in rows])
     bars = [segment[:, 0] for segment in ax.collections[0].get_segments()]
     close(bars, [numbers(row, "recall/ill")[1:] for row in rows])
     close(line.get_xdata()[0], whole["recall/ill"])
     [ax] = SLICES.plot(max_slices=1).axes
-    assert ax.get_title() == "The 1 worst of 3 slices by sensitivity/ill"
-    assert ax.get_yticklabels()[0].get_text() == "Lima (n=400)"
+    assert ax.get_title().endswith("Of 3, the 1 worst by sensitivity/ill, allowing for chance")
+    assert ax.get_yticklabels()[0].get_text() == "Lima (40 groups)"
+    [ax] = evaluate(preds=[0, 1], target=[0, 1], slice_by=list("ab")).plot("recall/1").axes
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["a (n=1, undefined)", "b (n=1)"]
+
+
+def test_a_binary_slice_that_is_bad_only_in_specificity_is_shown_and_is_the_worst():
+    target, site = np.arange(8000) % 2, np.arange(8000) // 200
+    preds = np.where(site == 7, 1, np.where(np.arange(8000) % 20 < 2, 1 - target, target))
+    slices = evaluate(preds=preds, target=target, slice_by=site, task="binary")
+    assert words(str(slices))[1][0] == "7"
+    assert slices.worst(1) == [("7", 0)]
+
+    arrays = {"preds": [0, 1, 1, 0], "target": [0, 1, 0, 0], "task": "binary"}
+    assert evaluate(**arrays, slice_by=list("aabb")).worst(1) == [("b", 0.5)]
+
+
+def test_a_note_names_the_slices_whose_average_lacks_classes():
+    target, site = np.r_[np.arange(30) % 3, np.arange(30) % 2], np.repeat(["all", "two"], 30)
+    note = "Some classes are missing from the averages of: two\n"
+    slices = evaluate(preds=target, target=target, slice_by=site)
+    assert note in str(slices)
+    assert "missing" not in slices.report("accuracy")
+    curves = PerClassCurves(3, num_groups=60)(np.eye(3)[target], target, group=range(60))
+    assert note in str(curves.slice_by(dict(enumerate(site))))
+
+
+def test_after_exclude_the_background_does_not_decide_which_slice_is_the_worst():
+    target = np.tile(np.r_[[0] * 96, 1, 1, 2, 2], 2)
+    preds = np.r_[[0] * 100, [1] * 6, target[106:]]
+    slices = evaluate(preds=preds, target=target, slice_by=np.repeat(["blind", "eager"], 100))
+    assert slices.worst(1) == [("eager", 0.94)]
+    assert slices.exclude(0).worst(1) == [("blind", 0)]
+    assert words(str(slices.exclude(0)))[0] == ["slice", "samples", "micro/f1"]

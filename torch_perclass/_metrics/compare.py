@@ -103,7 +103,7 @@ def compare(
         return count(arrays)
     checked = Options.check(arrays.options | (_SMALLEST_CURVES if curves else {}))
     parts = cut(arrays, checked, slice_by)
-    return of_comparisons(count(arrays), parts, count)
+    return of_comparisons(count(arrays), ((key, count(part)) for key, part in parts))
 
 
 def compare_arrays(arrays: WholeArrays, curves: bool, resampling: Resampling) -> Comparison:

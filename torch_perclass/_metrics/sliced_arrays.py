@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +14,9 @@ from .._inputs.name_lookup import Text
 from .._inputs.sentences import as_sentences
 from .._inputs.slices import Key, argument_name, columns_in, find_slices
 from .._inputs.tensors import Array, as_tensor, as_tensor_or_text
+from .._schema.ambiguity import warn
 from .._schema.classes import Classes
-from .._schema.frames import index_of, warn_if_rows_differ
+from .._schema.frames import has_default_index, index_of, warn_if_rows_differ
 from .._schema.options import Options
 from .._views.slicing import own_groups
 from .whole_arrays import WholeArrays
@@ -31,11 +33,34 @@ def cut(arrays: WholeArrays, checked: Options, slice_by: Any) -> Iterator[tuple[
     """
     columns = columns_in(slice_by)
     slices = find_slices(columns, arrays.number_of_rows(checked))
-    indexed = [name for name in ("target", "preds") if index_of(arrays.given[name]) is not None]
-    for other in indexed[:1]:
-        for name, column in columns.items():
-            warn_if_rows_differ({argument_name(name): column, other: arrays.given[other]})
+    for name, column in columns.items():
+        _warn_if_misplaced(argument_name(name), column, arrays, checked)
     return _parts(arrays, checked, slices)
+
+
+def _warn_if_misplaced(name: str, column: Any, arrays: WholeArrays, checked: Options) -> None:
+    """Warn if a column's index suggests other rows than its positions do."""
+    if (index := index_of(column)) is None:
+        return
+    given = {key: arrays.given[key] for key in ("target", "preds", "group")}
+    if other := next((key for key, each in given.items() if index_of(each) is not None), None):
+        warn_if_rows_differ({name: column, other: given[other]})
+        if index.equals(index_of(given[other])):
+            return
+    if arrays.group is None or len(index) != checked.num_groups or has_default_index(column):
+        return
+    if (rows := _groups(checked).rows_in(index)) is not None:
+        group = as_tensor("group", arrays.group, Text(checked)).reshape(-1).tolist()
+        if group != np.argsort(rows).tolist():
+            warn(
+                f"{name} has the groups' names as its index, but is taken by position, as a value "
+                "for each row. To go by name, pass it to .slice_by(...) of the result. If the "
+                "positions are right, pass its .to_numpy()."
+            )
+
+
+def _groups(checked: Options) -> Classes:
+    return Classes(range(checked.num_groups or 0), checked.group_names)
 
 
 def _parts(
@@ -49,7 +74,7 @@ def _parts(
         for name, values in (arrays.models | given).items()
         if values is not None
     }
-    groups = Classes(range(checked.num_groups or 0), checked.group_names)
+    groups = _groups(checked)
     for key, rows in slices.items():
         own = {name: take(rows) for name, take in takers.items()}
         models, options = {name: own.pop(name) for name in arrays.models}, arrays.options

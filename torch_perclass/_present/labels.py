@@ -98,6 +98,10 @@ def more(items: Sized) -> list[str]:
     return [f"and {len(items) - LISTED:,} more"] if len(items) > LISTED else []
 
 
+def first_few(items: Sequence[str]) -> list[str]:
+    return [*items[:LISTED], *more(items)]
+
+
 def amount(count: float) -> str:
     """A count, or a sum of weights."""
     if isinstance(count, int) or 1000 <= count < 1e15:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from .._views.columns import Column
-from .._views.sliced_comparison import SlicedComparison
+from .._views.sliced_comparison import Changes, SlicedComparison
 from .._views.slices import Key
 from . import slices, table
 from .comparison import UNCONFIRMED, numbers_of
-from .labels import LISTED, more
+from .labels import first_few, printable
 from .render import Note, Page, render
 from .report import unlike
 from .table import OVERALL, Request
@@ -20,7 +19,7 @@ def report(
     sliced: SlicedComparison, columns: list[Column], sort_by: Column | None, request: Request
 ) -> str:
     whole, room = sliced.overall, table.room_for_names(request.format)
-    keys, omitted = slices.choose(sliced, columns, sort_by, request)
+    keys, omitted = slices.rows_to_show(sliced, columns, sort_by, request)
     titles = [table.title(sliced.whole, column, request.format) for column in columns]
     header = ["score", "old", "new", "change", f"{100 * whole.resampling.level:g}% interval", "p"]
 
@@ -41,12 +40,19 @@ def report(
         for row in lines(*each)
     ]
     overall = lines(None, OVERALL)
-    lead, notes = [], []
+    lead, notes, regressed = [], [], []
     for column, title in zip(columns, titles, strict=True):
-        sentences, listings = _findings(sliced, column, title, room)
-        lead += sentences
-        notes += listings
-    if any(row[-2].endswith(UNCONFIRMED) for row in rows + overall):
+        changes = sliced.changes(column.of(sliced.whole))
+        lead += _sentences(changes, title, len(sliced.keys))
+        notes += _notes(changes, title, whole.noun, room)
+        regressed += changes.worse
+    if columns == sliced.columns(None) and (hidden := sliced.hidden_losses(regressed)):
+        score, owners = sliced.whole.compared, [key for key, _ in hidden]
+        lead.append(f"A class's {score} regressed in {len(set(owners)):,} of the slices, though.")
+        pairs = zip(slices.key_labels(owners, room), hidden, strict=True)
+        names = [f"{label} (class {printable(name)})" for label, (_, name) in pairs]
+        notes.append((f"Regressed in {score}", first_few(names)))
+    if any(interval.endswith(UNCONFIRMED) for *_, interval, _ in rows + overall):
         meaning = ["the interval leaves out 0", "but the test does not confirm the change"]
         notes.append((UNCONFIRMED.strip(), meaning))
     tests = "slices"
@@ -62,63 +68,71 @@ def report(
     return render(page, request.format)
 
 
-def _findings(
-    sliced: SlicedComparison, column: Column, title: str, room: int | None
-) -> tuple[list[str], list[Note]]:
-    """Sentences on one column, and notes that name the slices. They cover those not shown too."""
-    name, units = column.name, f"{sliced.overall.noun}s"
-    worse, better, undecided, untested = sliced.listing(
-        column.of(sliced.whole),
-        lambda paired: -paired.direction(name),
-        lambda paired: paired.direction(name),
-        lambda paired: paired.undecided(name).abs(),
-        lambda paired: paired.untested(name),
-    )
-    total, sentences = f"{len(sliced.keys):,} slices", []
-    changed = [
-        f"{word} in {len(keys):,}"
-        for word, keys in (("regressed", worse), ("improved", better))
-        if keys
-    ]
-    if changed:
-        sentences.append(f"Beyond chance, {title} {' and '.join(changed)} of {total}.")
-    if undecided:
-        sentences.append(f"Cannot tell by {title} in {len(undecided):,} of {total}.")
+def _sentences(changes: Changes, title: str, slices: int) -> list[str]:
+    """They cover the slices that the table leaves out too."""
+    total, sentences = f"{slices:,} slices", []
+    moved = {"regressed": changes.worse, "improved": changes.better}
+    if counts := [f"{word} in {len(keys):,}" for word, keys in moved.items() if keys]:
+        sentences.append(f"Beyond chance, {title} {' and '.join(counts)} of {total}.")
+    if unclear := {*changes.maybe_worse, *changes.maybe_better, *changes.misleading}:
+        sentences.append(f"Cannot tell by {title} in {len(unclear):,} of {total}.")
     if not sentences:
         sentences.append(f"No slice changed beyond chance in {title}.")
-
-    def listed(keys: list[Key]) -> list[str]:
-        return slices.key_labels(keys[:LISTED], room) + more(keys)
-
-    return sentences, [
-        (f"Regressed in {title}", listed(worse)),
-        (f"Improved in {title}", listed(better)),
-        (f"Too few {units} differ in {title}", listed(undecided)),
-        (f"Not tested, as the change in {title} is undefined", listed(untested)),
-    ]
+    for gain in changes.of_whole:
+        sentences.append(f"On all the data, {title} {'improved' if gain > 0 else 'regressed'}.")
+    return sentences
 
 
-def doubt(noun: str, text: str, sign: int, undecided: list[Any], untested: list[Any]) -> str:
-    """Why a list of what got better (1) or worse (-1) may be too short, or else ""."""
+def _notes(changes: Changes, title: str, noun: str, room: int | None) -> list[Note]:
+    listings = {
+        f"Regressed in {title}": changes.worse,
+        f"Improved in {title}": changes.better,
+        f"Too few {noun}s differ in {title}": changes.maybe_worse + changes.maybe_better,
+        f"Classes that are only predicted move {title} in": changes.misleading,
+        f"Not tested, as the change in {title} is undefined": changes.untested,
+    }
+    return [(text, first_few(slices.key_labels(keys, room))) for text, keys in listings.items()]
 
-    def listed(keys: Sequence[Any]) -> str:
-        return ", ".join([*map(repr, keys[:LISTED]), *more(keys)])
 
-    doubts = []
-    if undecided:
-        doubts.append(
-            f"The {text} got {'better' if sign > 0 else 'worse'} in {listed(undecided)}, but too "
-            f"few {noun}s differ for that to be significant among these slices, so it is not in "
-            "this list. Merge small slices, or test on more data. To decide whether to ship, use "
-            "gate()."
+def doubts(changes: Changes, noun: str, text: str, sign: int) -> list[str]:
+    """Why a list of what got better (1) or worse (-1) may be too short."""
+    word, found = "better" if sign > 0 else "worse", []
+    if undecided := changes.maybe_better if sign > 0 else changes.maybe_worse:
+        found.append(
+            f"The {text} got {word} in {_quoted(undecided)}, but too few {noun}s differ for that "
+            "to be significant among these slices, so it is not in this list. Merge small slices, "
+            "or test on more data. To decide whether to ship, use gate()."
         )
-    if untested and sign < 0:
-        doubts.append(
-            f"The {text} in {listed(untested)} is undefined in one of the two models, so its "
-            "change cannot be tested and is not in this list, although it looks worse. Test the "
-            "counts 'fp' and 'fn' instead, or exclude() such a class."
+    if changes.untested_losses and sign < 0:
+        found.append(
+            f"The {text} in {_quoted(changes.untested_losses)} is undefined in one of the two "
+            "models, so its change cannot be tested and is not in this list, although it looks "
+            "worse. Test the counts 'fp' and 'fn' instead, or exclude() such a class."
         )
-    return " ".join(doubts)
+    if changes.misleading:
+        found.append(
+            f"In {_quoted(changes.misleading)}, the change in {text} comes mostly from classes "
+            "that have no samples there, so it is not in this list. Each adds a 0 to the average "
+            "of a model that predicts it. Test 'balanced_accuracy' instead."
+        )
+    is_empty = not (changes.better if sign > 0 else changes.worse)
+    if is_empty and any(sign * gain > 0 for gain in changes.of_whole):
+        found.append(
+            f"On all the data, the {text} got {word} beyond chance, although no single slice shows "
+            "that. See .overall."
+        )
+    return found
+
+
+def doubt_of_hidden(hidden: list[Any], score: str) -> str:
+    return (
+        f"The {score} of a class regressed in {_quoted(hidden)}, although the slice as a whole did "
+        f"not, so it is not in this list. Call regressed({score!r})."
+    )
+
+
+def _quoted(keys: list[Any]) -> str:
+    return ", ".join(first_few(list(map(repr, keys))))
 
 
 def to_rows(

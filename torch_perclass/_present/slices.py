@@ -14,7 +14,7 @@ from .._views.columns import Column
 from .._views.slices import Cell, Key, Row, Sliced, SlicedResults
 from . import table
 from .export import escaped
-from .labels import LISTED, amount, labels, more
+from .labels import amount, first_few, labels
 from .render import Note, Page, render
 from .report import left_out
 from .table import OVERALL, Request
@@ -24,7 +24,7 @@ def report(
     sliced: SlicedResults, columns: list[Column], sort_by: Column | None, request: Request
 ) -> str:
     whole = sliced.whole
-    keys, omitted = choose(sliced, columns, sort_by, request)
+    keys, omitted = rows_to_show(sliced, columns, sort_by, request)
     rows = [sliced.row(key, columns, request.level) for key in (*keys, None)]
     names = [*key_labels(keys, table.room_for_names(request.format)), OVERALL]
     by_column = zip(*(row.cells for row in rows), strict=True)
@@ -35,6 +35,10 @@ def report(
     )
 
     notes = [_stand_ins(names, rows), left_out(whole)]
+    if any(column.averages_classes for column in columns):
+        *own, every = (row.classes for row in rows)
+        fewer = [name for name, count in zip(names, own, strict=False) if 0 < count < every]
+        notes.append(("Some classes are missing from the averages of", first_few(fewer)))
     if len(whole.classes.indices) < whole.options.num_classes and not whole.scalar:
         unselected = [each.title for each in columns if each.name.score.kind == "overall"]
         notes.append((f"Over all {whole.options.num_classes:,} classes", unselected))
@@ -49,18 +53,29 @@ def resampling(sliced: SlicedResults) -> str:
     return f"resampling {sliced.noun}s"
 
 
-def choose(
+def rows_to_show(
     sliced: Sliced, columns: list[Column], sort_by: Column | None, request: Request
 ) -> tuple[list[Key], str]:
-    """The slices to show, and a line on those left out."""
+    """The slices of a table, and a line on those left out."""
     limit = request.limit(total := len(sliced.keys))
     if sort_by is None and total <= limit:
         return sliced.keys, ""
-    by = sort_by or columns[0]
-    keys = [key for key, _ in sliced.ranked(by, request.level or 0.95)[:limit]]
-    worst = f"the {limit} worst by {table.title(sliced.whole, by, request.format)}"
-    omitted = f"... {total - limit:,} more of {total:,} slices; these are {worst}"
+    # A slice that is bad in any score is shown. Counts are on another scale.
+    scores = [column for column in columns if column.has_interval] or columns[:1]
+    keys, rule = worst_of(sliced, scores if sort_by is None else [sort_by], limit, request)
+    omitted = f"... {total - limit:,} more of {total:,} slices; these are the {rule}"
     return keys, omitted if total > limit else ""
+
+
+def worst_of(
+    sliced: Sliced, by: list[Column], limit: int, request: Request
+) -> tuple[list[Key], str]:
+    """The worst slices, and words for them, as in "30 worst by accuracy"."""
+    titles = " or ".join(table.title(sliced.whole, column, request.format) for column in by)
+    rule = f"{limit} worst by {titles}"
+    if any(column.has_interval for column in by):
+        rule += ", allowing for chance"
+    return [key for key, _ in sliced.ranked(by, request.level)[:limit]], rule
 
 
 def key_labels(keys: Sequence[Key], room: int | None) -> list[str]:
@@ -99,7 +114,7 @@ def _stand_ins(names: list[str], rows: list[Row]) -> Note:
         for name, row in zip(names, rows, strict=True)
         if any(not (cell.is_defined or math.isnan(cell.value)) for cell in row.cells)
     ]
-    return "A value only stands in for 0/0 in", filled[:LISTED] + more(filled)
+    return "A value only stands in for 0/0 in", first_few(filled)
 
 
 def to_rows(

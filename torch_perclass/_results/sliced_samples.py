@@ -33,4 +33,5 @@ def compare(rows: SampleRows, resampling: Resampling) -> Comparison:
 
 def compare_slices(whole: SampleRows, slice_by: Any, resampling: Resampling) -> Slices[Comparison]:
     parts = by_samples(whole, slice_by)
-    return of_comparisons(compare(whole, resampling), parts, lambda rows: compare(rows, resampling))
+    compared = ((key, compare(rows, resampling)) for key, rows in parts)
+    return of_comparisons(compare(whole, resampling), compared)

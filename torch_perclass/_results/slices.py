@@ -7,6 +7,7 @@ from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, final
 
+import numpy as np
 import torch
 
 from .._present import sliced_comparison
@@ -14,7 +15,8 @@ from .._present import slices as present
 from .._present.table import Request
 from .._schema.ambiguity import already_warned, warn
 from .._schema.backend import CPU
-from .._schema.checks import as_name, check_k, level_of, listed, unwrap
+from .._schema.checks import as_name, check_k, level_of, listed
+from .._schema.classes import Classes
 from .._uncertainty.units import Units
 from .._views import slicing
 from .._views.comparison import Paired
@@ -23,7 +25,7 @@ from .._views.slices import Key, SlicedResults, needs_units, sparse
 from .._views.view import View
 from .comparison import Comparison
 from .gate import Gate
-from .result import Printable, view_of
+from .result import Printable, Result, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,13 +74,22 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         return overall
 
     def __getitem__(self, key: Any) -> T:
-        if (part := self._parts.get(_as_key(key))) is None:
+        """A slice's result, by its value or by a pair such as `slices["site", "Oslo"]`."""
+        if (part := self._parts.get(self._as_key(key))) is None:
             raise KeyError(f"There is no slice {key!r}; expected one of {list(self)!r:.80}.")
         found: T = _thawed(part, _shown_by(self._overall).snapshot.device)
         return found
 
     def __contains__(self, key: object) -> bool:
-        return _as_key(key) in self._parts
+        return self._as_key(key) in self._parts
+
+    def _as_key(self, given: Any) -> Key:
+        """Values are looked up as the names of groups are, so 3 finds "3", and True finds "1"."""
+        values = tuple(key if isinstance(key, str) else key[1] for key in self._parts)
+        as_texts = Classes(range(len(values)), values).as_texts
+        if isinstance(given, tuple) and len(given) == 2:
+            return as_name(given[0]), as_texts([given[1]])[0]
+        return as_texts([given])[0]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._parts)
@@ -90,9 +101,9 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         """Whether both have the same slices, with equal results."""
         if not isinstance(other, Slices):
             return NotImplemented
-        if self is other or self.keys() != other.keys() or self.overall != other.overall:
-            return self is other
-        return all(self[key] == other[key] for key in self)
+        if self.keys() != other.keys() or not _are_equal(self.overall, other.overall):
+            return False
+        return all(_are_equal(self[key], other[key]) for key in self)
 
     def __repr__(self) -> str:
         return f"<Slices: {len(self):,} of {type(self._overall).__name__}>"
@@ -159,10 +170,11 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         Args:
             columns: Names of one number, such as "accuracy", "recall/ill" or
                 "group_mean/dice/liver". None gives sensitivity and specificity for the binary
-                task, accuracy and balanced accuracy for multiclass, micro F1 for multilabel and
-                entities, and AUROC for curves. A comparison leaves out balanced accuracy.
+                task, accuracy and balanced accuracy for multiclass, micro F1 for multilabel,
+                entities and selected classes, and (macro) AUROC for curves. A comparison leaves out
+                balanced accuracy.
             sort_by: A number to show and sort by, as in `worst`. With None the slices keep their
-                order if all fit, and else go by the first column.
+                order if all fit, and else those that are worst in any score are shown.
             max_rows: How many slices to show. None shows all.
             digits: The decimals of a score.
             intervals: A confidence level, True for 95%, or False for no intervals.
@@ -172,7 +184,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         request = Request(max_rows=max_rows, digits=digits, level=level, format=format)
         request.check()
         shown = sliced.columns(None if columns is None else listed(columns))
-        by = None if sort_by is None else sliced.column(sort_by)
+        by = None if sort_by is None else sliced.deciding(sort_by)[0]
         if by is not None and not any(map(by.is_alias_of, shown)):
             shown.append(by)
         if isinstance(sliced, SlicedComparison):
@@ -226,20 +238,23 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         """
         from .._present.plots.slices import plot
 
-        return plot(self._sliced, self._sliced.column(name), max_slices, self._level(intervals), ax)
+        column = self._sliced.deciding(name)[0]
+        return plot(self._sliced, column, max_slices, self._level(intervals), ax)
 
     def worst(self, k: int | None = 5, by: str | None = None) -> list[tuple[Any, float]]:
         """Up to `k` pairs (key, value), the worst first. Undefined values are left out.
 
         Slices whose whole 95% interval is worse than the overall value come before the rest, so
-        that tiny unlucky ones do not crowd them out. `by` is as the name in `plot`. For a
-        comparison, the values are the changes.
+        that tiny unlucky ones do not crowd them out. For a comparison, the values are the changes.
+
+        `by` is the name of one number. None takes the report's first column, or for the binary
+        task whichever of sensitivity and specificity is further below its overall value.
 
         >>> evaluate(preds=[0, 1, 1, 1], target=[0, 1, 0, 1], slice_by=list("aabb")).worst(1)
         [('b', 0.5)]
         """
         sliced, k = self._sliced, check_k(k)
-        ranked = sliced.ranked(sliced.column(by), 0.95)
+        ranked = sliced.ranked(sliced.deciding(by), None)
         return [(key, cell.value) for key, cell in ranked if cell.is_defined][:k]
 
     # Comparisons
@@ -283,7 +298,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
                 raise
 
         overall = self.overall.compare(baseline.overall, level=level, draws=draws, seed=seed)
-        return of_comparisons(overall, ((key, key) for key in self), compared)
+        return of_comparisons(overall, ((key, compared(key)) for key in self))
 
     def regressed(self: Slices[Comparison], name: str | None = None) -> list[Any]:
         """The keys of the slices that got worse beyond chance, the largest change first.
@@ -297,7 +312,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
 
         Args:
             name: Any score's name. One with a value per class gives pairs (key, class). None
-                gives the slices that the printed report names.
+                tests the report's columns, and warns if a class regressed in another slice.
         """
         return self._changed(name, -1)
 
@@ -317,19 +332,23 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
             asked = {column.title: column.of(sliced.whole) for column in sliced.columns(None)}
         else:
             asked = {text: sliced.resolve(text)}
-        keys = []
+        keys, doubts = [], []
         for title, resolved in asked.items():
-            changed, *doubtful = sliced.changed(resolved, sign)
-            if doubt := sliced_comparison.doubt(sliced.overall.noun, title, sign, *doubtful):
-                warn(doubt)
-            keys += changed
+            changes = sliced.changes(resolved)
+            keys += changes.better if sign > 0 else changes.worse
+            doubts += sliced_comparison.doubts(changes, sliced.overall.noun, title, sign)
+        if text is None and sign < 0 and (hidden := sliced.hidden_losses(keys)):
+            doubts.append(sliced_comparison.doubt_of_hidden(hidden, sliced.whole.compared))
+        if doubts:
+            warn(" ".join(doubts))
         return list(dict.fromkeys(keys))
 
     def gate(self: Slices[Comparison], name: str | None = None, *, tolerance: PerClass) -> Gate:
         """As `Comparison.gate`. It passes only if every slice does.
 
         Its `failed` and `undecided` list keys, or for a name with a value per class, such as the
-        default, pairs (key, class).
+        default, pairs (key, class). "recall" skips a class in a slice that has no samples of it,
+        whereas a class that you name, as in "recall/ill", leaves that slice undecided.
 
         >>> target, site = [0, 1] * 200, list("aabb") * 100
         >>> new = [0, 1, 0, 0] * 100
@@ -351,17 +370,15 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         return sliced
 
 
-def _as_key(given: Any) -> Key:
-    """Values are looked up as the text that they became, so 3 finds "3", and True finds "1"."""
-
-    def as_text(value: Any) -> str:
-        value = unwrap(value)
-        is_whole = isinstance(value, int | float) and value % 1 == 0
-        return str(int(value)) if is_whole else as_name(value)
-
-    if isinstance(given, tuple) and len(given) == 2:
-        return as_name(given[0]), as_text(given[1])
-    return as_text(given)
+def _are_equal(first: Any, second: Any) -> bool:
+    """Comparisons have no `==` of their own, so they go by what they were made from."""
+    if not (isinstance(first, Comparison) and isinstance(second, Comparison)):
+        return bool(first == second)
+    mine, theirs = first.__getstate__(), second.__getstate__()
+    my_units, their_units = mine.pop("units") or {}, theirs.pop("units") or {}
+    if mine != theirs or my_units.keys() != their_units.keys():
+        return False
+    return all(np.array_equal(my_units[name], their_units[name]) for name in my_units)
 
 
 def _shown_by(result: Any) -> View:
@@ -372,25 +389,27 @@ def paired_of(comparison: Comparison) -> Paired:
     return comparison._paired  # noqa: SLF001
 
 
+# A slice is kept frozen: as a sparse result, or as a comparison's state with two such results.
+
+
 def _frozen(result: Any) -> Any:
-    """A slice as it is kept: a sparse result, or the pickled state of a comparison of two."""
-    state = result.__getstate__() if isinstance(result, Comparison) else result
-    return _with_views(state, sparse)
+    return _with_views(result.__getstate__() if isinstance(result, Comparison) else result, sparse)
 
 
 def _thawed(part: Any, device: torch.device = CPU) -> Any:
     """A new result or comparison, whose dense counts are freed with it."""
     fresh = _with_views(part, lambda view: sparse(view).to(device))
-    if isinstance(fresh, dict):
-        (comparison := Comparison.__new__(Comparison)).__setstate__(fresh)
-        return comparison
-    return fresh
+    if isinstance(fresh, Result):
+        return fresh
+    comparison = Comparison.__new__(Comparison)
+    comparison.__setstate__(fresh)
+    return comparison
 
 
 def _with_views(part: Any, change: Callable[[View], View]) -> Any:
-    if isinstance(part, dict):
-        return part | {"results": tuple(_with_views(each, change) for each in part["results"])}
-    return type(part)(change(view_of(part)))
+    if isinstance(part, Result):
+        return type(part)(change(view_of(part)))
+    return part | {"results": tuple(_with_views(each, change) for each in part["results"])}
 
 
 def of_groups(result: R, given: Any) -> Slices[R]:
@@ -425,8 +444,9 @@ def of_rows(
 
 
 def of_comparisons(
-    overall: Comparison, parts: Iterable[tuple[Key, D]], compare: Callable[[D], Comparison]
+    overall: Comparison, parts: Iterator[tuple[Key, Comparison]]
 ) -> Slices[Comparison]:
+    """`parts` compares each slice when it is asked for, so that only one at a time is dense."""
     with already_warned():
-        frozen = {key: _frozen(compare(part)) for key, part in parts}
+        frozen = {key: _frozen(part) for key, part in parts}
     return Slices(overall, frozen, {}, paired_of(overall).noun)

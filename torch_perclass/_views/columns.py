@@ -30,6 +30,11 @@ class Column(NamedTuple):
         return self.name.score.has_interval and self.name.score.kind != "count"
 
     @property
+    def averages_classes(self) -> bool:
+        """Whether each class that occurs counts alike, so that it matters which do."""
+        return self.name.average == "macro" or self.name.score.name == "balanced_accuracy"
+
+    @property
     def sign(self) -> int:
         """1 if higher is better, and else -1."""
         return -1 if self.name.score.lower_is_better else 1
@@ -58,6 +63,14 @@ def column(view: View, text: str) -> Column:
 
 
 def usual_columns(view: View) -> list[Column]:
+    """The columns of a table: those that decide, and beside accuracy the balanced accuracy."""
+    deciding = deciding_columns(view)
+    if deciding[0].title == "accuracy":
+        return [*deciding, column(view, "balanced_accuracy")]
+    return deciding
+
+
+def deciding_columns(view: View) -> list[Column]:
     """Numbers that suit the task, and stay right in a part of the data that lacks most classes."""
     task, classes = view.options.task, view.classes
     if isinstance(view, CurvesView):
@@ -67,8 +80,8 @@ def usual_columns(view: View) -> list[Column]:
         position, of_class = classes.indices.index(positive), classes.name(positive)
         names = map(view.catalogue.parse, ("sensitivity", "specificity"))
         return [Column(f"{name}/{of_class}", name, position) for name in names]
-    elif task.multilabel or task.sentences:
-        texts = ["micro/f1"]
+    elif task.multilabel or task.sentences or view.selection is not None:
+        texts = ["micro/f1"]  # accuracy would bring the classes that were left out back in
     else:
-        texts = ["accuracy", "balanced_accuracy"]
+        texts = ["accuracy"]
     return [column(view, text) for text in texts]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from .._uncertainty.exact import Discordant
 from .._uncertainty.grouped import Test
 from .._uncertainty.holm import holm_over_families
 from .._uncertainty.pairs import exact_test
-from .columns import Column, usual_columns
+from .columns import Column, deciding_columns
 from .comparison import Paired
 from .gate import Check, Findings, judge
 from .scores import ScoresView
@@ -23,6 +23,19 @@ from .view import Resolved
 
 # A permutation test gets so many draws that its smallest p-value is this share of Holm's first cut.
 _FLOOR_OF_CUT = 1 / 5
+
+
+class Changes(NamedTuple):
+    """Slices, or pairs of slice and class, with the largest change first."""
+
+    worse: list[Any]  # beyond chance, like the next
+    better: list[Any]
+    maybe_worse: list[Any]  # too few units differ to tell, as in the next
+    maybe_better: list[Any]
+    untested: list[Any]  # the change is undefined
+    untested_losses: list[Any]
+    misleading: list[Any]  # a macro average that classes without samples have moved
+    of_whole: list[float]  # the significant gains on all the data
 
 
 class SlicedComparison(Sliced):
@@ -56,14 +69,8 @@ class SlicedComparison(Sliced):
 
     def columns(self, texts: Sequence[str] | None) -> list[Column]:
         """By default as few as will do, since each has its own chance of a false alarm."""
-        view = self.whole
         if texts is None:
-            usual = usual_columns(view)
-            is_overall = usual[0].name.score.kind == "overall"
-            if not is_overall:
-                return usual
-            # Accuracy covers every class, so after a selection it would bring the others back in.
-            texts = [usual[0].title if view.selection is None else "micro/f1"]
+            return deciding_columns(self.whole)
         for text in texts:
             self.resolve(text)
         return super().columns(texts)
@@ -79,7 +86,8 @@ class SlicedComparison(Sliced):
     def _by_step_down(self, name: Name) -> Iterator[Test]:
         """One discrete step-down over all slices and classes."""
         counts = [self._alone(key).discordant(name) for key in self.keys]
-        joined = Discordant(*map(torch.stack, zip(*filter(None, counts), strict=True)))
+        exact = [each for each in counts if each is not None]  # all are, if the whole is
+        joined = Discordant(*map(torch.stack, zip(*exact, strict=True)))
         return map(Test._make, zip(*exact_test(joined), strict=True))
 
     def _by_holm(self, name: Name) -> Iterator[Test]:
@@ -117,35 +125,43 @@ class SlicedComparison(Sliced):
             if level is None or math.isnan(change):
                 return Cell(change, is_defined=not math.isnan(change))
             low, high = (pick(bound).item() for bound in paired.interval(name))
-            return Cell(change, low, high, is_flagged=bool(pick(paired.direction(name))))
+            return Cell(change, low, high, is_flagged=bool(pick(_found(paired, name))))
 
         groups = paired.num_units if self.has_groups else None
-        return Row(key, int(paired.new.num_samples or 0), groups, list(map(cell, shown)))
+        cells, classes = list(map(cell, shown)), int(paired.support.count_nonzero())
+        return Row(key, int(paired.new.num_samples or 0), groups, cells, classes)
 
-    def listing(self, resolved: Resolved, *finders: Callable[[Paired], Tensor]) -> list[list[Any]]:
-        """For each function: the slices, or pairs of slice and class, where it is above 0.
-
-        The largest values come first.
-        """
-        found: list[dict[Any, float]] = [{} for _ in finders]
-        names = self.whole.classes.names
+    def changes(self, resolved: Resolved) -> Changes:
+        name, names = resolved.name, self.whole.classes.names
+        sizes: dict[str, dict[Any, float]] = {field: {} for field in Changes._fields[:-1]}
         for key in self.keys:
             paired = self.paired(key)
-            for sizes, find in zip(found, finders, strict=True):
-                values = resolved.pick(find(paired)).double().reshape(-1)
-                for at in (values > 0).nonzero()[:, 0].tolist():
-                    sizes[key if resolved.is_single else (key, names[at])] = values[at].item()
-        return [sorted(sizes, key=sizes.__getitem__, reverse=True) for sizes in found]
+            found, undecided = _found(paired, name), paired.undecided(name)
+            by_field = {
+                "worse": -found,
+                "better": found,
+                "maybe_worse": -undecided,
+                "maybe_better": undecided,
+                "untested": paired.untested(name),
+                "untested_losses": paired.untested_losses(name),
+                "misleading": torch.full_like(found, paired.is_misleading(name)),
+            }
+            for field, values in by_field.items():
+                for at, size in enumerate(resolved.pick(values).reshape(-1).tolist()):
+                    if size > 0:
+                        sizes[field][key if resolved.is_single else (key, names[at])] = size
+        lists = {
+            field: sorted(each, key=each.__getitem__, reverse=True) for field, each in sizes.items()
+        }
+        of_whole = resolved.pick(_found(self.overall, name)).reshape(-1)
+        return Changes(**lists, of_whole=of_whole[of_whole != 0].tolist())
 
-    def changed(self, resolved: Resolved, sign: int) -> list[list[Any]]:
-        """What got better (1) or worse (-1), what may have, and the losses that have no test."""
-        name = resolved.name
-        return self.listing(
-            resolved,
-            lambda paired: sign * paired.direction(name),
-            lambda paired: sign * paired.undecided(name),
-            lambda paired: paired.untested_losses(name),
-        )
+    def hidden_losses(self, listed: Sequence[Key]) -> list[tuple[Key, str]]:
+        """The classes that regressed in other slices, since gains can hide that in a total."""
+        resolved = self.resolve(self.whole.compared)
+        if resolved.is_single or not deciding_columns(self.whole)[0].name.is_single:
+            return []
+        return [(key, name) for key, name in self.changes(resolved).worse if key not in listed]
 
     def gate(self, text: str, tolerance: Any) -> Findings:
         """Every slice must pass, so the bounds need no adjustment. A failure needs one."""
@@ -158,19 +174,26 @@ class SlicedComparison(Sliced):
         return judge(self.overall, resolved, text, tolerance)._replace(checks=checks)
 
 
+def _found(paired: Paired, name: Name) -> Tensor:
+    """The gain where it is significant, unless classes without samples account for it."""
+    gain = paired.direction(name)
+    return torch.zeros_like(gain) if paired.is_misleading(name) else gain
+
+
 def _in_slice(check: Check, key: Key, is_single: bool) -> Check:
     names = {"slice": key} if isinstance(key, str) else {"column": key[0], "slice": key[1]}
-    if not is_single:
-        names["class"] = check.label
-    listed_as = key if is_single else (key, check.key)
-    return check._replace(key=listed_as, label=": ".join(names.values()), names=dict(names))
+    label = ": ".join(names.values())
+    if is_single:
+        return check._replace(key=key, label=label, names=dict(names))
+    label = f"{label} (class {check.label})"
+    return check._replace(key=(key, check.key), label=label, names={**names, "class": check.label})
 
 
 class _AmongSlices(Paired):
     """One slice's comparison. Its flags, intervals and doubts all follow from `test`."""
 
     def __init__(self, alone: Paired, slices: SlicedComparison, key: Key) -> None:
-        vars(self).update(vars(alone))
+        vars(self).update(vars(alone))  # a shallow copy, since building it again would be slow
         self._slices, self._key = slices, key
 
     def test(self, name: Name) -> Test:

@@ -20,13 +20,13 @@ from .._uncertainty.dealt_units import DealtUnits
 from .._uncertainty.grouped_scores import GroupedScores
 from .._uncertainty.unit_counting import UnitCounter
 from .._uncertainty.units import Units
-from .columns import Column, columns_for
+from .columns import Column, columns_for, deciding_columns
 from .scores import ScoresView
 from .view import Bounds, View
 
 V = TypeVar("V", bound=View)
 
-_BOOTSTRAP_CELLS = 400  # of a matrix that are filled; with more, the bootstrap takes too long
+_BOOTSTRAP_CELLS = 400  # the bootstrap takes too long for a matrix with more filled cells
 
 
 def sparse(view: V) -> V:
@@ -53,6 +53,7 @@ class Row(NamedTuple):
     samples: int
     groups: int | None  # of those with samples
     cells: list[Cell]
+    classes: int  # of those with samples
 
 
 class Sliced(ABC):
@@ -72,32 +73,40 @@ class Sliced(ABC):
     def columns(self, texts: Sequence[str] | None) -> list[Column]:
         return columns_for(self.whole, texts)
 
-    def column(self, text: str | None) -> Column:
-        """The named number, or for None the first of the usual ones."""
+    def deciding(self, text: str | None) -> list[Column]:
+        """The named number, or for None those that decide which slices are the worst."""
         if text is not None and not isinstance(text, str):
             raise TypeError(
                 f"Got {text!r:.60}; expected the name of one number, such as 'accuracy'."
             )
-        return self.columns(None if text is None else [text])[0]
+        return deciding_columns(self.whole) if text is None else self.columns([text])
 
-    def ranked(self, by: Column, level: float) -> list[tuple[Key, Cell]]:
-        """All slices, the worst first.
+    def ranked(self, by: Sequence[Column], level: float | None) -> list[tuple[Key, Cell]]:
+        """All slices, the worst first, each with its cell that is furthest below the overall value.
 
-        Those whose whole interval is worse than the overall value come before the rest, so that
-        tiny unlucky slices do not crowd them out, and so do those that regressed beyond chance.
-        Those without a value come last.
+        Those that regressed beyond chance come first. Next come those whose whole interval is worse
+        than the overall value, so that tiny unlucky slices do not crowd them out. Those without a
+        value come last.
         """
-        overall = self.row(None, [by], None).cells[0].value
+        overall = [cell.value for cell in self.row(None, by, None).cells]
 
-        def rank(item: tuple[Key, Cell]) -> tuple[int, float]:
-            cell = item[1]
-            if not cell.is_defined:
-                return 2, 0
-            is_worse = cell.high < overall if by.sign > 0 else cell.low > overall
-            has_regressed = cell.is_flagged and by.sign * cell.value < 0
-            return 0 if is_worse or has_regressed else 1, by.sign * cell.value
+        def worst_cell(key: Key) -> tuple[tuple[int, float], Cell]:
+            cells = self.row(key, by, level or 0.95).cells
+            ranks = map(_rank, by, cells, overall)
+            return min(zip(ranks, cells, strict=True), key=lambda pair: pair[0])
 
-        return sorted(((key, self.row(key, [by], level).cells[0]) for key in self.keys), key=rank)
+        worst = {key: worst_cell(key) for key in self.keys}
+        return [(key, worst[key][1]) for key in sorted(worst, key=lambda key: worst[key][0])]
+
+
+def _rank(column: Column, cell: Cell, overall: float) -> tuple[int, float]:
+    if not cell.is_defined:
+        return 3, 0
+    lead = column.sign * (cell.value - (overall if math.isfinite(overall) else 0))
+    if cell.is_flagged and column.sign * cell.value < 0:
+        return 0, lead
+    is_surely_worse = cell.high < overall if column.sign > 0 else cell.low > overall
+    return 1 if is_surely_worse else 2, lead
 
 
 class SlicedResults(Sliced):
@@ -119,7 +128,9 @@ class SlicedResults(Sliced):
         if view.has_groups:
             tallies = view.snapshot.layout.split(view.snapshot.counts)[0]
             groups = int(tallies[:, COUNTED].count_nonzero())
-        return Row(key, int(view.num_samples or 0), groups, [part.cell(x, level) for x in shown])
+        cells = [part.cell(column, level) for column in shown]
+        classes = int(view["support"].count_nonzero())
+        return Row(key, int(view.num_samples or 0), groups, cells, classes)
 
 
 def needs_units(view: ScoresView, noun: str) -> bool:

@@ -14,7 +14,7 @@ from .._inputs.discovery import Found
 from .._inputs.slices import Key, argument_name, columns_in, find_slices
 from .._kinds import kind_for
 from .._schema.classes import Classes
-from .._schema.frames import index_of, is_frame, warn_unless_in_order
+from .._schema.frames import has_default_index, index_of, is_frame, warn_unless_in_order
 from . import merge_groups
 from .sample_groups import SampleRows, valid_groups
 from .samples import SamplesView
@@ -23,8 +23,9 @@ from .view import View
 V = TypeVar("V", bound=View)
 
 _BY_NAME = (
-    "expected a dict from each group to its slice, such as dict(zip(table.patient, table.site)), "
-    "or a pandas Series or DataFrame with exactly the groups' names as its index"
+    "expected a dict from each group to its slice, or a pandas Series or DataFrame with exactly "
+    "the groups' names as its index, such as "
+    "table[['patient', 'site']].drop_duplicates().set_index('patient').site"
 )
 
 
@@ -57,9 +58,16 @@ def _by_name(groups: Classes, name: str, given: Any) -> Any:
         keys = groups.as_texts(index)
         lacking = set(groups.names).difference(keys)
         cause = f"lacks the group {min(lacking)!r}" if lacking else "has other or repeated labels"
+        if not lacking and len(set(keys)) == len(groups.indices):
+            cause = "has repeated labels, as it does if a slice cuts through a group"
         raise ValueError(
             f"{name} has {len(keys):,} rows for {len(groups.indices):,} groups, and its index "
             f"{cause}; {_BY_NAME}. A column with a value per sample can be passed to evaluate."
+        )
+    if has_default_index(given) and index.name is None:
+        raise ValueError(
+            f"{name} has pandas' default index, which numbers rows and not groups; {_BY_NAME}. If "
+            "row 0 is about group 0, and so on, pass its .to_dict()."
         )
     return given.iloc[rows]
 

@@ -9,8 +9,8 @@ from ..._views.columns import Column
 from ..._views.sliced_comparison import SlicedComparison
 from ..._views.slices import Cell, Row, Sliced, SlicedResults
 from ..labels import amount
-from ..slices import as_tensors, key_labels, resampling
-from ..table import OVERALL, title
+from ..slices import as_tensors, key_labels, resampling, worst_of
+from ..table import OVERALL, Request, title
 from . import figures
 from .figures import AS_TEXT, NAME_ROOM, Axes, Figure
 from .scores import draw_dots, rows_of_classes
@@ -25,9 +25,8 @@ def plot(
     is_change = isinstance(sliced, SlicedComparison)
     heading = f"Change in {name} by slice" if is_change else f"{name} by slice"
     if max_slices is not None and len(keys) > check_int("max_slices", max_slices, 1):
-        by = f"change in {name}" if is_change else name
-        heading = f"The {max_slices} worst of {len(keys):,} slices by {by}"
-        keys = [key for key, _ in sliced.ranked(column, level or 0.95)[:max_slices]]
+        keys, rule = worst_of(sliced, [column], max_slices, Request(level=level))
+        heading += f"\nOf {len(sliced.keys):,}, the {rule}"
 
     rows = [sliced.row(key, [column], level) for key in keys]
     figure, ax = rows_of_classes(ax, list(map(_label, key_labels(keys, NAME_ROOM), rows)), series=1)
@@ -48,7 +47,12 @@ def plot(
 
 
 def _label(text: str, row: Row) -> str:
-    return f"{text} (n={amount(row.samples)}){' *' if row.cells[0].is_flagged else ''}"
+    cell, size = row.cells[0], f"n={amount(row.samples)}"
+    if row.groups is not None:
+        size = "1 group" if row.groups == 1 else f"{row.groups:,} groups"
+    if not cell.is_defined:
+        return f"{text} ({size}, undefined)"
+    return f"{text} ({size}) *" if cell.is_flagged else f"{text} ({size})"
 
 
 def _axis_label(sliced: Sliced, name: str, level: float | None) -> str:
