@@ -1,6 +1,7 @@
 """One class, one label, one sample and no samples all print and plot."""
 
 import inspect
+import pickle
 
 import pytest
 import torch
@@ -47,6 +48,11 @@ def check_prints(result):
     assert isinstance(result.to_rows(), list)
 
 
+def check_draws(figure):
+    figure.draw_without_rendering()
+    assert b"torch_perclass._" not in pickle.dumps(figure)
+
+
 @pytest.mark.parametrize("name", SMALL)
 def test_a_small_result_prints(name):
     result, _ = both(name)
@@ -83,7 +89,7 @@ def test_small_slices_their_comparison_and_its_gate_print(name):
         check_prints(each)
     if name in DRAWN:
         for each in (new, compared):
-            each.plot().draw_without_rendering()
+            check_draws(each.plot())
 
 
 @pytest.mark.parametrize("name", DRAWN)
@@ -96,4 +102,4 @@ def test_a_small_result_and_its_comparison_plot(name):
             figures.append(plot(new, *images))
     assert len(figures) > 1
     for figure in figures:
-        figure.draw_without_rendering()
+        check_draws(figure)
