@@ -16,6 +16,14 @@ def binary(weight=None, copies=1, group=None, **options):
     return metric(np.tile(SCORES, copies), np.tile(OWN, copies), sample_weight=weight, group=group)
 
 
+def with_a_negative_at_one():
+    return PerClassCurves(task="binary")([0.125, 1, 0.25, 1], OWN)
+
+
+def mistakes(point):
+    return [point.fp.item(), point.fn.item()]
+
+
 def in_groups():
     return binary(copies=64, group=np.random.default_rng(0).integers(256, size=256), num_groups=256)
 
@@ -75,8 +83,17 @@ ADVICE = [
     ),
     advice(
         lambda: binary().cheapest(fn=np.inf),
-        ("at(recall=1)", lambda: binary().at(recall=1).fp, 1),
-        ("at(specificity=1)", lambda: binary().at(specificity=1).fn, 1),
+        ("such as 1e9", lambda: mistakes(binary().cheapest(fn=1e9)), [1, 0]),
+        ("such as 1e9", lambda: mistakes(binary().cheapest(fp=1e9)), [0, 1]),
+        ("such as 1e9", lambda: mistakes(with_a_negative_at_one().cheapest(fp=1e9)), [0, 2]),
+    ),
+    advice(
+        lambda: binary(copies=15).at(sensitivity=0.9, specificity=0.5, confidence=0.9),
+        (
+            "Pass the one that must hold",
+            lambda: binary(copies=15).at(sensitivity=0.9, confidence=0.9).specificity,
+            0.5,
+        ),
     ),
     advice(
         lambda: binary().at(recall=1, confidence=0.95),

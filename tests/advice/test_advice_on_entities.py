@@ -63,8 +63,70 @@ def wrong_words(tokens, **options):
     return [mistake.text for mistake in found]
 
 
+PIECES, WORD_IDS = ["[CLS]", "in", "Ko", "##ba", "##ne", "[SEP]"], [None, 0, 1, 1, 1, None]
+PIECE_LABELS = [-100, 0, 1, -100, -100, -100]
+
+
+def missed_text(labels, tokens):
+    options = {"class_names": TAGS, "ignore_index": -100}
+    found = entity_mistakes(preds=[[0] * len(labels)], target=[labels], tokens=[tokens], **options)
+    return [mistake.text for mistake in found]
+
+
+WITH_X = [*TAGS, "B-LOC", "X"]
+STRAY = "B-P O B-P I-P", "S-P O B-P I-P"
+PHRASES = "DT NN -LRB- NP-S", "DT DT -LRB- NP-S"
 RAGGED = [LOGITS[0], LOGITS[1, :2]], [IDS[0], IDS[1, :2]]
 ADVICE = [
+    advice(
+        lambda: missed_text(PIECE_LABELS, ["in", "Kobane"]),
+        (
+            "word_ids(index)",
+            lambda: missed_text(
+                [PIECE_LABELS[WORD_IDS.index(i)] for i in (0, 1)], ["in", "Kobane"]
+            ),
+            ["Kobane"],
+        ),
+        ("ends at its last sub-word that", lambda: missed_text(PIECE_LABELS, PIECES), ["Ko"]),
+    ),
+    advice(
+        lambda: f1("B-PER O B_LOC", "B-PER O O"),
+        ("Correct the spelling of 'B_LOC'", lambda: f1("B-PER O B-LOC", "B-PER O O"), 2 / 3),
+    ),
+    advice(
+        lambda: f1("B-PER 0 0", "B-PER B-LOC 0"),
+        ("words outside any entity, rename", lambda: f1("B-PER O O", "B-PER B-LOC O"), 2 / 3),
+    ),
+    advice(
+        lambda: f1(*STRAY, scheme="IOB2"),
+        ("Correct such tags", lambda: f1(*renamed(STRAY, "S-", "B-"), scheme="IOB2"), 1),
+        ("leave out scheme", lambda: f1(*STRAY), 1),
+    ),
+    advice(
+        lambda: f1_of_ids(*SUB_WORD_IDS, WITH_X),
+        (
+            "padding, rename it '[PAD]'",
+            lambda: f1_of_ids(*SUB_WORD_IDS, renamed(WITH_X, "X", "[PAD]"), ignore_index=-100),
+            0.5,
+        ),
+    ),
+    advice(
+        lambda: f1_of_ids(*SUB_WORD_IDS, WITH_X, ignore_index="X"),
+        (
+            "pass it as ignore_index, and rename the tag 'X' to '[PAD]'",
+            lambda: f1_of_ids(*SUB_WORD_IDS, renamed(WITH_X, "X", "[PAD]"), ignore_index=-100),
+            0.5,
+        ),
+    ),
+    advice(lambda: f1(*PHRASES), ("leave out task", lambda: token_accuracy(*PHRASES), 0.75)),
+    advice(
+        lambda: evaluate(preds=[["B-P", "B-P"]], target=[["B-P", None]], task="entities"),
+        (
+            "a tag in target that is missing",
+            lambda: f1_of_ids([["B-P"] * 2], [["B-P", None]], ["O", "B-P"], mask=[[1, 0]]),
+            1,
+        ),
+    ),
     advice(
         lambda: wrong_words(["Hi Ada"]),
         ("sentence.split()", lambda: wrong_words(rows("Hi Ada")), ["Ada"]),
@@ -243,3 +305,23 @@ ADVICE = [
 @pytest.mark.parametrize(("wrong", "steps"), ADVICE)
 def test_advice(wrong, steps):
     follow(wrong, steps)
+
+
+@pytest.mark.parametrize("odd", ["B_LOC", "0", "LOC", "BLOC"])
+def test_ignoring_is_not_offered_for_a_tag_that_may_be_misspelled(odd):
+    with pytest.raises(ValueError, match="Correct the spelling") as caught:
+        f1(f"B-PER O {odd}", "B-PER O O")
+    assert "ignore_index" not in str(caught.value)
+
+
+def test_another_scheme_is_offered_only_for_the_letters_of_the_target():
+    with pytest.raises(ValueError, match="preds holds the tag 'S-P'") as caught:
+        f1(*STRAY, scheme="IOB2")
+    assert "IOBES" not in str(caught.value)
+    with pytest.raises(ValueError, match=r"target holds the tag 'E-P'.*scheme='IOBES'"):
+        f1("B-P E-P", "U-P S-P", scheme="IOB2")
+
+
+@pytest.mark.filterwarnings("ignore:.*one sentence per row")
+def test_one_flat_token_is_a_sentence():
+    assert entity_mistakes(preds=["B-P"], target=["O"], tokens=["a"])[0].text == "a"

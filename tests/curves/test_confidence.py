@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 from tests.support.helpers import NAN, close
 from tests.support.threshold_trials import Population, share_reached, true_values
-from torch_perclass import PerClassCurves
+from torch_perclass import PerClassCurves, PerClassMetrics
 
 SURE = {"confidence": 0.95}
 
@@ -102,12 +102,44 @@ def test_groups_count_as_kish_says_and_the_same_share_may_be_missed():
 
 def test_the_advice_on_too_few_groups_leads_to_a_point():
     sites = ladder(300, group=np.arange(300) % 3)
-    assert "1 has 3 and needs 59" in said(sites.at(recall=0.95, **SURE))
+    assert "class 1 has 300 that count as 3 and needs 59" in said(sites.at(recall=0.95, **SURE))
     assert "add groups, or pass resample='samples'" in said(sites.at(recall=0.95, **SURE))
     point = sites.at(recall=0.95, **SURE, resample="samples")
     assert point.fn == 8
     assert "taking samples as independent, not groups" in said(point)
     assert ladder(300, group=np.arange(300) % 60).at(recall=0.95, **SURE).fn == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "sign", "says"),
+    [
+        ("recall", 1, "positives have a probability of exactly 0"),
+        ("specificity", -1, "negatives have a probability of exactly 1"),
+    ],
+)
+def test_the_advice_on_saturated_probabilities_leads_to_a_point(name, sign, says):
+    logits = torch.tensor([-200.0] * 10 + [2.0] * 190 + [-2.0] * 200) * sign
+    own = (torch.arange(400) < 200) == (sign > 0)
+    curves = PerClassCurves(task="binary")(logits.sigmoid(), own)
+    advice = f"{says}: count finite logits, or lower the target"
+    assert advice in said(curves.at(**{name: 0.95}, **SURE))
+    lower = curves.at(**{name: 0.9}, **SURE)
+    close(lower[name], 0.95)
+    assert says not in said(lower)
+    of_logits = PerClassCurves(task="binary", from_logits=True)(logits, own)
+    assert of_logits.at(**{name: 0.95}, **SURE)[name] == 1
+
+
+def test_the_advice_on_a_label_with_too_few_positives_keeps_its_target_on_the_samples():
+    scores = np.linspace(0.01, 0.99, 600).repeat(2).reshape(600, 2)
+    own = np.arange(600)[:, None] % [2, 25] == 0  # 300 and 24 positives
+    curves = PerClassCurves(2, task="multilabel")(scores, own)
+    sure = curves.at(recall=0.95, **SURE).threshold
+    with pytest.raises(ValueError, match=r"at\(\) without confidence.*keeps no target"):
+        PerClassMetrics(2, task="multilabel", threshold=sure)
+    filled = sure.where(~sure.isnan(), curves.at(recall=0.95).threshold)
+    deployed = PerClassMetrics(2, task="multilabel", threshold=filled)(scores, own)
+    close(deployed.recall, [292 / 300, 23 / 24])
 
 
 def test_a_point_keeps_its_confidence_in_a_pickle():
@@ -123,7 +155,7 @@ def test_curves_without_samples_have_no_point():
     for options in ({}, {"num_groups": 2}):
         point = PerClassCurves(2, **options).compute().at(recall=0.9, **SURE)
         assert point.threshold.isnan().all()
-        assert "0 has 0 and needs 29" in said(point)
+        assert "class 0 has 0 and needs 29" in said(point)
 
 
 COARSE, FINE = {"score_range": (-60, 60), "bins": 256}, {"score_range": (-5, 5), "bins": 256}

@@ -91,7 +91,7 @@ def test_within_half_a_percent_of_the_lowest_cost_on_imdb(data, fp, fn):
         ({"fp": -1}, "fp is -1; expected a number from 0"),
         ({"fn": NAN}, "fn is nan"),
         ({"fn": "high"}, "fn is 'high'"),
-        ({"fn": INF}, r"finite.*at\(recall=1\)"),
+        ({"fn": INF}, "expected a finite number"),
         ({"fp": [1, 0, 1], "fn": 0}, "both 0 for the class 'dog'"),
         ({"fn": [1, 2]}, "3"),
         ({"fn": {"dog": 2}}, "lacks 2 of the 3"),
@@ -101,3 +101,15 @@ def test_within_half_a_percent_of_the_lowest_cost_on_imdb(data, fp, fn):
 def test_a_cost_out_of_range_says_so(costs, says):
     with pytest.raises(ValueError, match=says):
         CURVES.cheapest(**costs)
+
+
+def test_the_stated_limit_of_saturated_probabilities_and_logits_as_the_fix(data):
+    with np.load(data / "predictions/imdb.npz") as imdb:
+        scores, own = imdb["preds"], imdb["target"] == 1
+    point = PerClassCurves(task="binary")(scores, own).cheapest(fn=1000)
+    assert (point.fp + 1000 * point.fn, lowest_cost(scores, own, 1, 1000)) == (12_500, 12_300)
+
+    logits, own = np.array([20, 21, 24, 25], np.float32), [0, 0, 1, 1]
+    saturated = PerClassCurves(task="binary")(1 / (1 + np.exp(-logits)), own).cheapest()
+    of_logits = PerClassCurves(task="binary", from_logits=True)(logits, own).cheapest()
+    assert (saturated.fp + saturated.fn, of_logits.fp + of_logits.fn) == (2, 0)

@@ -25,7 +25,7 @@ from torch import Tensor
 from .._schema.ambiguity import warn
 from .._schema.faults import MISSING
 from .._schema.frames import as_names, column_names, ordered_categories
-from .._schema.tags import LENIENT, SCHEMES
+from .._schema.tags import LENIENT, SCHEMES, check_scheme
 from .arrays import is_text, to_array
 from .sentences import as_sentences, joined
 from .shapes import fit
@@ -130,10 +130,13 @@ def find_classes(
 
 def find_tags(arguments: Mapping[str, Any], options: Mapping[str, Any]) -> Found:
     """The option that names every tag in these sentences, which may differ in length."""
-    ignored = options.get("ignore_index")
-    tags = {"O"}.union(*(_tags_in(*item) for item in arguments.items())) - {str(ignored)}
+    ignored, scheme = options.get("ignore_index"), str(options.get("scheme"))
+    sources = {name: _tags_in(name, given) for name, given in arguments.items()}
+    tags = {"O"}.union(*sources.values()) - {str(ignored)}
+    if scheme in SCHEMES:  # only here can the error say which argument has a foreign letter
+        check_scheme(sorted(tags), None, scheme, sources)
     if tags <= {"O", "o"}:  # a result needs a class, even if it is one without any entity
-        tags |= set(SCHEMES.get(str(options.get("scheme")), LENIENT).letters)
+        tags |= set(SCHEMES.get(scheme, LENIENT).letters)
     return {"class_names": sorted(tags) + ([ignored] if isinstance(ignored, str) else [])}
 
 

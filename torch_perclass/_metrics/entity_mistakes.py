@@ -103,7 +103,8 @@ def _row_lengths(batch: Batch) -> Sequence[int]:
 def _read_tokens(tokens: Any, lengths: Sequence[int], reach: dict[int, int]) -> list[list[str]]:
     """Each sentence's tokens. They must reach its last counted position, and fit into its row."""
     rows = list(tokens)
-    if len(lengths) == 1 < len(rows) and all(isinstance(row, str) for row in rows):
+    is_unsplit = len(rows) == 1 and reach.get(0, 0) > 1  # one string for several tokens
+    if len(lengths) == 1 and not is_unsplit and all(isinstance(row, str) for row in rows):
         rows = [rows]  # a single sentence, given without a first axis
     if len(rows) != len(lengths):
         raise ValueError(
@@ -126,7 +127,9 @@ def _read_tokens(tokens: Any, lengths: Sequence[int], reach: dict[int, int]) -> 
             raise ValueError(
                 f"Sentence {index:,} has {len(words):,} tokens, and its row of the target has "
                 f"{length:,} positions; expected a token for each. If the tags go by sub-word, "
-                "pass the sub-words with the special tokens, as from the encoding's tokens(index)."
+                "keep the tags of each word's first sub-word, as the encoding's word_ids(index) "
+                "tell, and pass whole words. Or pass the sub-words with the special tokens, as "
+                "from tokens(index); a text then ends at its last sub-word that is not ignored."
             )
         sentences.append(words)
     return sentences

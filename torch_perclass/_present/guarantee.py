@@ -19,7 +19,7 @@ def notes(view: PointView, room: int | None) -> list[Note]:
 
     samples = "positives" if guarantee.is_of_positives else "negatives"
     counts = [
-        f"{name} has {guarantee.independent[index]:,.0f} and needs {guarantee.needed[index]:,.0f}"
+        _shortage(guarantee, index, name)
         for index, name in zip(short, labels(classes, short[:LISTED], room), strict=False)
     ]
     level = f"{100 * guarantee.confidence:.10g}% confidence"
@@ -30,7 +30,29 @@ def notes(view: PointView, room: int | None) -> list[Note]:
     if short and guarantee.over_groups:
         advice = ["add groups", "or pass resample='samples' if the samples are independent"]
         result.append(("A group counts as one sample at most", advice))
-    return result
+    return [*result, _saturated(view, guarantee, indices)]
+
+
+def _shortage(guarantee: Guarantee, index: int, name: str) -> str:
+    total, independent = guarantee.totals[index], guarantee.independent[index]
+    has = (
+        f"{total:,.0f}"
+        if total == independent
+        else f"{total:,.0f} that count as {independent:,.0f}"
+    )
+    # A bare number would read as a count.
+    subject = f"class {name}" if name.isdecimal() else name
+    return f"{subject} has {has} and needs {guarantee.needed[index]:,.0f}"
+
+
+def _saturated(view: PointView, guarantee: Guarantee, indices: list[int]) -> Note:
+    """Why a class that has positives and enough samples can still lack a point."""
+    support = view.curves["support"].reshape(-1).tolist()
+    positives = dict(zip(view.classes.indices, support, strict=True))
+    occurs = any(positives[i] and view.edges[i] < 0 <= guarantee.allowed[i] for i in indices)
+    samples, value = ("positives", 0) if guarantee.is_of_positives else ("negatives", 1)
+    title = f"Too many {samples} have a probability of exactly {value}"
+    return title, ["count finite logits", "or lower the target"] if occurs else []
 
 
 def _promise(guarantee: Guarantee, indices: list[int], has_groups: bool) -> list[str]:

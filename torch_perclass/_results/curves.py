@@ -208,6 +208,11 @@ class Curves(GroupedResult[CurvesView]):
                 are any. The bound is exact for samples, and approximate for groups.
         """
         given = _targets(locals())
+        if len(given) > 1 and confidence is not None:
+            raise TypeError(
+                f"Got {' and '.join(given)}; expected one target with confidence. Pass the one "
+                "that must hold, and read the other from the point."
+            )
         if len(given) != 1:
             raise TypeError(
                 f"Got {' and '.join(given) or 'no target'}; expected one of recall, specificity, "
@@ -248,7 +253,9 @@ class Curves(GroupedResult[CurvesView]):
     def cheapest(self, *, fp: PerClass = 1, fn: PerClass = 1) -> OperatingPoint:
         """The operating point at which the mistakes on these samples cost least in all.
 
-        It is the cheapest in use too only if the classes are as frequent there as here.
+        It is the cheapest in use too only if the classes are as frequent there as here. Scores that
+        share a bin cannot be parted, so a cut between the raw scores may cost less. That matters
+        most if one cost is hundreds of times the other and probabilities saturate; prefer logits.
 
         >>> curves = PerClassCurves(task="binary")([0.125, 0.5, 0.25, 0.75], [0, 0, 1, 1])
         >>> curves.cheapest(fn=10).threshold.item(), curves.cheapest(fp=10).threshold.item()

@@ -92,7 +92,10 @@ def _advice_on_labels(options: Options, argument: str, value: float | str | None
 def _advice_on_unlabelled(options: Options, value: float | str | None) -> str:
     """`ignore_index` takes one value, and a string only if that is among the labels or tags."""
     is_foreign_text = isinstance(value, str) and not (options.text_labels or options.tags)
-    if options.ignore_index is not None:
+    if options.tags and options.ignore_index in range(len(options.tags)):
+        tag = options.tags[int(options.ignore_index or 0)]
+        how = f"pass it as ignore_index, and rename the tag {tag!r:.40} to '[PAD]'"
+    elif options.ignore_index is not None:
         how = "replace it with the one that is ignore_index"
     elif is_foreign_text:
         how = "leave them out with a mask"
@@ -146,6 +149,8 @@ def _first_few(names: Sequence[object]) -> str:
 def _problem(fault: Fault, options: Options, value: float | str | None) -> str:
     if fault is Fault.GROUP_VALUE and options.num_samples is not None:
         return f"an index that is missing or not one of 0 to {options.num_samples - 1}"
+    if options.tags and fault in (Fault.TARGET_RANGE, Fault.PREDS_RANGE) and _is_missing(value):
+        return f"a tag in {fault.argument} that is missing or unknown"
     known = options.labels or (options.label_names if isinstance(value, str) else None)
     labels = f"the labels {_first_few(known)}" if known else f"0 to {options.num_labels - 1}"
     groups = _first_few(options.group_names or ()) or f"0 to {(options.num_groups or 1) - 1}"
@@ -170,6 +175,8 @@ def _advice(fault: Fault, options: Options, value: float | str | None) -> str:
     match fault:
         case Fault.TARGET_RANGE if _is_missing(value):
             return "Leave missing targets out with a mask."
+        case Fault.TARGET_RANGE if options.tags and value == -100:
+            return _advice_on_unlabelled(options, value)
         case Fault.TARGET_RANGE:
             on_labels = _advice_on_labels(options, "target", value)
             return f"{on_labels} {_advice_on_unlabelled(options, value)}"

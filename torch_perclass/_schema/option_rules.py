@@ -149,8 +149,10 @@ def _probability(name: str, value: Any) -> float:
     if math.isnan(value):
         raise ValueError(
             f"{name} is NaN; expected a probability. A tuned threshold is NaN where there is no "
-            "operating point, as for a label without positives. Choose a value for those, as with "
-            "threshold.nan_to_num(0.5)."
+            "operating point, and the point's report lists those labels. If one has too few "
+            "samples for confidence, take its threshold from at() without confidence, which "
+            "reaches the target only on those samples. If one has no positives, choose a value, as "
+            "with threshold.nan_to_num(0.5), which keeps no target."
         )
     if not 0 <= float(value) <= 1:
         raise ValueError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from .ambiguity import warn
@@ -25,6 +25,8 @@ _SPELLINGS = [  # the first that fits every tag is taken
 ]
 # A tokenizer's special tokens, as some data sets list them among their tags.
 _SKIPPED = re.compile(r"[\[<](pad|cls|sep|/?s|bos|eos|start|stop)[\]>]", re.IGNORECASE)
+# Other tags that likely mark sub-words or padding. They are skipped only if the user says so.
+_MARKER = re.compile(r"x|_*pad_*|cls|sep|ign(ore)?|-100|##.*|\[.*\]|<.*>|", re.IGNORECASE)
 
 
 class Scheme(NamedTuple):
@@ -66,10 +68,11 @@ def read_tags(names: Sequence[str], ignored: object = None) -> list[Tag | None]:
     readings = [{i: spelling.fullmatch(n) for i, n in inside.items()} for spelling in _SPELLINGS]
     best = max(readings, key=lambda matches: sum(map(bool, matches.values())))
     if unread := [names[index] for index, match in best.items() if not match]:
-        # Parts of speech may include single letters, such as "S" and "M".
-        has_types = any(match and match["type"] for match in best.values())
-        if has_types or 2 * len(unread) <= len(inside):
-            raise ValueError(_explain_odd_tags(unread, ignored))
+        # A few parts of speech may happen to parse, such as "S", "M" and "NP-S".
+        typed = sum(bool(match and match["type"]) for match in best.values())
+        strange = [name for name in unread if not _MARKER.fullmatch(name.strip())]
+        if typed >= max(1, len(strange)) or 2 * len(unread) <= len(inside):
+            raise ValueError(_explain_odd_tags(unread, strange, ignored))
         raise ValueError(_explain_plain_classes(unread))
     tags = {i: Tag(m["letter"].upper(), m["type"] or UNNAMED_TYPE) for i, m in best.items() if m}
     return [tags.get(index) for index in range(len(names))]
@@ -84,15 +87,24 @@ def is_skipped(name: str) -> bool:
     return _SKIPPED.fullmatch(name.strip()) is not None
 
 
-def _explain_odd_tags(unread: list[str], ignored: object) -> str:
-    if ignored is None and len(unread) == 1:
-        skip = f"pass ignore_index={unread[0]!r:.40}"
-    else:
-        skip = "rename it '[PAD]', which is always skipped"
-    return (
+def _explain_odd_tags(unread: list[str], strange: list[str], ignored: object) -> str:
+    """`strange` are those of the unread tags that do not look like markers."""
+    problem = (
         f"Cannot read the tags {unread!r:.80}; expected 'O', or a role and a type that are spelled "
-        f"as in the other tags. If a tag marks sub-words or padding, {skip}. Only if it marks "
-        "whole words outside any entity, rename it to the letter 'O', which ends an entity."
+        "as in the other tags."
+    )
+    skip = "rename it '[PAD]', which is always skipped"
+    if strange:
+        return (
+            f"{problem} Correct the spelling of {strange[0]!r:.40}, or if it marks words outside "
+            "any entity, rename it to the letter 'O'. Only if a tag marks sub-words or padding, "
+            f"{skip}: skipping real words would hide mistakes."
+        )
+    if ignored is None and len(unread) == 1:
+        skip += f", or pass ignore_index={unread[0]!r:.40} if you do not need that for -100"
+    return (
+        f"{problem} If a tag marks sub-words or padding, {skip}. Only if it marks whole words "
+        "outside any entity, rename it to the letter 'O', which ends an entity."
     )
 
 
@@ -122,16 +134,34 @@ def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> Non
     _check_types(entity_types(tags), names)
     if isinstance(ignored, int) and 0 <= ignored < len(names):
         _check_ignored(names, ignored)
-    if scheme is None:
-        return
-    letters, rules = {tag.letter for tag in tags}, SCHEMES[scheme]
-    if foreign := sorted(letters - set(rules.letters)):
-        fitting = [name for name, other in SCHEMES.items() if letters <= set(other.letters)]
-        raise ValueError(
-            f"The tags use the letter {foreign[0]}, and scheme={scheme!r} has only "
-            f"{', '.join(rules.letters)} and O. Correct those tags, or pass "
-            f"scheme={next(iter(fitting), None)!r}."
+    if scheme is not None:
+        check_scheme(names, ignored, scheme, {"class_names": names})
+
+
+def check_scheme(
+    names: Sequence[str], ignored: object, scheme: str, sources: Mapping[str, Collection[str]]
+) -> None:
+    """Refuse letters that the scheme lacks. `sources` has the names that each argument holds."""
+    tags, own = dict(zip(names, read_tags(names, ignored), strict=True)), SCHEMES[scheme].letters
+    for source in sorted(sources, key=lambda source: source != "target"):
+        letters = {name: tag.letter for name in sources[source] if (tag := tags.get(name))}
+        foreign = sorted(name for name, letter in letters.items() if letter not in own)
+        if not foreign:
+            continue
+        message = (
+            f"{source} holds the tag {foreign[0]!r:.40}, and scheme={scheme!r} has only the "
+            f"letters {', '.join(own)} and O. Correct such tags, or leave out scheme, so that any "
+            "run of tags is an entity."
         )
+        # The letters of a prediction say nothing about the scheme of the target.
+        used = set(letters.values())
+        fitting = [name for name, other in SCHEMES.items() if used <= set(other.letters)]
+        if fitting and source in ("target", "class_names"):
+            message += (
+                f" Only if the whole target is tagged as {fitting[0]} demands, pass "
+                f"scheme={fitting[0]!r}."
+            )
+        raise ValueError(message)
 
 
 def _check_types(types: Sequence[str], names: Sequence[str]) -> None:

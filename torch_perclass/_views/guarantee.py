@@ -30,7 +30,8 @@ class Guarantee(NamedTuple):
     confidence: float
     over_groups: bool
     targets: Tensor
-    independent: Tensor  # how many independent samples the positives, or negatives, count as
+    totals: Tensor  # how many positives there are, or for specificity negatives
+    independent: Tensor  # how many independent samples they count as
     needed: Tensor  # how many of those a point needs
     allowed: Tensor  # how many mistakes the point may make; negative if there are too few samples
 
@@ -63,8 +64,8 @@ def of(curves: CurvesView, name: str, given: Any, confidence: Any, resample: Any
         needed = _fewest_samples(target, confidence)
         # Of all samples, the same share may be wrong as of the independent ones.
         allowed = _most_mistakes(size, target, confidence) * total // size if size >= needed else -1
-        rows.append([target, size, needed, allowed])
-    found = targets.new_full((curves.options.num_classes, 4), math.nan)
+        rows.append([target, total, size, needed, allowed])
+    found = targets.new_full((curves.options.num_classes, 5), math.nan)
     found[list(curves.classes.indices)] = targets.new_tensor(rows)
     return Guarantee(name, confidence, over_groups, *found.unbind(1))
 

@@ -78,8 +78,8 @@ def cheapest(curves: CurvesView, fp: Any, fn: Any) -> PointView:
     larger = per_fp.maximum(per_fn)
     if larger.isinf().any():
         raise ValueError(
-            "A cost is inf; expected a finite number. For the best point without a false negative "
-            "use at(recall=1), and without a false positive at(specificity=1)."
+            "A cost is inf; expected a finite number. To avoid one kind of mistake wherever a "
+            "threshold can, pass a cost above that of all other mistakes together, such as 1e9."
         )
     if (larger == 0).any():
         raise ValueError(
