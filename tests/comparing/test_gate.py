@@ -5,10 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from tests.comparing.changes import arrays_with, comparison_with, of_every_kind
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning, compare, reference
+from torch_perclass import AmbiguousInputWarning, compare, evaluate, reference
 
 MIXED = comparison_with((1, 1, 1000), (0, 20, 100), (0, 0, 50), (0, 0, 0), class_names=list("abcd"))
 
@@ -147,7 +148,7 @@ def test_a_gate_is_not_true_or_false():
 @pytest.mark.parametrize(
     ("name", "tolerance", "says"),
     [
-        ("recall", -0.02, "at least 0"),
+        ("recall", -0.02, "from 0 to 1"),
         ("recall", 2, "0.02 for two percentage points"),
         ("recall", math.nan, "tolerance"),
         ("recall", "0.02", "tolerance"),
@@ -175,10 +176,82 @@ def test_a_class_that_is_only_predicted_neither_hides_a_loss_nor_makes_one_up():
     for new, old, verdict in [(worse, stray, "fail"), (stray, target, "pass")]:
         comparison = compare(preds=new, baseline=old, target=target)
         gate = comparison.gate("macro/f1", tolerance=0.05)
-        assert (gate.verdict, gate.to_rows()[0]["needed"]) == ("undecided", None)
-        assert "gate balanced_accuracy instead" in words(gate)
-        assert comparison.gate("balanced_accuracy", tolerance=0.05).verdict == verdict
-        assert comparison.exclude(2).gate("macro/f1", tolerance=0.05).verdict == verdict
+        assert gate.verdict == verdict
+        assert "Left out of the average, as they have no samples: 2" in words(gate)
         with pytest.warns(AmbiguousInputWarning, match="classes that have no samples"):
             comparison.improved("macro/f1")
-        assert "comes mostly from the classes that are only" in comparison.report(by="macro/f1")
+        assert "comes mostly from classes" in comparison.report(by="macro/f1")
+        assert comparison.exclude(2).regressed("macro/f1") == ["macro/f1"]
+
+
+def test_classes_without_samples_do_not_dilute_a_loss():
+    index = np.arange(4000)
+    target = index % 4
+    old = np.where(index < 400, 4 + index % 40, target)
+    new = np.where(index >= 3600, (target + 1) % 4, old)
+    labels = {"preds": new, "baseline": old, "target": target}
+    hot = {name: np.eye(44, dtype=int)[each] for name, each in labels.items()}
+    for comparison in (compare(**labels), compare(**hot, task="multilabel")):
+        assert comparison.change("macro/recall") > -0.01
+        gate = comparison.gate("macro/recall", tolerance=0.02)
+        assert gate.verdict == "fail"
+        close(gate.to_rows()[0]["change"], -0.1)
+        specificity = comparison.gate("macro/specificity", tolerance=0.02).to_rows()[0]
+        close(specificity["change"], comparison.change("macro/specificity"))
+
+
+def test_a_flood_on_a_label_without_samples_is_named():
+    target = np.c_[np.arange(400) % 2, np.zeros(400, int)]
+    comparison = compare(preds=target | [0, 1], baseline=target, target=target, task="multilabel")
+    assert "gate specificity too: 1" in words(comparison.gate("f1", tolerance=0.1))
+    assert comparison.gate("specificity", tolerance=0.1).failed == ["1"]
+    assert "By accuracy, though, it is worse." in str(comparison)
+
+
+def test_an_overall_score_of_a_selection_is_refused():
+    comparison = comparison_with((0, 0, 9000), (0, 50, 50)).exclude(0)
+    with pytest.raises(ValueError, match="covers all classes.*'micro/recall'"):
+        comparison.gate("accuracy", tolerance=0.02)
+    assert comparison.gate("micro/recall", tolerance=0.02).verdict == "fail"
+    assert "covers all classes" in comparison.report(by="accuracy")
+
+
+def test_results_with_another_top_k_are_refused():
+    arguments = of_every_kind()["top_k"] | {"group": np.arange(600) // 10}
+    del arguments["baseline"]
+    with pytest.raises(ValueError, match="same top_k"):
+        evaluate(**arguments).compare(evaluate(**arguments | {"top_k": 1})).gate(tolerance=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:Many scores share a bin")
+@pytest.mark.parametrize("squeezed", ["preds", "baseline"])
+def test_scores_that_share_bins_decide_nothing(squeezed):
+    rng = np.random.default_rng(0)
+    target = rng.integers(2, size=40_000)
+    old = 3.5 * target + rng.normal(size=40_000)
+    logits = {"preds": old + 0.5 * rng.normal(size=40_000), "baseline": old}
+    options = {"target": target, "task": "binary", "curves": True}
+    squeezed = {name: expit(x + 15.5 * (name == squeezed)) for name, x in logits.items()}
+    gate = compare(**squeezed, **options).gate(tolerance=0.005)
+    assert gate.verdict != "pass"
+    assert gate.verdict == "fail" or "pass logits" in words(gate)
+    assert compare(**logits, **options, from_logits=True).gate(tolerance=0.005).verdict == "fail"
+
+
+def test_a_mean_over_other_groups_does_not_hide_a_loss():
+    target = np.zeros((1000, 8), int)
+    target[200:, :4] = 1
+    speckled, smaller = target.copy(), target.copy()
+    speckled[:200, 0], smaller[:, 0] = 1, 0  # the old model's images without a lesion score 0
+    sloppy, silent = target.copy(), target.copy()
+    sloppy[700:], silent[700:] = 1, 0
+    for new, old, name in [(smaller, speckled, "dice/1"), (silent, sloppy, "precision/1")]:
+        comparison = compare(
+            preds=new, baseline=old, target=target, group=range(1000), task="binary"
+        )
+        assert comparison.change(f"group_mean/{name}") > 0
+        gate = comparison.gate(f"group_mean/{name}", tolerance=0.02)
+        assert gate.verdict == "undecided"
+        assert "gate it without group_mean/" in words(gate)
+        with pytest.warns(AmbiguousInputWarning, match="defined for only one of the models"):
+            comparison.regressed(f"group_mean/{name}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import wrap
 from typing import Any
 
 import torch
@@ -24,12 +25,12 @@ def report(paired: Paired, request: Request, by: Resolved | None, changed_only: 
     """`by` is None unless the user chose the score that decides the verdict."""
     request.check()
     view, singles = paired.new, paired.verdicts()
-    judge, usual = singles[0]
+    decider, usual = singles[0]
     if by is None:
-        by = Resolved(judge.new, usual)
+        by = Resolved(decider.new, usual)
         paired.warn_if_far_off(usual)
     elif by.is_single:
-        judge = paired
+        decider = paired
         singles = list(dict.fromkeys([(paired, by.name), *singles[1:]]))
     else:
         raise ValueError(f"by is {by.name!r}; expected a single number, such as {usual!r}.")
@@ -53,7 +54,7 @@ def report(paired: Paired, request: Request, by: Resolved | None, changed_only: 
     names = labels(view.classes, [view.classes.indices[position] for _, position in shown], room)
 
     tested = [(paired, name) for name in (*request.columns, *(name for name, _ in deciding))]
-    is_marked = any(row[4].endswith(UNCONFIRMED) for row in numbers + overall)
+    is_marked = any(entry.endswith(UNCONFIRMED) for row in numbers + overall for entry in row)
     adjusted = ["the p-values", "not the intervals"] if shown and not view.scalar else []
     notes = [note for name in request.columns for note in _cannot_tell(paired, name, room)]
     notes += [
@@ -75,7 +76,7 @@ def report(paired: Paired, request: Request, by: Resolved | None, changed_only: 
         f"... and {len(found) - len(shown):,} more" if len(found) > len(shown) else "",
         [["overall", *row] for row in overall],
         notes,
-        lead=_verdict(judge, by, singles, is_usual=by.name == usual, of_all=paired)
+        lead=_verdict(decider, by, singles, is_usual=by.name == usual, of_all=paired)
         + _classes_in_words(paired, request.columns, by),
     )
     return render(page, request.format)
@@ -113,11 +114,28 @@ def _verdict(
     if is_usual and of_all.only_predicted and str(by.name) != of_all.new.verdicts[0]:
         lines.append("That score leaves out the classes that are only predicted, unlike macro/f1.")
     if paired.is_misleading(by.name):
-        lines.append("Its change comes mostly from the classes that are only predicted.")
+        lines += wrap(misleading(by.name), 80)
+    if by.name.score.kind == "overall" and paired.new.selection is not None:
+        lines.append("That score covers all classes, also those that are not selected.")
     for each, name in singles:
-        if direction * float(each.direction(name)) < 0:
-            lines.append(f"By {name}, though, it is {'worse' if direction > 0 else 'better'}.")
+        other = float(each.direction(name))
+        if (other < 0 <= direction) or (direction < 0 < other):
+            lines.append(f"By {name}, though, it is {'worse' if other < 0 else 'better'}.")
     return lines
+
+
+def misleading(name: Name) -> str:
+    """What to say if `Paired.is_misleading`."""
+    if name.is_group_mean:
+        return (
+            f"The change in {name} comes mostly from groups in which it is defined for only one "
+            f"of the models. Test {str(name.pooled)!r} instead."
+        )
+    return (
+        f"The change in {name} comes mostly from classes that have no samples, as each adds a 0 "
+        "to the average of a model that predicts it. Test 'balanced_accuracy' instead, or "
+        "exclude() those classes."
+    )
 
 
 def _classes_in_words(paired: Paired, columns: Sequence[Name], by: Resolved) -> list[str]:
@@ -136,6 +154,8 @@ def _classes_in_words(paired: Paired, columns: Sequence[Name], by: Resolved) -> 
             lines.append(f"Beyond chance, {name} {significant}.")
         if undecided := summary(paired.undecided(name), "got worse", "got better"):
             lines.append(f"Too few {paired.noun}s differ to tell, but {name} {undecided}.")
+        if paired.is_misleading(name):
+            lines += wrap(misleading(name), 80)
         if not (significant or undecided):
             lines.append(f"No class changed beyond chance in {name}.")
     return lines
@@ -190,11 +210,7 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
             "exclude() such a class."
         )
     if paired.is_misleading(name):
-        doubts.append(
-            f"The change in {name} comes mostly from classes that have no samples, as each adds a "
-            "0 to the average of a model that predicts it. Test 'balanced_accuracy' instead, or "
-            "exclude() those classes."
-        )
+        doubts.append(misleading(name))
     return " ".join(doubts)
 
 

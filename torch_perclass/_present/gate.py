@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,13 @@ from .labels import LISTED, labels, more
 from .render import Note, Page, render
 from .table import Request
 
-_MISLEADING = "Moved by classes that are only predicted, so gate balanced_accuracy instead"
+_REMARKS = {
+    "loss": "Enough {units}, but the observed loss is the obstacle",
+    "undefined": "The score is undefined in one of the models",
+    "bins": "Too many scores share a bin, so pass logits, a score_range or more bins",
+    "dropouts": "Some groups have the score in only one model, so gate it without group_mean/",
+    "predicted": "Without samples, but now predicted more often, so gate specificity too",
+}
 
 
 def report(findings: Findings, request: Request) -> str:
@@ -26,9 +32,10 @@ def report(findings: Findings, request: Request) -> str:
     header += [f"{findings.noun}s", "needed"] if undecided else []
     numbers = [_numbers(check, request.digits)[: len(header)] for check in shown]
     room = table.name_room(request, [header, *numbers])
+    names = _labels([check.label for check in shown], room)
     page = Page(
         [findings.score, *header] if shown else [],
-        [[name, *row] for name, row in zip(_labels(shown, room), numbers, strict=True)],
+        [[name, *row] for name, row in zip(names, numbers, strict=True)],
         f"... and {len(blocking) - len(shown):,} more" if len(blocking) > len(shown) else "",
         [],
         _notes(findings, undecided, request.digits, room),
@@ -49,7 +56,7 @@ def _sentence(findings: Findings, failed: int, undecided: int) -> str:
     if undecided:
         return f"The gate is undecided: {score} may be worse by the tolerance{among(undecided)}."
     if not gated:
-        return "The gate is undecided: there are no samples to gate."
+        return "The gate is undecided: it has no class with samples to gate."
     return f"The gate passes: any loss in {score} is below the tolerance{among(gated)}."
 
 
@@ -73,30 +80,30 @@ def _numbers(check: Check, digits: int) -> list[str]:
 
 def _notes(findings: Findings, undecided: list[Check], digits: int, room: int | None) -> list[Note]:
     def listing(checks: list[Check]) -> list[str]:
-        return _labels(checks[:LISTED], room) + more(checks)
+        return _listing([check.label for check in checks], room)
 
     units = f"{findings.noun}s"
-    undefined = [check for check in undecided if math.isnan(check.change) and check.has]
-    enough = [check for check in undecided if check.needed and check.needed <= check.has]
-    enough = [check for check in enough if not math.isnan(check.change)]
     needed = [f"about so many {units} would let an equally good model pass nine times in ten"]
     closest = []
     if findings.verdict == "pass":
         check = min(
             findings.with_verdict("pass"), key=lambda x: x.tolerance - findings.loss(x.bound)
         )
-        bound = _numbers(check, digits)[4]
+        [bound] = table.signed(torch.tensor(check.bound, dtype=torch.float64, device="cpu"), digits)
         closest = [
-            *_labels([check], room),
+            *_labels([check.label], room),
             f"with the bound {bound} at a tolerance of {check.tolerance:g}",
         ]
     return [
         ("Closest to its tolerance", closest),
         ("Needed", needed if any(check.needed for check in undecided) else []),
-        (f"Enough {units}, but the observed loss is the obstacle", listing(enough)),
-        ("The score is undefined in one of the models", listing(undefined)),
-        (_MISLEADING, listing([check for check in undecided if check.is_misleading])),
+        *(
+            (title.format(units=units), listing([x for x in findings.checks if x.remark == remark]))
+            for remark, title in _REMARKS.items()
+        ),
         ("Skipped, as they have no samples", listing(findings.with_verdict("skipped"))),
+        ("Left out of the average, as they have no samples", _listing(findings.left_out, room)),
+        ("The baseline was counted differently", [findings.unlike] if findings.unlike else []),
         (
             "Bound",
             [f"the worst change at {100 * findings.level:g}% confidence", f"by {findings.method}"],
@@ -104,9 +111,12 @@ def _notes(findings: Findings, undecided: list[Check], digits: int, room: int | 
     ]
 
 
-def _labels(checks: list[Check], room: int | None) -> list[str]:
-    indices = range(len(checks))
-    return labels(Classes(indices, tuple(check.label for check in checks)), indices, room)
+def _labels(names: Sequence[str], room: int | None) -> list[str]:
+    return labels(Classes(range(len(names)), tuple(names)), range(len(names)), room)
+
+
+def _listing(names: Sequence[str], room: int | None) -> list[str]:
+    return _labels(names[:LISTED], room) + more(names)
 
 
 def to_rows(findings: Findings, escape_formulas: bool) -> list[dict[str, Any]]:

@@ -57,6 +57,10 @@ class Name(NamedTuple):
         return (0, math.inf) if self.score.kind == "count" else self.score.range
 
     @property
+    def worst(self) -> float:
+        return self.limits[self.score.lower_is_better]
+
+    @property
     def pooled(self) -> Name:
         """The name without its mean over groups."""
         return self._replace(is_group_mean=False, averages_last=False)

@@ -105,10 +105,13 @@ class Grouped(ABC, Generic[G]):
             return _mean_estimate(self._jackknife_of_mean(name), name.limits, level)
         return self._pooled_estimate(name, level)
 
+    def values_of_mean(self, name: Name) -> Tensor:
+        """What a name with `group_mean/` takes from each group."""
+        return self.where_defined((name.unaveraged if name.averages_last else name).pooled).double()
+
     def mean(self, name: Name) -> Statistic:
         """The mean over the groups in which the value is defined."""
-        in_each_group = (name.unaveraged if name.averages_last else name).pooled
-        values = self.where_defined(in_each_group).double()
+        values = self.values_of_mean(name)
         defined = ~values.isnan()
 
         def of(sums: Tensor) -> Tensor:

@@ -57,6 +57,10 @@ class Pair(ABC):
         """The samples gained and lost, if the exact methods apply."""
         return None
 
+    def gain_from_dropouts(self, name: Name) -> Tensor | float:
+        """How much of the gain in a mean over groups comes from groups that only one model has."""
+        return 0.0
+
     def sizes(self, name: Name) -> Sizes:
         """How the units share the score's denominator, in the model where they do so less evenly.
 
@@ -111,6 +115,18 @@ class GroupPair(Pair):
 
     def test(self, name: Name) -> Test:
         return self.new.test(self.old, name, self.resampling)
+
+    def gain_from_dropouts(self, name: Name) -> Tensor | float:
+        """A group whose score became undefined counts as the worst, unless it was that already."""
+        if not name.is_group_mean:
+            return 0.0
+        sign, worst = (-1 if name.score.lower_is_better else 1), name.worst
+        new, old = (model.values_of_mean(name) for model in (self.new, self.old))
+        has_dropped_out = new.isnan() & (old != worst) & math.isfinite(worst)
+        paired = (new.masked_fill(has_dropped_out, worst) - old).nanmean(0)
+        if name.averages_last:
+            paired = self.new.over_classes(name.average, paired)
+        return (sign * (self.new[name] - self.old[name] - paired)).nan_to_num(0, 0, 0)
 
     def sizes(self, name: Name) -> Sizes:
         if name.is_group_mean:  # every group in which the score is defined has the same share

@@ -23,6 +23,7 @@ from .._uncertainty.exact import Discordant
 from .._uncertainty.grouped import Grouped, Resampling, Test
 from .._uncertainty.pairs import GroupPair, Pair, Spread, UnitPair, exact_test
 from .._uncertainty.units import Shown, Sizes, Units
+from . import crowding
 from .curves import CurvesView
 from .scores import ScoresView
 from .view import Resolved, View
@@ -34,6 +35,7 @@ _RECIPE = (
     "Pass whole arrays to compare(preds=..., baseline=..., target=...), use Samples.compare, or "
     "count both models on the same samples with the same group for each patient or image."
 )
+_NOTICEABLE = 0.005  # a smaller bias of an average is not worth a warning
 _ROUNDING = 1e-9  # relative; differences below it come from the order of sums
 
 
@@ -263,7 +265,7 @@ class Paired:
         it is no longer predicted, or if it is now invented.
         """
         new, old = self.values(name)
-        is_worst = new.fmax(old) == name.limits[name.score.lower_is_better]
+        is_worst = new.fmax(old) == name.worst
         return self.untested(name) & (new.isnan() != is_worst)
 
     # Which model is better
@@ -287,46 +289,52 @@ class Paired:
         return self._strays.any(0).nonzero()[:, 0].tolist()
 
     @cached_property
-    def _with_samples(self) -> Paired | None:
-        """The comparison of the classes that have samples, if any has."""
-        if not len(positions := self.support.nonzero()[:, 0]):
-            return None
-        indices = self.new.at(positions.tolist()).classes.indices
+    def with_samples(self) -> Paired:
+        """The comparison of the classes that have samples. It is this one if all have, or none."""
+        positions = self.support.reshape(-1).nonzero()[:, 0].tolist()
+        if len(positions) in (0, self.support.numel()):
+            return self
+        indices = self.new.at(positions).classes.indices
         view = self.new.showing(Selection(tuple(indices), by_exclusion=True))
         return Paired(view, self.old, self.resampling, self.pairing)
 
-    def averaging_bias(self, name: Name) -> float:
-        """How much of a macro average's gain comes from the classes that are only predicted.
+    def averaging_bias(self, name: Name) -> Tensor:
+        """How much of an average's gain comes from the models' covering other classes or groups.
 
-        Each adds a 0 to the average of a model that predicts it, however seldom.
+        A class that is only predicted adds a 0 to the macro average of a model that predicts it,
+        and a mean over groups leaves out those in which that model's score is undefined.
         """
-        if name.average != "macro" or name.is_group_mean or not self.only_predicted:
-            return 0.0
-        if self._strays[0].sum() == self._strays[1].sum() or self._with_samples is None:
-            return 0.0
-        return float((self.gain(name) - self._with_samples.gain(name)).nan_to_num(0))
+        gain = self.gain(name)
+        if name.average == "macro" and not name.is_group_mean and self.only_predicted:
+            if self._strays[0].sum() != self._strays[1].sum():
+                return (gain - self.with_samples.gain(name)).nan_to_num(0)
+        return torch.zeros_like(gain) + self.pair.gain_from_dropouts(name)
 
     def is_misleading(self, name: Name) -> bool:
-        """Whether those classes make up most of the change, or hide one."""
-        bias = self.averaging_bias(name)
-        return bias != 0 and abs(bias) > abs(float(self.gain(name))) / 2
+        """Whether that bias makes up most of a change, or hides one."""
+        bias = self.averaging_bias(name).abs()
+        return bool((bias > (self.gain(name).abs() / 2).clamp(min=_NOTICEABLE)).any())
+
+    def binning_error(self, name: Name) -> Tensor:
+        """How far the bins of curves may have moved the change."""
+        views = [view.on_cpu for view in (self.new, self.old)]
+        errors = [crowding.error_of(view, name) for view in views if isinstance(view, CurvesView)]
+        return sum(errors, torch.zeros_like(self.change(name))).nan_to_num(0)
 
     def verdicts(self) -> list[tuple[Paired, Name]]:
-        """The single scores to show, each with the comparison that has it. The first decides.
-
-        Classes that are only predicted would each add a 0 to a macro average. Overall scores cover
-        every class, so after a selection they would bring the others back in.
-        """
-        view, texts = self.new, self.new.verdicts
-        if self.only_predicted and texts[0] != "macro/f1":
-            texts = texts[:1]
+        """The single scores to show, each with the comparison that has it. The first decides."""
+        view, parse = self.new, self.new.catalogue.parse
+        first, *others = map(parse, view.verdicts)
+        if view.selection is not None:  # overall scores would bring the other classes back in
+            others = [name for name in others if name.score.kind != "overall"]
+        # Each class that is only predicted would add a 0 to a macro average.
+        if self.only_predicted and first.average != "macro":
+            others = []
         elif self.only_predicted and view.selection is None:
-            texts = ["balanced_accuracy", *texts[1:]]
-        elif self.only_predicted and self._with_samples is not None:
-            return [(self._with_samples, view.catalogue.parse("macro/recall"))]
-        names = map(view.catalogue.parse, texts)
-        is_whole = view.selection is None
-        return [(self, name) for name in names if is_whole or name.score.kind != "overall"]
+            first = parse("balanced_accuracy")
+        elif self.only_predicted:
+            return [(self.with_samples, parse("macro/recall"))]
+        return [(self, name) for name in (first, *others)]
 
 
 def largest_first(sizes: Tensor) -> list[int]:

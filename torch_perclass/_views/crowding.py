@@ -30,7 +30,7 @@ _NARROWEST_AT_ZERO = 1e-12
 
 def warning(view: CurvesView, area: Resolved) -> str:
     """What to say to a reader of this area. It is empty unless the value may be far off."""
-    off = area.pick(_error_of(view, area.name)).nan_to_num(0)
+    off = area.pick(error_of(view, area.name)).nan_to_num(0)
     if off.max() <= _FAR_OFF:
         return ""
     name = [*area.scope, str(area.name)]
@@ -51,7 +51,8 @@ def errors(view: CurvesView, histograms: Tensor) -> dict[str, Tensor]:
     return binning_errors(histograms, crowded, view.options.use_weights)
 
 
-def _error_of(view: CurvesView, name: Name) -> Tensor:
+def error_of(view: CurvesView, name: Name) -> Tensor:
+    """How far the bins may have moved an area."""
     area = name.score.name
     if name.is_group_mean:
         return view.mean_over_groups(name, partial(_errors_in_groups, view, name))

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from .._schema.classes import Classes, check_per_class
-from .._scoring.formulas import Score
+from .._scoring.formulas import POSITIVES, Score
 from .._scoring.names import Name
 from .._uncertainty import exact, gate_bounds
 from .comparison import Paired
+from .scores import ScoresView
 from .view import Resolved
 
 POWER = 0.9  # how often an equally good model should pass with the number of samples that we name
@@ -33,7 +34,7 @@ class Check(NamedTuple):
     has: int  # the units that bear on the score
     needed: int | None  # for an undecided one, unless no number would do
     names: dict[str, str | None] | None = None  # what a row calls it, if not just a "class"
-    is_misleading: bool = False  # a macro average that classes without samples have moved
+    remark: str | None = None  # what stands in its way, as a key of the report's `_REMARKS`
 
 
 class Findings(NamedTuple):
@@ -43,6 +44,8 @@ class Findings(NamedTuple):
     level: float
     method: str
     checks: list[Check]
+    left_out: tuple[str, ...] = ()  # the classes without samples, of a macro average
+    unlike: str = ""  # how the baseline was counted differently
 
     @property
     def verdict(self) -> str:
@@ -64,19 +67,70 @@ class Findings(NamedTuple):
 
 
 def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Findings:
-    name, level = resolved.name, paired.resampling.level
-    paired.check_testable(name)
-    span = _span_of(name)
-    tolerances = _tolerances(paired, resolved, text, tolerance, span)
-    gain, (new, old) = paired.gain(name), paired.values(name)
-    low, high = paired.open_interval(name)
-    lowest = -high if name.score.lower_is_better else low
+    name, view = resolved.name, paired.new
+    _check_comparable(paired, name)
+    tolerances = _tolerances(paired, resolved, text, tolerance)
+    left_out: tuple[str, ...] = ()
+    if name.average == "macro" and not name.is_group_mean and _needs_own_samples(name):
+        # Each class without samples would add the same 0 for both models, and shrink the loss.
+        absent = paired.only_predicted
+        if view.per_label or view.selection is not None:
+            absent = (paired.support.reshape(-1) == 0).nonzero()[:, 0].tolist()
+        if absent and isinstance(view, ScoresView):
+            paired, left_out = paired.with_samples, tuple(view.classes.names[at] for at in absent)
 
-    if (counts := paired.discordant(name)) is not None:
-        method, has = "Tango's bound", counts.samples
-        needed = exact.samples_needed(counts, tolerances, level, POWER)
+    columns = _columns(paired, name, tolerances)
+    rows = zip(*(column.reshape(-1).tolist() for column in columns), strict=True)
+    found = [_Numbers(*row) for row in rows]
+    if resolved.is_per_class:
+        may_skip = not isinstance(tolerance, Mapping)
+        checks = [
+            _check(key, numbers, may_skip)
+            for key, numbers in zip(view.classes.names, found, strict=True)
+            if not math.isnan(numbers.tolerance)
+        ]
     else:
+        checks = [_check(text, found[resolved.position or 0], may_skip=False)]
+    method = "Tango's bound"
+    if paired.discordant(name) is None:
         method = "a jackknife bound that allows for an unseen outright failure"
+    return Findings(
+        score=str(name) if resolved.position is None else f"one class's {name}",
+        lower_is_better=name.score.lower_is_better,
+        noun=paired.noun,
+        level=paired.resampling.level,
+        method=method,
+        checks=checks,
+        left_out=left_out,
+        unlike=view.unlike(paired.old),
+    )
+
+
+class _Numbers(NamedTuple):
+    """Tensors for all classes, or plain values for one."""
+
+    old: Any
+    new: Any
+    bound: Any
+    tolerance: Any
+    has: Any
+    needed: Any
+    passes: Any
+    fails: Any
+    is_empty: Any
+    is_predicted_more: Any
+    is_blurred: Any  # by the bins
+    is_biased: Any  # by groups that only one model's mean covers
+
+
+def _columns(paired: Paired, name: Name, tolerances: Tensor) -> _Numbers:
+    gain, (new, old), level = paired.gain(name), paired.values(name), paired.resampling.level
+    sign, span = (-1 if name.score.lower_is_better else 1), _span_of(name)
+    low, high = paired.open_interval(name)
+    lowest = -high if name.score.lower_is_better else low  # the lowest gain
+    if (counts := paired.discordant(name)) is not None:
+        has, needed = counts.samples, exact.samples_needed(counts, tolerances, level, POWER)
+    else:
         spread, (has, units) = paired.spread(name), paired.sizes(name)
         reach = (gain - lowest).nan_to_num(0)
         lowest = gate_bounds.lowest_gain(gain, lowest, spread, units, span, level)
@@ -85,38 +139,58 @@ def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Find
         )
         needed = has.clamp(min=1) * growth
 
-    # Classes that are only predicted may neither hide a loss nor make one up.
-    bias = paired.averaging_bias(name)
-    lowest, loss = (lowest - max(bias, 0)).clamp(min=-span), -gain + min(bias, 0)
-    is_empty = _lacks_samples(paired, name, has)
-    fails = (paired.direction(name) < 0) & (loss >= tolerances * (1 - 1e-12)) & ~is_empty
-    passes = (-lowest < tolerances) & ~is_empty
-    may_skip = resolved.is_per_class and not isinstance(tolerance, Mapping)
-    bound = -lowest if name.score.lower_is_better else lowest
+    blur, bias = paired.binning_error(name), paired.averaging_bias(name).clamp(min=0)
+    lowest = (lowest - blur - bias).clamp(min=-span)
+    has_lost_enough = -gain - blur >= tolerances * (1 - 1e-12)
+    is_empty = has == 0 if name.is_single or _is_of_targets(name) else paired.support == 0
+    is_predicted_more = torch.zeros_like(is_empty)
+    if isinstance(paired.new, ScoresView) and not name.is_single:
+        is_predicted_more = paired.change(paired.new.catalogue.parse("fp")) > 0
+    return _Numbers(
+        old=old,
+        new=new,
+        bound=sign * lowest,
+        tolerance=tolerances,
+        has=has,
+        needed=needed,
+        passes=(-lowest < tolerances) & ~is_empty,
+        fails=(paired.direction(name) < 0) & has_lost_enough & ~is_empty,
+        is_empty=is_empty,
+        is_predicted_more=is_predicted_more,
+        is_blurred=blur > tolerances / 2,
+        is_biased=bias > tolerances / 2,
+    )
 
-    columns = old, new, paired.change(name), bound, tolerances, has, needed, fails, passes, is_empty
-    rows = torch.stack([column.double().reshape(-1) for column in columns], 1).tolist()
-    keys = paired.new.classes.names
-    if not resolved.is_per_class:
-        keys, rows = (text,), [rows[resolved.position or 0]]
-    checks = [_check(key, row, may_skip) for key, row in zip(keys, rows, strict=True)]
-    if paired.is_misleading(name):  # and more samples would not help
-        checks = [check._replace(needed=None, is_misleading=True) for check in checks]
-    gated = [check for check in checks if not math.isnan(check.tolerance)]
-    return Findings(str(name), name.score.lower_is_better, paired.noun, level, method, gated)
+
+def _check(key: str, found: _Numbers, may_skip: bool) -> Check:
+    change, has = found.new - found.old, int(found.has)
+    verdict, needed, remark = "undecided", None, None
+    if found.fails or found.passes:
+        verdict = "fail" if found.fails else "pass"
+    elif found.is_empty and may_skip:
+        verdict, remark = "skipped", "predicted" if found.is_predicted_more else None
+    elif math.isnan(change) and not found.is_empty:
+        remark = "undefined"
+    elif found.is_blurred or found.is_biased:
+        remark = "bins" if found.is_blurred else "dropouts"
+    elif math.isfinite(found.needed):
+        needed = math.floor(found.needed) + 1
+        remark = "loss" if needed <= has else None
+    numbers = found.old, found.new, change, found.bound, found.tolerance
+    return Check(key, key, verdict, *numbers, has, needed, remark=remark)
 
 
-def _check(key: str, row: list[float], may_skip: bool) -> Check:
-    old, new, change, bound, tolerance, has, enough, fails, passes, is_empty = row
-    needed = None
-    if fails or passes:
-        verdict = "fail" if fails else "pass"
-    elif is_empty and may_skip:
-        verdict = "skipped"
-    else:
-        verdict = "undecided"
-        needed = math.floor(enough) + 1 if math.isfinite(enough) else None
-    return Check(key, key, verdict, old, new, change, bound, tolerance, int(has), needed)
+def _check_comparable(paired: Paired, name: Name) -> None:
+    paired.check_testable(name)
+    if name.score.kind == "overall" and paired.new.selection is not None:
+        raise ValueError(
+            f"{name!r} covers all classes, also those that select() or exclude() left out. Gate an "
+            "average of the classes that are left, such as 'micro/recall' or 'macro/recall'."
+        )
+    if unlike := paired.new.options.differences(paired.old.options, ["top_k"]):
+        raise ValueError(
+            f"The two results were counted differently: {unlike}. Count both with the same top_k."
+        )
 
 
 def _span_of(name: Name) -> float:
@@ -133,26 +207,32 @@ def _span_of(name: Name) -> float:
     return high - low
 
 
-def _tolerances(paired: Paired, resolved: Resolved, text: str, given: Any, span: float) -> Tensor:
+def _tolerances(paired: Paired, resolved: Resolved, text: str, given: Any) -> Tensor:
     """Shaped like the values of the plain name. It is NaN for the classes that are not gated."""
-    classes = paired.new.classes
+    classes, span = paired.new.classes, _span_of(resolved.name)
     if not resolved.is_per_class:
         if isinstance(given, Mapping):
             raise ValueError(
                 f"tolerance is a dict, but {text!r} is a single score; expected one number."
             )
         classes = Classes(range(1), (text,))
-    values = check_per_class("tolerance", given, classes, -math.inf, math.inf, partial=True)
-    if len(odd := values[(values < 0) | (values >= span)]):
+    meaning = "It is a loss in the score's own units, such as 0.02 for two percentage points."
+    try:
+        values = check_per_class("tolerance", given, classes, 0, span, partial=True)
+    except ValueError as error:
+        raise ValueError(f"{error} {meaning}") from None
+    if (values == span).any():
         raise ValueError(
-            f"tolerance is {odd[0]:g}; expected at least 0 and less than {span:g}. It is the size "
-            "of a loss in the score's own units, such as 0.02 for two percentage points."
+            f"tolerance is {span:g}, the score's whole range; expected less. {meaning}"
         )
     shape = paired.change(resolved.name).shape
     return values if resolved.is_per_class else values[0].expand(shape).clone()
 
 
-def _lacks_samples(paired: Paired, name: Name, units: Tensor) -> Tensor:
-    """For a score such as specificity, a class needs no samples of its own."""
-    is_of_targets = isinstance(name.score, Score) and name.score.is_share_of_targets
-    return units == 0 if name.is_single or is_of_targets else paired.support == 0
+def _is_of_targets(name: Name) -> bool:
+    return isinstance(name.score, Score) and name.score.is_share_of_targets
+
+
+def _needs_own_samples(name: Name) -> bool:
+    """A class has a specificity, for example, even without samples of its own."""
+    return not _is_of_targets(name) or name.of_counts.proportion is POSITIVES
