@@ -68,6 +68,7 @@ def replica(rank):
     BOTH.wait()
     assert metric.compute().matrix.tolist() == [[3, 2, 2], [2, 3, 2], [2, 2, 3]]
     assert samples.compute().scores().matrix.tolist() == [[3, 2, 2], [2, 3, 2], [2, 2, 3]]
+    # The second replica has no data here, so its counts are still on the CPU.
     assert one_sided.compute().num_samples == 11
 
 

@@ -84,7 +84,6 @@ def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
     try:
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
             total = own.counts.to(device, copy=True)
-            _run_recorded(device)
             fingerprints = _check_alike(own.options, twins.fingerprint(own), group, device)
             for view, merge in own.layout.by_merge(total):
                 values = view.contiguous()
@@ -102,11 +101,11 @@ def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
 def _run_recorded(device: torch.device) -> None:
     """Make XLA run the operations that it has only recorded so far.
 
-    Replicas hang unless they run a collective once each, and in the same program. So that program
-    may hold neither a replica's own updates nor what it later reads from the result.
+    Replicas hang unless they run a collective once each, and in the same program. So this is called
+    on both sides of it: that program may hold nothing of a replica's own, such as its updates.
     """
     if device.type == "xla":
-        sys.modules["torch_xla"].sync()
+        sys.modules["torch_xla"].sync(wait=True)
 
 
 def _device_for(backends: str, own: torch.device) -> torch.device:
@@ -124,7 +123,9 @@ def _check_alike(options: Options, note: str, group: Any, device: torch.device) 
     fields = [list(_field(ascii(value))) for value in values.values()] + [list(_field(note))]
     mine = torch.tensor(fields, dtype=torch.uint8, device=device)
     gathered = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
+    _run_recorded(device)
     dist.all_gather(gathered, mine, group=group)
+    _run_recorded(device)
 
     table = torch.stack(gathered).cpu().numpy()
     ranks = dist.get_process_group_ranks(group or dist.group.WORLD)
