@@ -342,6 +342,7 @@ def _is_positive(score: Any, threshold: float, from_logits: bool) -> int:
     if not (-math.inf <= score if from_logits else -0.001 <= score <= 1.001):
         raise ValueError(f"Got the score {score}; expected a probability, or else from_logits.")
     precision = np.float64 if score.dtype == np.float64 else np.float32
+    score = score if from_logits else min(score, 1)
     return int(precision(score) > precision(_cutoff(threshold, from_logits)))
 
 

@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from tests.support.helpers import INF, NAN, close
 from tests.support.threshold_trials import lowest_cost
-from torch_perclass import PerClassCurves, PerClassMetrics
+from torch_perclass import PerClassCurves, PerClassMetrics, PerClassSamples
 
 LABELS = ["beach", "dog", "night"]
 RNG = np.random.default_rng(0)
@@ -74,14 +75,36 @@ def test_calling_nothing_positive_may_be_cheapest(top):
     assert not (scores > point.cutoff.item()).any()
 
 
+@pytest.mark.parametrize("copies", [1, 1000, 100_000])  # each size is counted in another way
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_threshold_of_one_deploys_as_its_point_though_scores_overshoot(copies, dtype, device64):
+    scores = torch.tensor([1.001, 1.00001, 1, 1.00001, 0.2, 0.2] * copies, dtype=dtype)
+    own = torch.tensor([1, 1, 1, 0, 1, 0] * copies)
+    batch = scores.to(device64), own.to(device64)
+    point = PerClassCurves(task="binary")(*batch).cheapest(fp=10)
+    deployed = PerClassMetrics(task="binary", threshold=point.threshold)(*batch)
+    assert (point.tp, point.fp, point.fn) == (0, 0, 4 * copies)
+    close(deployed.matrix, [[2 * copies, 0], [4 * copies, 0]])
+    by_label = PerClassMetrics(2, task="multilabel", threshold=[1, 0.5])
+    close(by_label(*(torch.stack([x, x], 1) for x in batch)).tp, [0, 3 * copies])
+
+
+@pytest.mark.parametrize("copies", [1, 100_000])
+def test_margins_are_measured_from_a_threshold_of_one(copies):
+    metric = PerClassSamples(task="binary", threshold=1, num_samples=2 * copies)
+    samples = metric(torch.tensor([0.25, 1.0005] * copies), torch.tensor([1, 0] * copies))
+    assert {(each.index % 2, each.margin) for each in samples.mistakes()} == {(0, 0.75)}
+
+
 @pytest.mark.parametrize(("fp", "fn"), [(1, 1), (1, 10), (1, 100), (10, 1), (100, 1), (1000, 1)])
 def test_within_half_a_percent_of_the_lowest_cost_on_imdb(data, fp, fn):
     with np.load(data / "predictions/imdb.npz") as imdb:
         scores, own = imdb["preds"], imdb["target"] == 1
-    positive = (
-        scores > PerClassCurves(task="binary")(scores, own).cheapest(fp=fp, fn=fn).cutoff.item()
-    )
+    point = PerClassCurves(task="binary")(scores, own).cheapest(fp=fp, fn=fn)
+    positive = scores > point.cutoff.item()
     cost = fp * (positive & ~own).sum() + fn * (~positive & own).sum()
+    deployed = PerClassMetrics(task="binary", threshold=point.threshold)(scores, own).matrix
+    assert fp * deployed[0, 1] + fn * deployed[1, 0] == cost
     assert cost <= 1.005 * lowest_cost(scores, own, fp, fn)
 
 

@@ -14,8 +14,9 @@ from torch import Tensor
 from .._inputs.batch import Batch
 from .._inputs.tensors import widen
 from .._schema.backend import Backend
-from .._schema.faults import OVERSHOOT, Fault
+from .._schema.faults import Fault
 from .._schema.layout import IGNORED, TALLIES, Layout
+from .._schema.logits import OVERSHOOT
 from .._schema.options import Options
 from . import host
 from .device_constants import Constants

@@ -14,8 +14,9 @@ from torch import Tensor
 from .._inputs.batch import Batch
 from .._inputs.tensors import widen
 from .._schema.backend import Backend, traits_of, widest_float
-from .._schema.faults import OVERSHOOT, Fault
+from .._schema.faults import Fault
 from .._schema.layout import IGNORED, TALLIES
+from .._schema.logits import OVERSHOOT
 from .._schema.options import Options
 from .decisions import decide, place_of
 from .device_constants import Constants

@@ -141,7 +141,7 @@ class Records(Kind):
 
         place = places_in_matrix(batch, self.options, constants, backend)
         verdict = Verdict(batch, self.layout, place)
-        margins = self._margin_bits(batch, verdict.place >= TALLIES, constants, backend)
+        margins = self._margin_bits(batch, verdict.place >= TALLIES, backend)
         records = torch.add(verdict.place, margins.long(), alpha=2**_PLACE_BITS)
         records.masked_fill_(bad_index, 0)
         if verdict.present is not None:
@@ -151,17 +151,14 @@ class Records(Kind):
         places = index.add_(self.layout.offsets["records"])
         return Additions(verdict, [Addition(places, records, MAXIMUM)])
 
-    def _margin_bits(
-        self, batch: Batch, in_cell: Tensor, constants: Constants, backend: Backend
-    ) -> Tensor:
+    def _margin_bits(self, batch: Batch, in_cell: Tensor, backend: Backend) -> Tensor:
         scores = batch.preds
         if batch.axis is not None:
             true = best_class(batch.target, 1, backend)[0] if batch.is_soft() else batch.target
             true = true.long().clamp(0, self.options.num_classes - 1)
             margins = widen(scores.amax(1)) - widen(scores.gather(1, true[:, None])[:, 0])
         elif self.options.task.thresholded and scores.is_floating_point():
-            scores = widen(scores)
-            margins = (scores - constants.cutoffs.to(scores.dtype)).abs_()
+            margins = (widen(scores) - self.options.margin_origin).abs_()
         else:
             return in_cell * _NO_MARGIN
         # A tie can also give -0.0, and between infinite scores it gives NaN.

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from .annotations import AnyResult
 
 MISSING = -(2**63)  # stands for a missing value among integer labels
-OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
 
 
 class InvalidInputError(ValueError):

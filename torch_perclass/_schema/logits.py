@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
 _EDGE_BITS = 15  # no bin edge has more significant bits than this
 
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from . import option_rules as rules
 from .checks import check_choice
 from .classes import check_labels, codes
-from .logits import logit
+from .logits import OVERSHOOT, logit
 from .tasks import ENTITIES, TASKS, Task
 
 # The index for an `ignore_index` that is not in `labels`. Unknown labels get -1.
@@ -68,7 +68,18 @@ class Options:
             code = labels.index(code) if code in labels else _IGNORED_LABEL
         object.__setattr__(self, "ignored_code", code)
         given = self.threshold if isinstance(self.threshold, tuple) else (self.threshold,)
-        object.__setattr__(self, "cutoffs", tuple(map(logit, given)) if self.from_logits else given)
+        object.__setattr__(self, "cutoffs", tuple(map(self._cutoff, given)))
+
+    def _cutoff(self, threshold: float) -> float:
+        if self.from_logits:
+            return logit(threshold)
+        # A probability that overshoots 1 counts as 1, as in the curves, so none lies above that.
+        return 1 + OVERSHOOT if threshold == 1 else threshold
+
+    @property
+    def margin_origin(self) -> float:
+        """The binary score whose margin is 0."""
+        return self.cutoffs[0] if self.from_logits else min(self.cutoffs[0], 1.0)
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:

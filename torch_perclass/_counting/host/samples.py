@@ -56,7 +56,7 @@ def read(
         own = scores.take(starts + target.astype(np.intp, copy=False))
         margins = _difference(scores.take(starts + pred), own)
     elif options.task.thresholded and scores.dtype.kind == "f":
-        margins = _difference(scores if rows is None else scores.take(rows), options.cutoffs[0])
+        margins = _difference(scores if rows is None else scores.take(rows), options.margin_origin)
         np.abs(margins, margins)
     else:
         margins = None
