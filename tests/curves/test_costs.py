@@ -111,7 +111,7 @@ def test_within_half_a_percent_of_the_lowest_cost_on_imdb(data, fp, fn):
 @pytest.mark.parametrize(
     ("costs", "says"),
     [
-        ({"fp": -1}, "fp is -1; expected a number from 0"),
+        ({"fp": -1}, "fp is -1; expected a number of 0 or more"),
         ({"fn": NAN}, "fn is nan"),
         ({"fn": "high"}, "fn is 'high'"),
         ({"fn": INF}, "expected a finite number"),

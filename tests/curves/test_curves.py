@@ -44,7 +44,7 @@ def test_an_absent_class_is_undefined_and_enters_no_average(device):
         assert curves.macro[name] == curves.weighted[name] == 1
     assert curves.worst() == [("0", 1), ("1", 1)]
     assert "Never seen: 2" in str(curves)
-    assert "No such point: 2" in str(curves.at(recall=0.5))
+    assert "No such point: class 2" in str(curves.at(recall=0.5))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -128,7 +128,10 @@ def of_point(view: PointView, request: Request, by_group: bool) -> str:
     if text := _only_groups(view, request, by_group):
         return text
     page = table.page(view, request)
-    notes = [_listing("No such point", view, view["tp"].isnan(), request), _decisions(view.curves)]
+    title, lacking = _listing("No such point", view, view["tp"].isnan(), request)
+    # A bare number would read as a count.
+    lacking = [f"class {name}" if name.isdecimal() else name for name in lacking]
+    notes = [(title, lacking), _decisions(view.curves)]
     notes += guarantee.notes(view, table.room_for_names(request.format))
     if "threshold" in map(str, request.columns) and len(view.settings) > 1:
         beyond = view["threshold"].isnan() & ~view["cutoff"].isnan()

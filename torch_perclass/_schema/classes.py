@@ -304,6 +304,7 @@ def check_per_class(
     for value in map(unwrap, given.values()) if isinstance(given, Mapping) else values:
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if not is_number or not (low <= value <= high or (nan and math.isnan(value))):
-            raise ValueError(f"{name} is {value!r:.40}; expected a number from {low} to {high}.")
+            span = "of 0 or more" if (low, high) == (0, math.inf) else f"from {low} to {high}"
+            raise ValueError(f"{name} is {value!r:.40}; expected a number {span}.")
     filled = [math.nan if value is None else value for value in values]
     return torch.tensor(filled, dtype=torch.float64, device="cpu")
