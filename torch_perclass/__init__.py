@@ -18,7 +18,7 @@ from ._schema.ambiguity import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
 from ._storage import pickles as _pickles
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AmbiguousInputWarning",
     "Comparison",
