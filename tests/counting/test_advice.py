@@ -132,7 +132,7 @@ def test_several_ignored_values():
 
 def test_an_interval_with_weights_stays_that_of_the_weighted_score():
     preds, target = [0, 1] * 200, [0] * 400
-    with pytest.raises(ValueError, match="Count with num_groups=256"):
+    with pytest.raises(ValueError, match="Count with a group for each"):
         scores(preds, target, 2, weight=[9, 1] * 200).interval("accuracy")
     grouped = scores(preds, target, 2, weight=[9, 1] * 200, group=range(400), num_groups=400)
     low, high = grouped.interval("accuracy", resample="groups")
