@@ -32,7 +32,7 @@ class Counts(NamedTuple):
 
     def nonzero_rows(self) -> Tensor:
         """Along the leading axes, whether any count of any class is not zero."""
-        return torch.stack([count.any(-1) for count in self]).any(0)
+        return torch.stack([count.sum(-1) for count in self]).any(0)  # a sum is faster than `any`
 
 
 def with_true_negatives(

@@ -35,14 +35,16 @@ def t_tail(t: Tensor, degrees: Tensor) -> Tensor:
 def _t_quantile(level: float, degrees: int) -> float:
     if degrees == 0:
         return math.inf
-    low, high = 0.0, math.pi / 2  # bisecting the angle reaches any t
-    for _ in range(50):
-        middle = (low + high) / 2
-        if _t_tail(math.tan(middle), degrees) > 1 - level:
-            low = middle
-        else:
-            high = middle
-    return math.tan(high)
+    # Newton's method. The tail is convex, so from the normal quantile it rises to the solution.
+    t, log_peak = normal_quantile(level), math.lgamma((degrees + 1) / 2) - math.lgamma(degrees / 2)
+    for _ in range(100):
+        log_density = log_peak - (degrees + 1) / 2 * math.log1p(t * t / degrees)
+        slope = 2 * math.exp(log_density) / math.sqrt(degrees * math.pi)
+        step = (_t_tail(t, degrees) - (1 - level)) / slope
+        t += step
+        if step <= 1e-11 * t:
+            break
+    return t
 
 
 def _t_tail(t: float, degrees: float) -> float:
