@@ -38,6 +38,6 @@ def float_bits(values: Tensor) -> Tensor:
     # The logarithm of a power of two may round down. The mantissa is then 2, and the sum the same.
     wide = values.double()
     exponent = wide.log2().floor().clamp(min=_LOWEST_EXPONENT)
-    mantissa: Tensor = wide / 2.0**exponent
-    bits = ((exponent - _LOWEST_EXPONENT + mantissa) * 2**_MANTISSA_BITS).round().int()
+    mantissa = wide / 2.0**exponent
+    bits: Tensor = ((exponent - _LOWEST_EXPONENT + mantissa) * 2**_MANTISSA_BITS).round().int()
     return bits.masked_fill(values == torch.inf, INFINITY_BITS)

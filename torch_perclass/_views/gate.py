@@ -71,12 +71,13 @@ def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Find
     _check_comparable(paired, name)
     tolerances = _tolerances(paired, resolved, text, tolerance)
     left_out: tuple[str, ...] = ()
-    if name.average == "macro" and not name.is_group_mean and _needs_own_samples(name):
+    is_macro = name.average == "macro" and not name.is_group_mean
+    if is_macro and isinstance(view, ScoresView) and _needs_own_samples(name):
         # Each class without samples would add the same 0 for both models, and shrink the loss.
         absent = paired.only_predicted
         if view.per_label or view.selection is not None:
             absent = (paired.support.reshape(-1) == 0).nonzero()[:, 0].tolist()
-        if absent and isinstance(view, ScoresView):
+        if absent:
             paired, left_out = paired.with_samples, tuple(view.classes.names[at] for at in absent)
 
     columns = _columns(paired, name, tolerances)
