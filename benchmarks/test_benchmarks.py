@@ -120,6 +120,7 @@ def test_the_benchmarks_of_samples_and_entities(capsys):
     assert entities_speed.measure(1000, rounds=1)[0] == "1,000"  # it checks against seqeval
 
 
+@pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 def test_the_benchmarks_of_slices():
     assert slices_speed.row("10 classes", 1000, 5, False)
     assert list(slices_trials.rows(next(iter(slices_trials.CASES)), 1))

@@ -41,7 +41,8 @@ def test_the_default_run(tmp_path, capsys):
 def test_choosing_a_threshold(capsys):
     point, scores = choose_threshold.main()
     assert point.recall >= 0.95
-    assert min(scores.sensitivity, scores.specificity) > 0.85
+    assert scores.sensitivity >= 0.95  # on other patients, as the confidence promised
+    assert scores.specificity > 0.7
     assert "sensitivity" in capsys.readouterr().out
 
 

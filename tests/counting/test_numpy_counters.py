@@ -217,6 +217,14 @@ def test_segmentation_allocates_under_a_third_of_its_input(device, path, layout)
     assert 0 < peak <= (preds.nbytes + target.nbytes) / 3
 
 
+@pytest.mark.parametrize("rows", [2**7, 2**8, 2**15 - 1, 2**15, 2**16 - 1, 2**16])
+def test_a_label_that_is_always_on_overflows_no_narrow_sum(rows):
+    metric, ones = PerClassMetrics(2, task="multilabel"), np.ones((rows, 2), np.int64)
+    assert numpy_takes(metric, ones, ones)
+    metric.update(ones, ones)
+    assert metric.compute().tp.tolist() == [rows, rows]
+
+
 def test_masked_padding_may_have_any_group():
     metric = PerClassMetrics(2, num_groups=2)
     batch = {"preds": [0, 1, 1], "target": [0, 1, 1], "group": [0, 1, -1], "mask": [1, 1, 0]}

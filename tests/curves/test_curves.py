@@ -235,6 +235,15 @@ def test_refusals(call, says):
         call()
 
 
+@pytest.mark.parametrize("row", [0, 200_000, -1])
+def test_a_fault_in_any_chunk_refuses_the_whole_batch(row):
+    metric, preds = PerClassCurves(task="binary"), torch.rand(400_000)
+    preds[row] = NAN
+    with pytest.raises(InvalidInputError, match="NaN"):
+        metric.update(preds, preds > 0.5)
+    assert metric.compute().num_samples == 0
+
+
 def test_deferred_faults_keep_the_rest(device):
     metric = PerClassCurves(task="binary", on_invalid="defer", device=device)
     metric.update([0.1, 1.0005, 1.002, -0.0005], [0, 1, 1, 0])

@@ -189,6 +189,13 @@ def test_resuming_an_epoch(model, device, persistent):
     assert_counts_on(resumed.metric)
 
 
+def test_a_checkpoint_whose_first_group_is_empty_keeps_the_others():
+    saved, resumed = (PerClassMetrics(3, num_groups=2).persistent() for _ in range(2))
+    saved.update([0, 2], [1, 2], group=[1, 1])
+    resumed.load_state_dict(saved.state_dict())
+    assert resumed.compute().by_group("support").tolist() == [[0, 0, 0], [0, 1, 1]]
+
+
 def test_empty_counts_load_into_any_metric(model):
     model.metric.load_state_dict(PerClassMetrics(7, use_weights=True).persistent().state_dict())
     assert model.metric.compute().num_samples == 0

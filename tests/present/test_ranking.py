@@ -40,7 +40,7 @@ def rows(report, count=3):
 def test_rare_classes_do_not_crowd_out_those_that_are_surely_bad(name):
     report = counted().report(name)
     assert rows(report) == BAD
-    assert f"the 20 worst by {name}, allowing for chance" in report
+    assert f"the 20 worst by {name}, allowing for chance" in " ".join(report.split())
 
 
 def test_worst_and_a_full_table_keep_the_order_of_the_scores():

@@ -70,6 +70,11 @@ def test_merged_classes_come_first_and_an_exclusion_stays():
     assert weighted.tp.tolist() == [4.75, 1.25, 2]
 
 
+def test_after_an_exclusion_merged_classes_still_average_only_those_that_occur():
+    perfect = evaluate(preds=[0, 1, 2, 3], target=[0, 1, 2, 3], num_classes=5)
+    assert perfect.exclude(0).merge_classes({"both": [1, 2]}).macro.f1 == 1
+
+
 def test_most_confused_for_one_class():
     assert SCORES.most_confused(true="car") == [("car", "ship", 3), ("car", "dog", 1)]
     assert SCORES.most_confused(1, predicted="dog") == [("cat", "dog", 4)]

@@ -88,7 +88,7 @@ def test_a_million_classes(device):
         lambda: scores.weighted_kappa("linear"),
         lambda: scores.interval("macro/f1"),
     ):
-        with pytest.raises(ValueError, match="keep_matrix=True"):
+        with pytest.raises(ValueError, match="needs the confusion matrix.* too large"):
             needs_cells()
 
 

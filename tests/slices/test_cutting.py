@@ -73,13 +73,21 @@ def test_slices_of_sentences(seed):
                 close(result.matrix, own.matrix)
 
 
+def test_more_slices_than_a_byte_can_number():
+    site = np.arange(600) % 300
+    slices = evaluate(preds=site % 7, target=site % 7, slice_by=site)
+    expected = [(2 * (np.arange(7) == at % 7)).tolist() for at in range(300)]
+    assert [slices[str(at)].support.tolist() for at in range(300)] == expected
+
+
+@pytest.mark.parametrize("axis", [0, -2])
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
-def test_scores_with_the_classes_on_their_first_axis(task):
+def test_scores_with_the_classes_on_their_first_axis(task, axis):
     preds, site = torch.rand(8, 3), list("abababcc")
     target = torch.randint(2, (8, 3) if task == "multilabel" else (8,))
     arguments = {"task": task, "sample_weight": torch.arange(8.0), "slice_by": site}
     mask = torch.rand(target.shape) < 0.8
-    turned = evaluate(preds=preds.T, target=target.t(), mask=mask.t(), class_dim=0, **arguments)
+    turned = evaluate(preds=preds.T, target=target.t(), mask=mask.t(), class_dim=axis, **arguments)
     assert turned == evaluate(preds=preds, target=target, mask=mask, **arguments)
 
 

@@ -87,6 +87,16 @@ def test_an_average_allows_for_a_class_that_is_missing_by_chance(resample):
 
 
 @pytest.mark.parametrize("resample", ["samples", "groups"])
+def test_an_ignored_class_does_not_hide_one_that_is_missing_by_chance(resample):
+    row = np.arange(3000)
+    target = 1 + row % 3
+    preds = np.select([row % 20 == 0, row % 20 == 1], [0, 4], target)
+    scores = evaluate(preds=preds, target=target, group=row // 7, num_classes=5, ignore_index=0)
+    close(scores.macro.recall, 0.9 * 3 / 4)
+    assert scores.interval("macro/recall", resample=resample)[1] > 0.9
+
+
+@pytest.mark.parametrize("resample", ["samples", "groups"])
 def test_an_average_of_many_small_classes_allows_for_its_bias(resample):
     shares = trial_data.population(300, 0.6)
     truth, held = Scores.from_matrix(shares).macro.f1, 0
