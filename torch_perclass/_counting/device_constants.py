@@ -18,9 +18,9 @@ from .tuning import KEPT_RANGE
 
 class Constants:
     def __init__(
-        self, options: Options, dtype: torch.dtype, device: torch.device, tables: Any
+        self, options: Options, dtype: torch.dtype, device: torch.device, lookups: Any
     ) -> None:
-        self.tables = tables  # from `Kind.tables`
+        self.lookups = lookups  # from `Kind.lookups`
         self.one = torch.ones((), dtype=dtype, device=device)
         cutoffs = torch.tensor(options.cutoffs, dtype=widest_float(device), device=device)
         self.cutoffs = cutoffs.squeeze(0)

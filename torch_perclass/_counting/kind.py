@@ -58,8 +58,8 @@ class Kind(ABC):
         """Work out what the two are from their shapes and dtypes, or refuse them."""
         return READERS[self.options.task.name](self.options, preds, target)
 
-    def tables(self, device: torch.device) -> Any:
-        """Any tensors that `additions` needs on a device. It gets them as `constants.tables`."""
+    def lookups(self, device: torch.device) -> Any:
+        """Any tensors that `additions` needs on a device. It reads `constants.lookups`."""
         return None
 
     def chunk_size(self, device: torch.device) -> int:

@@ -43,7 +43,7 @@ def places_in_matrix(
     batch: Batch, options: Options, constants: Constants, backend: Backend
 ) -> Tensor:
     """Each sample's place, if the cells are a matrix with true labels in rows."""
-    lookup: Lookup | None = constants.tables
+    lookup: Lookup | None = constants.lookups
     if lookup is not None and not backend.compiled and lookup.covers(batch):
         return lookup.places(batch)
     target, pred, reasons = decide(batch, options, constants, backend)

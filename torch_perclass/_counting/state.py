@@ -74,7 +74,7 @@ class State:
         new = torch.zeros(count * size, dtype=dtype, device=device)
         if not self.counts.is_meta:
             new[:size] = self.release()
-        self.constants = Constants(self.kind.options, dtype, device, self.kind.tables(device))
+        self.constants = Constants(self.kind.options, dtype, device, self.kind.lookups(device))
         self.counts, self.lanes, self._array = new, count, None
         self.on_cpu, self.chunk_size = device.type == "cpu", self.kind.chunk_size(device)
 

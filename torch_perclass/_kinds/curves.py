@@ -67,7 +67,7 @@ class Histograms(Kind):
             )
         return batch
 
-    def tables(self, device: torch.device) -> dict[torch.dtype, Tensor]:
+    def lookups(self, device: torch.device) -> dict[torch.dtype, Tensor]:
         """The edges of the bins, for each dtype of scores."""
         floats = torch.float32, widest_float(device)
         return {dtype: self.bins.boundaries[dtype].to(device) for dtype in floats}
@@ -114,7 +114,7 @@ class Histograms(Kind):
     def _find_bins(self, scores: Tensor, constants: Constants, backend: Backend) -> Tensor:
         if backend.reads_back and host.bins.serves(self.bins, scores):
             return torch.from_numpy(host.bins.find(self.bins, as_array(scores)))
-        return bucketize(scores, constants.tables[scores.dtype])
+        return bucketize(scores, constants.lookups[scores.dtype])
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         """Count one chunk in few calls. Multilabel chunks are large enough to do without this."""

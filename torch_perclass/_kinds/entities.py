@@ -88,7 +88,7 @@ class Entities(Kind):
         axis_is_named = self.options.class_dim is not None
         return read_sentences(self._of_tokens, preds, target, axis_is_named)
 
-    def tables(self, device: torch.device) -> Tensor:
+    def lookups(self, device: torch.device) -> Tensor:
         return torch.tensor(self._traits, dtype=torch.int32, device=device)
 
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
@@ -107,7 +107,7 @@ class Entities(Kind):
         packed = tags.new_full((2, rows, length + 2), self._outside)
         packed.scatter_(-1, positions.expand(2, -1, -1), torch.where(counted, tags, self._outside))
 
-        places, amounts, _ = self._find_entities(packed, constants.tables)
+        places, amounts, _ = self._find_entities(packed, constants.lookups)
         if batch.lengths is not None:  # groups go by token here, so return to the tokens as given
             last = (positions - 1).clamp_(min=0)
             on_each_side = torch.stack([last, last + length], -1)
@@ -177,7 +177,7 @@ class Entities(Kind):
         positions = np.arange(1, len(sentences) + 1) + sentences
         joined = np.full((2, positions[-1] + 2 if len(positions) else 3), self._outside)
         joined[0, positions], joined[1, positions] = target, pred
-        found = self._find_entities(torch.from_numpy(joined), self.tables(CPU))
+        found = self._find_entities(torch.from_numpy(joined), self.lookups(CPU))
         which = found.counts.numpy().nonzero()[0]
         first, last = found.start.numpy().ravel()[which], which % (joined.shape[1] - 2) + 1
         return found.place.numpy()[which], first, last, positions

@@ -37,7 +37,7 @@ class Multilabel(Kind):
 
     # From a batch to counts
 
-    def tables(self, device: torch.device) -> Lookup | None:
+    def lookups(self, device: torch.device) -> Lookup | None:
         return lookup_for(self.options, device)
 
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:

@@ -129,7 +129,7 @@ class Records(Kind):
 
         return batch.map(flatten).replace(axis=None if axis is None else 1)
 
-    def tables(self, device: torch.device) -> Lookup | None:
+    def lookups(self, device: torch.device) -> Lookup | None:
         return lookup_for(self.options, device)
 
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:

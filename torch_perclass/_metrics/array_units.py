@@ -16,7 +16,6 @@ from .._counting.errors import refuse_invalid
 from .._counting.inputs import read
 from .._inputs.batch import Batch
 from .._inputs.name_lookup import Text
-from .._inputs.sentences import as_sentences
 from .._inputs.tensors import as_tensor
 from .._kinds import kind_for
 from .._schema.backend import CPU, HOST
@@ -53,13 +52,13 @@ class ArrayUnits:
                 "num_groups or group_names is given, but no group. Pass both or neither."
             )
         else:
-            self.count = _number_of_rows(arrays, options)
+            self.count = arrays.number_of_rows(options)
             self.noun = _noun_of_rows(arrays, options, self.count)
             self._group = torch.arange(self.count, device="cpu")
         self._options = replace(options, num_groups=max(1, self.count))
         # A kind for a single group reads the arrays alike, and allocates nothing.
         self._kind = kind_for(replace(options, num_groups=1, group_names=None))
-        self._constants = Constants(options, self._kind.layout.dtype, CPU, self._kind.tables(CPU))
+        self._constants = Constants(options, self._kind.layout.dtype, CPU, self._kind.lookups(CPU))
 
     @property
     def are_samples(self) -> bool:
@@ -213,22 +212,6 @@ def _check_same(first: Tensor, second: Tensor) -> None:
             "Some samples are invalid for only one of the two models, so on_invalid='skip' would "
             "compare them on different samples. Leave those out for both with a mask."
         )
-
-
-def _number_of_rows(arrays: WholeArrays, options: Options) -> int:
-    """The target's first axis, unless that holds the classes."""
-    target, preds = arrays.target, arrays.models["preds"]
-    if options.task.sentences:
-        if as_sentences(target) is None and getattr(target, "ndim", 1) < 2:
-            raise ValueError(
-                "target is one flat sequence, and this needs many sentences. Pass a list of tags "
-                "for each sentence."
-            )
-        return len(target)
-    if not target.shape:
-        raise ValueError("target is a single value; expected one for each of many samples.")
-    has_classes = preds.ndim == target.ndim > 1 and options.class_dim in (0, -target.ndim)
-    return int(target.shape[1] if has_classes else target.shape[0])
 
 
 def _noun_of_rows(arrays: WholeArrays, options: Options, rows: int) -> str:

@@ -19,7 +19,8 @@ class InvalidInputError(ValueError):
 
     Attributes:
         scores: From `compute`, the result of the valid samples. From `update`, None: the whole
-            batch was refused, and the metric is as it was before.
+            batch was refused, and the metric is as it was before. For a type checker, narrow it
+            with `isinstance(error.scores, Scores)`.
     """
 
     def __init__(self, message: str, scores: AnyResult | None = None) -> None:
