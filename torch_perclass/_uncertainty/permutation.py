@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,8 +32,7 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
     largest, found = torch.zeros((), dtype=torch.float64, device="cpu"), []
     for parts, others in pieces:
         pair = _Pair(Statistic(parts, new.of), others, differing)
-        sizes = torch.cat([pair.swapped(which) for which in _swaps(pair, resampling)]).abs()
-        sizes = sizes.nan_to_num(0)
+        sizes = pair.swapped(resampling).abs().nan_to_num(0)
         sizes[sizes < ROUNDING] = 0
         standard = (sizes / sizes.square().mean(0).sqrt()).nan_to_num(0)
         largest = largest.maximum(standard.amax(1))
@@ -70,10 +67,27 @@ class _Pair:
         if self.moves.frac().any() or self.both.frac().any():
             self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
 
-    def swapped(self, which: Tensor) -> Tensor:
-        """The change in each draw, from (draws, groups) flags."""
-        new = torch.addmm(self.totals[0].flatten(), which, self.moves.flatten(1), alpha=-1)
-        return self._change(new.view(len(which), *self.both.shape))
+    def swapped(self, resampling: Resampling) -> Tensor:
+        """The change in each draw: for every way to swap if there are few, else for random ones.
+
+        The first draw swaps nothing.
+        """
+        rng, groups = np.random.default_rng(resampling.seed), len(self.moves)
+        every = 2**groups <= resampling.draws
+        total = 2**groups if every else resampling.draws + 1
+        step = max(_FEWEST_DRAWS, CHUNK // 8 // max(groups, self.both.numel()))  # fits the cache
+        # A list of small results, made between large temporaries, would fragment the heap.
+        changes = self.both.new_empty(total, self.of(self.both).numel())
+        for start in range(0, total, step):
+            numbers = np.arange(start, min(start + step, total))[:, None]
+            if every:
+                flags = (numbers >> np.arange(groups)) % 2 == 1
+            else:
+                flags = rng.random((len(numbers), groups), np.float32) < 0.5
+            which = torch.from_numpy(flags * (numbers > 0)).double()
+            new = torch.addmm(self.totals[0].flatten(), which, self.moves.flatten(1), alpha=-1)
+            changes[start : start + step] = self._change(new.view(len(which), *self.both.shape))
+        return changes
 
     def effects(self) -> Tensor:
         """How much swapping each group alone alters the change."""
@@ -93,18 +107,3 @@ class _Pair:
         if self.noise is not None:  # a 0/0 must stay one
             sums.masked_fill_(sums.abs() <= self.noise, 0)
         return self.of(sums)
-
-
-def _swaps(pair: _Pair, resampling: Resampling) -> Iterator[Tensor]:
-    """Every way to swap if there are few, and else random ones. The first swaps nothing."""
-    rng, groups = np.random.default_rng(resampling.seed), len(pair.moves)
-    every = 2**groups <= resampling.draws
-    total = 2**groups if every else resampling.draws + 1
-    step = max(_FEWEST_DRAWS, CHUNK // 8 // max(groups, pair.totals[0].numel()))  # fits the cache
-    for start in range(0, total, step):
-        numbers = np.arange(start, min(start + step, total))[:, None]
-        if every:
-            flags = (numbers >> np.arange(groups)) % 2 == 1
-        else:
-            flags = rng.random((len(numbers), groups), np.float32) < 0.5
-        yield torch.from_numpy(flags * (numbers > 0)).double()
