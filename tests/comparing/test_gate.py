@@ -72,6 +72,18 @@ def test_equally_good_models_pass_nine_times_in_ten_with_the_number_that_is_need
     assert 0.87 < np.mean(passed) < 0.93
 
 
+@pytest.mark.parametrize(("classes", "factor"), [(10, 2), (100, 3)])
+def test_many_classes_pass_together_with_the_multiples_in_the_guide(classes, factor):
+    gate = comparison_with((3, 3, 100), (3, 3, 100)).gate(tolerance=0.03)
+    assert "passing every row at once takes more" in words(gate)
+    assert "every row" not in words(comparison_with((3, 3, 100)).gate(tolerance=0.03))
+    size = factor * gate.to_rows()[0]["needed"]
+    draws = np.random.default_rng(0).multinomial(size, [0.03, 0.03, 0.94], 4000)
+    rows, repeats = np.unique(draws, axis=0, return_counts=True)
+    passed = [reference.tango_interval(gained, lost, size)[0] > -0.03 for gained, lost, _ in rows]
+    assert np.average(passed, weights=repeats) ** classes > 0.9
+
+
 def test_with_enough_samples_the_observed_loss_is_the_obstacle():
     gate = comparison_with((0, 40, 1000)).gate(tolerance=0.05)
     assert "Enough samples, but the observed loss is the obstacle: 0" in words(gate)

@@ -176,8 +176,8 @@ def test_the_manuals_way_from_word_ids_to_the_list():
     import tokenizers
     import transformers
 
-    page, names = (ROOT / "docs" / "entities.md").read_text(encoding="utf-8"), {"torch": torch}
-    exec(re.search(r"@torch.no_grad.*?(?=```)", page, re.DOTALL)[0], names)
+    page, names = (ROOT / "docs" / "entities.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"def tag_words.*?(?=```)", page, re.DOTALL)[0], names)
     pieces = {"[UNK]": "O", "[CLS]": "B-LOC", "[SEP]": "B-LOC", "Ada": "B-PER", "Love": "I-PER"}
     pieces |= {"##lace": "B-LOC", "left": "O", "York": "B-PER", "Kent": "B-LOC"}
     vocabulary = {piece: index for index, piece in enumerate(pieces)}
@@ -185,15 +185,10 @@ def test_the_manuals_way_from_word_ids_to_the_list():
     splitter.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, model_max_length=7)
 
-    class TagsEachPiece(torch.nn.Module):
-        config = transformers.BertConfig(id2label=dict(enumerate(pieces.values())))
-
-        def forward(self, input_ids, **_):
-            logits = torch.eye(len(pieces))[input_ids]
-            return transformers.modeling_outputs.TokenClassifierOutput(logits=logits)
-
     words = ["Ada", "Lovelace", "left", "York", "Kent"]  # the last is cut off
-    preds = names["tag_words"](TagsEachPiece(), tokenizer, words)
+    encoding = tokenizer([words], is_split_into_words=True, truncation=True, return_tensors="pt")
+    logits, id2label = torch.eye(len(pieces))[encoding.input_ids], dict(enumerate(pieces.values()))
+    preds = names["tag_words"](logits[0], encoding.word_ids(0), words, id2label)
     target = ["B-PER", "I-PER", "O", "B-LOC", "B-LOC"]
     found = entity_mistakes(preds=[preds], target=[target], tokens=[words])
     assert found == [(0, 3, 4, "York", "LOC", "PER"), (0, 4, 5, "Kent", "LOC", NONE)]

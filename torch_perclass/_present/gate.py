@@ -84,6 +84,8 @@ def _notes(findings: Findings, undecided: list[Check], digits: int, room: int | 
 
     units = f"{findings.noun}s"
     needed = [f"about so many {units} would let an equally good model pass nine times in ten"]
+    if sum(check.verdict != "skipped" for check in findings.checks) > 1:
+        needed.append("in that row alone; passing every row at once takes more")
     closest = []
     if findings.verdict == "pass":
         check = min(

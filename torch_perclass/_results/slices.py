@@ -246,6 +246,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
 
         Slices whose whole 95% interval is worse than the overall value come before the rest, so
         that tiny unlucky ones do not crowd them out. For a comparison, the values are the changes.
+        This is no test: among many slices, some look bad by chance.
 
         `by` is the name of one number. None takes the report's first column, or for the binary
         task whichever of sensitivity and specificity is further below its overall value.
