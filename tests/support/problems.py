@@ -13,6 +13,12 @@ from torch_perclass._schema.backend import can_hold
 
 EVERYTHING = slice(None)
 WIDE = not torch.backends.mps.is_available()  # whether every device here has float64
+AS_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def rows_of(tensor, rows):
+    """`tensor[rows]`, which torch 2.4 lacks for wide unsigned types."""
+    return tensor.view(AS_SIGNED.get(tensor.dtype, tensor.dtype))[rows].view(tensor.dtype)
 
 
 @dataclass
@@ -26,9 +32,10 @@ class Problem:
 
     def rows(self, rows, device):
         """What the device cannot hold stays on the CPU."""
+        taken = {name: rows_of(value, rows) for name, value in self.arguments.items()}
         return {
-            name: value[rows].to(device if can_hold(torch.device(device), value.dtype) else "cpu")
-            for name, value in self.arguments.items()
+            name: value.to(device if can_hold(torch.device(device), value.dtype) else "cpu")
+            for name, value in taken.items()
         }
 
     def scores(self, device, **options):
