@@ -45,8 +45,7 @@ def report(findings: Findings, request: Request) -> str:
 
 
 def _sentence(findings: Findings, failed: int, undecided: int) -> str:
-    gated = sum(check.verdict != "skipped" for check in findings.checks)
-    score = findings.score
+    gated, score = findings.num_gated, findings.score
 
     def among(count: int) -> str:
         return "" if gated == 1 else f" in {count:,} of {gated:,} {_gated(findings)}"
@@ -84,7 +83,7 @@ def _notes(findings: Findings, undecided: list[Check], digits: int, room: int | 
 
     units = f"{findings.noun}s"
     needed = [f"about so many {units} would let an equally good model pass nine times in ten"]
-    if sum(check.verdict != "skipped" for check in findings.checks) > 1:
+    if findings.num_gated > 1:
         needed.append("in that row alone; passing every row at once takes more")
     closest = []
     if findings.verdict == "pass":

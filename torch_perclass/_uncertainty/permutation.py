@@ -29,10 +29,11 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
     differing = (~torch.isclose(new.parts, old, ROUNDING, 0)).flatten(1).any(1).nonzero()[:, 0]
     # In an order of their own, the groups get the same swaps however they are numbered.
     differing = differing[key_of((new.parts[differing] - old[differing]).flatten(1)).argsort()]
+    is_exhaustive = 2 ** len(differing) <= resampling.draws
     largest, found = torch.zeros((), dtype=torch.float64, device="cpu"), []
     for parts, others in pieces:
         pair = _Pair(Statistic(parts, new.of), others, differing)
-        sizes = pair.swapped(resampling).abs().nan_to_num(0)
+        sizes = pair.swapped(resampling, is_exhaustive).abs().nan_to_num(0)
         sizes[sizes < ROUNDING] = 0
         standard = (sizes / sizes.square().mean(0).sqrt()).nan_to_num(0)
         largest = largest.maximum(standard.amax(1))
@@ -46,7 +47,6 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
         p = (len(largest) - smaller).double().reshape(shape) / len(largest)
         return p.maximum(smallest_p(groups))  # which random swaps could undercut by chance
 
-    is_exhaustive = 2 ** len(differing) <= resampling.draws
     floor = smallest_p(groups).clamp(min=1 / len(largest))
     return Test(p_value(observed), p_value(best), groups, 0 * floor if is_exhaustive else floor)
 
@@ -67,20 +67,16 @@ class _Pair:
         if self.moves.frac().any() or self.both.frac().any():
             self.noise = ROUNDING * (self.totals[0].abs() + self.totals[1].abs())
 
-    def swapped(self, resampling: Resampling) -> Tensor:
-        """The change in each draw: for every way to swap if there are few, else for random ones.
-
-        The first draw swaps nothing.
-        """
+    def swapped(self, resampling: Resampling, is_exhaustive: bool) -> Tensor:
+        """The change for every way to swap, or for random ones. The first swaps nothing."""
         rng, groups = np.random.default_rng(resampling.seed), len(self.moves)
-        every = 2**groups <= resampling.draws
-        total = 2**groups if every else resampling.draws + 1
+        total = 2**groups if is_exhaustive else resampling.draws + 1
         step = max(_FEWEST_DRAWS, CHUNK // 8 // max(groups, self.both.numel()))  # fits the cache
         # A list of small results, made between large temporaries, would fragment the heap.
         changes = self.both.new_empty(total, self.of(self.both).numel())
         for start in range(0, total, step):
             numbers = np.arange(start, min(start + step, total))[:, None]
-            if every:
+            if is_exhaustive:
                 flags = (numbers >> np.arange(groups)) % 2 == 1
             else:
                 flags = rng.random((len(numbers), groups), np.float32) < 0.5

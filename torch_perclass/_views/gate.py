@@ -54,6 +54,10 @@ class Findings(NamedTuple):
             return "fail"
         return "pass" if verdicts - {"skipped"} == {"pass"} else "undecided"
 
+    @property
+    def num_gated(self) -> int:
+        return sum(check.verdict != "skipped" for check in self.checks)
+
     def with_verdict(self, verdict: str) -> list[Check]:
         """The largest loss first."""
         found = [check for check in self.checks if check.verdict == verdict]
