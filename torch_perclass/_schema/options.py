@@ -58,6 +58,8 @@ class Options:
     score_range: tuple[float, float] | None = option(None, rules.score_range)
     bins: int | None = option(None, rules.bins)
     num_samples: int | None = option(None, rules.num_samples)  # only `PerClassSamples` has it
+    # `evaluate` found the classes as text and sorted them, so their order is no scale.
+    unordered: bool = option(False, rules.flag, affects_counts=False)
 
     ignored_code: ClassVar[int | None]  # `ignore_index` once labels have become indices
     cutoffs: ClassVar[tuple[float, ...]]  # the thresholds on the scale of the scores

@@ -45,7 +45,8 @@ VERSION_3 = Format(  # it also adds curves with groups, and pickles of the fille
     [*VERSION_2.options, "num_samples", "scheme", "tags"],
     VERSION_1.tallies,
 )
-FORMATS = [VERSION_1, VERSION_2, VERSION_3]
+VERSION_4 = Format(4, [*VERSION_3.options, "unordered"], VERSION_1.tallies)
+FORMATS = [VERSION_1, VERSION_2, VERSION_3, VERSION_4]
 
 
 def find(version: object) -> Format:
