@@ -38,8 +38,9 @@ def close(actual, expected, atol=1e-10, name=""):
 
 
 def counts_of(result):
-    """Every count and tally, flat."""
-    return view_of(result).snapshot.counts
+    """Every count and tally, flat, without the marks of how the samples came."""
+    snapshot = view_of(result).snapshot
+    return snapshot.layout.without_marks(snapshot.counts)
 
 
 def raises(kind, says, call, *arguments):

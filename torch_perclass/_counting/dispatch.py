@@ -95,6 +95,8 @@ def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Spars
     if device == state.device and state.kind.keeps_sparse(batch):
         additions = _additions(state, batch, _with_indices(state, batch, backend), backend)
         found = state.flatten(additions, backend, complete=True)
+        if (rows := batch.pooled_rows(state.kind.options.task.multilabel)) > 0:
+            found.append(state.pooled(rows, backend))
         slots, amounts = [each.at for each in found], [each.amounts for each in found]
         return Sparse(torch.cat(slots).long(), torch.cat(amounts))
     own = State(state.kind, device, like=state if device == state.device else None)
@@ -104,25 +106,27 @@ def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Spars
 
 def count_into(state: State, batch: Batch, backend: Backend) -> None:
     """Add a batch to counts on the same device."""
-    scores = batch.preds.numel()
+    scores, multilabel = batch.preds.numel(), state.kind.options.task.multilabel
     if backend.compiled or scores <= state.chunk_size:
         if scores > 0:  # torch 2.4 would compile `if scores` anew for each size
-            _count_chunk(state, batch, backend)
+            _count_chunk(state, batch, backend, batch.pooled_rows(multilabel))
         return
-    chunks = list(batch.chunks(state.chunk_size, state.kind.options.task.multilabel))
+    chunks = list(batch.chunks(state.chunk_size, multilabel))
     if _raises_on_invalid(state, backend):  # check all chunks before any is counted
         if any(count_faults(_judge(state, chunk, backend)) for chunk in chunks):
             refuse_invalid(batch, _judge(state, batch, backend), state.kind.options)
-    for chunk in chunks:
-        _count_chunk(state, chunk, backend)
+    for number, chunk in enumerate(chunks):
+        _count_chunk(state, chunk, backend, 0 if number else batch.pooled_rows(multilabel))
 
 
-def _count_chunk(state: State, given: Batch, backend: Backend) -> None:
+def _count_chunk(state: State, given: Batch, backend: Backend, pooled_rows: int) -> None:
     """Count a batch or a chunk of one: by NumPy if the kind can, and else by torch."""
     batch = _with_indices(state, given, backend)
     steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
     if steps is None:
         steps = state.steps_to_add(_additions(state, given, batch, backend), backend)
+    if pooled_rows > 0:
+        steps.append(state.step_to_pool(pooled_rows, backend))
     commit(steps, backend)
 
 

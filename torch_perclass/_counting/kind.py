@@ -41,7 +41,6 @@ class Kind(ABC):
         """
         self.options, self.layout = options, Layout(options, parts)
         self.class_indices = range(options.num_classes)  # the classes that a result shows
-        self.oldest_format = 0  # raise it if these counts need a newer format than their options do
         self.sample_parts = () if options.use_weights else tuple(sample_parts)
         if 8 * self.layout.size > STATE_LIMIT:
             raise ValueError(

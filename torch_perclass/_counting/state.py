@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from .._inputs.tensors import Array
 from .._schema.backend import CPU, HOST, Backend, home_of_counts
-from .._schema.layout import COUNTED, Sparse
+from .._schema.layout import COUNTED, POOLED_ROWS, Sparse
 from .._schema.parts import SUM, Step
 from . import lanes
 from .additions import Addition, Additions, flatten
@@ -113,6 +114,20 @@ class State:
             lanes.spread(slots, self.lanes, self.layout.size, self.constants, backend)
             steps.append(merge_at(counts, slots, amounts, merge, backend))
         return steps
+
+    def pooled(self, rows: int, backend: Backend) -> Addition:
+        """The addition that marks rows of several samples."""
+        slot = self.constants.arange(POOLED_ROWS + 1, backend)[POOLED_ROWS:]
+        return Addition(slot, self.counts.new_full((1,), rows), SUM)
+
+    def step_to_pool(self, rows: int, backend: Backend) -> Step:
+        """The call that makes that addition. In eager code it takes one operation, and not two."""
+        if backend.compiled:
+            return merge_at(self.counts, *self.pooled(rows, backend), backend)
+        if backend.reads_back:
+            counts = self.array()
+            return partial(counts.__setitem__, POOLED_ROWS, counts.item(POOLED_ROWS) + rows)
+        return partial(self._writable()[POOLED_ROWS : POOLED_ROWS + 1].add_, rows)
 
     def merge(self, counts: Tensor | Sparse, backend: Backend = HOST) -> None:
         """Merge in other counts of this layout, from any device."""

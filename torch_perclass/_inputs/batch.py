@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any
@@ -54,6 +55,17 @@ class Batch:
     def is_soft(self) -> bool:
         """Whether the target is one-hot or soft, and so has the class axis too."""
         return self.axis is not None and self.target.ndim == self.preds.ndim
+
+    def pooled_rows(self, multilabel: bool) -> int:
+        """How many rows hold several samples, such as pixels, and have no group that says so."""
+        if self.target.ndim < 2 or self.group is not None:
+            return 0
+        if self.lengths is not None:
+            return len(self.lengths)
+        samples = list(self.target.shape)
+        if multilabel or self.is_soft():
+            samples.pop(-1 if self.axis is None else self.axis)
+        return samples[0] if math.prod(samples[1:]) > 1 else 0
 
     def label_arguments(self, thresholded: bool) -> list[str]:
         """Which of preds and target hold labels, and not scores."""

@@ -45,8 +45,6 @@ class Histograms(Kind):
         parts = [] if task.thresholded else [Part("top", (2, len(self.bins)))]
         super().__init__(options, [*parts, Part("histograms", (len(classes), 2, len(self.bins)))])
         self.class_indices = classes
-        if options.num_groups is not None:
-            self.oldest_format = 3
 
     # From a batch to counts
 

@@ -30,7 +30,7 @@ from .._schema.backend import Backend
 from .._schema.cells import from_cells
 from .._schema.counts import Counts
 from .._schema.faults import Fault
-from .._schema.layout import COUNTED, IGNORED, TALLIES, Cells
+from .._schema.layout import COUNTED, FIRST_MARK, IGNORED, TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import MAXIMUM, Part, Step
 from .._schema.stored_counts import StoredCounts
@@ -206,7 +206,7 @@ class Records(Kind):
             has_margin &= ~is_right | (bits == 0) | (bits == _NO_MARGIN)
         if self.options.ignored_class is not None:
             is_cell &= (places - TALLIES) // classes != self.options.ignored_class
-        is_left_out = (records < TALLIES) & (records != BAD_INDEX)
+        is_left_out = (records < FIRST_MARK) & (records != BAD_INDEX)
         if len(odd := records[~((is_cell & has_margin) | is_left_out)]):
             raise ValueError(f"records has {odd[0]}, which is no sample's classes and margin.")
 
@@ -215,5 +215,7 @@ class Records(Kind):
         np.add.at(rows, tally, amount)
         recorded = np.bincount(np.where(is_cell, COUNTED, records), minlength=TALLIES)
         stored.at_most(recorded, rows, "There are more records than the tallies have samples.")
+        if rows[FIRST_MARK:].any():
+            raise ValueError("The tallies tell of rows or groups of several samples.")
         if rows[COUNTED] and not recorded[COUNTED]:
             raise ValueError("Samples were counted, but none has a record.")

@@ -163,8 +163,9 @@ class Result(Printable, Generic[B]):
         if not isinstance(other, type(self)):
             return NotImplemented
         views = self._view, view_of(other)
+        snapshots = [view.on_cpu.snapshot for view in views]
         # -1 stands in for the unknown num_samples of a weighted matrix.
-        mine, theirs = (view.on_cpu.snapshot.counts.nan_to_num(-1) for view in views)
+        mine, theirs = (x.layout.without_marks(x.counts).nan_to_num_(-1) for x in snapshots)
         return (
             _presentation(views[0]) == _presentation(views[1])
             and self.class_names == other.class_names

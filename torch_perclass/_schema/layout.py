@@ -6,9 +6,9 @@ ignored and invalid samples that have no valid group:
     [tallies, cells] [tallies, cells] ... [tallies]
 
 The *tallies* are unweighted numbers of samples: the counted ones, the ignored ones, and then the
-invalid ones for each `Fault`. The *cells* hold the counts that scores come from, and are divided
-into named *parts*, such as "matrix". A *place* is an index into one block, and a *slot* is an index
-into the whole tensor.
+invalid ones for each `Fault`. The last few are *marks*, which say how those samples came, and add
+none. The *cells* hold the counts that scores come from, and are divided into named *parts*, such as
+"matrix". A *place* is an index into one block, and a *slot* is an index into the whole tensor.
 """
 
 from __future__ import annotations
@@ -27,7 +27,15 @@ from .options import Options
 from .parts import SUM, Merge, Part, Step
 
 COUNTED, IGNORED, FIRST_FAULT = 0, 1, 2
-TALLY_NAMES = ("samples", "ignored", *(f"invalid_{fault.name.lower()}" for fault in Fault))
+FIRST_MARK = FIRST_FAULT + len(Fault)
+POOLED_ROWS = FIRST_MARK  # rows of several samples, such as images, that came without a group
+SINGLE_GROUPS = FIRST_MARK + 1  # groups that were taken out of a result with groups
+# The samples counted from batches whose shapes fit another reading too.
+MAYBE_ONE_HOT, TWO_CLASS_AXES = FIRST_MARK + 2, FIRST_MARK + 3
+TALLY_NAMES = (
+    *("samples", "ignored", *(f"invalid_{fault.name.lower()}" for fault in Fault)),
+    *("pooled_rows", "single_groups", "maybe_one_hot", "two_class_axes"),
+)
 TALLIES = len(TALLY_NAMES)
 
 Cells = dict[str, Tensor]
@@ -92,7 +100,15 @@ class Layout:
     def one_group(self, counts: Tensor, group: int) -> Tensor:
         """A group's counts in the layout that these options have without groups."""
         block = counts[group * self.width : (group + 1) * self.width]
-        return torch.cat([block, block.new_zeros(TALLIES)])
+        last_tallies = block.new_zeros(TALLIES)
+        last_tallies[SINGLE_GROUPS : SINGLE_GROUPS + 1].fill_(1)
+        return torch.cat([block, last_tallies])
+
+    def without_marks(self, counts: Tensor) -> Tensor:
+        """A copy of the counts that does not tell how the samples came."""
+        tallies, _, without_group = self.split(counts := counts.clone())
+        tallies[:, FIRST_MARK:] = without_group[FIRST_MARK:] = 0
+        return counts
 
     # Addresses
 

@@ -1,7 +1,7 @@
 """The stored formats as frozen data, and the step between any of them and today's counts.
 
 JSON, checkpoints and pickles all hold a version, the options and the flat counts. Never edit a
-released `Format`. A new option or fault needs a new one, and older files get its default or 0.
+released `Format`. A new option or tally needs a new one, and older files get its default or 0.
 """
 
 from __future__ import annotations
@@ -45,7 +45,11 @@ VERSION_3 = Format(  # it also adds curves with groups, and pickles of the fille
     [*VERSION_2.options, "num_samples", "scheme", "tags"],
     VERSION_1.tallies,
 )
-VERSION_4 = Format(4, [*VERSION_3.options, "unordered"], VERSION_1.tallies)
+VERSION_4 = Format(
+    4,
+    [*VERSION_3.options, "unordered"],
+    [*VERSION_1.tallies, *"pooled_rows single_groups maybe_one_hot two_class_axes".split()],
+)
 FORMATS = [VERSION_1, VERSION_2, VERSION_3, VERSION_4]
 
 
@@ -59,17 +63,10 @@ def find(version: object) -> Format:
     )
 
 
-def describe(kind: Kind, at_least: int = 1) -> tuple[Format, dict[str, Any]]:
-    """The oldest format that holds these counts, so older releases read them, and its options."""
-    plain, defaults = kind.options.plain(), Options.defaults()
-    format = next(
-        format
-        for format in FORMATS
-        if format.version >= max(at_least, kind.oldest_format)
-        and tuple(format.tallies) == TALLY_NAMES
-        and all(plain[name] == defaults[name] for name in plain if name not in format.options)
-    )
-    return format, {name: plain[name] for name in format.options}
+def describe(kind: Kind) -> tuple[Format, dict[str, Any]]:
+    """The format that is written, which is the newest, and the options as it holds them."""
+    plain = kind.options.plain()
+    return FORMATS[-1], {name: plain[name] for name in FORMATS[-1].options}
 
 
 def tally_places(format: Format) -> list[int]:
@@ -82,15 +79,12 @@ def read_kind(format: Format, stored: Mapping[str, Any]) -> Kind:
     given = {name: stored[name] for name in format.options}
     if given["zero_division"] == "nan":
         given["zero_division"] = math.nan
-    kind = kind_for(Options.check(given))
-    if format.version < kind.oldest_format:
-        raise ValueError(f"Format version {format.version} cannot hold counts with these options.")
-    return kind
+    return kind_for(Options.check(given))
 
 
 def upgrade(format: Format, kind: Kind, stored: Tensor) -> Snapshot:
     """Stored counts, checked and in today's layout."""
-    if len(stored) != _stored_size(format, kind):
+    if len(stored) != stored_size(format, kind):
         raise ValueError(f"There are {len(stored):,} counts, which does not fit the options.")
     if stored.is_meta:
         return Snapshot(kind, stored.new_empty(kind.layout.size))
@@ -105,7 +99,7 @@ def upgrade_filled(format: Format, kind: Kind, stored: Sparse) -> Snapshot:
     slots, amounts = stored
     dtypes_fit = (slots.dtype, amounts.dtype) == (torch.int64, kind.layout.dtype)
     shapes_fit = slots.ndim == 1 and slots.shape == amounts.shape
-    size = _stored_size(format, kind)
+    size = stored_size(format, kind)
     if not (dtypes_fit and shapes_fit) or ((slots < 0) | (slots >= size)).any():
         raise ValueError("The stored cells do not fit the options.")
     width = _stored_width(format, kind)
@@ -138,5 +132,5 @@ def _stored_width(format: Format, kind: Kind) -> int:
     return kind.layout.width - len(TALLY_NAMES) + len(format.tallies)
 
 
-def _stored_size(format: Format, kind: Kind) -> int:
+def stored_size(format: Format, kind: Kind) -> int:
     return kind.layout.groups * _stored_width(format, kind) + len(format.tallies)

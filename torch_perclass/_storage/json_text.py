@@ -11,8 +11,9 @@ no difference. Integers above 2**53 are written as strings. The keys are:
     groups         an object for each group, or one object if there are no groups
     without_group  the tallies of the ignored and invalid samples that had no valid group
 
-Each object in `groups` has `tallies`, which say how many samples were counted, ignored or invalid.
-Its other keys are the parts of the counts, as nested lists. They depend on the result:
+Each object in `groups` has `tallies`, which say how many samples were counted, ignored or invalid,
+and end with the marks of _schema/layout.py. Its other keys are the parts of the counts, as nested
+lists. They depend on the result:
 
 - Scores with a confusion matrix have `matrix`.
 - Scores without it have `tp`, `fn` and `fp`. With weights they also have `mistakes`, the unweighted
@@ -27,8 +28,8 @@ Its other keys are the parts of the counts, as nested lists. They depend on the 
 - Samples have `records`, with one integer per sample, and `rows`, the number of valid rows
   including repeats. A record of 0 means that the sample was not seen, and one from 1 to 11 is the
   position of the tally that says why it was left out. In any other record, the low 31 bits are
-  12 + true * classes + predicted. The bits above them are those of the margin as a float32, which
-  is NaN for a predicted label.
+  T + true * classes + predicted, where T is the format's number of tallies. The bits above them are
+  those of the margin as a float32, which is NaN for a predicted label.
 
 A compact file has `"compact": true` and leaves out whatever is zero. Each of its parts is
 `{"index": [...], "count": [...]}`, with flat indices in row-major order.
@@ -69,7 +70,7 @@ _FREE_MEMORY, _MEMORY_PER_CHARACTER = 2**28, 2**10
 
 def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
     excluding = selection is not None and selection.by_exclusion
-    format, options = formats.describe(snapshot.kind, 2 if compact or excluding else 1)
+    format, options = formats.describe(snapshot.kind)
     *groups, last = _filled_groups(snapshot) if compact else _whole_groups(snapshot)
     document = {
         "format": _PREFIX + snapshot.kind.result_name,
@@ -82,17 +83,17 @@ def dump(snapshot: Snapshot, selection: Selection | None, compact: bool) -> str:
         "without_group": last.get("tallies", {}),
     }
     text = json.dumps(document, allow_nan=False, separators=(",", ":"))
-    return text.ljust(_shortest_text(snapshot.kind))
+    return text.ljust(_shortest_text(format, snapshot.kind))
 
 
-def _shortest_text(kind: Kind) -> int:
+def _shortest_text(format: Format, kind: Kind) -> int:
     """How long a file must be, so that a tiny one cannot exhaust the memory of whoever prints it.
 
     A single confusion matrix is read from its filled cells. All other counts are first made dense.
     """
     if isinstance(kind, Matrix) and kind.layout.groups == 1:
         return 0
-    return (8 * kind.layout.size - _FREE_MEMORY) // _MEMORY_PER_CHARACTER
+    return (8 * formats.stored_size(format, kind) - _FREE_MEMORY) // _MEMORY_PER_CHARACTER
 
 
 def _whole_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
@@ -172,7 +173,7 @@ def load(text: str | bytes, result_name: str) -> tuple[Snapshot, Selection | Non
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
         problem = f"{error} is missing." if isinstance(error, KeyError) else error
         raise ValueError(f"This result is damaged; write the file again. {problem}") from None
-    if len(text) < (shortest := _shortest_text(snapshot.kind)):
+    if len(text) < (shortest := _shortest_text(format, snapshot.kind)):
         raise ValueError(
             f"This JSON has {len(text):,} characters, but claims {snapshot.kind.describe_size()}, "
             f"which need {snapshot.layout.size >> 17:,} MiB. If you trust it and have the memory, "

@@ -63,9 +63,9 @@ def serve_old_paths() -> None:
         sys.modules[name] = _OldModule(name)
 
 
-def pack(snapshot: Snapshot, at_least: int = 1) -> dict[str, Any]:
+def pack(snapshot: Snapshot) -> dict[str, Any]:
     """An accumulator's counts. They stay on their device, so `map_location` can move them."""
-    format, options = formats.describe(snapshot.kind, at_least)
+    format, options = formats.describe(snapshot.kind)
     return {"version": format.version, "options": options, "counts": snapshot.counts}
 
 
@@ -77,11 +77,11 @@ def pack_result(snapshot: Snapshot, selection: Selection | None) -> dict[str, An
         snapshot = snapshot.to(CPU)
         size = snapshot.layout.size
         if size > _ALWAYS_WHOLE and 4 * snapshot.number_filled() < size:
-            format, options = formats.describe(snapshot.kind, 3)
+            format, options = formats.describe(snapshot.kind)
             slots, counts = snapshot.filled()
             packed = {"version": format.version, "options": options, "counts": counts}
             return packed | {"slots": slots} | shown
-    return pack(snapshot, 2 if by_exclusion else 1) | shown
+    return pack(snapshot) | shown
 
 
 def unpack_selection(packed: Mapping[str, Any]) -> Selection | None:

@@ -14,7 +14,7 @@ from torch import Tensor
 from .._counting.snapshot import Snapshot
 from .._schema.backend import CPU
 from .._schema.classes import Classes, Selection
-from .._schema.layout import COUNTED, FIRST_FAULT, IGNORED
+from .._schema.layout import COUNTED, FIRST_FAULT, FIRST_MARK, IGNORED
 from .._schema.options import Options
 from .._scoring.devices import send
 
@@ -93,4 +93,4 @@ class BaseView:
 
     @property
     def num_invalid(self) -> Tensor:
-        return self.snapshot.tallies[FIRST_FAULT:].sum().long()
+        return self.snapshot.tallies[FIRST_FAULT:FIRST_MARK].sum().long()
