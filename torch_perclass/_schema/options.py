@@ -53,6 +53,8 @@ class Options:
     )
     use_weights: bool = option(False, rules.flag)
     group_names: tuple[str, ...] | None = option(None, rules.group_names)
+    # `group_names` were given as integers, so `update` looks the integers in `group` up in them.
+    groups_are_ids: bool = option(False, rules.flag, affects_counts=False)
     num_groups: int | None = option(None, rules.num_groups)
     keep_matrix: bool = option(None, rules.keep_matrix)
     score_range: tuple[float, float] | None = option(None, rules.score_range)
@@ -150,6 +152,12 @@ class Options:
         if isinstance(ignored, int):  # NumPy turns a number in a list of strings into a string
             found = {self.ignore_index: ignored, str(self.ignore_index): ignored} | found
         return found
+
+    @property
+    def group_ids(self) -> tuple[int, ...] | None:
+        """The integers that stand for the groups in the input. None if their indices do."""
+        names = self.group_names if self.groups_are_ids else None
+        return tuple(map(int, names)) if names else None
 
     @cached_property
     def group_codes(self) -> dict[Any, int] | None:
