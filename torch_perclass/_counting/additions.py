@@ -35,6 +35,7 @@ class Additions(NamedTuple):
     # Further additions, such as a false positive. Their amount is 0 for an uncounted sample.
     others: Sequence[Addition] = ()
     samples: Tensor | None = None  # flags to tally as samples; by default, `verdict.counted()`
+    doubt: int | None = None  # that of the batch: a further tally for those samples
 
 
 def flatten(
@@ -50,11 +51,14 @@ def flatten(
     verdict, group = additions.verdict, additions.verdict.group
     # The flag says whether a sample with an invalid group could add past the end of the counts.
     found = [(addition, True) for addition in additions.others]
-    if tally_samples:
+    tallies = [COUNTED] if tally_samples else []
+    if additions.doubt is not None:
+        tallies.append(additions.doubt)
+    for tally in tallies:
         samples = verdict.counted() if additions.samples is None else additions.samples
         # Sum them first, because a GPU makes additions to the same address one after another.
         totals = samples.sum_to_size(() if group is None else group.shape)
-        places = torch.full_like(totals, COUNTED, dtype=torch.int32)
+        places = torch.full_like(totals, tally, dtype=torch.int32)
         found.append((Addition(places, totals, SUM), False))
     found.append((Addition(verdict.place, verdict.amounts(constants.one), SUM), False))
 

@@ -122,7 +122,8 @@ def count_into(state: State, batch: Batch, backend: Backend) -> None:
 def _count_chunk(state: State, given: Batch, backend: Backend, pooled_rows: int) -> None:
     """Count a batch or a chunk of one: by NumPy if the kind can, and else by torch."""
     batch = _with_indices(state, given, backend)
-    steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
+    by_numpy = backend.reads_back and batch.doubt is None
+    steps = state.kind.count_on_host(state.array(), batch) if by_numpy else None
     if steps is None:
         steps = state.steps_to_add(_additions(state, given, batch, backend), backend)
     if pooled_rows > 0:
@@ -140,7 +141,8 @@ def _additions(state: State, given: Batch, with_indices: Batch, backend: Backend
     additions = state.kind.additions(with_indices, state.constants, backend)
     if _raises_on_invalid(state, backend):
         refuse_invalid(given, additions.verdict, state.kind.options)
-    return additions
+    verdict, others, samples, _ = additions  # torch 2.4 could not compile `_replace`
+    return Additions(verdict, others, samples, given.doubt)
 
 
 def _judge(state: State, batch: Batch, backend: Backend) -> Verdict:

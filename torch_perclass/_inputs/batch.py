@@ -28,6 +28,7 @@ class Batch:
     group: Tensor | None = None  # for `PerClassSamples`, each sample's index in the data set
     unknown: tuple[Any, ...] = ()  # strings that could not be looked up, for the error message
     lengths: tuple[int, ...] | None = None  # of sentences that were joined into a single row
+    doubt: int | None = None  # if the shapes fit another reading too, the mark that says which
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors that were given, by the name of their field."""

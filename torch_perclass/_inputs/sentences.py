@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._schema.ambiguity import warn
 from .._schema.backend import copy_to
+from .._schema.layout import TWO_CLASS_AXES
 from .._schema.options import Options
 from .batch import Batch
-from .shapes import READERS, fit, pair, shapes_match, show, warn_of_two_class_axes
+from .shapes import READERS, fit, pair, shapes_match, show
 from .tensors import Array, FromText, as_tensor
 
 
@@ -31,18 +31,20 @@ def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor, axis_is_na
     axes = batch.preds.ndim - (batch.axis is not None)
     if axes == 2:
         if batch.axis is not None and not axis_is_named and preds.shape[1] == preds.shape[2]:
-            warn_of_two_class_axes(taken="the last")
+            batch.doubt = TWO_CLASS_AXES
         return batch
     if axes != 1:
         raise ValueError(
             f"preds are {show(preds)} and target is {show(target)}. task='entities' expects one "
             "sentence per row: a target shaped (sentences, tokens)."
         )
-    if target.numel():
-        warn(
-            "The target has only one axis, and is read as one sentence. If it is a flattened "
-            "batch, entities may run on into the next sentence: pass it with one sentence per "
-            "row. If it is one sentence, add a first axis to preds and target."
+    # One of the two may have been squeezed, while the other still shows a batch of one.
+    is_one_row = (1, *batch.target.shape) in (preds.shape, target.shape)
+    if target.numel() and not is_one_row:
+        raise ValueError(
+            f"target is {show(target)}, which could be one sentence or a flattened batch, where "
+            "entities would run on into the next sentence. Pass a batch with one sentence per row. "
+            "For a single sentence, add a first axis: [tags] for a list, or tags[None]."
         )
     return _in_one_row(batch)
 

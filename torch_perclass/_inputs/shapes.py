@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .._schema.ambiguity import warn
+from .._schema.layout import MAYBE_ONE_HOT, TWO_CLASS_AXES
 from .._schema.options import Options
 from .batch import Batch
 from .tensors import as_tensor
@@ -32,9 +32,8 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
         soft = len(shape) > 1 and target.shape == shape
         with_axis = (*shape[:axis], 1, *shape[axis + 1 :])
         if soft or target.shape in (samples, with_axis) or _lost_batch_axis(target.shape, samples):
-            if soft or target.shape == shape[:-1]:
-                _warn_if_ambiguous(options, shape)
-            return Batch(preds, target if soft else _reshape(target, samples), axis)
+            doubt = _doubt_of_axis(options, shape) if soft or target.shape == shape[:-1] else None
+            return Batch(preds, target if soft else _reshape(target, samples), axis, doubt=doubt)
 
     if (not floats or len(shape) <= 1 or size == 1) and shapes_match(shape, target.shape):
         if options.top_k > 1:
@@ -42,14 +41,7 @@ def _read_multiclass(options: Options, preds: Tensor, target: Tensor) -> Batch:
                 f"top_k={options.top_k} needs float scores with a class axis of size {classes}, "
                 f"but preds are labels: {show(preds)}. Pass the model's scores."
             )
-        if len(shape) > 1 and size == classes:
-            warn(
-                f"preds are {show(preds)}, so each value is read as a label, though axis {axis} "
-                "has the size of a class axis. If they are one-hot, pass preds.float(). If a "
-                "sample can have several classes, use task='multilabel'. If they are labels, "
-                "flatten preds and target."
-            )
-        return pair(preds, target)
+        return pair(preds, target, MAYBE_ONE_HOT if len(shape) > 1 and size == classes else None)
 
     if floats and len(shape) > 1 and shape[-1] == classes and target.shape in (shape[:-1], shape):
         fix = "The class axis seems to be the last: pass class_dim=-1."
@@ -78,11 +70,7 @@ def _read_binary(options: Options, preds: Tensor, target: Tensor) -> Batch:
             "score or label for each target. For two scores per sample, use task='multiclass'."
         )
     if preds.ndim > 1 and preds.shape == target.shape and 2 in (preds.shape[1], preds.shape[-1]):
-        warn(
-            f"preds are {show(preds)}, and task='binary' reads each value as a sample of its own. "
-            "If the axis of size 2 holds the two classes, use task='multiclass'. If each value is "
-            "a sample, flatten preds and target."
-        )
+        return pair(preds, target, MAYBE_ONE_HOT)
     return pair(preds, target)
 
 
@@ -101,8 +89,8 @@ def _read_multilabel(options: Options, preds: Tensor, target: Tensor) -> Batch:
             f"one shape for both, with {labels} labels on axis {axis}. Pass a multi-hot target, "
             "and class_dim=-1 if the labels are on the last axis."
         )
-    _warn_if_ambiguous(options, shape)
-    return Batch(preds.movedim(axis, -1), target.movedim(axis, -1))
+    doubt = _doubt_of_axis(options, shape)
+    return Batch(preds.movedim(axis, -1), target.movedim(axis, -1), doubt=doubt)
 
 
 READERS = {"multiclass": _read_multiclass, "binary": _read_binary, "multilabel": _read_multilabel}
@@ -121,10 +109,10 @@ def class_axis(options: Options, preds: Tensor) -> int:
     return options.class_dim % preds.ndim
 
 
-def pair(preds: Tensor, target: Tensor) -> Batch:
+def pair(preds: Tensor, target: Tensor, doubt: int | None = None) -> Batch:
     """A batch of two tensors whose shapes match. Both get the shape with fewer axes."""
     shape = preds.shape if preds.ndim < target.ndim else target.shape
-    return Batch(_reshape(preds, shape), _reshape(target, shape))
+    return Batch(_reshape(preds, shape), _reshape(target, shape), doubt=doubt)
 
 
 def fit(name: str, given: Any, shape: Shape, target: Shape = ()) -> Tensor:
@@ -169,13 +157,7 @@ def show(tensor: Tensor) -> str:
     return f"{tensor.dtype} of shape {tuple(tensor.shape)}"
 
 
-def _warn_if_ambiguous(options: Options, shape: Shape) -> None:
-    if options.class_dim is None and len(shape) > 2 and shape[-1] == options.num_classes:
-        warn_of_two_class_axes(taken="axis 1")
-
-
-def warn_of_two_class_axes(taken: str) -> None:
-    warn(
-        f"Both axis 1 and the last axis of preds could be the class axis; taking {taken}. "
-        "Pass class_dim=1 or class_dim=-1 to say which it is."
-    )
+def _doubt_of_axis(options: Options, shape: Shape) -> int | None:
+    """The mark for scores whose last axis could hold the classes as well as their axis 1."""
+    fits_both = options.class_dim is None and len(shape) > 2 and shape[-1] == options.num_classes
+    return TWO_CLASS_AXES if fits_both else None

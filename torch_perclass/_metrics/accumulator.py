@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.compiler import is_compiling
 
 from .._counting import dispatch
+from .._counting.doubts import describe_doubt
 from .._counting.errors import refuse_tracing
 from .._counting.snapshot import Snapshot
 from .._counting.state import State
@@ -19,6 +20,7 @@ from .._inputs.batch import Batch
 from .._kinds import kind_for
 from .._ranks import sync as ranks
 from .._results.result import Result, view_of
+from .._schema.ambiguity import _ALREADY_WARNED
 from .._schema.checks import check_flag
 from .._schema.faults import Fault, InvalidInputError, describe
 from .._schema.options import Options
@@ -85,7 +87,8 @@ class Accumulator(nn.Module, ABC, Generic[R]):
                 `sync_on_compute`.
 
         Raises:
-            InvalidInputError: If invalid samples were deferred. Its `scores` hold the rest.
+            InvalidInputError: If invalid samples were deferred, or if the shapes of every batch
+                could be read in two ways. Its `scores` hold what was counted.
         """
         wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
         has_twins = False
@@ -94,15 +97,23 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         else:
             snapshot = Snapshot(self._state.kind, self._state.read(for_result=True))
         result = self._result(snapshot)
-        if self._options.on_invalid != "skip":
-            tallies = snapshot.tallies.tolist()
-            if faults := {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}:
-                message = describe(faults, self._options, {})
-                rest: Any = result
-                raise InvalidInputError(f"{message} This error's .scores has the rest.", rest)
+        if problem := self._describe_problem(snapshot):
+            counted: Any = result
+            raise InvalidInputError(problem, counted)
         if not has_twins:  # their repeats would be blamed on a wrong index
             view_of(result).warn_after_compute()
         return result
+
+    def _describe_problem(self, snapshot: Snapshot) -> str | None:
+        """Why `compute` must raise, if it must. It is the same on every rank."""
+        tallies = snapshot.tallies.tolist()
+        faults = {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}
+        if faults and self._options.on_invalid != "skip":
+            return f"{describe(faults, self._options, {})} This error's .scores has the rest."
+        # A slice is read as the whole was, even if its own samples rule out no other reading.
+        if (doubt := describe_doubt(snapshot, tallies)) and not _ALREADY_WARNED.get():
+            return f"{doubt} This error's .scores has the result of that reading."
+        return None
 
     def reset(self) -> None:
         """Set the counts to zero, in place, so compiled code and CUDA graphs stay valid."""

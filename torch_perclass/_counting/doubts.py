@@ -1,0 +1,67 @@
+"""Refuses counts whose batches all had shapes that fit another reading too.
+
+One such batch proves nothing: with dynamic padding, a batch may happen to be as long as there are
+classes. So `update` only tallies its samples under a mark, and `compute` judges them all.
+"""
+
+from __future__ import annotations
+
+import math
+
+from .._schema.layout import COUNTED, MAYBE_ONE_HOT, TWO_CLASS_AXES
+from .._schema.options import Options
+from .snapshot import Snapshot
+
+
+def describe_doubt(snapshot: Snapshot, tallies: list[float]) -> str | None:
+    """Both readings and how to say which is meant, or None if some samples have only one."""
+    samples, one_hot = tallies[COUNTED], tallies[MAYBE_ONE_HOT]
+    if not samples or one_hot + tallies[TWO_CLASS_AXES] != samples:
+        return None
+    options = snapshot.options
+    if not one_hot:
+        return _describe_two_axes(options)
+    if options.task.thresholded:
+        return _TWO_COLUMNS if _is_half_positive(snapshot) else None
+    return _describe_zeros_and_ones(options) if _has_only_zeros_and_ones(snapshot) else None
+
+
+# Only the target can rule a reading out, so that no error depends on how well the model does.
+
+
+def _is_half_positive(snapshot: Snapshot) -> bool:
+    """Whether the target could be one-hot pairs. For curves, any threshold tells as much."""
+    tp, fp, fn, tn = (count.flatten()[-1].item() for count in snapshot.class_counts)
+    return math.isclose(tp + fn, fp + tn)
+
+
+def _has_only_zeros_and_ones(snapshot: Snapshot) -> bool:
+    options, counts = snapshot.options, snapshot.class_counts
+    labels, support = options.labels or range(options.num_classes), (counts.tp + counts.fn).tolist()
+    return all(label in (0, 1) for label, size in zip(labels, support, strict=True) if size)
+
+
+def _describe_two_axes(options: Options) -> str:
+    return (
+        "Both axis 1 and the last axis of preds could be the class axis, since they had the same "
+        "size in every batch. Pass class_dim=1 or class_dim=-1 to say which it is. So far "
+        f"{'the last' if options.task.sentences else 'axis 1'} was taken."
+    )
+
+
+def _describe_zeros_and_ones(options: Options) -> str:
+    axis = 1 if options.class_dim is None else options.class_dim
+    fix = "preds[:, None]" if axis == 1 else f"preds.unsqueeze({axis})"
+    return (
+        f"preds are integers whose axis {axis} has the size of a class axis, {options.num_classes}, "
+        "and the target has only 0 and 1. If the rows are one-hot, pass preds.float(). If a sample "
+        "can have several classes, use task='multilabel'. If each value is a label, as it was read "
+        f"so far, say so with a class axis of size 1: pass {fix}."
+    )
+
+
+_TWO_COLUMNS = (
+    "preds have an axis of size 2, and exactly half of the target is positive. If that axis holds "
+    "the two classes, as after a softmax, use task='multiclass'. If each value is a sample, as "
+    "task='binary' has read it so far, say so with a class axis of size 1: pass preds[:, None]."
+)
