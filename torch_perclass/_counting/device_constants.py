@@ -25,7 +25,7 @@ class Constants:
         cutoffs = torch.tensor(options.cutoffs, dtype=widest_float(device), device=device)
         self.cutoffs = cutoffs.squeeze(0)
         integers = options.labels is not None and not options.text_labels
-        self.labels = IntegerLabels(options, device) if integers else None
+        self.labels = IntegerLabels(options, device) if integers or options.group_ids else None
         kept = 0 if device.type == "cpu" else KEPT_RANGE
         self._range = torch.arange(kept, dtype=torch.int32, device=device)
 

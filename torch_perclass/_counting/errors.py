@@ -17,7 +17,7 @@ from .decisions import Verdict
 
 def count_faults(verdict: Verdict) -> dict[Fault, int]:
     """How many samples have each fault. This reads values back."""
-    if verdict.place.min() >= TALLIES:
+    if not verdict.place.numel() or verdict.place.min() >= TALLIES:
         return {}
     tally = _tally_places(verdict).reshape(-1).bincount(minlength=TALLIES).tolist()
     return {fault: tally[fault] for fault in Fault if tally[fault]}

@@ -1,9 +1,9 @@
-"""Compares integer labels exactly in any dtype, and maps users' own labels to class indices."""
+"""Compares integer labels exactly in any dtype, and maps users' labels and ids to indices."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from .._schema.options import Options
 from .portable import bucketize
 from .tuning import FEW_VALUES, SAMPLE_CHUNK, VALUE_SPAN
 
-_UNKNOWN = -1  # the index of a value that is not in `labels`
+_UNKNOWN = -1  # the index of a value that is not among the labels or ids
 _FLOAT32_DIGITS, _FLOAT64_DIGITS = 24, 53
 EXACT_IN_FLOAT32 = 2**_FLOAT32_DIGITS  # so is every whole number up to this one
 
@@ -46,11 +46,34 @@ def equals(labels: Tensor, value: int | None) -> Tensor | None:
 
 
 class IntegerLabels:
-    """Turns the values of `labels=` into class indices."""
+    """Turns the values of `labels=`, and the ids in `group_names=`, into indices."""
 
     def __init__(self, options: Options, device: torch.device) -> None:
         self._options = options
-        self._index: dict[Any, int] = {label: i for i, label in enumerate(options.labels or ())}
+        labels = [label for label in options.labels or () if isinstance(label, int)]
+        self._classes = _Lookup(labels, device) if labels else None
+        self._groups = _Lookup(ids, device) if (ids := options.group_ids) else None
+
+    def to_indices(self, batch: Batch, backend: Backend) -> Batch:
+        """Map labels to indices, unknown values to -1, and `ignore_index` to `ignored_code`."""
+        options, found = self._options, {}
+        if self._classes is not None:
+            for name in batch.label_arguments(options.task.thresholded):
+                found[name] = self._classes.find(getattr(batch, name), backend)
+        if self._groups is not None and batch.group is not None:
+            found["group"] = self._groups.find(batch.group, backend)
+        if "target" in found and options.ignored_code is not None:
+            assert not isinstance(options.ignore_index, str)
+            if (ignored := equals(batch.target, options.ignore_index)) is not None:
+                found["target"].masked_fill_(ignored, options.ignored_code)
+        return batch.replace(**found)
+
+
+class _Lookup:
+    """Finds the position of each value in a list of integers."""
+
+    def __init__(self, labels: Sequence[int], device: torch.device) -> None:
+        self._index = {label: i for i, label in enumerate(labels)}
         # Each label gets a bucket of its own. The buckets in between hold the unknown values.
         edges = sorted({*self._index, *[label + 1 for label in self._index]})
         indices = [self._index.get(edge, _UNKNOWN) for edge in edges]
@@ -58,18 +81,9 @@ class IntegerLabels:
         self._indices = torch.tensor([_UNKNOWN, *indices], device=device)
         self._lowest, self._span = edges[0], edges[-1] - edges[0]
 
-    def to_indices(self, batch: Batch, backend: Backend) -> Batch:
-        """Map labels to indices, unknown values to -1, and `ignore_index` to `ignored_code`."""
-        options, found = self._options, {}
-        for name in batch.label_arguments(options.task.thresholded):
-            given = getattr(batch, name)
-            on_host = backend.reads_back and self._suits_numpy(given)
-            found[name] = self._find_on_host(given) if on_host else self._find(given)
-        if "target" in found and options.ignored_code is not None:
-            assert not isinstance(options.ignore_index, str)
-            if (ignored := equals(batch.target, options.ignore_index)) is not None:
-                found["target"].masked_fill_(ignored, options.ignored_code)
-        return batch.replace(**found)
+    def find(self, given: Tensor, backend: Backend) -> Tensor:
+        on_host = backend.reads_back and self._suits_numpy(given)
+        return self._find_on_host(given) if on_host else self._find(given)
 
     def _find(self, given: Tensor) -> Tensor:
         flat = widen(given).flatten()
