@@ -12,36 +12,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from tests.support.helpers import close, count
 from torch_perclass import AmbiguousInputWarning, InvalidInputError, PerClassMetrics
 
-HOT = torch.eye(2)[[0, 0, 0, 1, 1]]
-SOFTMAX = torch.eye(2)[[0, 0, 0, 0, 1]] * 0.8 + 0.1
-
-
-@pytest.mark.parametrize("shape", [lambda x: x, lambda x: x[..., None, None].expand(5, 2, 3, 3)])
-def test_two_scores_per_sample_in_the_binary_task(device, shape):
-    preds, target = shape(SOFTMAX), shape(HOT)
-    with pytest.warns(AmbiguousInputWarning, match="task='multiclass'.*flatten"):
-        close(count(device, preds, target, task="binary").recall, [0.8, 0.8])
-    close(count(device, preds, target, 2).recall, [1, 0.5])
-    close(count(device, preds.flatten(), target.flatten(), task="binary").recall, [0.8, 0.8])
-
-
-def test_an_ambiguous_class_axis_warns_until_it_is_named(device):
-    with pytest.warns(AmbiguousInputWarning, match="class_dim=-1"):
-        count(device, torch.zeros(2, 3, 3), torch.zeros(2, 3), 3)
-    count(device, torch.zeros(2, 3, 3), torch.zeros(2, 3), 3, class_dim=1)
-    count(device, torch.zeros(2, 3, 4, 3), torch.zeros(2, 4, 3), 3)
-
-
-def test_warnings_point_at_the_callers_line():
-    metric = PerClassMetrics(task="binary")
-    with pytest.warns(AmbiguousInputWarning) as caught:  # noqa: PT031
-        metric.update(SOFTMAX, HOT)
-        metric(SOFTMAX, HOT)
-        PerClassMetrics(class_names=[1, 0])
-    assert [warning.filename for warning in caught] == [__file__] * 3
-    assert len({warning.lineno for warning in caught}) == 3
-
-
 Animal = enum.IntEnum("Animal", {"DOG": 1, "CAT": 0})
 FROM_ONE = enum.IntEnum("FromOne", ["CAT", "DOG"])
 

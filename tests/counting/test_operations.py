@@ -40,7 +40,8 @@ def update_of(kind, size, device):
     return lambda: metric.update(preds, target, **keywords), target.numel()
 
 
-MOST = {"scores": 7, "1,000 classes": 6, "ignore_index": 7, "mask": 8, "labels": 5, "binary": 7}
+# Rows of several samples without groups take one operation for their mark.
+MOST = {"scores": 8, "1,000 classes": 6, "ignore_index": 8, "mask": 9, "labels": 6, "binary": 8}
 MOST |= {"few groups": 12, "many groups": 16, "multilabel": 20}
 
 
@@ -69,6 +70,19 @@ def test_the_extra_memory_is_a_few_megabytes(gpu, classes):
     before = simulated.bytes_held()
     metric = PerClassMetrics(classes, device=gpu.device)
     assert 0 < simulated.bytes_held() - before - 8 * metric.num_classes**2 < 5.5e6
+
+
+def test_a_mask_on_the_cpu_is_refused_while_a_graph_is_captured(gpu, monkeypatch):
+    metric, labels = PerClassMetrics(2, device=gpu.device), gpu.tensor([0, 1, 1])
+    mask = torch.tensor([True, True, False])
+    on_gpu = mask.to(gpu.device)
+    with monkeypatch.context() as capturing:
+        capturing.setattr(torch.cuda, "is_initialized", lambda: True)
+        capturing.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+        with pytest.raises(RuntimeError, match="CUDA graph.*on the GPU"):
+            metric.update(labels, labels, mask=mask)
+        metric.update(labels, labels, mask=on_gpu)
+    assert metric.compute().tp.tolist() == [1, 1]
 
 
 def test_counts_stay_on_the_cpu_if_the_device_cannot_add_them(gpu, monkeypatch):

@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from tests.support.curve_problems import curve_problem
-from tests.support.helpers import close, counts_of
+from tests.support.helpers import NAN, close, counts_of
 from tests.support.problems import seeded
 from tests.support.sample_problems import sample_problem
 from torch_perclass import (
@@ -199,11 +199,34 @@ def different_options_are_one_error_everywhere(rank, size, folder):
 
 
 def one_ranks_invalid_sample_raises_everywhere(rank, size, folder):
-    metric = PerClassMetrics(2, on_invalid="defer")
+    metric = PerClassMetrics(2, on_invalid="raise" if size > 1 else "defer")
     metric.update(on_device(0, 0), [0, 7 if rank == size - 1 else 0])
     with pytest.raises(InvalidInputError, match="1 with a target outside") as caught:
         metric.compute()
     assert caught.value.scores.num_samples == 2 * size - 1
+
+
+def a_nan_on_one_cpu_rank_raises_in_update_only_if_nobody_would_wait(rank, size, folder):
+    preds = [[0.9, 0.1], [NAN if rank == 0 else 0.2, 0.8]]
+    for metric in (PerClassMetrics(2), PerClassCurves(2), PerClassSamples(2, num_samples=2)):
+        assert metric(preds, [0, 1]).num_invalid == (rank == 0)
+        with pytest.raises(InvalidInputError, match="1 with a NaN"):
+            metric.compute()
+    alone = [dist.new_group([each]) for each in range(size)][rank]
+    for options in ({"sync_on_compute": False}, {"process_group": alone}):
+        with pytest.raises(InvalidInputError, match="Nothing of this batch"):
+            PerClassMetrics(2, **options).update([[NAN, 0]], [0])
+
+
+def shapes_with_two_readings_are_judged_over_all_ranks(rank, size, folder):
+    metric = PerClassMetrics(3)
+    if rank == 0:
+        metric.update(torch.zeros(2, 3, 3, device=device()), torch.zeros(2, 3))
+    with pytest.raises(InvalidInputError, match="class_dim"):
+        metric.compute()
+    if rank == size - 1:
+        metric.update(torch.zeros(2, 3, 4, device=device()), torch.zeros(2, 4))
+    assert metric.compute().num_samples == 14
 
 
 class Model(nn.Module):
@@ -371,17 +394,20 @@ def distributed_checkpoints(rank, size, folder):
     metric, resumed = PerClassMetrics(2).persistent(), PerClassMetrics(2).persistent()
     empty = metric.state_dict()
     metric.update([0] * (rank + 1), [0] * (rank + 1))
+    only_on = [metric.state_dict() if rank == each else empty for each in range(size)]
     own = f"metric_rank{rank}"
-    saved = {"shared": metric.state_dict(), own: metric.state_dict(), "empty": empty}
+    saved = {"shared": metric.state_dict(), own: metric.state_dict(), f"empty{rank}": empty}
+    saved |= {f"only on {each}": entry for each, entry in enumerate(only_on)}
     dcp.save(saved, checkpoint_id=folder / "dcp")
     loaded = {key: resumed.state_dict() for key in saved}
     dcp.load(loaded, checkpoint_id=folder / "dcp")
-    if loaded["shared"]["_state"][1] != rank:
-        with pytest.raises(RuntimeError, match="key that has the rank in it"):
-            resumed.load_state_dict(loaded["shared"])
+    for key in ("shared", "only on 0", "only on 1"):
+        if loaded[key]["_state"][1] != rank:  # torch kept the other rank's entry
+            with pytest.raises(RuntimeError, match="key that has the rank in it"):
+                resumed.load_state_dict(loaded[key])
     resumed.load_state_dict(loaded[own])
     assert resumed.compute(sync=False).num_samples == rank + 1
-    resumed.load_state_dict(loaded["empty"])
+    resumed.load_state_dict(loaded[f"empty{rank}"])
     assert resumed.compute().num_samples == 0
 
 

@@ -20,11 +20,13 @@ ANY_SIZE = [
     cases.ranks_without_data,
     cases.padding_is_not_counted,
     cases.one_ranks_invalid_sample_raises_everywhere,
+    cases.shapes_with_two_readings_are_judged_over_all_ranks,
 ]
 SEVERAL = [
     *ANY_SIZE,
     cases.different_options_are_one_error_everywhere,
     cases.unlike_kinds_and_labels_are_one_error_everywhere,
+    cases.a_nan_on_one_cpu_rank_raises_in_update_only_if_nobody_would_wait,
     cases.resuming,
     cases.subgroups,
     cases.twins_warn,
@@ -84,9 +86,9 @@ def test_a_distributed_checkpoint_of_two_ranks_is_refused_on_one_for_its_world_s
 
     _, folder = world("gloo", 2)
     metric = PerClassMetrics(2).persistent()
-    loaded = {key: metric.state_dict() for key in ("metric_rank0", "shared", "empty")}
+    loaded = {key: metric.state_dict() for key in ("metric_rank0", "shared", "empty0")}
     dcp.load(loaded, checkpoint_id=folder / "dcp")
-    metric.load_state_dict(loaded.pop("empty"))
+    metric.load_state_dict(loaded.pop("empty0"))
     for entry in loaded.values():
         with pytest.raises(RuntimeError, match="world of size 2, .* size 1. Keep the world size"):
             metric.load_state_dict(entry)
@@ -95,7 +97,6 @@ def test_a_distributed_checkpoint_of_two_ranks_is_refused_on_one_for_its_world_s
 @pytest.mark.parametrize(
     ("backends", "own", "chosen"),
     [
-        ("cuda:nccl", "cpu", "cuda"),
         ("cuda:nccl", "cuda:1", "cuda:1"),
         ("cpu:gloo,cuda:gloo", "mps", "cpu"),
         ("cuda:nccl,cpu:gloo", "cuda:1", "cpu"),
@@ -103,6 +104,27 @@ def test_a_distributed_checkpoint_of_two_ranks_is_refused_on_one_for_its_world_s
 )
 def test_all_ranks_pick_one_kind_of_device(backends, own, chosen):
     assert _device_for(backends, torch.device(own)) == torch.device(chosen)
+
+
+@pytest.mark.parametrize(
+    ("local_rank", "current", "in_use", "chosen"),
+    [
+        pytest.param("1", 0, [], 1, id="no device was set"),
+        pytest.param("1", 0, [0, 1], 1, id="a stray tensor on GPU 0"),
+        pytest.param("1", 2, [], 2, id="another was set"),
+        pytest.param("1", 0, [0], 0, id="GPU 0 was set, and holds the model"),
+        pytest.param("4", 0, [], 0, id="the rank does not see that GPU"),
+        pytest.param(None, 0, [], 0, id="no launcher"),
+    ],
+)
+def test_the_gpu_of_a_rank_without_data(monkeypatch, local_rank, current, in_use, chosen):
+    monkeypatch.delenv("LOCAL_RANK", raising=False)
+    if local_rank is not None:
+        monkeypatch.setenv("LOCAL_RANK", local_rank)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", in_use.count)
+    assert _device_for("cuda:nccl", torch.device("cpu")) == torch.device("cuda", chosen)
 
 
 class Stream(data.IterableDataset):

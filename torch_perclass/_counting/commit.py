@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._schema.backend import Backend
 from .._schema.parts import MAXIMUM, SUM, Merge, Step
+from .recomputation import is_recomputing
 
 _call = getattr(operator, "call", partial.__call__)  # `call` is faster, but needs Python 3.11
 _MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}
@@ -20,19 +21,27 @@ _MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}
 _LIBRARY: Any = torch.library.Library("torch_perclass", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
-def _merge_at(table: Tensor, slots: Tensor, amounts: Tensor, merge: str) -> None:
-    _MERGES[merge].at(table, slots, amounts)()
+def _merge_at(table: Tensor, slots: Tensor, amounts: Tensor, merge: str, lasts: bool) -> None:
+    if not (lasts and is_recomputing()):  # compiled code can ask this only here, as it runs
+        _MERGES[merge].at(table, slots, amounts)()
 
 
-_LIBRARY.define("merge_at(Tensor(a!) table, Tensor slots, Tensor amounts, str merge) -> ()")
+_LIBRARY.define(
+    "merge_at(Tensor(a!) table, Tensor slots, Tensor amounts, str merge, bool lasts) -> ()"
+)
 _LIBRARY.impl("merge_at", _merge_at, "CompositeExplicitAutograd")
 _LIBRARY.impl("merge_at", lambda *_: None, "Meta")
 
 
-def merge_at(table: Tensor, slots: Tensor, amounts: Tensor, merge: Merge, backend: Backend) -> Step:
-    """The call that merges flat amounts into a table at flat slots."""
+def merge_at(
+    table: Tensor, slots: Tensor, amounts: Tensor, merge: Merge, backend: Backend, lasts: bool
+) -> Step:
+    """The call that merges flat amounts into a table at flat slots.
+
+    `lasts` says whether the table outlives the batch, and so must not get it twice.
+    """
     if backend.compiled:
-        return partial(torch.ops.torch_perclass.merge_at, table, slots, amounts, merge.name)
+        return partial(torch.ops.torch_perclass.merge_at, table, slots, amounts, merge.name, lasts)
     return merge.at(table, slots, amounts)
 
 

@@ -8,10 +8,8 @@ from torch import Tensor
 from .._inputs.batch import Batch
 from .._schema.backend import (
     ACCELERATOR,
-    COMPILED,
     CPU,
-    HOST,
-    STAND_IN,
+    DEFERRING,
     Backend,
     can_hold,
     copy_to,
@@ -25,34 +23,29 @@ from .errors import count_faults, refuse_invalid
 from .state import State
 
 
-def update(state: State, given: Batch, compiling: bool) -> None:
-    """Add a batch to the state."""
-    if not compiling and state.on_cpu and given.is_on_cpu():  # a shortcut for small batches
-        count_into(state, given, HOST)
+def update(state: State, given: Batch, backend: Backend) -> None:
+    """Add a batch to the state. The backend is the one to use if all is on the CPU."""
+    if not backend.compiled and state.on_cpu and given.is_on_cpu():  # a shortcut for small batches
+        count_into(state, given, backend)
     elif not _is_dry_run(state, given):
-        batch, backend = _to_common_device(state, given, compiling)
+        batch, backend = _to_common_device(state, given, backend)
         if batch.target.device == state.device:
             count_into(state, batch, backend)
         else:
             state.merge(_count_alone(state, batch, backend), backend)
 
 
-def update_and_keep(state: State, given: Batch, compiling: bool) -> Tensor | Sparse:
+def update_and_keep(state: State, given: Batch, backend: Backend) -> Tensor | Sparse:
     """As `update`, and return the counts of this batch alone."""
-    if not compiling and state.on_cpu and given.is_on_cpu():
-        batch, backend = given, HOST
+    if not backend.compiled and state.on_cpu and given.is_on_cpu():
+        batch = given
     elif _is_dry_run(state, given):
         return State(state.kind, torch.device("meta")).release()
     else:
-        batch, backend = _to_common_device(state, given, compiling)
+        batch, backend = _to_common_device(state, given, backend)
     counts = _count_alone(state, batch, backend)
     state.merge(counts, backend)
     return counts
-
-
-def merge(state: State, counts: Tensor, compiling: bool) -> None:
-    """Merge in counts that were made elsewhere."""
-    state.merge(counts, COMPILED if compiling else HOST)
 
 
 # Choosing the device and the backend
@@ -63,7 +56,7 @@ def _is_dry_run(state: State, batch: Batch) -> bool:
     return not state.counts.is_meta and any(x.is_meta for x in batch.tensors().values())
 
 
-def _to_common_device(state: State, given: Batch, compiling: bool) -> tuple[Batch, Backend]:
+def _to_common_device(state: State, given: Batch, backend: Backend) -> tuple[Batch, Backend]:
     """Move the counts to the batch's device if they are on the CPU, and else the batch to them.
 
     A batch that the device cannot take, such as float64 for MPS, goes to the CPU.
@@ -77,12 +70,8 @@ def _to_common_device(state: State, given: Batch, compiling: bool) -> tuple[Batc
             state.move(home)
     device = state.device if all(can_hold(state.device, x.dtype) for x in tensors) else CPU
 
-    if compiling:
-        backend = COMPILED
-    elif device != CPU:
-        backend = ACCELERATOR
-    else:
-        backend = STAND_IN if off_cpu or state.device != CPU else HOST
+    if not backend.compiled and (off_cpu or state.device != CPU):
+        backend = DEFERRING if device == CPU else ACCELERATOR
     return given.map(lambda tensor: copy_to(tensor, device)), backend
 
 

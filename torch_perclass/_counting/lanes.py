@@ -32,7 +32,7 @@ def count_rows(
     numbers = constants.arange(rows * lanes, backend).view(rows, lanes)
     _deal(slots, numbers, size, constants, backend)
     tables = amounts.new_zeros(rows * lanes * size)
-    merge_at(tables, slots.reshape(-1), amounts.reshape(-1), SUM, backend)()
+    merge_at(tables, slots.reshape(-1), amounts.reshape(-1), SUM, backend, lasts=False)()
     return tables.view(rows, lanes, size)
 
 

@@ -41,6 +41,7 @@ class State:
         # Compiled code cannot take a lock. It is re-entrant, in case a signal handler reads counts.
         self.lock: Any = None if torch.compiler.is_compiling() else threading.RLock()
         self._array: Array | None = None
+        self._lasts = like is None
         if like is None:
             self.counts = torch.empty(self.layout.size, device="meta")
             self.move(device)
@@ -112,7 +113,7 @@ class State:
         counts, steps = self._writable(), []
         for slots, amounts, merge in self.flatten(additions, backend, complete=False):
             lanes.spread(slots, self.lanes, self.layout.size, self.constants, backend)
-            steps.append(merge_at(counts, slots, amounts, merge, backend))
+            steps.append(merge_at(counts, slots, amounts, merge, backend, self._lasts))
         return steps
 
     def pooled(self, rows: int, backend: Backend) -> Addition:
@@ -123,7 +124,7 @@ class State:
     def step_to_pool(self, rows: int, backend: Backend) -> Step:
         """The call that makes that addition. In eager code it takes one operation, and not two."""
         if backend.compiled:
-            return merge_at(self.counts, *self.pooled(rows, backend), backend)
+            return merge_at(self.counts, *self.pooled(rows, backend), backend, self._lasts)
         if backend.reads_back:
             counts = self.array()
             return partial(counts.__setitem__, POOLED_ROWS, counts.item(POOLED_ROWS) + rows)
@@ -131,9 +132,12 @@ class State:
 
     def merge(self, counts: Tensor | Sparse, backend: Backend = HOST) -> None:
         """Merge in other counts of this layout, from any device."""
+        if backend.compiled and self.layout.all_sums and isinstance(counts, Tensor):
+            if not (counts.is_meta or self.counts.is_meta):  # only `merge_at` skips a recomputation
+                counts = Sparse(self.constants.arange(self.layout.size, backend), counts)
         if isinstance(counts, Sparse):
             slots, amounts = (x.to(self.device) for x in counts)
-            merge_at(self._writable(), slots, amounts, SUM, backend)()
+            merge_at(self._writable(), slots, amounts, SUM, backend, self._lasts)()
         elif not counts.is_meta:
             if self.counts.is_meta:
                 self.move(counts.device)

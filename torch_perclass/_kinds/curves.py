@@ -25,6 +25,7 @@ from .._inputs.tensors import Array, as_array, widen
 from .._schema.backend import Backend, widest_float
 from .._schema.bins import LARGEST_LOGIT, Bins
 from .._schema.counts import Counts
+from .._schema.faults import MISSING
 from .._schema.layout import TALLIES, Cells
 from .._schema.options import Options
 from .._schema.parts import SUM, Part, Step
@@ -56,7 +57,10 @@ class Histograms(Kind):
                     f"preds are {show(preds)}, which are labels. {_NEEDS_SCORES} If they are "
                     "ratings, pass their score_range."
                 )
+            ratings = preds
             preds = preds.to(torch.float32 if preds.itemsize <= 2 else widest_float(preds.device))
+            if ratings.is_cpu and ratings.dtype == torch.int64:  # a column with gaps comes so
+                preds.masked_fill_(ratings == MISSING, torch.nan)
         batch = super().read(preds, target)
         if batch.axis is None and not options.task.thresholded and preds.numel():
             raise ValueError(

@@ -14,6 +14,7 @@ from torch.compiler import is_compiling
 from .._counting import dispatch
 from .._counting.doubts import describe_doubt
 from .._counting.errors import refuse_tracing
+from .._counting.recomputation import is_recomputing
 from .._counting.snapshot import Snapshot
 from .._counting.state import State
 from .._inputs.batch import Batch
@@ -21,6 +22,7 @@ from .._kinds import kind_for
 from .._ranks import sync as ranks
 from .._results.result import Result, view_of
 from .._schema.ambiguity import _ALREADY_WARNED
+from .._schema.backend import COMPILED, DEFERRING, HOST, Backend
 from .._schema.checks import check_flag
 from .._schema.faults import Fault, InvalidInputError, describe
 from .._schema.options import Options
@@ -64,16 +66,24 @@ class Accumulator(nn.Module, ABC, Generic[R]):
         """Where the counts are."""
         return self._state.device
 
-    def _write(self, change: Callable[[State, Any, bool], T], argument: Any = None) -> T:
-        """Change the counts, one thread at a time. `change` is also told whether it is compiled."""
+    def _write(self, change: Callable[[State, Any, Backend], T], argument: Any = None) -> T:
+        """Change the counts, one thread at a time."""
         if self._is_replica:
             raise RuntimeError(_REPLICA)
         state = self._state
         if is_compiling():
-            return change(state, argument, True)
+            return change(state, argument, COMPILED)
         refuse_tracing()
+        if is_recomputing():  # the call form must still give its result
+            state = State(state.kind, state.device, like=state)
         with state.lock:
-            return change(state, argument, False)
+            try:
+                return change(state, argument, HOST)
+            except InvalidInputError:  # nothing was counted
+                if not (self.sync_on_compute and ranks.are_several(self.process_group)):
+                    raise
+            # If this rank alone raised, the others would wait for it. In `compute`, all raise.
+            return change(state, argument, DEFERRING)
 
     def _count_and_score(self, batch: Batch) -> R:
         counts = self._write(dispatch.update_and_keep, batch)
@@ -135,7 +145,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             raise ValueError("Cannot merge a selection of classes. Merge first, then select.")
         if differences := self._options.counting_differences(snapshot.options):
             raise ValueError(f"Cannot merge counts made with other options: {differences}.")
-        self._write(dispatch.merge, snapshot.counts)
+        self._write(State.merge, snapshot.counts)
         return self
 
     def persistent(self: A, mode: bool = True) -> A:
@@ -181,7 +191,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             return
         self.reset()
         if counts is not None:
-            self._write(dispatch.merge, counts)
+            self._write(State.merge, counts)
 
     def _attributes(self) -> dict[str, Any]:
         """What a copy or a pickle takes as it is."""

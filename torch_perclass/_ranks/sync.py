@@ -2,12 +2,14 @@
 
 `PerClassSamples` needs several, as its records merge by their maximum. The collectives run on the
 CPU if the backend supports that, and otherwise on the accelerator. If a rank dies or never calls
-`compute()`, the others fail within the group's timeout, and their own counts stay intact.
+`compute()`, the others fail within the group's timeout. Their own counts stay intact, except that
+NCCL ends their processes.
 """
 
 from __future__ import annotations
 
 import hashlib
+import os
 import sys
 from typing import Any
 
@@ -43,6 +45,12 @@ def group_of(given: Any) -> Any:
     if given.get_coordinate() is None:
         return dist.GroupMember.NON_GROUP_MEMBER
     return given.get_group()
+
+
+def are_several(given: Any) -> bool:
+    """Whether a metric with this `process_group` would sum over more than one rank."""
+    group = group_of(given)
+    return is_running() and dist.get_world_size(None if group == LOST_GROUP else group) > 1
 
 
 def is_needed(group: Any) -> bool:
@@ -114,7 +122,18 @@ def _device_for(backends: str, own: torch.device) -> torch.device:
     # and ranks that chose different backends would wait for each other for ever.
     kinds = [pair.partition(":")[0] for pair in backends.split(",")]
     kind = "cpu" if "cpu" in kinds else kinds[0]
-    return own if own.type == kind else torch.device(kind)
+    if own.type == kind:
+        return own
+    return torch.device(kind, _own_gpu()) if kind == "cuda" else torch.device(kind)
+
+
+def _own_gpu() -> int:
+    """The GPU of a rank whose counts are not on one: the one that was set, or else `LOCAL_RANK`."""
+    current, local = torch.cuda.current_device(), int(os.environ.get("LOCAL_RANK", "0"))
+    if current != 0 or local >= torch.cuda.device_count():
+        return current
+    # GPU 0 is current both if it was set and if none was. In the first case, the model is on it.
+    return 0 if torch.cuda.memory_reserved(0) and not torch.cuda.memory_reserved(local) else local
 
 
 def _check_alike(options: Options, note: str, group: Any, device: torch.device) -> list[str]:

@@ -23,8 +23,8 @@ class Backend:
 HOST = Backend(reads_back=True, raises_in_update=True)
 ACCELERATOR = Backend()
 COMPILED = Backend(compiled=True)
-# The CPU counts for an accelerator that lacks a dtype. As on that accelerator, `compute` raises.
-STAND_IN = Backend(reads_back=True)
+# The CPU counts, but `compute` raises: for an accelerator that lacks a dtype, or one of many ranks.
+DEFERRING = Backend(reads_back=True)
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,12 @@ def copy_to(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor to a device, without waiting for its queued work if that is safe."""
     at_once = tensor.is_cpu and traits_of(device).takes_host_memory_at_once
     if at_once and not torch.compiler.is_compiling():
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                f"An argument of shape {tuple(tensor.shape)}, such as a mask, is on the CPU while "
+                "a CUDA graph is captured, so a replay could not read it. Keep every argument in "
+                "a tensor on the GPU, and copy_ each batch's values into it before the replay."
+            )
         # Pinned memory is read later, when the caller may have changed it.
         return tensor.to(device, non_blocking=not tensor.is_pinned())
     return tensor.to(device)

@@ -55,22 +55,22 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
         saved = formats.upgrade(format, kind, bits.view(kind.layout.dtype))
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{damaged} {error}") from None
+    own_rank, own_world = rank_and_world
+    fix = "or delete the entry and count the epoch again."
+    if refilled and world == own_world and rank != own_rank:  # even if that rank had no counts
+        raise ValueError(
+            f"The entry was overwritten with that of rank {rank}, so any counts of this rank are "
+            "lost. torch.distributed.checkpoint keeps one rank's entry per key. Save the metric "
+            f"under a key that has the rank in it, {fix}"
+        )
     if not bits.any():
         return None
-    fix = "or delete the entry and count the epoch again."
     if differences := options.counting_differences(saved.options):
         raise ValueError(
             f"Its counts were made with other options: {differences}. Use the same ones, {fix}"
         )
-    own_rank, own_world = rank_and_world
     if (rank, world) == (own_rank, own_world):
         return saved.counts
-    if refilled and world == own_world:
-        raise ValueError(
-            f"The entry was overwritten with that of rank {rank}, so this rank's counts are lost. "
-            "torch.distributed.checkpoint keeps one rank's entry per key. Save the metric under a "
-            f"key that has the rank in it, {fix}"
-        )
     advice = "Save and load one file per rank" if world == own_world else "Keep the world size"
     raise ValueError(
         f"Its counts are those of rank {rank} in a world of size {world}, and this is rank "
