@@ -214,7 +214,7 @@ def compute_metrics_waits_once_and_not_for_each_batch(gpu):
 
     from torch_perclass.integrations.transformers import ComputeMetrics
 
-    metrics = ComputeMetrics(3, curves=True)
+    metrics = ComputeMetrics(3, curves=True, shift=False)
     logits, target = gpu.tensor([[[2.0, 0, 1], [0, 3, 1], [0, 1, 2]]]), gpu.tensor([[0, 1, 2]])
     batch = SimpleNamespace(predictions=logits, label_ids=target)
     metrics(batch, compute_result=False)  # the counts move to the device

@@ -8,7 +8,7 @@ from torch.utils import data
 from tests.integrations import framework_cases
 from tests.ranks import rank_cases as cases
 from tests.support import worlds
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics, padding_mask
+from torch_perclass import PerClassMetrics, padding_mask
 from torch_perclass._ranks.sync import _device_for
 
 ANY_SIZE = [
@@ -197,12 +197,12 @@ def test_torchdatas_stateful_loader_and_sampler():
     assert padding_mask(StatefulDataLoader(range(5), 3, shuffle=True), 1).tolist() == [True, True]
 
 
-def test_lightnings_wrapper_around_a_random_sampler_warns():
+def test_lightnings_wrapper_around_a_random_sampler_is_refused():
     from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
 
     def loader(sampler):
         return data.DataLoader(range(5), 3, sampler=DistributedSamplerWrapper(sampler, 2, 1))
 
-    with pytest.warns(AmbiguousInputWarning, match="SubsetRandomSampler"):
+    with pytest.raises(ValueError, match="SubsetRandomSampler"):
         padding_mask(loader(data.SubsetRandomSampler(range(5))), 0)
     assert padding_mask(loader([4, 3, 2, 1, 0]), 0).tolist() == [True, True, False]

@@ -111,8 +111,12 @@ class Accumulator(nn.Module, ABC, Generic[R]):
             counted: Any = result
             raise InvalidInputError(problem, counted)
         if not has_twins:  # their repeats would be blamed on a wrong index
-            view_of(result).warn_after_compute()
+            self._check(result)
         return result
+
+    def _check(self, result: R) -> None:
+        """Judge what only the counts of all batches can show."""
+        view_of(result).warn_after_compute()
 
     def _describe_problem(self, snapshot: Snapshot) -> str | None:
         """Why `compute` must raise, if it must. It is the same on every rank."""
