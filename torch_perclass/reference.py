@@ -388,6 +388,12 @@ def scores(
             alone = in_average = math.nan
         values = np.array([ratios[name] for ratios in each])
         filled = np.where(np.isnan(values), in_average, values)[averaged]
+        if zero_division is None and name in ("precision", "ppv", "npv"):
+            missed = result["fp" if name == "npv" else "fn"] > 0  # and never predicted
+            values = np.where(np.isnan(values) & missed, 0, values)
+        if zero_division is None and multilabel and classes is None:
+            is_moot = np.isnan(values) & ~tables[:, :3].any(1)
+            filled = filled if is_moot.all() else np.where(is_moot, math.nan, filled)
         result[name] = np.where(np.isnan(values), alone, values)
         result[f"macro/{name}"] = _mean(filled, np.ones(len(filled)))
         result[f"weighted/{name}"] = _mean(filled, support[averaged])

@@ -100,25 +100,27 @@ def _verdict(
             f"Cannot tell: {paired.num_units} {paired.noun}(s) are too few to find any difference.",
             f"No change can be significant with under {paired.units_needed}; use dozens.",
         ]
-    direction = float(by.pick(paired.direction(by.name)))
+    direction = float(by.pick(paired.found(by.name)))
     # A class's name is the user's text, which only the table and the notes escape.
     title = by.name if by.position is None else f"the first row's {by.name}"
     if direction:
         lines = [f"The new model is {'better' if direction > 0 else 'worse'} by {title}."]
     elif by.pick(paired.change(by.name)).isnan():
         lines = [f"Cannot tell by {title}: its change is undefined."]
+    elif paired.is_misleading(by.name):
+        lines = [f"Cannot tell by {title}."]
     elif by.pick(paired.undecided(by.name)):
         lines = [f"Cannot tell by {title}: too few {units} differ."]
     else:
         lines = [f"No clear difference in {title}."]
-    if is_usual and of_all.only_predicted and str(by.name) != of_all.new.verdicts[0]:
-        lines.append("That score leaves out the classes that are only predicted, unlike macro/f1.")
+    if is_usual and (paired is not of_all or str(by.name) != of_all.new.verdicts[0]):
+        lines.append("That leaves out the classes that are only predicted.")
     if paired.is_misleading(by.name):
         lines += wrap(misleading(by.name), 80)
     if by.name.score.kind == "overall" and paired.new.selection is not None:
         lines.append("That score covers all classes, also those that are not selected.")
     for each, name in singles:
-        other = float(each.direction(name))
+        other = float(each.found(name))
         if (other < 0 <= direction) or (direction < 0 < other):
             lines.append(f"By {name}, though, it is {'worse' if other < 0 else 'better'}.")
     return lines
@@ -133,7 +135,7 @@ def misleading(name: Name) -> str:
         )
     return (
         f"The change in {name} comes mostly from classes that have no samples, as each adds a 0 "
-        "to the average of a model that predicts it. Test 'balanced_accuracy' instead, or "
+        "to the average of a model that predicts it. Test a micro average instead, or "
         "exclude() those classes."
     )
 
@@ -150,13 +152,13 @@ def _classes_in_words(paired: Paired, columns: Sequence[Name], by: Resolved) -> 
     for name in [] if paired.too_few_units else columns:
         if paired.new.scalar and name == by.name:
             continue
-        if significant := summary(paired.direction(name), "regressed", "improved"):
+        if significant := summary(paired.found(name), "regressed", "improved"):
             lines.append(f"Beyond chance, {name} {significant}.")
         if undecided := summary(paired.undecided(name), "got worse", "got better"):
-            lines.append(f"Too few {paired.noun}s differ to tell, but {name} {undecided}.")
+            lines.append(f"Too few {paired.noun}s differ to tell whether {name} {undecided}.")
         if paired.is_misleading(name):
             lines += wrap(misleading(name), 80)
-        if not (significant or undecided):
+        if not (significant or undecided or paired.is_misleading(name)):
             lines.append(f"No class changed beyond chance in {name}.")
     return lines
 
@@ -200,8 +202,8 @@ def doubt(paired: Paired, resolved: Resolved, sign: int, names: Sequence[str]) -
     doubts = []
     if found := listed(sign * paired.undecided(name)):
         doubts.append(
-            f"{found} got {went}, but too few {units} differ for that to be significant, so it is "
-            f"not in this list. Test on more {units}. To decide whether to ship, use gate()."
+            f"{found} may have got {went}, but too few {units} differ to tell, so it is not in "
+            f"this list. Test on more {units}. To decide whether to ship, use gate()."
         )
     if sign < 0 and (found := listed(paired.untested_losses(name).int())):
         doubts.append(

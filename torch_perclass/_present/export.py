@@ -58,7 +58,7 @@ def to_rows(
     texts: list[str],
     escape_formulas: bool,
     level: float | None,
-    resample: str,
+    resample: str | None,
     by_group: bool,
 ) -> list[dict[str, Any]]:
     names = view.columns(texts)
@@ -71,9 +71,7 @@ def to_rows(
     whole = rows(view, columns, escape_formulas)
     if not by_group:
         return whole
-    return _with_groups(
-        whole, view, names, escape_formulas, level if resample == "samples" else None
-    )
+    return _with_groups(whole, view, names, escape_formulas, level, resample)
 
 
 def _with_groups(
@@ -82,8 +80,9 @@ def _with_groups(
     names: list[Name],
     escape_formulas: bool,
     level: float | None,
+    resample: str | None,
 ) -> list[dict[str, Any]]:
-    """The whole has None as its group. Within a group, only samples can be resampled."""
+    """The whole has None as its group."""
     found, blank = [{"group": None} | row for row in whole], dict.fromkeys(whole[0], math.nan)
     shared = [name for name in names if name.score.kind == "setting"]
     values = {name: view.by_group(name) for name in names if name not in shared}
@@ -92,12 +91,12 @@ def _with_groups(
     for index, group in enumerate(escaped(view.groups.names, escape_formulas)):
         columns = {str(name): values[name][index] for name in names}
         if level is not None:
-            columns |= _bounds(view.group(index), pooled, level, "samples")
+            columns |= _bounds(view.group(index), pooled, level, resample)
         found += [{"group": group} | blank | row for row in rows(view, columns, escape_formulas)]
     return found
 
 
-def _bounds(view: View, names: list[Name], level: float, resample: str) -> dict[str, Tensor]:
+def _bounds(view: View, names: list[Name], level: float, resample: str | None) -> dict[str, Tensor]:
     return {
         f"{name}_{end}": bound
         for name, bounds in view.intervals_of(names, level, resample).items()

@@ -19,7 +19,8 @@ _REMARKS = {
     "undefined": "The score is undefined in one of the models",
     "bins": "Too many scores share a bin, so pass logits, a score_range or more bins",
     "dropouts": "Some groups have the score in only one model, so gate it without group_mean/",
-    "predicted": "Without samples, but now predicted more often, so gate specificity too",
+    "empty": "Without samples, so add some, or leave these out with exclude() or a mask",
+    "predicted": "Without samples, but now predicted more often, so look at those predictions",
 }
 
 
@@ -33,6 +34,9 @@ def report(findings: Findings, request: Request) -> str:
     numbers = [_numbers(check, request.digits)[: len(header)] for check in shown]
     room = table.name_room(request, [header, *numbers])
     names = _labels([check.label for check in shown], room)
+    names = [
+        f"{name} ({x.score})" if x.score else name for name, x in zip(names, shown, strict=True)
+    ]
     page = Page(
         [findings.score, *header] if shown else [],
         [[name, *row] for name, row in zip(names, numbers, strict=True)],
@@ -45,7 +49,9 @@ def report(findings: Findings, request: Request) -> str:
 
 
 def _sentence(findings: Findings, failed: int, undecided: int) -> str:
-    gated, score = findings.num_gated, findings.score
+    deciding = findings.with_verdict(findings.verdict)
+    scores = dict.fromkeys(check.score or findings.score for check in deciding)
+    gated, score = findings.num_gated, " or ".join(scores)
 
     def among(count: int) -> str:
         return "" if gated == 1 else f" in {count:,} of {gated:,} {_gated(findings)}"
@@ -128,6 +134,7 @@ def to_rows(findings: Findings, escape_formulas: bool) -> list[dict[str, Any]]:
     fields = ("verdict", "old", "new", "change", "bound", "tolerance")
     return [
         names(check)
+        | {"score": check.score or findings.score}
         | {field: getattr(check, field) for field in fields}
         | {f"{findings.noun}s": check.has, "needed": check.needed}
         for check in findings.checks

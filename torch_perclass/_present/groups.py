@@ -91,7 +91,7 @@ def _choose(order: list[int], limit: int, by: str, keep_order: bool) -> tuple[li
 
 
 def _within(view: View, index: int, request: Request) -> Request:
-    """The request for one group, in which only samples can be resampled."""
+    """The request for one group, whose interval over groups would only be the whole range."""
     baseline = request.baseline
     paired = baseline is not None and baseline.has_groups and baseline.groups == view.groups
     return request._replace(

@@ -61,7 +61,8 @@ def _promise(guarantee: Guarantee, indices: list[int], has_groups: bool) -> list
     targets = set(guarantee.targets[indices].tolist())
     each = "each class's" if len(indices) > 1 else "the"
     target = min(targets) if len(targets) == 1 else "its target"
-    promise = f"{each} {guarantee.name} in the population is at least {target}"
+    mean = ", as a mean over groups," if guarantee.over_groups else ""
+    promise = f"{each} {guarantee.name} in the population{mean} is at least {target}"
     if guarantee.over_groups:
-        return [promise, "by an approximate bound over groups"]
+        return [promise]
     return [promise, "taking samples as independent, not groups"] if has_groups else [promise]

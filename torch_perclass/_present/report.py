@@ -139,10 +139,10 @@ def of_point(view: PointView, request: Request, by_group: bool) -> str:
     return _finish(page, notes, view, request, by_group)
 
 
-def resampled(view: View, names: Sequence[Name], resample: str) -> list[str]:
+def resampled(view: View, names: Sequence[Name], resample: str | None) -> list[str]:
     """What the intervals take to be independent. Those of a mean over groups are over groups."""
     means = [name.is_group_mean for name in names if name.score.kind != "count"]
-    if resample == "groups" or (means and all(means)):
+    if view.unit(resample) == "groups" or (means and all(means)):
         return ["resampling groups"]
     if any(means):
         return ["resampling samples", "but groups for group_mean"]

@@ -18,6 +18,8 @@ from .table import OVERALL, Request
 def report(
     sliced: SlicedComparison, columns: list[Column], sort_by: Column | None, request: Request
 ) -> str:
+    if is_usual := columns == sliced.columns(None):
+        sliced = sliced.jointly
     whole, room = sliced.overall, table.room_for_names(request.format)
     keys, omitted = slices.rows_to_show(sliced, columns, sort_by, request)
     titles = [table.title(sliced.whole, column, request.format) for column in columns]
@@ -46,8 +48,11 @@ def report(
         lead += _sentences(changes, title, len(sliced.keys))
         notes += _notes(changes, title, whole.noun, room)
         regressed += changes.worse
-    if columns == sliced.columns(None) and (hidden := sliced.hidden_losses(regressed)):
-        score, owners = sliced.whole.compared, [key for key, _ in hidden]
+    score, hidden = sliced.whole.compared, []
+    if is_usual and not (each_class := sliced.usual.get(score, columns[0].of(whole.new))).is_single:
+        hidden = [pair for pair in sliced.changes(each_class).worse if pair[0] not in regressed]
+    if hidden:
+        owners = [key for key, _ in hidden]
         lead.append(f"A class's {score} regressed in {len(set(owners)):,} of the slices, though.")
         pairs = zip(slices.key_labels(owners, room), hidden, strict=True)
         names = [f"{label} (class {printable(name)})" for label, (_, name) in pairs]
@@ -99,9 +104,9 @@ def doubts(changes: Changes, noun: str, text: str, sign: int) -> list[str]:
     word, found = "better" if sign > 0 else "worse", []
     if undecided := changes.maybe_better if sign > 0 else changes.maybe_worse:
         found.append(
-            f"The {text} got {word} in {_quoted(undecided)}, but too few {noun}s differ for that "
-            "to be significant among these slices, so it is not in this list. Merge small slices, "
-            "or test on more data. To decide whether to ship, use gate()."
+            f"The {text} may have got {word} in {_quoted(undecided)}, but too few {noun}s differ "
+            "to tell among these slices, so it is not in this list. Merge small slices, or "
+            "test on more data. To decide whether to ship, use gate()."
         )
     if changes.untested_losses and sign < 0:
         found.append(
@@ -113,7 +118,7 @@ def doubts(changes: Changes, noun: str, text: str, sign: int) -> list[str]:
         found.append(
             f"In {_quoted(changes.misleading)}, the change in {text} comes mostly from classes "
             "that have no samples there, so it is not in this list. Each adds a 0 to the average "
-            "of a model that predicts it. Test 'balanced_accuracy' instead."
+            "of a model that predicts it. Test a micro average instead."
         )
     is_empty = not (changes.better if sign > 0 else changes.worse)
     if is_empty and any(sign * gain > 0 for gain in changes.of_whole):
@@ -122,13 +127,6 @@ def doubts(changes: Changes, noun: str, text: str, sign: int) -> list[str]:
             "that. See .overall."
         )
     return found
-
-
-def doubt_of_hidden(hidden: list[Any], score: str) -> str:
-    return (
-        f"The {score} of a class regressed in {_quoted(hidden)}, although the slice as a whole did "
-        f"not, so it is not in this list. Call regressed({score!r})."
-    )
 
 
 def _quoted(keys: list[Any]) -> str:

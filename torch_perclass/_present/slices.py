@@ -104,7 +104,9 @@ def _texts(column: Column, cells: Sequence[Cell], digits: int) -> list[str]:
     if column.name.score.kind == "count":
         return [amount(cell.value) for cell in cells]
     values, *bounds = as_tensors(cells)
-    return table.side_by_side([table.decimals(values, digits), table.brackets(bounds, digits)])
+    doubt = values.new_tensor([cell.doubt for cell in cells]).unbind(1)
+    texts = table.values_or_ranges(values, doubt, digits)
+    return table.side_by_side([texts, table.brackets(bounds, digits)])
 
 
 def _stand_ins(names: list[str], rows: list[Row]) -> Note:

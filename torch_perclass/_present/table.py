@@ -13,7 +13,7 @@ from .._scoring.names import Name
 from .._uncertainty.jackknife import ROUNDING
 from .._views import ranking
 from .._views.columns import Column, column
-from .._views.view import View
+from .._views.view import RESAMPLED, View
 from .labels import amount, labels
 from .render import FORMATS, LINE, Page, escape
 
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     digits: int = 3
     level: float | None = None
     format: str = "text"
-    resample: str = "samples"
+    resample: str | None = None
     baseline: View | None = None
     # The names of one number, which only a table of groups can show.
     group_columns: Sequence[Column] = ()
@@ -45,7 +45,7 @@ class Request(NamedTuple):
         digits: int,
         level: float | None,
         format: str,
-        resample: str,
+        resample: str | None,
     ) -> Request:
         """The arguments with their names parsed. A table also shows what it is sorted by."""
         in_class_order = sort_by == "class"
@@ -71,7 +71,8 @@ class Request(NamedTuple):
 
     def check(self) -> None:
         check_choice("format", self.format, FORMATS)
-        check_choice("resample", self.resample, ("samples", "groups"))
+        if self.resample is not None:
+            check_choice("resample", self.resample, RESAMPLED)
         check_int("digits", self.digits, 0, 17)
 
     def limit(self, total: int) -> int:
@@ -160,6 +161,14 @@ def decimals(values: Tensor, digits: int) -> list[str]:
     return ["-" if math.isnan(v) else f"{v:.{digits}f}" for v in values.reshape(-1).tolist()]
 
 
+def values_or_ranges(values: Tensor, doubt: Sequence[Tensor] | None, digits: int) -> list[str]:
+    """A value that may be far off gives way to the range in which the true one lies."""
+    if doubt is None:
+        return decimals(values, digits)
+    texts = zip(*(decimals(each, digits) for each in (values, *doubt)), strict=True)
+    return [value if low == "-" else f"{low} to {high}" for value, low, high in texts]
+
+
 def signed(changes: Tensor, digits: int) -> list[str]:
     """Changes with their signs. One that would round to 0 gets as many digits as it needs."""
 
@@ -193,7 +202,7 @@ def entries(view: View, names: Sequence[Name], request: Request) -> dict[Name, l
             show = amount if kind == "count" else repr
             found[name] = ["-" if math.isnan(value) else show(value) for value in values.tolist()]
             continue
-        parts = [decimals(values, request.digits)]
+        parts = [values_or_ranges(values, view.range_in_doubt(name), request.digits)]
         if name in bounds:
             parts.append(brackets(bounds[name], request.digits))
         if request.baseline is not None:

@@ -31,13 +31,14 @@ class Accessors(ABC):
 
     def _at_prevalence(self, name: str, p: PerClass) -> Tensor:
         shares = check_per_class("prevalence", p, self._classes())
-        return self._evaluate(
-            Score(f"{name}_at_prevalence", formula=partial(at_prevalence, name=name, shares=shares))
-        )
+        return self._evaluate(at_prevalence(name, shares))
 
     @property
     def precision(self) -> Tensor:
-        """TP / (TP + FP): how often a prediction of the class is right."""
+        """TP / (TP + FP): how often a prediction of the class is right.
+
+        It is 0 for a class that has samples and is never predicted.
+        """
         return self["precision"]
 
     @property

@@ -28,24 +28,13 @@ if TYPE_CHECKING:
     from .._schema.annotations import Chosen, PerClass
 
 
-class _Usual(str):
-    """A default for scores, in whose place another kind of result puts its own."""
-
-
-class _UsualDigits(int):
-    """Likewise for a number."""
-
-
-_RECALL, _MACRO_F1, _THREE = _Usual("recall"), _Usual("macro/f1"), _UsualDigits(3)
-
-
 @final
 class Comparison(Printable):
     """How a new model differs from an old one on the same samples. It is immutable.
 
-    A name is that of any score, such as "recall", "recall/cat", "macro/f1" or "accuracy". For
-    curves, the defaults are "auroc" in place of "recall" and "macro/auroc" in place of "macro/f1".
-
+    A name is that of any score, such as "recall", "recall/cat", "macro/f1" or "accuracy". None
+    stands for each class's recall. Where that cannot see a false alarm, it stands for F1: for
+    multilabel data, for entities, and after `select` or `exclude`. For curves it is the AUROC.
     >>> target, group = [0, 1] * 20, range(40)
     >>> old = evaluate(preds=target, target=target, group=group)
     >>> new = evaluate(preds=[0, 0] * 10 + [0, 1] * 10, target=target, group=group)
@@ -137,7 +126,7 @@ class Comparison(Printable):
         resolved = self._resolve(name)
         return self._deliver(resolved, self._paired.p_value(resolved.name))
 
-    def gate(self, name: str = _RECALL, *, tolerance: PerClass) -> Gate:
+    def gate(self, name: str | None = None, *, tolerance: PerClass) -> Gate:
         """Decide whether the new model can ship: no class may lose as much as the tolerance.
 
         A class passes if such a loss is ruled out, and fails if it regressed beyond chance and by
@@ -149,14 +138,15 @@ class Comparison(Printable):
         ('undecided', 73)
 
         Args:
-            name: Any score with a range, as in `regressed`.
+            name: Any score with a range, as in `regressed`. Where None stands for recall, a class
+                that fails in F1 fails too, since recall can miss a flood of false alarms.
             tolerance: The loss that is too large, in the score's units. With a dict by class name,
                 only those classes are gated.
         """
         text = self._one_name(name)
-        return Gate(judge(self._paired, self._resolve(text), text, tolerance))
+        return Gate(judge(self._paired, self._resolve(text), name, tolerance))
 
-    def regressed(self, name: str = _RECALL) -> list[str]:
+    def regressed(self, name: str | None = None) -> list[str]:
         """The classes that got worse beyond chance, the largest change first.
 
         For a single number, such as "macro/f1", it is `[name]` or `[]`. It warns where too little
@@ -164,21 +154,21 @@ class Comparison(Printable):
         """
         return self._changed(name, -1)
 
-    def improved(self, name: str = _RECALL) -> list[str]:
+    def improved(self, name: str | None = None) -> list[str]:
         """The classes that got better beyond chance, as `regressed` finds those that got worse."""
         return self._changed(name, 1)
 
-    def _changed(self, name: str, sign: int) -> list[str]:
+    def _changed(self, name: str | None, sign: int) -> list[str]:
         name = self._one_name(name)
         paired, resolved = self._paired, self._resolve(name)
         names = self.class_names if resolved.is_per_class else [name]
         if doubt := comparison.doubt(paired, resolved, sign, names):
             warn(doubt)
-        sizes = sign * resolved.pick(paired.direction(resolved.name))
+        sizes = sign * resolved.pick(paired.found(resolved.name))
         return [names[position] for position in largest_first(sizes)]
 
-    def _one_name(self, name: str) -> str:
-        if not isinstance(name, str):
+    def _one_name(self, name: str | None) -> str:
+        if not isinstance(name, str | None):
             raise ValueError(f"name is {name!r}; expected one score's name. Ask for each in turn.")
         return self._listed(name)[0]
 
@@ -195,10 +185,10 @@ class Comparison(Printable):
     def _deliver(self, resolved: Resolved, values: Tensor) -> Tensor:
         return self._paired.new.deliver(resolved.pick(values))
 
-    def _listed(self, names: Iterable[str] | str) -> list[str]:
-        return [self._paired.new.compared] if names is _RECALL else listed(names)
+    def _listed(self, names: Iterable[str] | str | None) -> list[str]:
+        return [self._paired.new.compared] if names is None else listed(names)
 
-    def _columns(self, names: Iterable[str] | str) -> list[Name]:
+    def _columns(self, names: Iterable[str] | str | None) -> list[Name]:
         columns = self._paired.new.columns(self._listed(names))
         for name in columns:
             self._resolve(str(name))  # for its checks and warnings
@@ -206,34 +196,34 @@ class Comparison(Printable):
 
     def report(
         self,
-        columns: Iterable[str] | str = _RECALL,
+        columns: Iterable[str] | str | None = None,
         *,
-        by: str = _MACRO_F1,
+        by: str | None = None,
         changed_only: bool = True,
         max_rows: int | None = 20,
-        digits: int = _THREE,
+        digits: int | None = None,
         format: Literal["text", "markdown", "html"] = "text",
     ) -> str:
         """A verdict in words, then the classes that changed beyond chance.
 
         Args:
             columns: The per-class scores to test.
-            by: The single score that decides the verdict. Choose it before you look. If some
-                classes are only predicted, the default is balanced accuracy.
+            by: The single score that decides the verdict. Choose it before you look. None is
+                macro F1 or macro AUROC, or balanced accuracy if some classes are only predicted.
             changed_only: False lists the other classes too.
             max_rows: How many rows of classes to show. None shows all.
-            digits: The decimals of a score. For curves, the default is 4.
+            digits: The decimals of a score. None is 3, or for curves 4.
             format: "text", "markdown" or "html".
         """
-        digits = self._paired.new.digits if digits is _THREE else digits
+        digits = self._paired.new.digits if digits is None else digits
         request = Request(self._columns(columns), max_rows=max_rows, digits=digits, format=format)
-        verdict = None if by is _MACRO_F1 else self._resolve(by)
+        verdict = None if by is None else self._resolve(by)
         changed_only = check_flag("changed_only", changed_only)
         return comparison.report(self._paired, request, verdict, changed_only)
 
     def plot(
         self,
-        names: Iterable[str] | str = _RECALL,
+        names: Iterable[str] | str | None = None,
         *,
         max_classes: int | None = 30,
         ax: Axes | None = None,
@@ -244,7 +234,7 @@ class Comparison(Printable):
         return plot_changes(self._paired, self._columns(names), max_classes, ax)
 
     def to_rows(
-        self, names: Iterable[str] | str = _RECALL, *, escape_formulas: bool = False
+        self, names: Iterable[str] | str | None = None, *, escape_formulas: bool = False
     ) -> list[dict[str, Any]]:
         """A dict per class, with `recall_old`, `_new`, `_change`, `_low`, `_high`, `_p_value`."""
         return comparison.to_rows(self._paired, self._columns(names), escape_formulas)

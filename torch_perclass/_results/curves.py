@@ -114,7 +114,7 @@ class Curves(GroupedResult[CurvesView]):
         name: str,
         level: float = 0.95,
         *,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         method: Literal["score", "delong"] = "score",
     ) -> tuple[Tensor, Tensor]:
         """A confidence interval (low, high) for an AUROC or an average precision.
@@ -205,7 +205,7 @@ class Curves(GroupedResult[CurvesView]):
                 reaches the target in the population that the samples came from. A class with too
                 few samples has no point, and the report says how many it needs.
             resample: What `confidence` takes to be independent: by default the groups, if there
-                are any. The bound is exact for samples, and approximate for groups.
+                are any. Over groups, the promise is for the mean of the groups' values.
         """
         given = _targets(locals())
         if len(given) > 1 and confidence is not None:
@@ -303,7 +303,7 @@ class Curves(GroupedResult[CurvesView]):
         *,
         escape_formulas: bool = False,
         intervals: bool | float = False,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         by_group: bool = False,
     ) -> list[dict[str, Any]]:
         """A dict of plain values for each class, as `Scores.to_rows`.
@@ -337,7 +337,7 @@ class Curves(GroupedResult[CurvesView]):
         max_rows: int | None = 20,
         digits: int = 4,
         intervals: bool | float = False,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         format: Literal["text", "markdown", "html"] = "text",
         by_group: bool = False,
     ) -> str:

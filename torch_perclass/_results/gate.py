@@ -57,8 +57,8 @@ class Gate(Printable):
     def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
         """A dict per class, with its `verdict`, `change`, `bound` and the number `needed`.
 
-        A class without samples has the verdict "skipped". Only an undecided one has `needed`,
-        which is for that class alone: all classes passing at once takes more.
+        Only an undecided class has `needed`, which is for that class alone: all classes passing at
+        once takes more. The class that `ignore_index` names has the verdict "skipped".
         """
         return present.to_rows(self._findings, escape_formulas)
 

@@ -75,7 +75,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         name: str,
         level: float = 0.95,
         *,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         draws: int = 1000,
         seed: int = 0,
     ) -> tuple[Tensor, Tensor]:
@@ -88,7 +88,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         *,
         escape_formulas: bool = False,
         intervals: bool | float = False,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         by_group: bool = False,
     ) -> list[dict[str, Any]]:
         """As `Scores.to_rows`. By default it has the columns of the report."""
@@ -109,7 +109,7 @@ class OperatingPoint(Printable, Accessors, CountAccessors):
         max_rows: int | None = 20,
         digits: int = 3,
         intervals: bool | float = False,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         format: Literal["text", "markdown", "html"] = "text",
         by_group: bool = False,
     ) -> str:

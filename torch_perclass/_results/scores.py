@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from .._schema.annotations import Chosen, Data
 
 USUAL = ("precision", "recall", "specificity", "f1")
-_USUAL_COLUMNS = (*USUAL, "support")
 
 
 @final
@@ -57,10 +56,10 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
     def _evaluate(self, score: Score) -> Tensor:
         return self._view.evaluate(score, None)
 
-    def _listed(self, names: Iterable[str] | str) -> list[str]:
-        """The defaults leave out what this result does not have."""
-        if names is USUAL or names is _USUAL_COLUMNS:
-            return [name for name in names if name in self._view.catalogue]
+    def _listed(self, names: Iterable[str] | str | None, *further: str) -> list[str]:
+        """None stands for the usual scores that this result has, and the further names."""
+        if names is None:
+            return [name for name in (*USUAL, *further) if name in self._view.catalogue]
         return listed(names)
 
     def _classes(self) -> Classes:
@@ -80,9 +79,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
     def normalized(self, over: Literal["true", "pred", "all"] = "true") -> Tensor:
         """`matrix` as shares of each row ("true"), of each column ("pred") or of "all".
 
-        After `select` or `exclude`, the shares are those within the smaller matrix, so the
-        diagonal is no longer the recall.
-
+        After `select` or `exclude`, they are still shares of the whole row, column or matrix.
         >>> Scores.from_matrix([[3, 1], [0, 4]]).normalized().tolist()
         [[0.75, 0.25], [0.0, 1.0]]
         """
@@ -126,10 +123,10 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         return self["kappa"]
 
     def weighted_kappa(self, weights: Literal["linear", "quadratic"]) -> Tensor:
-        """Cohen's kappa, with a mistake's cost growing with the distance of the class indices.
+        """Cohen's kappa, with a mistake's cost growing with the distance between the classes.
 
+        That is the distance of their indices, or of their labels if those are rising integers.
         By name, it is "linear_kappa" or "quadratic_kappa".
-
         >>> Scores.from_matrix([[3, 1], [0, 4]]).weighted_kappa("linear").item()
         0.75
         """
@@ -187,7 +184,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     def to_dict(
         self,
-        names: Iterable[str] | str = USUAL,
+        names: Iterable[str] | str | None = None,
         *,
         prefix: str = "",
         sep: str = "/",
@@ -200,9 +197,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         {'recall/cat': 0.75, 'recall/dog': 1.0, 'macro/recall': 0.875, 'accuracy': 0.875}
 
         Args:
-            names: The scores. A per-class one brings its macro average along; "mcc",
-                "weighted/f1", "recall/cat" and "support" work too. Accuracy is always there,
-                or for entities micro F1, precision and recall.
+            names: The scores, by default precision, recall, specificity and F1. A per-class one
+                brings its macro average along; "mcc", "weighted/f1", "recall/cat" and "support"
+                work too. Accuracy is always there, or for entities micro F1, precision and recall.
             prefix: Put before each key, such as "val/".
             sep: Put between the parts of a key.
             per_class: False leaves out the values of single classes.
@@ -214,11 +211,11 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
 
     def to_rows(
         self,
-        names: Iterable[str] | str = _USUAL_COLUMNS,
+        names: Iterable[str] | str | None = None,
         *,
         escape_formulas: bool = False,
         intervals: bool | float = False,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         by_group: bool = False,
     ) -> list[dict[str, Any]]:
         """A dict of plain values for each class, ready for pandas or `csv.DictWriter`.
@@ -227,7 +224,8 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         {'index': 0, 'class': 'cat', 'recall': 0.75}
 
         Args:
-            names: The per-class scores and counts that follow "index" and "class".
+            names: The per-class scores and counts that follow "index" and "class". By default,
+                those of the report.
             escape_formulas: Put `'` before a name that a spreadsheet would run as a formula.
             intervals: True or a confidence level adds columns such as `recall_low`, `recall_high`.
             resample: As in `interval`.
@@ -235,7 +233,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         """
         return export.to_rows(
             self._view.on_cpu,
-            self._listed(names),
+            self._listed(names, "support"),
             escape_formulas,
             level_of(intervals),
             resample,
@@ -278,7 +276,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         name: str,
         level: float = 0.95,
         *,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         draws: int = 1000,
         seed: int = 0,
     ) -> tuple[Tensor, Tensor]:
@@ -294,25 +292,26 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         Args:
             name: A score, such as "recall", "macro/f1", "recall/cat" or "accuracy".
             level: The confidence, between 0 and 1.
-            resample: What is independent. Pass "groups" where a group's samples are not, as
-                with the pixels of an image. A "group_mean/" always has its interval over groups.
+            resample: What is independent. None is the groups if there are any, and else the rows.
+                Pass "samples" if your groups are only sites or folds.
             draws: The size of the bootstrap. Intervals over groups need none.
             seed: Seeds the bootstrap. No global generator is touched.
 
         Raises:
-            ValueError: Where the counts cannot give a valid interval, as with weights.
+            ValueError: Where the counts cannot give a valid interval, as with weights, or with
+                pixels or tokens that were counted without groups.
         """
         return self._view.resolve(name).interval(level, resample, draws, seed)
 
     def report(
         self,
-        columns: Iterable[str] | str = _USUAL_COLUMNS,
+        columns: Iterable[str] | str | None = None,
         *,
         sort_by: str | None = None,
         max_rows: int | None = 20,
         digits: int = 3,
         intervals: bool | float = False,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         format: Literal["text", "markdown", "html"] = "text",
         baseline: Scores | None = None,
         by_group: bool = False,
@@ -326,7 +325,8 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         ...
 
         Args:
-            columns: The per-class scores and counts to show.
+            columns: The per-class scores and counts to show. By default, precision, recall,
+                specificity, F1 and support.
             sort_by: A score to show and sort by, worst first, or "class" for their own order. With
                 None they keep their order if all fit, and else go by F1 or the first score shown.
             max_rows: How many classes to show. None shows all. If some are left out, they are
@@ -341,9 +341,9 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
                 worst groups. `columns` and `sort_by` may then name one number, as "accuracy".
         """
         earlier = None if baseline is None else baseline_view(self, baseline).on_cpu
-        level = level_of(intervals)
+        columns, level = self._listed(columns, "support"), level_of(intervals)
         request = Request.checked(
-            self._view, self._listed(columns), sort_by, max_rows, digits, level, format, resample
+            self._view, columns, sort_by, max_rows, digits, level, format, resample
         )
         return report.of_scores(self._view.on_cpu, request, earlier, by_group)
 
@@ -353,7 +353,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         *,
         max_classes: int | None = 30,
         intervals: bool | float | None = None,
-        resample: Literal["samples", "groups"] = "samples",
+        resample: Literal["samples", "groups"] | None = None,
         ax: Axes | None = None,
         label: str | None = None,
     ) -> Figure:

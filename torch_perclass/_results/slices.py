@@ -214,6 +214,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         sliced, level = self._sliced, self._level(intervals)
         columns = sliced.columns(None if names is None else listed(names))
         if isinstance(sliced, SlicedComparison):
+            sliced = sliced.jointly if columns == sliced.columns(None) else sliced
             return sliced_comparison.to_rows(sliced, columns, escape_formulas)
         return present.to_rows(sliced, columns, level, escape_formulas)
 
@@ -313,7 +314,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
 
         Args:
             name: Any score's name. One with a value per class gives pairs (key, class). None
-                tests the report's columns, and warns if a class regressed in another slice.
+                tests the report's columns and each class under one adjustment, and gives keys.
         """
         return self._changed(name, -1)
 
@@ -330,16 +331,15 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
     def _changed(self, text: str | None, sign: int) -> list[Any]:
         sliced = self._comparison(text)
         if text is None:
-            asked = {column.title: column.of(sliced.whole) for column in sliced.columns(None)}
+            sliced, asked = sliced.jointly, sliced.usual
         else:
             asked = {text: sliced.resolve(text)}
         keys, doubts = [], []
         for title, resolved in asked.items():
             changes = sliced.changes(resolved)
-            keys += changes.better if sign > 0 else changes.worse
+            found = changes.better if sign > 0 else changes.worse
+            keys += found if text is not None or resolved.is_single else [key for key, _ in found]
             doubts += sliced_comparison.doubts(changes, sliced.overall.noun, title, sign)
-        if text is None and sign < 0 and (hidden := sliced.hidden_losses(keys)):
-            doubts.append(sliced_comparison.doubt_of_hidden(hidden, sliced.whole.compared))
         if doubts:
             warn(" ".join(doubts))
         return list(dict.fromkeys(keys))
@@ -348,17 +348,15 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         """As `Comparison.gate`. It passes only if every slice does.
 
         Its `failed` and `undecided` list keys, or for a name with a value per class, such as the
-        default, pairs (key, class). "recall" skips a class in a slice that has no samples of it,
-        whereas a class that you name, as in "recall/ill", leaves that slice undecided.
-
+        default, pairs (key, class). A class that only other slices have is gated on its
+        specificity, whereas one that you name, as in "recall/ill", leaves that slice undecided.
         >>> target, site = [0, 1] * 200, list("aabb") * 100
         >>> new = [0, 1, 0, 0] * 100
         >>> slices = compare(preds=new, baseline=target, target=target, slice_by=site)
         >>> slices.gate("accuracy", tolerance=0.05).failed
         ['b']
         """
-        sliced = self._comparison(name)
-        return Gate(sliced.gate(sliced.whole.compared if name is None else name, tolerance))
+        return Gate(self._comparison(name).gate(name, tolerance))
 
     def _comparison(self, name: str | None) -> SlicedComparison:
         if not isinstance(sliced := self._sliced, SlicedComparison):

@@ -19,6 +19,10 @@ Formula = Callable[[Counts], Tensor]
 Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the misses
 
 
+def _fewer_side(c: Counts) -> Tensor:
+    return (c.tp + c.fn).minimum(c.fp + c.tn)
+
+
 @dataclass(frozen=True, eq=False)
 class Quantity:
     """What readers know of a value that a result has under a name."""
@@ -41,11 +45,13 @@ class Score(Quantity):
     proportion: Proportion | None = None
     from_proportion: Callable[[Tensor], Tensor] = lambda share: share
     is_share_of_targets: bool = False  # the proportion's denominator is the same for every model
-    # For weighted kappa: a mistake costs the distance between the class indices to this power.
-    # The formula then gives the mean cost by chance, which `Tables` sets against the real one.
+    # The targets that the score needs. Where they exist, a 0/0 is the model's failure, and so is 0.
+    needs: Formula | None = None
+    # For weighted kappa: a mistake costs the distance between the classes to this power. The
+    # formula then gives the mean cost by chance, which `Tables` sets against the real one.
     distance_power: int = 0
     # How many samples a class's value rests on: by default its own or the others, if fewer.
-    sample_size: Formula = lambda c: (c.tp + c.fn).minimum(c.fp + c.tn)
+    sample_size: Formula = _fewer_side
 
 
 def divide(part: Tensor, whole: Tensor) -> Tensor:
@@ -76,8 +82,13 @@ def _f_score(name: str, beta: float, **traits: Any) -> Score:
     return Score(name, formula=partial(fbeta, beta=beta), sample_size=_IOU.sample_size, **traits)
 
 
-def at_prevalence(c: Counts, name: str, shares: Tensor) -> Tensor:
-    """The PPV or NPV where the class has another share of the samples, by Bayes' rule."""
+def at_prevalence(name: str, shares: Tensor) -> Score:
+    """The PPV or NPV where the class has another share of the samples."""
+    formula = partial(_by_bayes, name=name, shares=shares)
+    return Score(f"{name}_at_prevalence", formula=formula, needs=_fewer_side)
+
+
+def _by_bayes(c: Counts, name: str, shares: Tensor) -> Tensor:
     hits = recall(c)
     # A single number reaches a device without a wait.
     p = shares[0].item() if (shares == shares[0]).all() else send(shares, hits.device)
@@ -108,22 +119,24 @@ def _kappa(c: Counts) -> Tensor:
     return covariance / ((c.tp + c.fn) * (c.tn + c.fn)).sum(-1)
 
 
-def _cost_by_chance(c: Counts, power: int) -> Tensor:
-    """The mean of |i - j| ** power for a true class i and a predicted j that are independent."""
+def cost_by_chance(c: Counts, power: int, grades: Tensor | None = None) -> Tensor:
+    """The mean of |i - j| ** power for a true grade i and a predicted j that are independent."""
     sides = torch.stack([c.tp + c.fn, c.tp + c.fp])
-    if power == 1:  # the distance is the number of cuts between classes that part i from j
+    if power == 1:  # the distance is the sum of the steps between classes that part i from j
         below = running_total(sides)
         true, predicted = (below / below[..., -1:]).unbind()
-        return (true * (1 - predicted) + predicted * (1 - true)).sum(-1)
+        parted = true * (1 - predicted) + predicted * (1 - true)
+        return (parted if grades is None else parted[..., :-1] * grades.diff()).sum(-1)
     shares = divide(sides, sides.sum(-1, keepdim=True))
-    index = torch.arange(shares.shape[-1], dtype=shares.dtype, device=shares.device)
-    means = (shares * index).sum(-1)
-    variances = (shares * (index - means[..., None]).square()).sum(-1)
+    if grades is None:
+        grades = torch.arange(shares.shape[-1], dtype=shares.dtype, device=shares.device)
+    means = (shares * grades).sum(-1)
+    variances = (shares * (grades - means[..., None]).square()).sum(-1)
     return variances.sum(0) + (means[0] - means[1]).square()
 
 
 def _weighted_kappa(name: str, power: int) -> Score:
-    formula = partial(_cost_by_chance, power=power)
+    formula = partial(cost_by_chance, power=power)
     return Score(name, "overall", formula=formula, distance_power=power, range=_SIGNED)
 
 
@@ -135,7 +148,7 @@ _SPECIFICITY = _of_targets("specificity", NEGATIVES)
 _FPR = _of_targets("fpr", lambda c: (c.fp, c.tn), lower_is_better=True, complement=True)
 _FNR = _of_targets("fnr", lambda c: (c.fn, c.tp), lower_is_better=True, complement=True)
 _IOU = _share("iou", lambda c: (c.tp, c.fp + c.fn), aliases=("jaccard",))
-_PRECISION = _share("precision", lambda c: (c.tp, c.fp), aliases=("ppv",))
+_PRECISION = _share("precision", lambda c: (c.tp, c.fp), aliases=("ppv",), needs=attrgetter("fn"))
 precision, recall, specificity = _PRECISION.formula, _RECALL.formula, _SPECIFICITY.formula
 fpr, fnr = _FPR.formula, _FNR.formula
 
@@ -144,7 +157,7 @@ SCORES = (
     _PRECISION,
     _RECALL,
     _SPECIFICITY,
-    _share("npv", lambda c: (c.tn, c.fn)),
+    _share("npv", lambda c: (c.tn, c.fn), needs=attrgetter("fp")),
     _FPR,
     _FNR,
     _IOU,

@@ -5,22 +5,46 @@ Leading axes pass through, so one group, all groups and bootstrap draws share th
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .._schema.backend import copy_to, widest_float
 from .._schema.cells import from_cells
 from .._schema.counts import Counts
+from .._schema.options import Options
 from .devices import take, to_float
-from .formulas import ACCURACY, Score, divide
+from .formulas import ACCURACY, Score, cost_by_chance, divide
 from .names import Name
 
 NO_MATRIX = "This needs the confusion matrix, but only three counts per class were kept."
+_NO_ORDER = (
+    "Weighted kappa needs the classes in the order of their scale, and these were sorted as text "
+    "or merged out of order. Pass them in order as labels=[...], or list every class in order in "
+    "merge_classes."
+)
+Grades = tuple[float, ...] | None  # each class's place on a scale; None for even steps
+
+
+def grades_of(options: Options) -> Grades:
+    """Rising integer labels, such as the grades 0, 1 and 4, keep their distances."""
+    labels: list[Any] = [] if options.text_labels else list(options.labels or ())
+    steps = {high - low for low, high in itertools.pairwise(labels)}
+    if len(steps) < 2 or min(steps) < 0:
+        return None
+    return tuple((label - labels[0]) / min(steps) for label in labels)
+
+
+def _on_device(grades: Grades, device: torch.device) -> Tensor | None:
+    if grades is None:
+        return None
+    return copy_to(torch.tensor(grades, dtype=widest_float(device), device="cpu"), device)
 
 
 class Totals(NamedTuple):
@@ -36,8 +60,10 @@ class Totals(NamedTuple):
         return Totals(right, wrong, torch.zeros_like(right), torch.zeros_like(right))
 
     @staticmethod
-    def of_cells(true: Tensor, predicted: Tensor, amounts: Tensor) -> Totals:
+    def of_cells(true: Tensor, predicted: Tensor, amounts: Tensor, grades: Grades) -> Totals:
         """From amounts, shaped (..., cells), in these rows and columns of the matrix."""
+        if (places := _on_device(grades, amounts.device)) is not None:
+            true, predicted = places[true], places[predicted]
         distance = (true - predicted).abs()
         linear, squared = (amounts * distance).sum(-1), (amounts * distance.square()).sum(-1)
         return Totals(torch.zeros_like(linear), torch.zeros_like(linear), linear, squared)
@@ -54,7 +80,11 @@ class Tables:
     zero_division: float | None = None
     ignored: int | None = None  # a class that enters no average
     average_absent: bool = False  # whether a class with no target or prediction enters averages
+    averages_defined: bool = False  # whether it does so only where its value is defined
     per_label: bool = False  # multilabel
+    grades: Grades = None
+    is_ordered: bool = True  # whether the order of the classes may be a scale
+    fills: bool = True  # False leaves NaN wherever a value would only stand in for a 0/0
     _known: dict[str, tuple[Score, Tensor]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -67,7 +97,7 @@ class Tables:
     def with_cells(self, true: Tensor, predicted: Tensor, amounts: Tensor) -> Tables:
         """The tables of amounts, shaped (..., cells), in these rows and columns of the matrix."""
         counts = from_cells(true, predicted, amounts, self.counts.tp.shape[-1])
-        totals = partial(Totals.of_cells, true, predicted, amounts)
+        totals = partial(Totals.of_cells, true, predicted, amounts, self.grades)
         return replace(self, counts=counts, find_totals=totals)
 
     def narrow(self, values: Tensor) -> Tensor:
@@ -77,8 +107,14 @@ class Tables:
         score = name.of_counts
         if score.kind == "per_class":
             return self.evaluate(score, name.average)
-        value = score.formula(self.counts_for(score))
-        return 1 - self._mean_cost(score.distance_power) / value if score.distance_power else value
+        counts = self.counts_for(score)
+        if not (power := score.distance_power):
+            return score.formula(counts)
+        by_chance = cost_by_chance(counts, power, _on_device(self.grades, counts.tp.device))
+        return 1 - self._mean_cost(power) / by_chance
+
+    def unfilled(self, name: Name) -> Tensor:
+        return replace(self, fills=False)[name]
 
     def where_defined(self, name: Name) -> Tensor:
         """A score for a mean over groups, in which a class that a group lacks is no failure.
@@ -92,12 +128,14 @@ class Tables:
             values = self[name]
             return values.where(~values.isnan(), replace(self, average_absent=True)[name])
         if name.average == "micro":
-            return replace(self, zero_division=math.nan)[name]
-        return replace(self, average_absent=False)[name]
+            return self.unfilled(name)
+        return replace(self, average_absent=False, averages_defined=False)[name]
 
     def _mean_cost(self, power: int) -> Tensor:
         if self.totals is None:
             raise ValueError(self.why_no_totals())
+        if not self.is_ordered and self.counts.tp.shape[-1] > 2:
+            raise ValueError(_NO_ORDER)
         cost = self.totals.distance if power == 1 else self.totals.squared_distance
         return divide(cost, (self.counts.tp + self.counts.fn).sum(-1))
 
@@ -115,10 +153,10 @@ class Tables:
 
     def evaluate(self, score: Score, average: str | None) -> Tensor:
         """A score for each selected class, or their average, with undefined values filled."""
-        fill = self.zero_division
+        fill = self.zero_division if self.fills else math.nan
         if fill is None:
             fill = math.nan if average is None else 0.0
-        values = score.formula(self._pooled) if average == "micro" else self._unfilled(score)
+        raw = values = self._apply(score, self._pooled) if average == "micro" else self._raw(score)
         if not math.isnan(fill):
             values = values.masked_fill(values.isnan(), 1 - fill if score.complement else fill)
         elif average is None:
@@ -129,6 +167,10 @@ class Tables:
             return values if average is None else values[..., 0]
 
         weights = self._included * ~values.isnan() if math.isnan(fill) else self._included
+        if self.averages_defined and self.zero_division is None:
+            # If that leaves no label, the average is still a number.
+            kept = weights * (self._occurs | ~raw.isnan())
+            weights = torch.where(kept.sum(-1, keepdim=True) > 0, kept, weights)
         if average == "weighted":
             # As in scikit-learn, classes that all lack support weigh the same.
             support = weights * (self.selected.tp + self.selected.fn)
@@ -136,12 +178,18 @@ class Tables:
         total = self._num_included if weights is self._included else weights.sum(-1)
         return (values * weights).nansum(-1) / total
 
-    def _unfilled(self, score: Score) -> Tensor:
+    def _raw(self, score: Score) -> Tensor:
         """A score and its averages are mostly read together, so its values are kept."""
         known = self._known.get(score.name)
         if known is None or known[0] is not score:
-            known = self._known[score.name] = score, score.formula(self.selected)
+            known = self._known[score.name] = score, self._apply(score, self.selected)
         return known[1]
+
+    def _apply(self, score: Score, counts: Counts) -> Tensor:
+        values = score.formula(counts)
+        if score.needs is None or self.zero_division not in (None, 0):
+            return values
+        return values.masked_fill_(values.isnan().logical_and_(score.needs(counts) > 0), 0)
 
     @cached_property
     def selected(self) -> Counts:
@@ -150,11 +198,15 @@ class Tables:
     @cached_property
     def _included(self) -> Tensor:
         """1 for each selected class that enters an average, else 0."""
-        tp, fp, fn, _ = self.selected
-        included = ~self._empty.expand_as(tp) if self.average_absent else (tp + fp + fn).sign()
+        included = ~self._empty.expand_as(self.selected.tp) if self.average_absent else self._occurs
         if self.ignored is not None:
             included = included * self.not_ignored()
         return to_float(included)
+
+    @cached_property
+    def _occurs(self) -> Tensor:
+        tp, fp, fn, _ = self.selected
+        return tp + fp + fn > 0
 
     def not_ignored(self) -> Tensor:
         """For each selected class, whether it is not the one that `ignore_index` names."""

@@ -66,7 +66,7 @@ def _draw_samples(tables: Tables, matrix: Tensor, resampling: Resampling) -> Ite
     odds, support = matrix.double(), matrix.sum(1)
     seen = (support > 0).nonzero()[:, 0] if total else support.new_zeros(1)
     odds[seen, seen] += 1 / len(seen)
-    odds[seen, seen.roll(1)] += 1 / len(seen)
+    odds[seen, seen.roll(1) if len(seen) > 1 else seen - 1] += 1 / len(seen)
     true, predicted = odds.nonzero(as_tuple=True)
     step = max(1, CHUNK // max(len(true), len(matrix)))
     for start in range(0, resampling.draws, step):

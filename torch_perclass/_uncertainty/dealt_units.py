@@ -41,6 +41,7 @@ class DealtUnits:
         sets, count = dealing.deal(units.keys, among, most, self._seed)
         counts, totals = units.summed(sets, count + 1, classes)
         samples = None if units.samples is None else units.by_set(units.samples, sets, count + 1)
+        are_samples = units.samples is not None and bool((units.samples <= 1).all())
 
         def grouped(model: int) -> GroupedScores:
             @cache
@@ -50,7 +51,7 @@ class DealtUnits:
                 return units.sizes_by_class(proportion, model)[0].effective[classes]
 
             tables = tables_of(rules, counts, totals, (model,))
-            return GroupedScores(tables, samples, units.has_negatives, count_units)
+            return GroupedScores(tables, samples, units.has_negatives, count_units, are_samples)
 
         return [grouped(model) for model in range(len(units.counts))]
 

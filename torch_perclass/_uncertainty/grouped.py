@@ -38,6 +38,7 @@ class Test(NamedTuple):
     best_p: Tensor  # had all groups that differ moved the same way
     groups: Tensor  # how many differ
     floor: Tensor  # a p-value that is down to this may really be smaller
+    one_way: Tensor  # whether all that differ did move the same way
 
 
 class Grouped(ABC, Generic[G]):
@@ -95,8 +96,6 @@ class Grouped(ABC, Generic[G]):
         return self._values[name]
 
     def interval(self, name: Name, level: float) -> Bounds:
-        if (count := int(self.filled.sum())) < 2:
-            raise ValueError(f"{count} group(s) have samples; resampling them needs at least 2.")
         estimate = self.estimate(name, level)
         return estimate.low, estimate.high
 

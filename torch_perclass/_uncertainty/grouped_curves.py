@@ -67,7 +67,7 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         negatives, positives = self._sizes.unbind(-1)
         counts = Counts(tp=positives, fp=0 * positives, fn=0 * positives, tn=negatives)
         indices = torch.arange(len(self.averaged), device="cpu")
-        return Shown(Units.of_groups([counts], has_negatives=True), indices, self.averaged)
+        return Shown(Units.of_groups([counts], True, self.samples), indices, self.averaged)
 
     @cached_property
     def _effective_units(self) -> Tensor:
@@ -133,18 +133,24 @@ class GroupedCurves(Grouped["GroupedCurves"]):
             return self._average_estimate(name, level)
         if name.score.name == "auroc":
             total, sizes = self.counts.sum(0).double(), self._sizes.double()
-            if self.samples is not None:  # DeLong's error needs weights that average 1
-                scale = self.samples.sum() / sizes.sum((0, 2))[:, None]
+            if self.samples is not None:  # scale the weights to the samples that they are worth
+                scale = (self._most(sizes) / sizes.sum(0)).nan_to_num(0)
                 total, sizes = total * scale[..., None], sizes * scale
             delong = histograms.delong_error(total)
             bounds = auroc.over_groups(jackknife, delong, sizes, self._effective_units, level)
         else:
             positives = self._sizes[..., 1]
-            most = positives.sum(0) if self.samples is None else self.samples.sum()
+            most = self._most(positives)
             bounds = wilson.over_groups(
                 jackknife, positives, level, most, self._effective_units[:, 1]
             )
         return Estimate(jackknife, groups, *bounds)
+
+    def _most(self, sizes: Tensor) -> Tensor:
+        """How many independent samples the groups' sizes can be worth."""
+        if self.samples is None:
+            return sizes.sum(0)
+        return wilson.kish_of_weights(sizes, self._sizes.sum(-1).amax(-1), self.samples.double())
 
     def _average_estimate(self, name: Name, level: float) -> Estimate:
         """As a proportion, with an allowance for the class that is most in doubt."""
@@ -169,7 +175,8 @@ class GroupedCurves(Grouped["GroupedCurves"]):
         t = (change.value / change.error).masked_fill(change.value.abs() < ROUNDING, 0)
         least = smallest_p(groups).where(~change.value.isnan(), math.nan)
         p = t_tail(t, groups - 1).nan_to_num(1).maximum(least)
-        return Test(holm(p), (least * (~p.isnan()).sum()).clamp(max=1), groups, holm(least))
+        best_p = (least * (~p.isnan()).sum()).clamp(max=1)
+        return Test(holm(p), best_p, groups, holm(least), one_way=p <= least)
 
 
 def _only(each: Jackknife) -> Jackknife:

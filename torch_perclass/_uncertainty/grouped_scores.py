@@ -35,6 +35,7 @@ class GroupedScores(Grouped["GroupedScores"]):
     # If each group is a set of many independent units: Kish's count of those, for the denominator
     # of a proportion in each class, or with None for all samples.
     count_units: Callable[[Proportion | None], Tensor] | None = None
+    are_samples: bool = False  # whether those units are single samples
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
 
     def by_group(self, name: Name) -> Tensor:
@@ -79,7 +80,9 @@ class GroupedScores(Grouped["GroupedScores"]):
         return replace(other, tables=replace(self.tables, counts=counts, find_totals=find_totals))
 
     def units_with(self, other: GroupedScores) -> Shown:
-        units = Units.of_groups([self.tables.counts, other.tables.counts], self.has_negatives)
+        units = Units.of_groups(
+            [self.tables.counts, other.tables.counts], self.has_negatives, self.samples
+        )
         indices = self.tables.narrow(torch.arange(units.num_classes, device="cpu"))
         return Shown(units, indices, self.tables.not_ignored())
 
@@ -132,9 +135,21 @@ class GroupedScores(Grouped["GroupedScores"]):
         sizes = hits + misses
         value, held = hits.sum(0) / sizes.sum(0), sizes > 0
         share = Jackknife(value, (hits.sum(0) - hits) / (sizes.sum(0) - sizes), held)
-        most = sizes.sum(0) if self.samples is None else self.samples.double() @ held.double()
+        most = sizes.sum(0) if self.samples is None else self._kish(sizes, units)
         bounds = wilson.over_groups(share, sizes, level, most, units)
         return Estimate(share, share.groups, *bounds)
+
+    def _kish(self, sizes: Tensor, units: Tensor | None) -> Tensor:
+        """A few heavy samples vary more than a test set shows, so their weights cap its size."""
+        assert self.samples is not None
+        if self.are_samples and units is not None:
+            return units
+        return wilson.kish_of_weights(sizes, self._weights, self.samples.double())
+
+    @cached_property
+    def _weights(self) -> Tensor:
+        """Of each group. An operating point has NaN for the classes that it does not show."""
+        return torch.stack(self.tables.counts).nan_to_num(0).sum(0).amax(-1)
 
     def _composite(self, name: Name, level: float) -> Estimate:
         """Any score that is no plain proportion is treated as one within its range.
@@ -158,7 +173,8 @@ class GroupedScores(Grouped["GroupedScores"]):
             return plain.with_allowance(*_sides(moves - value), level, limits)
         share = jackknife.map(lambda x: to_share(x, limits))
         units = self._units(None)
-        plain = Estimate(share, groups, *wilson.over_groups(share, sizes, level, units=units))
+        most = math.inf if self.samples is None else self._kish(self._weights, units)
+        plain = Estimate(share, groups, *wilson.over_groups(share, sizes, level, most, units))
         found = plain.with_allowance(*_sides(to_share(moves, limits) - share.value), level, (0, 1))
         if name.is_single:
             if_found = to_share(value + allowances.absent_class(self._whole, name), limits)

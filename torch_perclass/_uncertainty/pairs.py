@@ -195,4 +195,5 @@ class UnitPair(Pair):
 
 def exact_test(counts: Discordant) -> Test:
     p, best_p = exact.mcnemar(counts.gained, counts.lost)
-    return Test(p, best_p, counts.gained + counts.lost, torch.full_like(p, exact.SMALLEST_P))
+    floor, one_way = torch.full_like(p, exact.SMALLEST_P), counts.gained * counts.lost == 0
+    return Test(p, best_p, counts.gained + counts.lost, floor, one_way)

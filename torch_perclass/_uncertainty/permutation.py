@@ -37,10 +37,11 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
         sizes[sizes < ROUNDING] = 0
         standard = (sizes / sizes.square().mean(0).sqrt()).nan_to_num(0)
         largest = largest.maximum(standard.amax(1))
-        effects = pair.effects()
+        signed = pair.effects()
+        effects, one_way = signed.abs(), ~((signed > 0).any(0) & (signed < 0).any(0))
         best = (effects.sum(0) / effects.square().sum(0).sqrt()).fmax(standard[0])
-        found.append(torch.stack([standard[0], best, effects.count_nonzero(0)]))
-    observed, best, groups = torch.cat(found, 1).reshape(3, *shape)
+        found.append(torch.stack([standard[0], best, effects.count_nonzero(0), one_way]))
+    observed, best, groups, one_way = torch.cat(found, 1).reshape(4, *shape)
 
     def p_value(standard: Tensor) -> Tensor:
         smaller = torch.searchsorted(largest.sort().values, standard.reshape(-1) * (1 - _TIE))
@@ -48,7 +49,8 @@ def test(new: Statistic, old: Tensor, resampling: Resampling) -> Test:
         return p.maximum(smallest_p(groups))  # which random swaps could undercut by chance
 
     floor = smallest_p(groups).clamp(min=1 / len(largest))
-    return Test(p_value(observed), p_value(best), groups, 0 * floor if is_exhaustive else floor)
+    floor = 0 * floor if is_exhaustive else floor
+    return Test(p_value(observed), p_value(best), groups, floor, one_way > 0)
 
 
 def smallest_p(groups: Tensor) -> Tensor:
@@ -91,8 +93,8 @@ class _Pair:
         changes = torch.cat(
             [self._change(self.totals[0] - x) for x in in_chunks(torch.cat([none, self.moves]))]
         )
-        effects = (changes[1:] - changes[0]).abs().nan_to_num(1)
-        return effects.masked_fill(effects < ROUNDING, 0)
+        effects = (changes[1:] - changes[0]).nan_to_num(1)
+        return effects.masked_fill(effects.abs() < ROUNDING, 0)
 
     def _change(self, new: Tensor) -> Tensor:
         """From the sums that the new model is left with."""

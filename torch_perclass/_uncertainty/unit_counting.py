@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._schema.options import Options
-from .._scoring.tables import Totals
+from .._scoring.tables import Totals, grades_of
 from .units import Units
 
 _TP, _FP, _FN = range(3)
@@ -31,9 +31,10 @@ class UnitCounter:
             self._dtype = torch.float64
         self._sizes = torch.zeros(units, dtype=self._dtype, device="cpu")
         self._samples = torch.zeros_like(self._sizes) if options.use_weights else None
-        self._totals = None
+        self._totals, self._grades = None, grades_of(options)
         if options.keep_matrix and not options.task.sentences:
             dtype = torch.int32 if self._dtype == torch.uint8 else self._dtype
+            dtype = dtype if self._grades is None else torch.float64
             self._totals = torch.zeros(
                 models, len(Totals._fields), units, dtype=dtype, device="cpu"
             )
@@ -54,9 +55,8 @@ class UnitCounter:
         """Samples that have one true and one predicted class."""
         amount = self.add_sizes(unit, weight)
         for model, own in enumerate(predicted):
-            self._add_totals(
-                model, unit, Totals.of_cells(true[:, None], own[:, None], amount[:, None])
-            )
+            totals = Totals.of_cells(true[:, None], own[:, None], amount[:, None], self._grades)
+            self._add_totals(model, unit, totals)
         self._add([self._of_cells(*each, unit, true, amount) for each in enumerate(predicted)])
 
     def add_entities(self, model: int, unit: Tensor, true: Tensor, predicted: Tensor) -> None:

@@ -45,7 +45,7 @@ class Units:
     counts: Tensor  # (models, 4, entries): TP, FP, FN, and the samples for which it is unknown
 
     @staticmethod
-    def of_groups(models: list[Counts], has_negatives: bool) -> Units:
+    def of_groups(models: list[Counts], has_negatives: bool, samples: Tensor | None) -> Units:
         """From dense counts, shaped (groups, classes)."""
         dense = torch.stack([torch.stack(counts) for counts in models]).nan_to_num(0)
         known = dense.sum(1)
@@ -56,7 +56,7 @@ class Units:
             num_classes=dense.shape[-1],
             has_negatives=has_negatives,
             sizes=sizes,
-            samples=None,
+            samples=samples,
             totals=None,
             unit=unit,
             index=index,
@@ -147,6 +147,25 @@ class Units:
         return Discordant(gained, lost, self.sizes.sum().double())
 
     # Shares of a denominator
+
+    @cached_property
+    def heaviest_ratio(self) -> float:
+        """The largest ratio of a sample's weight to the mean weight in its class, for any class.
+
+        Only a unit that is all of one class tells such a weight. Rows without a label form a class.
+        """
+        if self.samples is None:
+            return 1.0
+        own, size = self.counts[0, 0] + self.counts[0, 2], self.sizes[self.unit]
+        is_whole = (own > 0) & (own >= size * (1 - ROUNDING))
+        unlabelled = (self.samples == 1) & (self.sizes > 0)
+        unlabelled[self.unit[own > 0]] = False
+        bare = unlabelled.nonzero()[:, 0]
+        unit = torch.cat([self.unit[is_whole].long(), bare])
+        index = torch.cat([self.index[is_whole].long(), torch.full_like(bare, self.num_classes)])
+        weight, zeros = self.sizes[unit] / self.samples[unit], self._zeros(self.num_classes + 1)
+        mean = zeros.scatter_reduce(0, index, weight, "mean", include_self=False)
+        return float((weight / mean[index]).max()) if len(unit) else 1.0
 
     def _denominators(
         self, proportion: Proportion, model: int

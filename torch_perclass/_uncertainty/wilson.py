@@ -33,7 +33,8 @@ def over_groups(
         share: A value between 0 and 1.
         sizes: How much each group adds to its denominator.
         level: The confidence.
-        most: The number of samples, which the effective size never exceeds.
+        most: The number of samples, or Kish's count of their weights, which
+            the effective size never exceeds.
         units: How many samples are known to be independent. By default, one for each group.
     """
     p, groups = share.value.clamp(0, 1), sizes.count_nonzero(0)
@@ -45,6 +46,20 @@ def over_groups(
     low, high = _wilson(p * size, (1 - p) * size, quantile, level, ~steady)
     unknown = ((groups < 2) | share.error.isinf()) & ~p.isnan()
     return low.masked_fill(unknown, 0), high.masked_fill(unknown, 1)
+
+
+def kish_of_weights(sizes: Tensor, weights: Tensor, samples: Tensor) -> Tensor:
+    """Kish's count of the weighted samples in a denominator, to which each group adds `sizes`.
+
+    `weights` and `samples` are each group's totals. The variance of single weights is estimated
+    from that of the groups' mean weights, so the count is exact if each group is one sample.
+    """
+    shape = (-1, *[1] * (sizes.ndim - 1))
+    means, samples = (weights / samples).nan_to_num(1).view(shape), samples.view(shape)
+    held = sizes > 0
+    count = (sizes / means).where(held, 0).sum(0)
+    squares = samples * (means * count / sizes.sum(0) - 1).square()
+    return count / (1 + squares.where(held, 0).sum(0) / held.sum(0))
 
 
 def _wilson(

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .._schema.classes import Selection
 from .._schema.options import Options
+from .._scoring.histograms import AREAS
 from .._scoring.names import Name
 from .._uncertainty import exact
 from .._uncertainty.distributions import Bounds, t_quantile
@@ -191,7 +192,8 @@ class Paired:
 
     def interval(self, name: Name) -> Bounds:
         """Where the test rejects, it ends at 0 at the latest (Strassburger and Bretz, 2008)."""
-        (low, high), change = self.open_interval(name), self.change(name)
+        (low, high), change, blur = self.open_interval(name), self.change(name), self._blur(name)
+        low, high = low - blur, high + blur
         is_flagged = self.direction(name) != 0
         low = low.masked_fill(is_flagged & (change > 0) & (low < 0), 0)
         return low, high.masked_fill(is_flagged & (change < 0) & (high > 0), 0)
@@ -200,7 +202,7 @@ class Paired:
         spread, change = self.spread(name), self.change(name)
         margin = t_quantile(self.resampling.level, spread.degrees) * spread.error
         margin = margin.nan_to_num(math.inf, math.inf)
-        return change - margin, change + margin
+        return change - margin - self._blur(name), change + margin + self._blur(name)
 
     # Its test
 
@@ -230,11 +232,18 @@ class Paired:
         return "McNemar's exact test and Tango's interval"
 
     def p_value(self, name: Name) -> Tensor:
-        return self.test(name).p.masked_fill(self.change(name).isnan(), math.nan)
+        """It is 1 for a change that crowded bins alone could explain."""
+        p = self.test(name).p.masked_fill(self.change(name).abs() < self._blur(name), 1)
+        return p.masked_fill(self.change(name).isnan(), math.nan)
 
     def direction(self, name: Name) -> Tensor:
         """The gain where it is significant, and else 0."""
         return self.gain(name).where(self.p_value(name) <= self.alpha, 0)
+
+    def found(self, name: Name) -> Tensor:
+        """As `direction`, unless a bias of the average accounts for the gain."""
+        gain = self.direction(name)
+        return torch.zeros_like(gain) if self.is_misleading(name) else gain
 
     def undecided(self, name: Name) -> Tensor:
         """The gain where it may be real, but too few units differ for it to be significant."""
@@ -247,6 +256,7 @@ class Paired:
         if (hopeless & (test.p < 0.5)).any():
             low, high = self.open_interval(name)
             may_be_real |= ((low > 0) | (high < 0)) & (test.p < 0.5)
+        may_be_real &= test.one_way
         if self.noun != "sample":  # the class lies in so few groups that no change could show
             needed = self.units_needed + math.log2(int((gain != 0).sum()))
             held = self.sizes(name).held
@@ -284,8 +294,11 @@ class Paired:
     @cached_property
     def only_predicted(self) -> list[int]:
         """The positions of the classes that a model predicts, but that have no samples."""
-        if not isinstance(self.new, ScoresView) or self.new.per_label:
+        if not isinstance(self.new, ScoresView):
             return []
+        tables = self.new.on_cpu.tables
+        if tables.per_label and not (tables.averages_defined and tables.zero_division is None):
+            return []  # every label is in the averages of both models
         return self._strays.any(0).nonzero()[:, 0].tolist()
 
     @cached_property
@@ -317,9 +330,14 @@ class Paired:
 
     def binning_error(self, name: Name) -> Tensor:
         """How far the bins of curves may have moved the change."""
-        views = [view.on_cpu for view in (self.new, self.old)]
+        views = [view.on_cpu for view in (self.new, self.old) if name.score.name in AREAS]
         errors = [crowding.error_of(view, name) for view in views if isinstance(view, CurvesView)]
         return sum(errors, torch.zeros_like(self.change(name))).nan_to_num(0)
+
+    def _blur(self, name: Name) -> Tensor:
+        """That error where it is large, and else 0."""
+        error = self._once("blur", name, self.binning_error)
+        return error.where(error > crowding.FAR_OFF, 0)
 
     def verdicts(self) -> list[tuple[Paired, Name]]:
         """The single scores to show, each with the comparison that has it. The first decides."""
@@ -330,10 +348,10 @@ class Paired:
         # Each class that is only predicted would add a 0 to a macro average.
         if self.only_predicted and first.average != "macro":
             others = []
-        elif self.only_predicted and view.selection is None:
+        elif self.only_predicted and view.compared == "recall":
             first = parse("balanced_accuracy")
         elif self.only_predicted:
-            return [(self.with_samples, parse("macro/recall"))]
+            return [(self.with_samples, first), *((self, name) for name in others)]
         return [(self, name) for name in (first, *others)]
 
 

@@ -21,7 +21,7 @@ from .view import Resolved
 if TYPE_CHECKING:
     from .curves import CurvesView
 
-_FAR_OFF = 0.02  # the error of an area from which reading it warns
+FAR_OFF = 0.02  # the error of an area from which its value cannot be trusted
 _ADVISED_BYTES = 2**30  # the most that advised bins may take
 _NEARLY_ALL = 0.9  # the share of a class's own and other samples from which their bin is suspect
 _NARROWEST = 2e-6  # relative to its scores; a narrower bin holds hardly a dozen float32 values
@@ -31,7 +31,7 @@ _NARROWEST_AT_ZERO = 1e-12
 def warning(view: CurvesView, area: Resolved) -> str:
     """What to say to a reader of this area. It is empty unless the value may be far off."""
     off = area.pick(error_of(view, area.name)).nan_to_num(0)
-    if off.max() <= _FAR_OFF:
+    if off.max() <= FAR_OFF:
         return ""
     name = [*area.scope, str(area.name)]
     if not (view.scalar or area.name.is_single):

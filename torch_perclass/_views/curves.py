@@ -46,7 +46,7 @@ Measure = Callable[[Tensor], Tensor]  # of histograms, with a class on the first
 @final
 class CurvesView(View):
     catalogue, headline = _CATALOGUE, "auroc"
-    compared, digits = "auroc", 4
+    digits = 4
 
     @property
     def kind(self) -> Histograms:
@@ -168,8 +168,8 @@ class CurvesView(View):
     def _has_interval_over_samples(self, name: Name) -> bool:
         return name.score.name == "auroc" and name.average is None
 
-    def _shows_interval(self, name: Name, resample: str) -> bool:
-        needs_groups = str(name) == "average_precision" and resample == "samples"
+    def _shows_interval(self, name: Name, resample: str | None) -> bool:
+        needs_groups = str(name) == "average_precision" and self.unit(resample) != "groups"
         return super()._shows_interval(name, resample) and not needs_groups
 
     def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
@@ -183,18 +183,21 @@ class CurvesView(View):
         error = self.averaged(histograms.delong_error, None)
         return [auroc.over_samples(self["auroc"], error, sizes, resampling.level)] * len(names)
 
-    def delong_interval(self, name: Name, level: float, resample: str) -> Bounds:
-        if str(name) != "auroc" or resample != "samples":
-            works = self.has_interval(name, resample)
+    def delong_interval(self, name: Name, level: float, resample: str | None) -> Bounds:
+        if (unit := self.check_independent(resample)) != "samples" or str(name) != "auroc":
+            fix = "Leave out method."
+            if not self.has_interval(name, resample):
+                fix += f" {self.recipe_for_groups}"
+            elif str(name) == "auroc":
+                fix += " If the groups are only sites or folds, pass resample='samples'."
             raise ValueError(
                 "DeLong's method covers only each class's 'auroc', over independent samples; got "
-                f"{name!r} with resample={resample!r}. Leave out method."
-                + ("" if works else f" {self.recipe_for_groups}")
+                f"{name!r} over {unit}. {fix}"
             )
         self.check_unweighted()
         view = self.on_cpu
         margin = normal_quantile(check_level(level)) * view.averaged(histograms.delong_error, None)
-        low, high = view["auroc"] - margin, view["auroc"] + margin
+        low, high = view._with_range(name, view["auroc"] - margin, view["auroc"] + margin)  # noqa: SLF001
         return self.deliver(low.clamp(0, 1)), self.deliver(high.clamp(0, 1))
 
     # Calibration and curves
@@ -239,6 +242,24 @@ class CurvesView(View):
         """How far each area of each class shown may be off. Real ties do not count."""
         chunks = [crowding.errors(self, chunk) for chunk in self.chunks()]
         return {name: torch.cat([chunk[name] for chunk in chunks]) for name in AREAS}
+
+    def range_in_doubt(self, name: Name) -> Bounds | None:
+        if name.score.name not in AREAS:
+            return None
+        if not (is_far_off := crowding.error_of(self, name) > crowding.FAR_OFF).any():
+            return None
+        low, high = (bound.where(is_far_off, torch.nan) for bound in self.bounds(name))
+        return low, high
+
+    def completed(self, name: Name, low: Tensor, high: Tensor) -> Bounds:
+        return super().completed(name, *self._with_range(name, low, high))
+
+    def _with_range(self, name: Name, low: Tensor, high: Tensor) -> Bounds:
+        """An interval that reaches as far from the ends of that range as it did from the value."""
+        if (doubt := self.range_in_doubt(name)) is None:
+            return low, high
+        down, up = ((end - self.value(name)).nan_to_num(0) for end in doubt)
+        return (low + down).clamp(min=0), (high + up).clamp(max=1)
 
     def warn_after_compute(self) -> None:
         if self.snapshot.device.type not in ("cpu", "meta"):

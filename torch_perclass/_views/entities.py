@@ -35,7 +35,6 @@ class EntitiesView(ScoresView):
     )
     usual_average, summary, always_logged = "micro", "micro/f1", ()
     logged_first = ("micro/f1", "micro/precision", "micro/recall")
-    compared = "f1"  # recall alone would overlook a model that invents entities
 
     @property
     def verdicts(self) -> list[str]:
@@ -117,5 +116,5 @@ class EntitiesView(ScoresView):
     def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> NoReturn:
         raise ValueError(
             "The entities of one sentence are not independent, so an interval over samples would "
-            f"be too narrow. Each sentence or document needs a group. {self.recipe_for_groups}"
+            f"be too narrow. {self.recipe_for_groups}"
         )

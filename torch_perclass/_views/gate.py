@@ -18,6 +18,7 @@ from .scores import ScoresView
 from .view import Resolved
 
 POWER = 0.9  # how often an equally good model should pass with the number of samples that we name
+_NEARLY = 1 - 1e-12  # a loss that equals the tolerance may fall short of it by rounding
 
 
 class Check(NamedTuple):
@@ -25,7 +26,7 @@ class Check(NamedTuple):
 
     key: Any  # as `failed` and `undecided` list it
     label: str
-    verdict: str  # "pass", "fail", "undecided", or "skipped" for a class without samples
+    verdict: str  # "pass", "fail", "undecided", or "skipped" for a class that it cannot concern
     old: float
     new: float
     change: float
@@ -35,6 +36,7 @@ class Check(NamedTuple):
     needed: int | None  # for an undecided one, unless no number would do
     names: dict[str, str | None] | None = None  # what a row calls it, if not just a "class"
     remark: str | None = None  # what stands in its way, as a key of the report's `_REMARKS`
+    score: str | None = None  # if it is not that of the whole gate
 
 
 class Findings(NamedTuple):
@@ -70,7 +72,27 @@ class Findings(NamedTuple):
         return change if self.lower_is_better else -change
 
 
-def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Findings:
+def judge(paired: Paired, resolved: Resolved, text: str | None, tolerance: Any) -> Findings:
+    """`text` is None if the user named no score. A class then also fails by its F1."""
+    findings = _judge(paired, resolved, text or str(resolved.name), tolerance)
+    if text is not None or str(resolved.name) != "recall":
+        return findings
+    # False alarms that cost a common class little of its recall can still drown a rare one.
+    f1 = paired.resolve("f1")
+    if not (-paired.gain(f1.name) >= _tolerances(paired, f1, "f1", tolerance) * _NEARLY).any():
+        return findings
+    pairs = zip(findings.checks, judge_by(paired, "f1", tolerance), strict=True)
+    checks = [by_f1 if by_f1.verdict == "fail" != own.verdict else own for own, by_f1 in pairs]
+    return findings._replace(checks=checks)
+
+
+def judge_by(paired: Paired, score: str, tolerance: Any) -> list[Check]:
+    """Each class's check by another score than the gate's own."""
+    checks = _judge(paired, paired.resolve(score), score, tolerance).checks
+    return [check._replace(score=score) for check in checks]
+
+
+def _judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Findings:
     name, view = resolved.name, paired.new
     _check_comparable(paired, name)
     tolerances = _tolerances(paired, resolved, text, tolerance)
@@ -88,14 +110,14 @@ def judge(paired: Paired, resolved: Resolved, text: str, tolerance: Any) -> Find
     rows = zip(*(column.reshape(-1).tolist() for column in columns), strict=True)
     found = [_Numbers(*row) for row in rows]
     if resolved.is_per_class:
-        may_skip = not isinstance(tolerance, Mapping)
+        classes = view.classes
         checks = [
-            _check(key, numbers, may_skip)
-            for key, numbers in zip(view.classes.names, found, strict=True)
+            _check(classes.name(index), numbers, is_ignored=index == classes.ignored)
+            for index, numbers in zip(classes.indices, found, strict=True)
             if not math.isnan(numbers.tolerance)
         ]
     else:
-        checks = [_check(text, found[resolved.position or 0], may_skip=False)]
+        checks = [_check(text, found[resolved.position or 0])]
     method = "Tango's bound"
     if paired.discordant(name) is None:
         method = "a jackknife bound that allows for an unseen outright failure"
@@ -137,6 +159,8 @@ def _columns(paired: Paired, name: Name, tolerances: Tensor) -> _Numbers:
         has, needed = counts.samples, exact.samples_needed(counts, tolerances, level, POWER)
     else:
         spread, (has, units) = paired.spread(name), paired.sizes(name)
+        if not name.is_group_mean:  # a made-up unit is as heavy for its class as any real one is
+            units = units.minimum(has / paired.pair.shown.units.heaviest_ratio)
         reach = (gain - lowest).nan_to_num(0)
         lowest = gate_bounds.lowest_gain(gain, lowest, spread, units, span, level)
         growth = gate_bounds.growth_needed(
@@ -146,7 +170,7 @@ def _columns(paired: Paired, name: Name, tolerances: Tensor) -> _Numbers:
 
     blur, bias = paired.binning_error(name), paired.averaging_bias(name).clamp(min=0)
     lowest = (lowest - blur - bias).clamp(min=-span)
-    has_lost_enough = -gain - blur >= tolerances * (1 - 1e-12)
+    has_lost_enough = -gain - blur >= tolerances * _NEARLY
     is_empty = has == 0 if name.is_single or _is_of_targets(name) else paired.support == 0
     is_predicted_more = torch.zeros_like(is_empty)
     if isinstance(paired.new, ScoresView) and not name.is_single:
@@ -167,14 +191,16 @@ def _columns(paired: Paired, name: Name, tolerances: Tensor) -> _Numbers:
     )
 
 
-def _check(key: str, found: _Numbers, may_skip: bool) -> Check:
+def _check(key: str, found: _Numbers, is_ignored: bool = False) -> Check:
     change, has = found.new - found.old, int(found.has)
     verdict, needed, remark = "undecided", None, None
     if found.fails or found.passes:
         verdict = "fail" if found.fails else "pass"
-    elif found.is_empty and may_skip:
-        verdict, remark = "skipped", "predicted" if found.is_predicted_more else None
-    elif math.isnan(change) and not found.is_empty:
+    elif found.is_empty and is_ignored:
+        verdict = "skipped"
+    elif found.is_empty:
+        remark = "predicted" if found.is_predicted_more else "empty"
+    elif math.isnan(change):
         remark = "undefined"
     elif found.is_blurred or found.is_biased:
         remark = "bins" if found.is_blurred else "dropouts"

@@ -3,6 +3,9 @@
 The bound is that of Tong, Feng and Li (2018). A threshold whose true miss rate is too high misses
 at most k of n independent positives with no more than the binomial chance of that. So k is the
 largest number for which this chance is at most 1 - confidence. Specificity mirrors recall.
+
+Over groups, no bound on all samples together can cover an unseen group of any size. So the groups'
+shares of mistakes must add up to no more than that k either, and the promise is for their mean.
 """
 
 from __future__ import annotations
@@ -12,12 +15,13 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
-from .._schema.checks import check_choice, unwrap
+from .._schema.checks import unwrap
 from .._schema.classes import check_per_class
 from .._uncertainty.binomial import log_cdf
-from .._uncertainty.jackknife import ROUNDING, effective_groups
+from .._uncertainty.jackknife import ROUNDING, effective_groups, in_chunks
 from .curves import CurvesView
 
 _REACH = 40  # standard deviations; a count further from its mean has no chance that matters
@@ -34,6 +38,8 @@ class Guarantee(NamedTuple):
     independent: Tensor  # how many independent samples they count as
     needed: Tensor  # how many of those a point needs
     allowed: Tensor  # how many mistakes the point may make; negative if there are too few samples
+    # Over groups, for each class shown and each edge: whether the mean over groups keeps the bound.
+    holds_in_mean: Tensor | None = None
 
     @property
     def is_of_positives(self) -> bool:
@@ -49,15 +55,16 @@ def of(curves: CurvesView, name: str, given: Any, confidence: Any, resample: Any
             f"No number of samples can show with confidence that the {name} is 1. Pass a lower "
             f"{name}, such as 0.99, or leave out confidence."
         )
-    over_groups = _resamples_groups(curves, resample)
+    over_groups = curves.check_independent(resample) == "groups"
     view, side = curves.on_cpu, 0 if name == "specificity" else 1
-    if over_groups:
-        sizes = view.grouped.counts[:, :, side].sum(-1)
-        totals = sizes.sum(0)
-        independent = (effective_groups(sizes) * (1 + ROUNDING)).nan_to_num(0)
-    else:
-        totals = independent = view.averaged(lambda chunk: chunk[:, side].sum(-1), None)
-
+    totals = independent = view.averaged(lambda chunk: chunk[:, side].sum(-1), None)
+    holds_in_mean = None
+    if over_groups and view.has_groups:
+        histograms = view.grouped.counts[:, :, side]
+        independent = (effective_groups(histograms.sum(-1)) * (1 + ROUNDING)).nan_to_num(0)
+        holds_in_mean = _holds_in_mean(histograms, side, targets, confidence)
+    elif over_groups:  # a single group
+        independent = totals.sign()
     rows = []
     per_class = targets.tolist(), totals.tolist(), independent.long().tolist()
     for target, total, size in zip(*per_class, strict=True):
@@ -67,7 +74,7 @@ def of(curves: CurvesView, name: str, given: Any, confidence: Any, resample: Any
         rows.append([target, total, size, needed, allowed])
     found = targets.new_full((curves.options.num_classes, 5), math.nan)
     found[list(curves.classes.indices)] = targets.new_tensor(rows)
-    return Guarantee(name, confidence, over_groups, *found.unbind(1))
+    return Guarantee(name, confidence, over_groups, *found.unbind(1), holds_in_mean)
 
 
 def _check_request(curves: CurvesView, name: str, confidence: Any) -> float:
@@ -88,12 +95,18 @@ def _check_request(curves: CurvesView, name: str, confidence: Any) -> float:
     return float(confidence)
 
 
-def _resamples_groups(curves: CurvesView, resample: Any) -> bool:
-    if resample is None:
-        return curves.has_groups
-    if check_choice("resample", resample, ("samples", "groups")) == "groups":
-        curves.check_has_groups()
-    return bool(resample == "groups")
+def _holds_in_mean(histograms: Tensor, side: int, targets: Tensor, confidence: float) -> Tensor:
+    """From each group's histograms of the negatives (`side` 0) or of the positives (1)."""
+    shares = histograms.new_zeros(histograms.shape[1:], dtype=torch.float64)
+    for chunk in in_chunks(histograms):
+        shares += (chunk.double() / chunk.sum(-1, keepdim=True)).nan_to_num(0).sum(0)
+    groups, below = histograms.sum(-1).count_nonzero(0), shares.cumsum(-1)
+    mistakes = below if side else groups[:, None] - below
+    allowed = [
+        _most_mistakes(size, target, confidence)
+        for size, target in zip(groups.tolist(), targets.tolist(), strict=True)
+    ]
+    return mistakes <= shares.new_tensor(allowed)[:, None] + ROUNDING * groups[:, None]
 
 
 def _log_risk(confidence: float) -> float:
@@ -108,7 +121,9 @@ def _fewest_samples(target: float, confidence: float) -> int:
 
 @lru_cache(4096)
 def _most_mistakes(size: int, target: float, confidence: float) -> int:
-    """For at least `_fewest_samples` independent samples."""
+    """Among so many independent samples. It is -1 if they are too few."""
+    if size < _fewest_samples(target, confidence):
+        return -1
     rate = 1 - target
     mean, reach = size * rate, _REACH * (math.sqrt(size * rate * target) + 1)
     first, last = max(0, int(mean - reach)), min(size, int(mean + reach))

@@ -40,6 +40,9 @@ def merge(view: ScoresView, merges: Mapping[Any, Any]) -> ScoresView:
     )
     merged = {name: getattr(options, name) for name in kept}
     merged["class_names"] = names
+    in_turn = [index for each in members for index in sorted(each)]
+    keeps_order = not options.unordered and in_turn == sorted(in_turn)
+    merged["unordered"] = not (keeps_order or len(members) == len(merges))
     if classes.ignored is not None or options.labels is None:
         merged["ignore_index"] = new_index.get(options.ignored_code, options.ignore_index)  # type: ignore[arg-type]
     kind = kind_for(Options.check(merged))

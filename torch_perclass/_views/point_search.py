@@ -54,7 +54,10 @@ def keeping(curves: CurvesView, guarantee: Guarantee) -> PointView:
     def merit(cuts: Cuts) -> Tensor:
         tp, fp, fn, _ = cuts.counts
         mistakes, gain = (fn, -fp) if guarantee.is_of_positives else (fp, tp)
-        return gain.where(mistakes <= allowed[cuts.positions], math.nan)
+        holds = mistakes <= allowed[cuts.positions]
+        if guarantee.holds_in_mean is not None:
+            holds &= guarantee.holds_in_mean[cuts.positions]
+        return gain.where(holds, math.nan)
 
     return replace(_best(curves, merit, {}), guarantee=guarantee)
 

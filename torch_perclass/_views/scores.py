@@ -23,7 +23,7 @@ from .._scoring.devices import take, to_float
 from .._scoring.formulas import SCORES, Quantity, Score, divide
 from .._scoring.histograms import AREAS
 from .._scoring.names import Catalogue, Name
-from .._scoring.tables import NO_MATRIX, Tables, Totals
+from .._scoring.tables import NO_MATRIX, Tables, Totals, grades_of
 from .._uncertainty import bootstrap
 from .._uncertainty.grouped import Resampling
 from .._uncertainty.grouped_scores import GroupedScores
@@ -51,6 +51,12 @@ class ScoresView(View):
         # Two classes mirror each other: the recall of one is the specificity of the other.
         return ["macro", "weighted"] if self.options.num_classes > 2 else []
 
+    @property
+    def compared(self) -> str:
+        """Recall sees a false alarm only as a miss of another class that is shown."""
+        task = self.options.task
+        return "f1" if task.multilabel or task.sentences or self.selection else "recall"
+
     @cached_property
     def tables(self) -> Tables:
         snapshot = self.snapshot  # if the tables held the view, only the collector could free both
@@ -66,7 +72,10 @@ class ScoresView(View):
             zero_division=options.zero_division,
             ignored=options.ignored_class,
             average_absent=self.per_label or not by_exclusion,
+            averages_defined=self.per_label and by_exclusion,
             per_label=self.per_label,
+            grades=grades_of(options),
+            is_ordered=not options.unordered,
         )
 
     def _pooled_value(self, name: Name) -> Tensor:
@@ -84,7 +93,7 @@ class ScoresView(View):
     def unfilled(self, name: Name) -> Tensor:
         if name.is_group_mean:
             return self.value(name)
-        return to_float(name.of_counts.formula(self.tables.selected))
+        return to_float(self.tables.unfilled(name))
 
     @property
     def summary_title(self) -> str:
@@ -143,10 +152,12 @@ class ScoresView(View):
         return self.snapshot.pairs()
 
     def matrix(self) -> Tensor:
-        matrix, dtype = self.whole_matrix(), self.snapshot.layout.dtype
+        return self._narrow(self.whole_matrix()).to(self.snapshot.layout.dtype, copy=True)
+
+    def _narrow(self, matrix: Tensor) -> Tensor:
         if self.selection is None:
-            return matrix.to(dtype, copy=True)
-        rows = take(matrix, self.axis.indices, 0).to(dtype)
+            return matrix
+        rows = take(matrix, self.axis.indices, 0)
         return rows if self.per_label else take(rows, self.axis.indices, 1)
 
     def mistaken_for_others(self) -> Tensor:
@@ -158,8 +169,9 @@ class ScoresView(View):
 
     def normalized(self, over: str) -> Tensor:
         axes = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
-        matrix, fill = self.matrix(), self.options.zero_division
-        shares = divide(matrix, matrix.sum(axes[check_choice("over", over, axes)], keepdim=True))
+        matrix, fill = self.whole_matrix(), self.options.zero_division
+        totals = matrix.sum(axes[check_choice("over", over, axes)], keepdim=True)
+        shares = divide(self._narrow(matrix), self._narrow(totals.expand_as(matrix)))
         return shares if fill is None else shares.masked_fill(shares.isnan() & matrix.any(), fill)
 
     # Groups and intervals
@@ -180,6 +192,10 @@ class ScoresView(View):
         return "count with keep_matrix=True"
 
     def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
+        if self.has_pairs and self.tables.counts.tp.add(self.tables.counts.fn).count_nonzero() == 1:
+            # With a single true class, balanced accuracy is accuracy.
+            same = {self.catalogue.parse("balanced_accuracy"): self.catalogue.parse("accuracy")}
+            names = [same.get(name, name) for name in names]
         matrix = self.pair_counts() if any(map(bootstrap.is_joint, names)) else None
         return bootstrap.over_samples(self.tables, matrix, names, resampling)
 
@@ -238,5 +254,5 @@ def _totals(options: Options, cells: Callable[[], Cells]) -> Totals | None:
     for start in range(0, classes**2, step):
         amounts = matrix[..., start : start + step]
         cell = torch.arange(start, start + amounts.shape[-1], device=matrix.device)
-        parts.append(Totals.of_cells(cell // classes, cell % classes, amounts))
+        parts.append(Totals.of_cells(cell // classes, cell % classes, amounts, grades_of(options)))
     return Totals(*(torch.stack(total).sum(0) for total in zip(*parts, strict=True)))

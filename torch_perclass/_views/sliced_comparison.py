@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 
 from .._scoring.names import Name
 from .._uncertainty.exact import Discordant
@@ -16,13 +17,14 @@ from .._uncertainty.holm import holm_over_families
 from .._uncertainty.pairs import exact_test
 from .columns import Column, deciding_columns
 from .comparison import Paired
-from .gate import Check, Findings, judge
+from .gate import Check, Findings, judge, judge_by
 from .scores import ScoresView
 from .slices import Cell, Key, Row, Sliced
 from .view import Resolved
 
 # A permutation test gets so many draws that its smallest p-value is this share of Holm's first cut.
 _FLOOR_OF_CUT = 1 / 5
+_EMPTY = ("empty", "predicted")  # the gate's remarks on a class without samples
 
 
 class Changes(NamedTuple):
@@ -45,6 +47,24 @@ class SlicedComparison(Sliced):
         self.overall, self.whole, self.keys, self._pair = overall, overall.new.on_cpu, keys, pair
         self._tests: dict[Name, dict[Key, Test]] = {}
         self._known: dict[Key, dict[tuple[str, Name], Any]] = {key: {} for key in keys}
+        self._looks = 1  # how many scores share the chance of a false alarm
+
+    @cached_property
+    def usual(self) -> dict[str, Resolved]:
+        """What is tested without a name: the printed scores, and each class."""
+        printed = deciding_columns(self.whole)
+        found = {column.title: column.of(self.whole) for column in printed}
+        if printed[0].name.is_single:
+            found[self.whole.compared] = self.resolve(self.whole.compared)
+        return found
+
+    @cached_property
+    def jointly(self) -> SlicedComparison:
+        """These slices, with Bonferroni's adjustment for testing all of `usual`."""
+        joint = copy.copy(self)
+        # Sensitivity and specificity are the two classes' recalls, whose test covers both already.
+        joint._looks = len({each.name.is_single for each in self.usual.values()})  # noqa: SLF001
+        return joint
 
     @property
     def has_groups(self) -> bool:
@@ -77,11 +97,15 @@ class SlicedComparison(Sliced):
 
     # Tests
 
-    def tests(self, name: Name) -> dict[Key, Test]:
+    def test(self, key: Key, name: Name) -> Test:
         if name not in self._tests:
             adjust = self._by_holm if self.overall.discordant(name) is None else self._by_step_down
             self._tests[name] = dict(zip(self.keys, adjust(name), strict=True))
-        return self._tests[name]
+        test = self._tests[name][key]
+        p, best_p, floor = (
+            (self._looks * x).clamp(max=1) for x in (test.p, test.best_p, test.floor)
+        )
+        return test._replace(p=p, best_p=best_p, floor=floor)
 
     def _by_step_down(self, name: Name) -> Iterator[Test]:
         """One discrete step-down over all slices and classes."""
@@ -97,7 +121,7 @@ class SlicedComparison(Sliced):
         p, factor = holm_over_families(own.p)
         tested = int((~own.p.isnan()).reshape(len(tests), -1).any(1).sum())
         best_p = (own.best_p * tested).clamp(max=1).fmin(p)
-        return map(Test, p, best_p, own.groups, own.floor * factor)
+        return map(Test, p, best_p, own.groups, own.floor * factor, own.one_way)
 
     def _own_test(self, paired: Paired, name: Name) -> Test:
         """A slice that could be significant gets draws enough for that after the adjustment."""
@@ -125,7 +149,7 @@ class SlicedComparison(Sliced):
             if level is None or math.isnan(change):
                 return Cell(change, is_defined=not math.isnan(change))
             low, high = (pick(bound).item() for bound in paired.interval(name))
-            return Cell(change, low, high, is_flagged=bool(pick(_found(paired, name))))
+            return Cell(change, low, high, is_flagged=bool(pick(paired.found(name))))
 
         groups = paired.num_units if self.has_groups else None
         cells, classes = list(map(cell, shown)), int(paired.support.count_nonzero())
@@ -136,7 +160,7 @@ class SlicedComparison(Sliced):
         sizes: dict[str, dict[Any, float]] = {field: {} for field in Changes._fields[:-1]}
         for key in self.keys:
             paired = self.paired(key)
-            found, undecided = _found(paired, name), paired.undecided(name)
+            found, undecided = paired.found(name), paired.undecided(name)
             by_field = {
                 "worse": -found,
                 "better": found,
@@ -153,31 +177,41 @@ class SlicedComparison(Sliced):
         lists = {
             field: sorted(each, key=each.__getitem__, reverse=True) for field, each in sizes.items()
         }
-        of_whole = resolved.pick(_found(self.overall, name)).reshape(-1)
+        of_whole = resolved.pick(self.overall.found(name)).reshape(-1)
         return Changes(**lists, of_whole=of_whole[of_whole != 0].tolist())
 
-    def hidden_losses(self, listed: Sequence[Key]) -> list[tuple[Key, str]]:
-        """The classes that regressed in other slices, since gains can hide that in a total."""
-        resolved = self.resolve(self.whole.compared)
-        if resolved.is_single or not deciding_columns(self.whole)[0].name.is_single:
-            return []
-        return [(key, name) for key, name in self.changes(resolved).worse if key not in listed]
-
-    def gate(self, text: str, tolerance: Any) -> Findings:
+    def gate(self, text: str | None, tolerance: Any) -> Findings:
         """Every slice must pass, so the bounds need no adjustment. A failure needs one."""
-        resolved, checks = self.resolve(text), []
+        resolved, checks = self.resolve(text or self.whole.compared), []
+        overall = judge(self.overall, resolved, text, tolerance)
         for key in self.keys:
             own = judge(self.paired(key), resolved, text, tolerance).checks
-            if all(check.verdict == "skipped" for check in own):  # as for a gate with no samples
-                own = [check._replace(verdict="undecided") for check in own]
+            if not resolved.is_single:
+                own = self._without_samples(key, own, overall.checks, tolerance)
             checks += [_in_slice(check, key, resolved.is_single) for check in own]
-        return judge(self.overall, resolved, text, tolerance)._replace(checks=checks)
+        return overall._replace(checks=checks)
 
-
-def _found(paired: Paired, name: Name) -> Tensor:
-    """The gain where it is significant, unless classes without samples account for it."""
-    gain = paired.direction(name)
-    return torch.zeros_like(gain) if paired.is_misleading(name) else gain
+    def _without_samples(
+        self, key: Key, own: list[Check], overall: list[Check], tolerance: Any
+    ) -> list[Check]:
+        """All that can go wrong with a class that only other slices have is false alarms."""
+        absent = [
+            at
+            for at, (here, anywhere) in enumerate(zip(own, overall, strict=True))
+            if here.remark in _EMPTY and anywhere.remark not in _EMPTY
+        ]
+        if not absent:
+            return own
+        checks = list(own)
+        if "specificity" in self.whole.catalogue:
+            by_specificity = judge_by(self.paired(key), "specificity", tolerance)
+            for at in absent:
+                checks[at] = by_specificity[at]
+        elif len(absent) < len(own):
+            for at in absent:
+                if own[at].remark == "empty":  # and so it is predicted no more often
+                    checks[at] = own[at]._replace(verdict="skipped", remark=None)
+        return checks
 
 
 def _in_slice(check: Check, key: Key, is_single: bool) -> Check:
@@ -198,7 +232,7 @@ class _AmongSlices(Paired):
 
     def test(self, name: Name) -> Test:
         self.check_testable(name)
-        return self._slices.tests(name)[self._key]
+        return self._slices.test(self._key, name)
 
     @property
     def units_needed(self) -> int:

@@ -46,6 +46,7 @@ class Cell(NamedTuple):
     high: float = math.nan
     is_defined: bool = True  # False for NaN, and for a value that only stands in for a 0/0
     is_flagged: bool = False  # for a change: whether it is beyond chance
+    doubt: tuple[float, float] = (math.nan, math.nan)  # the range of a value that may be far off
 
 
 class Row(NamedTuple):
@@ -148,6 +149,9 @@ class _Slice:
     def cell(self, column: Column, level: float | None) -> Cell:
         value = column.of(self.view).value().item()
         cell = Cell(value, is_defined=not (math.isnan(value) or self._stands_in(column)))
+        if (doubt := self.view.range_in_doubt(column.name)) is not None:
+            low, high = (column.of(self.view).pick(end).item() for end in doubt)
+            cell = cell._replace(doubt=(low, high))
         if level is None or not column.has_interval or math.isnan(value):
             return cell
         bounds = self._interval(column.name, level) if cell.is_defined else None
@@ -162,22 +166,22 @@ class _Slice:
         view, name = self.view, column.name
         if not isinstance(view, ScoresView) or name.is_group_mean or name.score.kind != "per_class":
             return False
-        unfilled = replace(view.tables, zero_division=math.nan)[name]
-        return bool(column.of(view).pick(unfilled).isnan())
+        return bool(column.of(view).pick(view.tables.unfilled(name)).isnan())
 
     def _interval(self, name: Name, level: float) -> Bounds | None:
-        """None if there is only one group or row to resample."""
+        """None if there is only one row to resample."""
         view = self.view
         if view.has_groups:
-            return view.grouped.interval(name, level) if view.grouped.filled.sum() > 1 else None
+            return view.intervals([name], level, None)[0]
         is_slow = bootstrap.is_joint(name) and view.snapshot.number_filled() > _BOOTSTRAP_CELLS
         if self.rows_are_samples and view.has_interval(name, "samples") and not is_slow:
             return view.intervals([name], level, "samples")[0]
         dealt, grouped = self._in_sets
         if grouped.filled.sum() < 2:
             return None
-        low, high = grouped.interval(name, level)
-        return dealt.of_shown(name, low), dealt.of_shown(name, high)
+        return view.completed(
+            name, *(dealt.of_shown(name, x) for x in grouped.interval(name, level))
+        )
 
     @cached_property
     def _in_sets(self) -> tuple[DealtUnits, GroupedScores]:

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
 from .._schema.checks import check_choice, listed
 from .._schema.classes import Classes
-from .._schema.layout import COUNTED, Cells
+from .._schema.layout import COUNTED, POOLED_ROWS, SINGLE_GROUPS, Cells
 from .._scoring.devices import to_float
 from .._scoring.formulas import Quantity
 from .._scoring.names import GROUP, Catalogue, Name
@@ -23,6 +24,7 @@ from . import logger_keys
 from .base import BaseView
 
 V = TypeVar("V", bound="View")
+RESAMPLED = ("samples", "groups")
 
 
 @dataclass(eq=False)
@@ -37,7 +39,6 @@ class View(BaseView, ABC):
     usual_average: ClassVar[str] = "macro"  # the one that stands for a group in a report
     logged_first: ClassVar[tuple[str, ...]] = ()  # in every `to_dict`, before the names asked for
     always_logged: ClassVar[tuple[str, ...]] = ()  # likewise, after them
-    compared: ClassVar[str] = "recall"  # what a comparison tests unless another score is named
     digits: ClassVar[int] = 3  # in the report of a comparison
 
     @property
@@ -110,6 +111,11 @@ class View(BaseView, ABC):
     def averages(self) -> list[str]:
         """The averages that add something to the classes' own values."""
         return []
+
+    @property
+    def compared(self) -> str:
+        """The per-class score that a comparison tests unless another is named."""
+        return self.headline
 
     @property
     def verdicts(self) -> list[str]:
@@ -188,13 +194,49 @@ class View(BaseView, ABC):
         """A value as a report prints it."""
         return self.value(name)
 
+    def range_in_doubt(self, name: Name) -> Bounds | None:
+        """Where a value may be far off, the range that the true one lies in, and else NaN."""
+        return None
+
     def unfilled(self, name: Name) -> Tensor:
         """A per-class score with NaN where it is undefined, whatever `zero_division` says."""
         return to_float(self.value(name))
 
-    def has_interval(self, name: Name, resample: str) -> bool:
-        if resample == "groups" or name.is_group_mean:
-            return self.has_groups
+    def unit(self, resample: str | None) -> str | None:
+        """What is independent: "groups" if there are any, and else "samples" if each is a row.
+
+        None means that the counts pooled samples that belong together.
+        """
+        if resample is not None and check_choice("resample", resample, RESAMPLED) == "samples":
+            return "samples"
+        tallies = self.on_cpu.snapshot.tallies
+        if self.has_groups or tallies[SINGLE_GROUPS] == 1:
+            return "groups"
+        if resample is not None:
+            self.check_has_groups()
+        return None if tallies[POOLED_ROWS] or tallies[SINGLE_GROUPS] else "samples"
+
+    def check_independent(self, resample: str | None) -> str:
+        """As `unit`, but it refuses where that is not known."""
+        if (unit := self.unit(resample)) is not None:
+            return unit
+        if self.on_cpu.snapshot.tallies[SINGLE_GROUPS]:
+            cause, fix = "This is a sum of several groups", "Take them with select_groups([...])"
+        else:
+            cause = "Each row held several samples, such as pixels or tokens"
+            fix = (
+                "Pass group, with a value for each image, sentence or patient; a metric then needs "
+                "num_groups"
+            )
+        raise ValueError(
+            f"{cause}, and the counts do not tell which of them belong together. {fix}. Only if "
+            "all samples are independent, pass resample='samples'."
+        )
+
+    def has_interval(self, name: Name, resample: str | None) -> bool:
+        unit = self.unit("groups" if name.is_group_mean else resample)
+        if unit != "samples":
+            return unit == "groups"
         return not self.options.use_weights and self._has_interval_over_samples(name)
 
     def _has_interval_over_samples(self, name: Name) -> bool:
@@ -203,16 +245,16 @@ class View(BaseView, ABC):
     @property
     def interval_advice(self) -> str:
         """What to do about a score that has no interval over samples."""
-        return "pass resample='groups'" + ("" if self.has_groups else " after counting in groups")
+        return "leave out resample" if self.has_groups else "count with groups"
 
     @property
     def recipe_for_groups(self) -> str:
         if self.has_groups:
-            return "Pass resample='groups'."
+            return "Leave out resample, so that the interval goes by the groups."
         return (
-            "Count with a group for each patient or image, and pass resample='groups'. Independent "
-            "samples can be dealt into random groups: torch.randint(256, (len(data),)) has one "
-            "for each, with num_groups=256."
+            "Count with a group for each patient, image or sentence. Independent rows can be dealt "
+            "into random groups: torch.randint(256, (len(data),)) has one for each, with "
+            "num_groups=256."
         )
 
     def check_has_interval(self, name: Name) -> None:
@@ -225,19 +267,38 @@ class View(BaseView, ABC):
             raise ValueError(f"{name!r} has no interval; {example}")
 
     def intervals(
-        self, names: list[Name], level: float, resample: str, draws: int = 1000, seed: int = 0
+        self,
+        names: list[Name],
+        level: float,
+        resample: str | None,
+        draws: int = 1000,
+        seed: int = 0,
     ) -> list[Bounds]:
         """The interval of each named score, or an error that says why there is none."""
-        check_choice("resample", resample, ("samples", "groups"))
         resampling, view, found = Resampling.checked(level, draws, seed), self.on_cpu, {}
         for name in names:
             self.check_has_interval(name)
-            if resample == "groups" or name.is_group_mean:
-                found[name] = view.grouped.interval(name, resampling.level)
+            if self.check_independent("groups" if name.is_group_mean else resample) == "groups":
+                found[name] = view.interval_over_groups(name, resampling.level)
         if rest := [name for name in names if name not in found]:
             view.check_unweighted()
             found |= zip(rest, view.intervals_over_samples(rest, resampling), strict=True)
-        return [(self.deliver(found[name][0]), self.deliver(found[name][1])) for name in names]
+        bounds = (view.completed(name, *found[name]) for name in names)
+        return [(self.deliver(low), self.deliver(high)) for low, high in bounds]
+
+    def interval_over_groups(self, name: Name, level: float) -> Bounds:
+        if self.has_groups and self.grouped.filled.sum() > 1:
+            return self.grouped.interval(name, level)
+        unknown = torch.full_like(to_float(self.value(name)), torch.nan)
+        return unknown, unknown
+
+    def completed(self, name: Name, low: Tensor, high: Tensor) -> Bounds:
+        """A value gets its whole range where the method has no bounds, or nothing to vary."""
+        value = self.value(name)
+        is_unknown = ~(low < high) & ~value.isnan()
+        return low.masked_fill(is_unknown, name.limits[0]), high.masked_fill(
+            is_unknown, name.limits[1]
+        )
 
     def check_unweighted(self) -> None:
         if self.options.use_weights:
@@ -250,12 +311,14 @@ class View(BaseView, ABC):
     def intervals_over_samples(self, names: list[Name], resampling: Resampling) -> list[Bounds]:
         """On the CPU, for unweighted samples that are independent."""
 
-    def intervals_of(self, names: list[Name], level: float, resample: str) -> dict[Name, Bounds]:
+    def intervals_of(
+        self, names: list[Name], level: float, resample: str | None
+    ) -> dict[Name, Bounds]:
         """As `intervals`, without the names that tables show bare, such as counts."""
         names = [name for name in names if self._shows_interval(name, resample)]
         return dict(zip(names, self.intervals(names, level, resample), strict=True))
 
-    def _shows_interval(self, name: Name, resample: str) -> bool:
+    def _shows_interval(self, name: Name, resample: str | None) -> bool:
         score = name.score
         return score.has_interval and score.kind in ("per_class", "overall")
 
@@ -300,9 +363,7 @@ class Resolved(NamedTuple):
             return values.reshape(-1)
         return values if self.position is None else values[:, self.position]
 
-    def interval(self, level: float, resample: str, *arguments: Any) -> Bounds:
-        if self.scope and resample == "groups":
-            raise ValueError("Within one group, only samples can be resampled. Leave out resample.")
+    def interval(self, level: float, resample: str | None, *arguments: Any) -> Bounds:
         return self.read_bounds(self.view.intervals([self.name], level, resample, *arguments)[0])
 
     def read_bounds(self, bounds: Bounds) -> Bounds:

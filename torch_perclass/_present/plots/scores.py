@@ -23,7 +23,7 @@ def plot(
     names: list[Name],
     max_classes: int | None,
     intervals: bool | float | None,
-    resample: str,
+    resample: str | None,
     ax: Axes | None,
     label: str | None,
 ) -> Figure:
@@ -34,7 +34,7 @@ def plot(
     earlier = _series(ax)
     shown = _same_classes(view, earlier[0]) if earlier else view.at(positions)
     if intervals is None:
-        intervals = resample == "groups" or view.has_interval(names[0], resample)
+        intervals = view.has_interval(names[0], resample)
     level = level_of(intervals)
     bounds = None if level is None else shown.intervals(names, level, resample)
 
