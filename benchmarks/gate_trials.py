@@ -19,6 +19,7 @@ class Setting(NamedTuple):
     size: int  # the median number of samples in a unit; 1 is for independent rows
     spread: float = 0.0  # of the logarithm of that number
     fall: str = "everywhere"  # or what becomes of the units that fail: "missed" or "reversed"
+    heavy: float = 0.0  # the share of the units that weigh 20. If there are any, they fail
 
     def draw(self, rng, has_fallen=True):
         sizes = np.ceil(self.size * rng.lognormal(0, self.spread, self.units)).astype(int)
@@ -27,26 +28,30 @@ class Setting(NamedTuple):
         # How far each sample lies on the right side of the threshold. The models share most of it.
         ease = 2 + 0.6 * rng.normal(size=self.units)[group] + rng.normal(size=len(group))
         new, old = (ease + 0.1 * rng.normal(size=len(group)) for _ in "ab")
-        fails = has_fallen & (rng.random(self.units) < FAILING)[group]
+        may_fail = (rng.random(self.units) < (self.heavy or FAILING))[group]
+        fails, weights = has_fallen & may_fail, 1 + 19.0 * may_fail if self.heavy else None
         if self.fall == "everywhere":
             new -= 0.25 * has_fallen
         else:
             new[fails & (target | (self.fall == "reversed"))] = -4
         sign = np.where(target, 1, -1)
-        return {"preds": sign * new, "baseline": sign * old, "target": target, "group": group}
+        arrays = {"preds": sign * new, "baseline": sign * old, "target": target}
+        return arrays | {"group": group, "sample_weight": weights}
 
     def true_falls(self):
         """By scikit-learn, on some millions of samples."""
         arrays = self._replace(units=2_000_000 // self.size).draw(np.random.default_rng(1))
         target, group, values = arrays["target"], arrays["group"], []
+        weights = {"sample_weight": arrays["sample_weight"]}
         for scores in (arrays["baseline"], arrays["preds"]):
             preds = scores > 0
             precision, recall, f1, _ = sk.precision_recall_fscore_support(
-                target, preds, average="binary"
+                target, preds, average="binary", **weights
             )
             hits, sizes = np.bincount(group, preds & target), np.bincount(group, 1 * preds + target)
             dice = np.mean(2 * hits[sizes > 0] / sizes[sizes > 0])
-            values.append([recall, precision, f1, dice, sk.roc_auc_score(target, scores)])
+            area = sk.roc_auc_score(target, scores, **weights)
+            values.append([recall, precision, f1, dice, area])
         return dict(zip(NAMES, np.subtract(*values).tolist(), strict=True))
 
     def passes(self, tolerances, seed, has_fallen=True):
@@ -67,6 +72,7 @@ SETTINGS = {
     "400 rows": Setting(400, 1),
     "4,000 rows": Setting(4000, 1),
     "400 rows, 3% reversed": Setting(400, 1, fall="reversed"),
+    "2,000 rows, 0.2% weigh 20 and are reversed": Setting(2000, 1, fall="reversed", heavy=0.002),
     "50 equal groups": Setting(50, 20),
     "400 equal groups": Setting(400, 20),
     "400 unequal groups": Setting(400, 10, 1.5),
@@ -78,12 +84,13 @@ SETTINGS = {
 
 
 def print_table(trials):
-    print(f"\n| Data | {' | '.join(NAMES)} | Equal models pass {TOLERANCE} in recall |")
-    print(f"| :-- |{' --: |' * (len(NAMES) + 1)}")
+    titles = [*NAMES, "No name", f"Equal models pass {TOLERANCE} in recall/1", "With no name"]
+    print(f"\n| Data | {' | '.join(titles)} |\n| :-- |{' --: |' * len(titles)}")
     for case, setting in SETTINGS.items():
         falls = setting.true_falls()
         if setting.size == 1:
             del falls["group_mean/dice/1"]
+        falls[None] = falls["recall/1"]  # the gate without a name must see that fall too
         tolerances = {name: 0.99 * fall for name, fall in falls.items()}
         rates = np.mean([setting.passes(tolerances, seed) for seed in range(trials)], 0)
         shown = {
@@ -91,7 +98,9 @@ def print_table(trials):
             for name, rate in zip(falls, rates, strict=True)
         }
         equal = [
-            setting.passes({"recall/1": TOLERANCE}, seed, False) for seed in range(trials // 5)
+            setting.passes({"recall/1": TOLERANCE, None: TOLERANCE}, seed, False)
+            for seed in range(trials // 5)
         ]
-        cells = [*(shown.get(name, "-") for name in NAMES), f"{np.mean(equal):.0%}"]
+        cells = [*(shown.get(name, "-") for name in (*NAMES, None))]
+        cells += [f"{share:.0%}" for share in np.mean(equal, 0)]
         print(f"| {case} | {' | '.join(cells)} |", flush=True)

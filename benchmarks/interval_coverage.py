@@ -53,6 +53,12 @@ DEALT = {
     ),
     "100 classes, 1,000 samples in 32 groups": dealt(population(100, 0.8), 1000, 32),
 }
+WEIGHTED = {  # the rows, the spread of the logarithm of their weights, and the groups
+    "500 rows with log-normal weights of spread 0.5, recall .95": (500, 0.5, 500),
+    "The same, spread 1.5": (500, 1.5, 500),
+    "The same, spread 2": (500, 2, 500),
+    "1,000 rows in 64 groups, spread 1.5": (1000, 1.5, 64),
+}
 RANKED = {  # the AUROC, the positives, the negatives, and the share of lookalikes
     "10 / 200, AUROC .95": (0.95, 10, 200, 0),
     "10 / 200, AUROC .99": (0.99, 10, 200, 0),
@@ -115,19 +121,20 @@ def partly_annotated(trials, known=20, rows=2000):
 def in_groups(draw, names, trials):
     def trial(rng):
         scores = scores_of(draw(rng))
-        return {name: scores.interval(name, resample="groups") for name in names}
+        return {name: scores.interval(name) for name in names}
 
     return summary(true_scores(draw(np.random.default_rng(1), 5000), names), trial, trials)
 
 
-def weighted(trials, rows=1000, recall=0.95):
-    """Independent rows, each a group, with log-normal weights."""
+def weighted(rows, spread, groups, trials, recall=0.95):
+    """Independent rows with log-normal weights, dealt into groups."""
 
     def trial(rng):
-        target, weight = rng.integers(2, size=rows), rng.lognormal(0, 1.5, rows)
+        target, weight = rng.integers(2, size=rows), rng.lognormal(0, spread, rows)
         preds = np.where(rng.random(rows) < recall, target, 1 - target)
-        scores = evaluate(preds=preds, target=target, sample_weight=weight, group=range(rows))
-        return {name: scores.interval(name, resample="groups") for name in GROUPED[:-1]}
+        group = np.arange(rows) % groups
+        scores = evaluate(preds=preds, target=target, sample_weight=weight, group=group)
+        return {name: scores.interval(name) for name in GROUPED[:-1]}
 
     return summary(true_scores(population(2, recall)[None], GROUPED[:-1]), trial, trials)
 
@@ -150,7 +157,7 @@ def areas_in_groups(draw, groups, names, trials):
     def trial(rng):
         (scores,), target, patient = draw(rng)
         curves = curves_of(scores, target, patient % groups)
-        return {name: curves.interval(name, resample="groups") for name in names}
+        return {name: curves.interval(name) for name in names}
 
     (truths,) = true_areas(draw)
     return summary({name: truths[name.split("/")[-1]] for name in names}, trial, trials)
@@ -173,7 +180,8 @@ def rows_of_groups(trials):
         yield case, in_groups(draw, GROUPED, trials)
     for case, draw in DEALT.items():
         yield case, in_groups(draw, GROUPED[:-1], trials)
-    yield "1,000 rows with very unequal weights, recall .95", weighted(trials)
+    for case, setup in WEIGHTED.items():
+        yield case, weighted(*setup, trials)
 
 
 @torch.inference_mode()

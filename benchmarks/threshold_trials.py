@@ -29,6 +29,7 @@ POPULATIONS = {
     "the same, large ones harder": Population(220, UNEQUAL, 1, harder=0.3, options=FINE),
     "the same, coarse bins": Population(220, UNEQUAL, 1, harder=0.3, options=COARSE),
     "500 patients of 1 to 30, large ones harder": Population(500, UNEQUAL, 1, 0.3, options=FINE),
+    "100 patients, 2% with 8 hard samples": Population(100, {1: 98, 8: 2}, 1, 1.5, options=FINE),
 }
 COSTS = [(1, 1), (1, 2), (1, 5), (1, 10), (1, 100), (2, 1), (5, 1), (10, 1), (100, 1)]
 

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
+from torch_perclass import PerClassSamples, compare, evaluate
 
 RNG = np.random.default_rng(0)
 TARGET = RNG.integers(3, size=1200)
@@ -81,8 +81,7 @@ def test_an_error_says_which_model_is_at_fault():
 def test_a_class_that_is_no_longer_predicted_does_not_pass_in_silence():
     target = [0, 1, 2] * 40
     comparison = compare(preds=[0, 1, 1] * 40, baseline=target, target=target)
-    with pytest.warns(AmbiguousInputWarning, match="of '2' is undefined.*looks worse"):
-        assert comparison.regressed("precision") == ["1"]
+    assert comparison.regressed("precision") == ["2", "1"]
     assert comparison.improved("precision") == []
     assert comparison.regressed("fn") == ["2"]
 

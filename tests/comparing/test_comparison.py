@@ -162,7 +162,7 @@ def test_a_fall_in_few_groups_is_named_and_has_a_width():
     lines = str(comparison).splitlines()
     assert lines[:2] == [
         "Cannot tell by macro/f1: too few groups differ.",
-        "Too few groups differ to tell, but recall got worse in 1 class.",
+        "Too few groups differ to tell whether recall got worse in 1 class.",
     ]
     assert lines[4].split()[:5] == ["2", "recall", "1.000", "0.000", "-1.000"]
     assert "Too few groups differ in recall: class 2 (in 5)" in lines
@@ -173,7 +173,7 @@ def test_a_fall_in_few_groups_is_named_and_has_a_width():
 
 @pytest.mark.parametrize(("holding", "classes", "noise"), [(1, 3, 0), (7, 60, 0.3)])
 def test_so_is_a_fall_in_one_group_or_among_many_noisy_classes(holding, classes, noise):
-    with pytest.warns(AmbiguousInputWarning, match=f"of '{classes - 1}' got worse"):
+    with pytest.warns(AmbiguousInputWarning, match=f"of '{classes - 1}' may have got worse"):
         rare_fall(holding, classes, noise).regressed()
 
 

@@ -24,23 +24,20 @@ def words(gate):
 
 def test_each_class_passes_fails_or_is_undecided():
     gate = MIXED.gate("recall", tolerance=0.05)
-    assert verdicts(gate) == {"a": "pass", "b": "fail", "c": "undecided", "d": "skipped"}
-    assert (gate.verdict, gate.failed, gate.undecided) == ("fail", ["b"], ["c"])
+    assert verdicts(gate) == {"a": "pass", "b": "fail", "c": "undecided", "d": "undecided"}
+    assert (gate.verdict, gate.failed, gate.undecided) == ("fail", ["b"], ["d", "c"])
     close(gate.to_rows()[0]["bound"], reference.tango_interval(1, 1, 1000)[0], 1e-9)
     assert [row["needed"] for row in gate.to_rows()] == [None, None, 73, None]
     lines = str(gate).splitlines()
-    assert lines[0].startswith(
-        "The gate fails: recall got worse by at least the tolerance in 1 of 3"
-    )
-    assert [line.split()[:2] for line in lines[3:5]] == [["b", "fail"], ["c", "undecided"]]
-    assert "Skipped, as they have no samples: d" in lines
+    assert lines[0].startswith("The gate fails")
+    assert [line.split()[0] for line in lines[3:6]] == ["b", "d", "c"]
     assert repr(gate) == str(gate) == str(pickle.loads(pickle.dumps(gate)))
     assert verdicts(MIXED.gate("fnr", tolerance=0.05)) == verdicts(gate)
 
 
 def test_a_dict_gates_only_its_classes():
-    assert MIXED.gate(tolerance={"a": 0.01, "c": 0.1}).verdict == "pass"
-    assert MIXED.gate(tolerance={"a": 0.01, "c": 0.05}).verdict == "undecided"
+    assert MIXED.gate("recall", tolerance={"a": 0.01, "c": 0.1}).verdict == "pass"
+    assert MIXED.gate("recall", tolerance={"a": 0.01, "c": 0.05}).verdict == "undecided"
     assert verdicts(MIXED.gate(tolerance={"d": 0.5})) == {"d": "undecided"}
     assert MIXED.gate(tolerance={}).verdict == "undecided"
     assert MIXED.select("d").gate(tolerance=0.5).verdict == "undecided"
@@ -49,7 +46,7 @@ def test_a_dict_gates_only_its_classes():
 def test_a_real_loss_below_the_tolerance_does_not_fail():
     comparison = comparison_with((0, 30, 1000))
     assert comparison.regressed() == ["0"]
-    found = [comparison.gate(tolerance=each).verdict for each in (0.03, 0.035, 0.05)]
+    found = [comparison.gate("recall/0", tolerance=each).verdict for each in (0.03, 0.035, 0.05)]
     assert found == ["fail", "undecided", "pass"]
 
 
@@ -60,7 +57,7 @@ def test_a_single_score_is_listed_by_its_name():
 
 @pytest.mark.parametrize(("samples", "verdict"), [(72, "undecided"), (73, "pass")])
 def test_identical_models_pass_with_the_number_that_is_needed(samples, verdict):
-    assert comparison_with((0, 0, samples)).gate(tolerance=0.05).verdict == verdict
+    assert comparison_with((0, 0, samples)).gate("recall/0", tolerance=0.05).verdict == verdict
 
 
 def test_equally_good_models_pass_nine_times_in_ten_with_the_number_that_is_needed():
@@ -76,7 +73,7 @@ def test_equally_good_models_pass_nine_times_in_ten_with_the_number_that_is_need
 def test_many_classes_pass_together_with_the_multiples_in_the_guide(classes, factor):
     gate = comparison_with((3, 3, 100), (3, 3, 100)).gate(tolerance=0.03)
     assert "passing every row at once takes more" in words(gate)
-    assert "every row" not in words(comparison_with((3, 3, 100)).gate(tolerance=0.03))
+    assert "every row" not in words(comparison_with((3, 3, 100)).gate("recall/0", tolerance=0.03))
     size = factor * gate.to_rows()[0]["needed"]
     draws = np.random.default_rng(0).multinomial(size, [0.03, 0.03, 0.94], 4000)
     rows, repeats = np.unique(draws, axis=0, return_counts=True)
@@ -99,7 +96,7 @@ def test_flawless_patients_leave_room_for_one_who_fails_outright():
     needed = gate.to_rows()[1]["needed"]
     for groups, verdict in [(needed * 9 // 10, "undecided"), (needed * 21 // 20, "pass")]:
         many = compare(preds=target, baseline=target, group=np.arange(5000) % groups, **options)
-        assert many.gate(tolerance=0.03).verdict == verdict
+        assert many.gate("recall/1", tolerance=0.03).verdict == verdict
 
 
 def test_a_class_that_improved_may_still_hide_a_failure():
@@ -116,7 +113,7 @@ def test_one_large_group_makes_the_bound_more_cautious():
     equal, unequal = np.arange(4000) % 400, np.minimum(np.arange(4000), 399)
     gates = [
         compare(preds=target, baseline=target, target=target, task="binary", group=group).gate(
-            tolerance=0.02
+            "recall/1", tolerance=0.02
         )
         for group in (equal, unequal)
     ]
@@ -140,13 +137,14 @@ def test_a_class_that_is_no_longer_predicted_does_not_pass():
     gate = compare(preds=[0, 1, 1] * 400, baseline=target, target=target).gate(
         "precision", tolerance=0.1
     )
-    assert verdicts(gate) == {"0": "pass", "1": "fail", "2": "undecided"}
-    assert "undefined in one of the models: 2" in words(gate)
+    assert verdicts(gate) == {"0": "pass", "1": "fail", "2": "fail"}
 
 
 def test_names_stay_text():
     names = ["=<i>|*x*", "b"]
-    gate = compare(**arrays_with((0, 20, 50), (0, 0, 9)), class_names=names).gate(tolerance=0.1)
+    gate = compare(**arrays_with((0, 20, 50), (0, 0, 9)), class_names=names).gate(
+        "recall", tolerance=0.1
+    )
     assert "<i>" not in gate.report(format="html") + gate.report(format="markdown")
     assert gate.to_rows(escape_formulas=True)[0]["class"] == "'=<i>|*x*"
     assert gate.failed == names[:1]
@@ -215,7 +213,8 @@ def test_classes_without_samples_do_not_dilute_a_loss():
 def test_a_flood_on_a_label_without_samples_is_named():
     target = np.c_[np.arange(400) % 2, np.zeros(400, int)]
     comparison = compare(preds=target | [0, 1], baseline=target, target=target, task="multilabel")
-    assert "gate specificity too: 1" in words(comparison.gate("f1", tolerance=0.1))
+    assert comparison.gate(tolerance=0.1).undecided == ["1"]
+    assert "predicted more often" in words(comparison.gate(tolerance=0.1))
     assert comparison.gate("specificity", tolerance=0.1).failed == ["1"]
     assert "By accuracy, though, it is worse." in str(comparison)
 
@@ -257,13 +256,13 @@ def test_a_mean_over_other_groups_does_not_hide_a_loss():
     speckled[:200, 0], smaller[:, 0] = 1, 0  # the old model's images without a lesion score 0
     sloppy, silent = target.copy(), target.copy()
     sloppy[700:], silent[700:] = 1, 0
-    for new, old, name in [(smaller, speckled, "dice/1"), (silent, sloppy, "precision/1")]:
-        comparison = compare(
-            preds=new, baseline=old, target=target, group=range(1000), task="binary"
-        )
-        assert comparison.change(f"group_mean/{name}") > 0
-        gate = comparison.gate(f"group_mean/{name}", tolerance=0.02)
-        assert gate.verdict == "undecided"
-        assert "gate it without group_mean/" in words(gate)
-        with pytest.warns(AmbiguousInputWarning, match="defined for only one of the models"):
-            comparison.regressed(f"group_mean/{name}")
+    arrays = {"target": target, "group": range(1000), "task": "binary"}
+    missed = compare(preds=silent, baseline=sloppy, **arrays)
+    assert missed.gate("group_mean/precision/1", tolerance=0.02).verdict == "fail"
+    comparison, name = compare(preds=smaller, baseline=speckled, **arrays), "group_mean/dice/1"
+    assert comparison.change(name) > 0
+    gate = comparison.gate(name, tolerance=0.02)
+    assert gate.verdict == "undecided"
+    assert "gate it without group_mean/" in words(gate)
+    with pytest.warns(AmbiguousInputWarning, match="defined for only one of the models"):
+        assert comparison.improved(name) == []

@@ -93,8 +93,8 @@ def test_classes_that_are_only_predicted_do_not_decide_the_verdict():
     close(comparison.change("macro/f1"), 0.144 - 0.8, 1e-3)
     assert words(comparison).startswith("The new model is better by balanced_accuracy.")
     assert "Only predicted, and never true: stray 0, stray 1" in words(comparison)
-    assert comparison.report(by="macro/f1").startswith("The new model is worse by macro/f1.")
-    assert words(comparison.exclude("A")).startswith("The new model is better by macro/recall.")
+    assert comparison.report(by="macro/f1").startswith("Cannot tell by macro/f1.")
+    assert words(comparison.exclude("A")).startswith("The new model is better by macro/f1.")
 
 
 def test_a_background_stays_out_of_the_verdict():

@@ -88,7 +88,7 @@ def test_a_class_that_lies_in_one_group_cannot_be_told():
     target = np.arange(6400) % 64
     new = np.where((target == 7) & (np.arange(6400) < 40 * 64), 8, target)
     comparison = compare(preds=new, baseline=target, target=target, group=np.arange(6400) % 64)
-    with pytest.warns(AmbiguousInputWarning, match="recall of '7' got worse, but too few groups"):
+    with pytest.warns(AmbiguousInputWarning, match="recall of '7' may have got worse"):
         assert comparison.regressed() == []
     assert "Too few groups differ to tell" in str(comparison)
 

@@ -90,7 +90,7 @@ def test_groups_count_as_kish_says_and_the_same_share_may_be_missed():
     equal = ladder(500, group=np.arange(500) // 5)  # as 100 samples, of which 1 may be missed
     assert equal.at(recall=0.95, **SURE).fn == 5
     assert equal.at(specificity=0.95, **SURE, resample="groups").fp == 5
-    assert "approximate bound over groups" in said(equal.at(recall=0.95, **SURE))
+    assert "mean over groups" in said(equal.at(recall=0.95, **SURE))
 
     # 100 groups of 1 and 100 of 5 count as 600 ** 2 / 2600 = 138, of which 2 may be missed.
     unequal = ladder(600, group=np.arange(200).repeat([1, 5] * 100))

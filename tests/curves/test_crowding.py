@@ -175,3 +175,34 @@ def test_scores_of_only_0_and_1_are_said_to_look_like_decisions():
         assert "look like decisions" in str(shown)
     for other in (binary([0.0, 0.4, 1, 1], [0, 1, 1, 1]), binary([], [])):
         assert "decisions" not in str(other) + str(other.at(recall=0.9))
+
+
+def squeezed(shift=2, **groups):
+    """Probabilities of 0.7 +- 0.001, with their exact AUROC."""
+    rng = np.random.default_rng(0)
+    target = rng.integers(2, size=4000)
+    preds = 0.7 + 0.0003 * rng.normal(shift * (target - 0.5))
+    group = {"group": np.arange(4000) % 40} if groups else {}
+    curves = PerClassCurves(task="binary", **groups)(preds, target, **group)
+    return curves, sk.roc_auc_score(target, preds)
+
+
+@pytest.mark.filterwarnings("ignore:Many scores share a bin")
+@pytest.mark.parametrize("groups", [{}, {"num_groups": 40}], ids=["samples", "groups"])
+def test_reports_and_intervals_take_in_what_the_bins_hide(groups):
+    curves, exact = squeezed(**groups)
+    assert abs(curves.auroc - exact) > 0.05
+    low, high = curves.interval("auroc")
+    assert low < exact < high
+    assert "{:.4f} to {:.4f}".format(*curves.bounds("auroc")) in str(curves)
+    assert f"{curves.auroc:.4f}" not in str(curves)
+
+
+@pytest.mark.filterwarnings("ignore:Many scores share a bin")
+def test_a_change_that_the_bins_could_explain_is_no_finding():
+    (new, exact), (old, before) = squeezed(num_groups=40), squeezed(1.8, num_groups=40)
+    comparison = new.compare(old)
+    low, high = comparison.interval("auroc")
+    assert low < min(0, exact - before) < max(0, exact - before) < high
+    assert comparison.improved() == comparison.regressed() == []
+    assert " to " in new.slice_by(dict.fromkeys(range(40), "all")).report(intervals=False)

@@ -212,7 +212,7 @@ EVEN = binary([0.2, 0.7], [0, 1], score_range=(0, 1))
         (lambda: CURVES.at(recall=95), "from 0 to 1"),
         (lambda: CURVES.at(recall=[0.1, 0.2]), "one per class"),
         (lambda: CURVES.best("accuracy"), "single number"),
-        (lambda: CURVES.interval("macro/auroc"), "each class's 'auroc'.*resample='groups'"),
+        (lambda: CURVES.interval("macro/auroc"), "each class's 'auroc'.*group for each"),
         (lambda: CURVES.bounds("brier"), "no bounds"),
         (lambda: CURVES.select(0), "no class 0"),
         (lambda: binary([0.5], [0], use_weights=True).interval("auroc"), "weights"),

@@ -78,8 +78,8 @@ def test_plots_say_top_k_and_what_was_resampled(device):
     scores = count(device, np.eye(3), [0, 1, 0], 3, top_k=2, num_groups=3, group=[0, 1, 2])
     assert "top-2" in scores.plot().axes[0].get_title()
     assert "top-2" in scores.plot_matrix().axes[0].get_title()
-    assert scores.plot().axes[0].get_xlabel().endswith("resampling samples, not groups")
-    assert scores.plot(resample="groups").axes[0].get_xlabel().endswith("resampling groups")
+    assert scores.plot(resample="samples").axes[0].get_xlabel().endswith("samples, not groups")
+    assert scores.plot().axes[0].get_xlabel().endswith("resampling groups")
 
 
 def test_two_results_on_one_ax_share_their_classes_and_can_be_told_apart():

@@ -33,7 +33,7 @@ def test_the_report(device):
     assert str(scores).splitlines() == [
         "class         precision  recall  specificity     f1  support",
         "cat               0.500   0.667        0.000  0.571        3",
-        "dog                   -   0.000        1.000  0.000        2",
+        "dog               0.000   0.000        1.000  0.000        2",
         "fox               0.000       -        0.800  0.000        0",
         "owl                   -       -        1.000      -        0",
         "",
@@ -136,7 +136,7 @@ def test_every_kind_of_result_has_a_report(device64, problem):
     empty, scores = problem.metric(device64).compute(), problem.scores(device64)
     intervals = "use_weights" not in problem.options
     for shown in (empty, scores, scores.select([1])):
-        lines = shown.report(intervals=intervals, baseline=scores).splitlines()
+        lines = shown.report(intervals=intervals, resample="samples", baseline=scores).splitlines()
         assert lines.index("") == 1 + len(shown.class_names)
 
 
@@ -204,9 +204,9 @@ def test_the_advice_on_averages_without_intervals_runs():
     assert "keep_matrix=True" in footer(count("cpu", preds, target, 4, keep_matrix=False))
     assert not footer(count("cpu", preds, target, 4, keep_matrix=True))
     labels = count("cpu", rows, rows, 4, task="multilabel", num_groups=40, group=range(40))
-    assert footer(labels) == "pass resample='groups'"
-    assert not footer(labels, resample="groups")
+    assert footer(labels, resample="samples") == "leave out resample"
+    assert not footer(labels)
     curves = PerClassCurves(4)(rows * 0.6 + 0.1, target)
-    assert footer(curves) == "pass resample='groups' after counting in groups"
+    assert footer(curves) == "count with groups"
     curves = PerClassCurves(4, num_groups=40)(rows * 0.6 + 0.1, target, group=range(40))
-    assert not footer(curves, resample="groups")
+    assert not footer(curves)

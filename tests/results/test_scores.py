@@ -110,7 +110,7 @@ def three(average, *values):
         (
             *SPARSE,
             {},
-            three("", [0.5, NAN, 0, NAN], [0.666667, 0, NAN, NAN], [0.571429, 0, 0, NAN]),
+            three("", [0.5, 0, 0, NAN], [0.666667, 0, NAN, NAN], [0.571429, 0, 0, NAN]),
         ),
         (*SPARSE, {}, three("macro/", 0.166667, 0.222222, 0.190476)),
         (*SPARSE, {}, three("weighted/", 0.3, 0.4, 0.342857)),

@@ -132,10 +132,8 @@ def test_slices_with_too_few_patients_for_their_number_cannot_tell():
     assert slices.gate("accuracy", tolerance=0.1).verdict == "undecided"
 
 
-def test_a_change_that_is_undefined_is_named():
-    slices = flipped({"a": (0, 20), "b": (0, 0)})
-    with pytest.warns(AmbiguousInputWarning, match=r"precision in \('a', '1'\) is undefined"):
-        assert ("a", "1") not in slices.regressed("precision")
+def test_a_class_that_is_no_longer_predicted_has_regressed():
+    assert ("a", "1") in flipped({"a": (0, 20), "b": (0, 0)}).regressed("precision")
 
 
 def test_a_macro_average_that_an_absent_class_has_moved_is_no_finding():
@@ -155,8 +153,8 @@ def test_a_class_that_collapses_is_named_although_accuracy_stays():
     target, site = np.arange(120) % 3, np.repeat(["a", "b"], 60)
     new, old = (np.where((site == "a") & (target == lost), 1, target) for lost in (2, 0))
     slices = compare(preds=new, baseline=old, target=target, slice_by=site)
-    with pytest.warns(AmbiguousInputWarning, match=r"recall of a class regressed in \('a', '2'\)"):
-        assert slices.regressed() == []
+    assert (slices.regressed(), slices.regressed("accuracy")) == (["a"], [])
+    assert slices.improved() == ["a"]  # in another class
     assert "A class's recall regressed in 1 of the slices, though." in str(slices)
     assert "Regressed in recall: a (class 2)" in str(slices)
 
@@ -181,11 +179,11 @@ def test_the_gate_passes_only_if_every_slice_does():
 
     slices = flipped({"a": (0, 30), "b": (30, 0), "c": (3, 9), "d": (0, 0)}, 400)
     assert slices.overall.gate(tolerance=0.05).verdict == "pass"
-    gate = slices.gate(tolerance=0.05)
+    gate = slices.gate("recall", tolerance=0.05)
     assert (gate.verdict, gate.failed, gate.undecided) == ("fail", [("a", "1")], [("c", "1")])
     assert [(row["slice"], row["class"]) for row in gate.to_rows()][:2] == [("a", "0"), ("a", "1")]
     assert slices.gate("accuracy", tolerance=0.05).failed == ["a"]
-    assert slices.gate(tolerance={"0": 0.05}).verdict == "pass"
+    assert slices.gate("recall", tolerance={"0": 0.05}).verdict == "pass"
 
 
 def test_a_slice_without_samples_keeps_the_gate_from_passing():

@@ -157,15 +157,14 @@ def test_no_interval_where_it_would_not_be_honest(scores, device64):
     for call, says in (
         (lambda: weighted.interval("recall"), "weights"),
         (lambda: weighted.report(intervals=True), "weights"),
-        (lambda: labels.interval("macro/f1"), "which labels go together"),
-        (lambda: labels.interval("f1", resample="groups"), "at least 2"),
+        (lambda: labels.interval("macro/f1", resample="samples"), "which labels go together"),
         (lambda: scores.interval("f1", resample="groups"), "num_groups"),
         (lambda: scores.interval("tp"), "is a count"),
         (lambda: scores.interval("f1", 95), "between 0 and 1"),
     ):
         with pytest.raises(ValueError, match=says):
             call()
-    assert "Averages have no intervals" in labels.report(intervals=True)
+    assert "Averages have no intervals" in labels.report(intervals=True, resample="samples")
 
 
 def test_a_new_signed_score_needs_only_its_record(monkeypatch):

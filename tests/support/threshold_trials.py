@@ -43,7 +43,7 @@ class Population:
         needed = -cutoff if name == "specificity" else cutoff
         sizes, odds = map(torch.tensor, self.odds())
         right = torch.special.ndtr(1 - self.harder * sizes.double().log2() - needed[:, None])
-        return right @ (sizes * odds) / (sizes * odds).sum()
+        return right @ odds  # over groups, the promise is for the mean over them
 
 
 def true_values(population, name, target, trials, seed=0, **arguments):

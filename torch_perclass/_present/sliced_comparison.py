@@ -18,8 +18,6 @@ from .table import OVERALL, Request
 def report(
     sliced: SlicedComparison, columns: list[Column], sort_by: Column | None, request: Request
 ) -> str:
-    if is_usual := columns == sliced.columns(None):
-        sliced = sliced.jointly
     whole, room = sliced.overall, table.room_for_names(request.format)
     keys, omitted = slices.rows_to_show(sliced, columns, sort_by, request)
     titles = [table.title(sliced.whole, column, request.format) for column in columns]
@@ -49,8 +47,9 @@ def report(
         notes += _notes(changes, title, whole.noun, room)
         regressed += changes.worse
     score, hidden = sliced.whole.compared, []
-    if is_usual and not (each_class := sliced.usual.get(score, columns[0].of(whole.new))).is_single:
-        hidden = [pair for pair in sliced.changes(each_class).worse if pair[0] not in regressed]
+    if sliced.looks > 1:
+        worse = sliced.changes(sliced.usual[score]).worse
+        hidden = [pair for pair in worse if pair[0] not in regressed]
     if hidden:
         owners = [key for key, _ in hidden]
         lead.append(f"A class's {score} regressed in {len(set(owners)):,} of the slices, though.")
@@ -61,7 +60,8 @@ def report(
         meaning = ["the interval leaves out 0", "but the test does not confirm the change"]
         notes.append((UNCONFIRMED.strip(), meaning))
     tests = "slices"
-    if len(sliced.whole.classes.indices) > 1 and not all(each.name.is_single for each in columns):
+    by_class = sliced.looks > 1 or not all(each.name.is_single for each in columns)
+    if len(sliced.whole.classes.indices) > 1 and by_class:
         tests = "slices and classes"
     notes += [
         unlike(whole.new, whole.old),

@@ -188,6 +188,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         if by is not None and not any(map(by.is_alias_of, shown)):
             shown.append(by)
         if isinstance(sliced, SlicedComparison):
+            sliced = sliced.jointly if columns is None else sliced
             return sliced_comparison.report(sliced, shown, by, request)
         return present.report(sliced, shown, by, request)
 
@@ -214,7 +215,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         sliced, level = self._sliced, self._level(intervals)
         columns = sliced.columns(None if names is None else listed(names))
         if isinstance(sliced, SlicedComparison):
-            sliced = sliced.jointly if columns == sliced.columns(None) else sliced
+            sliced = sliced.jointly if names is None else sliced
             return sliced_comparison.to_rows(sliced, columns, escape_formulas)
         return present.to_rows(sliced, columns, level, escape_formulas)
 

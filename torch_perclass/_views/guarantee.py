@@ -33,13 +33,13 @@ class Guarantee(NamedTuple):
     name: str  # "recall", "sensitivity" or "specificity"
     confidence: float
     over_groups: bool
+    # Over groups, for each class shown and each edge: whether the mean over groups keeps the bound.
+    holds_in_mean: Tensor | None
     targets: Tensor
     totals: Tensor  # how many positives there are, or for specificity negatives
     independent: Tensor  # how many independent samples they count as
     needed: Tensor  # how many of those a point needs
     allowed: Tensor  # how many mistakes the point may make; negative if there are too few samples
-    # Over groups, for each class shown and each edge: whether the mean over groups keeps the bound.
-    holds_in_mean: Tensor | None = None
 
     @property
     def is_of_positives(self) -> bool:
@@ -74,7 +74,7 @@ def of(curves: CurvesView, name: str, given: Any, confidence: Any, resample: Any
         rows.append([target, total, size, needed, allowed])
     found = targets.new_full((curves.options.num_classes, 5), math.nan)
     found[list(curves.classes.indices)] = targets.new_tensor(rows)
-    return Guarantee(name, confidence, over_groups, *found.unbind(1), holds_in_mean)
+    return Guarantee(name, confidence, over_groups, holds_in_mean, *found.unbind(1))
 
 
 def _check_request(curves: CurvesView, name: str, confidence: Any) -> float:

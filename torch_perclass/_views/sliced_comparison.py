@@ -47,7 +47,7 @@ class SlicedComparison(Sliced):
         self.overall, self.whole, self.keys, self._pair = overall, overall.new.on_cpu, keys, pair
         self._tests: dict[Name, dict[Key, Test]] = {}
         self._known: dict[Key, dict[tuple[str, Name], Any]] = {key: {} for key in keys}
-        self._looks = 1  # how many scores share the chance of a false alarm
+        self.looks = 1  # how many scores share the chance of a false alarm
 
     @cached_property
     def usual(self) -> dict[str, Resolved]:
@@ -63,7 +63,7 @@ class SlicedComparison(Sliced):
         """These slices, with Bonferroni's adjustment for testing all of `usual`."""
         joint = copy.copy(self)
         # Sensitivity and specificity are the two classes' recalls, whose test covers both already.
-        joint._looks = len({each.name.is_single for each in self.usual.values()})  # noqa: SLF001
+        joint.looks = len({each.name.is_single for each in self.usual.values()})
         return joint
 
     @property
@@ -103,7 +103,7 @@ class SlicedComparison(Sliced):
             self._tests[name] = dict(zip(self.keys, adjust(name), strict=True))
         test = self._tests[name][key]
         p, best_p, floor = (
-            (self._looks * x).clamp(max=1) for x in (test.p, test.best_p, test.floor)
+            (self.looks * x).clamp(max=1) for x in (test.p, test.best_p, test.floor)
         )
         return test._replace(p=p, best_p=best_p, floor=floor)
 
