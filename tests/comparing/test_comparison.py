@@ -166,7 +166,7 @@ def test_a_fall_in_few_groups_is_named_and_has_a_width():
     ]
     assert lines[4].split()[:5] == ["2", "recall", "1.000", "0.000", "-1.000"]
     assert "Too few groups differ in recall: class 2 (in 5)" in lines
-    with pytest.warns(AmbiguousInputWarning, match="recall of '2' got worse"):
+    with pytest.warns(AmbiguousInputWarning, match="recall of '2' may have got worse"):
         assert comparison.regressed() == []
     assert comparison.improved() == []
 

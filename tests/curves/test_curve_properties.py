@@ -16,6 +16,7 @@ from tests.support.problems import EVERYTHING
 from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMetrics, reference
 from torch_perclass._counting import host
 from torch_perclass._kinds import curves as curves_kind
+from torch_perclass._schema.layout import TALLIES
 from torch_perclass._schema.logits import logit
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
@@ -193,7 +194,7 @@ def test_each_group_of_a_large_batch_has_its_own_scores(device, task, by_pixel):
     group[:, 150:] = 1 if by_pixel else group[:, :1]
     metric = PerClassCurves(2, task=task, num_groups=3, bins=256, device=device)
     metric.update(preds, target, group=group if by_pixel else group[:, 0])
-    each = counts_of(metric.compute())[:-12].view(3, -1)
+    each = counts_of(metric.compute())[:-TALLIES].view(3, -1)
     for index in range(3):
         mask = (
             np.expand_dims(group == index, 1).repeat(2, 1)
@@ -201,7 +202,7 @@ def test_each_group_of_a_large_batch_has_its_own_scores(device, task, by_pixel):
             else group == index
         )
         alone = PerClassCurves(2, task=task, bins=256)(preds, target, mask=mask)
-        close(each[index], counts_of(alone)[:-12])
+        close(each[index], counts_of(alone)[:-TALLIES])
 
 
 def test_ratings_are_counted_with_a_score_range(device):

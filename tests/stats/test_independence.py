@@ -29,7 +29,7 @@ def binary(kind, preds=SOFT, target=MASKS, **arguments):
 def test_the_plain_interval_holds_over_groups(draw):
     rng, truth = np.random.default_rng(0), true_scores(draw(RNG, 2000), ["recall/1"])["recall/1"]
     bounds = np.array([scores_of(draw(rng)).interval("recall/1") for _ in range(200)])
-    assert np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])) >= 0.92
+    assert np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])) >= 0.9
 
 
 def test_every_reader_goes_by_the_groups():

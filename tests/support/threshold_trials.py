@@ -36,20 +36,22 @@ class Population:
             margins = (margins / self.step).round() * self.step
         return margins, np.arange(sizes.max())[:, None] < size
 
-    def true_value(self, name, cutoff):
-        """Positives score their margin, and negatives minus theirs."""
+    def true_value(self, name, cutoff, pooled):
+        """Of all samples, or as a mean over patients. Negatives score minus their margin."""
         if self.step:  # a score is above the cutoff if it is rounded to a multiple above it
             cutoff = ((cutoff / self.step).floor() + 0.5) * self.step
         needed = -cutoff if name == "specificity" else cutoff
         sizes, odds = map(torch.tensor, self.odds())
         right = torch.special.ndtr(1 - self.harder * sizes.double().log2() - needed[:, None])
-        return right @ odds  # over groups, the promise is for the mean over them
+        shares = sizes * odds if pooled else odds
+        return right @ shares / shares.sum()
 
 
 def true_values(population, name, target, trials, seed=0, **arguments):
     """The population's recall or specificity at each trial's point, or NaN if it has none."""
     rng, found = np.random.default_rng(seed), []
     in_groups = max(population.sizes) > 1
+    pooled = "resample" in arguments or "confidence" not in arguments  # as the point promises
     groups = {"num_groups": population.units} if in_groups else {}
     for _ in range(trials // _AT_ONCE):
         margins, exists = population.draw(rng)
@@ -62,7 +64,7 @@ def true_values(population, name, target, trials, seed=0, **arguments):
         metric.update(sign * margins, own, mask=exists, group=group)
         metric.update(sign * (margins - (population.step or 0.01)), ~own, mask=exists, group=group)
         point = metric.compute().at(**{name: target}, **arguments)
-        found.append(population.true_value(name, point.cutoff))
+        found.append(population.true_value(name, point.cutoff, pooled))
     return torch.cat(found)
 
 
