@@ -52,7 +52,7 @@ comparison-trials slices-trials threshold-trials: %-trials: $(VENV)/.bench
 twin-ranks: $(VENV)/.bench
 	$(BIN)/python benchmarks/twin_ranks.py $(ARGS)
 
-# Installs a wheel, then the last commit from git, beside torch and NumPy alone, and uses each.
+# Installs a wheel, then the last commit from git, with only its dependencies, and uses each.
 check-package:
 	set -e; unset PYTHONPATH; tmp=$$(mktemp -d); trap 'rm -rf "$$tmp"' EXIT; \
 	$(PYTHON) -m venv "$$tmp/venv"; cp tools/bare_install.py "$$tmp"; cd "$$tmp"; \

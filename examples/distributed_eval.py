@@ -13,16 +13,7 @@ import torch.distributed as dist
 from mnist import small_cnn, train
 from torch.utils.data import DataLoader, DistributedSampler
 
-from torch_perclass import PerClassMetrics, padding_mask
-
-
-@torch.inference_mode()
-def evaluate(model, loader, device, *, masked=True, sync=True):
-    metric = PerClassMetrics(num_classes=10)
-    for index, (images, labels) in enumerate(loader):
-        mask = padding_mask(loader, index) if masked else None
-        metric.update(model(images.to(device)), labels.to(device), mask=mask)
-    return metric.compute(sync=sync)
+from torch_perclass import PerClassMetrics, validate
 
 
 def main():
@@ -42,15 +33,14 @@ def main():
         next(train(model, train_set, 1, device))
     for tensor in model.state_dict().values():
         dist.broadcast(tensor, src=0)
-    model.eval()
 
-    loader = DataLoader(val_set, batch_size=64, sampler=DistributedSampler(val_set, shuffle=False))
-    scores = evaluate(model, loader, device)
-    padded = evaluate(model, loader, device, masked=False)
+    metric = PerClassMetrics(num_classes=10)
+    sampler = DistributedSampler(val_set, shuffle=False)
+    scores = validate(model, DataLoader(val_set, batch_size=64, sampler=sampler), metric)
     if dist.get_rank() == 0:
-        alone = evaluate(model, DataLoader(val_set, batch_size=64), device, sync=False)
+        alone = validate(model, DataLoader(val_set, batch_size=64), metric, sync=False)
         print(scores)
-        print(f"\nWithout the mask, {int(padded.num_samples):,} samples would have been counted.")
+        print(f"\nWith the sampler's padding, {sampler.total_size:,} samples would have counted.")
         print(f"Equal to one process: {scores == alone}")
     dist.destroy_process_group()
 

@@ -6,6 +6,7 @@ from ._metrics.evaluate import evaluate
 from ._metrics.per_class_curves import PerClassCurves
 from ._metrics.per_class_metrics import PerClassMetrics
 from ._metrics.per_class_samples import PerClassSamples
+from ._metrics.validate import validate
 from ._ranks.padding import padding_mask, sample_index
 from ._results.comparison import Comparison
 from ._results.curves import Curves
@@ -39,6 +40,7 @@ __all__ = [
     "padding_mask",
     "plot_history",
     "sample_index",
+    "validate",
 ]
 
 _pickles.name_public_paths(globals()[name] for name in __all__ if name != "__version__")

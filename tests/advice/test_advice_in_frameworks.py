@@ -8,7 +8,7 @@ from torchmetrics import MetricCollection
 from transformers import EvalPrediction
 
 from tests.advice.following import advice, follow
-from torch_perclass import PerClassMetrics, PerClassSamples, sample_index
+from torch_perclass import PerClassCurves, PerClassMetrics, PerClassSamples, sample_index
 from torch_perclass.integrations.torchmetrics import TorchMetric
 from torch_perclass.integrations.transformers import ComputeMetrics
 
@@ -54,6 +54,10 @@ def collected(compute_groups):
     return collection.compute()["micro/f1"]
 
 
+def binary_f1(*name, **options):
+    return TorchMetric(PerClassMetrics(task="binary", **options), *name)([0, 0, 0, 1], [0, 0, 1, 1])
+
+
 def images_drawn(data):
     return sum(len(axes.images) for axes in SAMPLES.plot(data).axes)
 
@@ -87,14 +91,40 @@ ADVICE = [
         lambda: logged(SCORES[None], TARGET[None, :3]),
         (
             "logits[:, -labels.shape[1]:]",
-            lambda: logged(SCORES[None][:, -3:], TARGET[None, 1:]),
+            lambda: logged(SCORES[None][:, -3:], TARGET[None, 1:], shift=False),
             2 / 3,
         ),
     ),
     advice(
         lambda: logged(TARGET[None], TARGET[None, 1:], shift=True),
         ("prompt tuning", lambda: logged(np.array([[2, 2, 0]]), TARGET[None, 1:], shift=True), 1),
-        ("predict_with_generate=False", lambda: logged(PERFECT[None], TARGET[None]), 1),
+        (
+            "predict_with_generate=False",
+            lambda: logged(PERFECT[None], TARGET[None], shift=False),
+            1,
+        ),
+    ),
+    advice(
+        lambda: logged(PERFECT[None], TARGET[None]),
+        ("shift=False", lambda: logged(PERFECT[None], TARGET[None], shift=False), 1),
+        ("shift=True", lambda: logged(np.roll(PERFECT, -1, 0)[None], TARGET[None], shift=True), 1),
+    ),
+    advice(
+        lambda: binary_f1(),
+        ("'f1/1'", lambda: binary_f1("f1/1"), 2 / 3),
+        ("'macro/f1'", lambda: binary_f1("macro/f1"), (2 / 3 + 4 / 5) / 2),
+    ),
+    advice(
+        lambda: binary_f1(class_names=["ham", "spam"]),
+        ("'f1/spam'", lambda: binary_f1("f1/spam", class_names=["ham", "spam"]), 2 / 3),
+    ),
+    advice(
+        lambda: TorchMetric(PerClassCurves(task="binary")),
+        (
+            "'auroc'",
+            lambda: TorchMetric(PerClassCurves(task="binary"), "auroc")([0.2, 0.7], [0, 1]),
+            1,
+        ),
     ),
     advice(
         lambda: ComputeMetrics(3, num_samples=4),
@@ -129,6 +159,7 @@ ADVICE = [
     advice(
         lambda: images_drawn([(torch.zeros(5, 5), 0)] * 4),
         ("the images alone", lambda: images_drawn([torch.zeros(5, 5)] * 4), 1),
+        ("a dict by index", lambda: images_drawn({2: torch.zeros(5, 5)}), 1),
     ),
     advice(
         lambda: images_drawn({"image": [torch.zeros(5, 5)] * 4}),

@@ -8,7 +8,15 @@ from torch.utils.data import DataLoader
 
 from tests.support.helpers import FLOATS, NAN, raises
 from tests.support.sample_problems import sample_problem, shuffled_batches
-from torch_perclass import InvalidInputError, PerClassSamples, Samples, padding_mask, sample_index
+from torch_perclass import (
+    InvalidInputError,
+    PerClassMetrics,
+    PerClassSamples,
+    Samples,
+    padding_mask,
+    sample_index,
+    validate,
+)
 
 
 def samples_are_kept_as_on_the_cpu_without_a_wait(gpu):
@@ -36,6 +44,22 @@ def the_index_and_mask_of_a_loader_cost_no_wait(gpu):
         metric.update(preds, target, index=sample_index(loader, 1), mask=padding_mask(loader, 1))
     assert watch.waits == [] or gpu.rules == "mps"
     assert metric.compute().mistakes() == [Samples.Mistake(3, "0", "1", None)]
+
+
+def validate_moves_each_batch_and_waits_no_more_for_many_than_for_one(gpu):
+    logits, target = torch.randn(12, 3), torch.arange(12) % 3
+    data, group = list(zip(logits, target, strict=True)), torch.arange(12) % 2
+    metrics = [PerClassMetrics(3, num_groups=2), PerClassSamples(3, num_samples=12)]
+    expected = [metrics[0].clone()(logits, target, group=group), metrics[1].clone()(logits, target)]
+    with_buffer, waits = torch.nn.Identity(), []
+    with_buffer.register_buffer("place", gpu.tensor([0.0]))
+    for model, size, device in ((with_buffer, 12, None), (torch.nn.Identity(), 2, gpu.device)):
+        with gpu.watch() as watch:
+            found = validate(model, DataLoader(data, size), metrics, group=group, device=device)
+        assert found[0].recall.device.type == gpu.device.type
+        assert found == expected
+        waits.append(len(watch.waits))
+    assert waits[0] == waits[1] or gpu.rules == "mps"
 
 
 def a_bad_index_or_score_raises_in_compute(gpu):
@@ -89,6 +113,7 @@ def cuda_captures_an_update_of_samples(gpu):
 CASES = [
     samples_are_kept_as_on_the_cpu_without_a_wait,
     the_index_and_mask_of_a_loader_cost_no_wait,
+    validate_moves_each_batch_and_waits_no_more_for_many_than_for_one,
     a_bad_index_or_score_raises_in_compute,
     samples_are_read_as_on_the_cpu,
     cuda_captures_an_update_of_samples,

@@ -308,7 +308,6 @@ def lightning_with_other_loaders(rank, size, folder):
     from torchdata.stateful_dataloader import StatefulDataLoader
     from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
 
-    from torch_perclass.integrations._lightning_loaders import without_padding
     from torch_perclass.integrations.lightning import PerClassCallback
 
     def first(self, batch, index):
@@ -330,11 +329,11 @@ def lightning_with_other_loaders(rank, size, folder):
         logits, target, position = batch
         return {"preds": logits, "target": target, "mask": position < 101}
 
-    if rank == 1:  # it alone holds padding, so the check is made without a Trainer's collectives
-        loader = DataLoader(DATA, 51, sampler=DistributedSampler(DATA, size, rank))
-        preds, target = flattened(None, next(iter(loader)), 0)
-        with pytest.raises(ValueError, match="unflattened; or pass mask_padding=False"):
-            without_padding({"preds": preds, "target": target}, [loader], 0, 0)
+    last_of_two = DataLoader(
+        DATA, 51, sampler=DistributedSampler(DATA, 2, 1)
+    )  # so both ranks raise
+    with pytest.raises(ValueError, match="unflattened; or pass mask_padding=False"):
+        validate(size, folder, last_of_two, flattened)
     padded = TensorDataset(*DATA[[*range(101), 0]], torch.arange(102))
     own = DataLoader(padded, batch_sampler=[list(range(rank, 102, size))])
     unmasked = PerClassCallback(PerClassMetrics(3), mask_padding=False)
@@ -345,7 +344,7 @@ def lightning_with_other_loaders(rank, size, folder):
         sampler = SubsetRandomSampler(range(101), torch.Generator().manual_seed(seed))
         return DataLoader(DATA, 16, sampler=sampler)
 
-    with pytest.warns(AmbiguousInputWarning, match="different orders"):
+    with pytest.raises(ValueError, match="different orders"):
         validate(size, folder, shuffled(rank))
     with warnings.catch_warnings():
         warnings.simplefilter("error", AmbiguousInputWarning)
@@ -509,7 +508,8 @@ def hugging_face_ways_to_gather(rank, size, folder):
     tokens, tags = rng.integers(20, size=(49, 3)), rng.integers(3, size=(49, 3))
     rows = [{"input_ids": x, "labels": y} for x, y in zip(tokens, tags, strict=True)]
     logits = model(torch.tensor(tokens)).logits.detach()
-    matrix, metrics = reference.confusion_matrix(logits, tags, 3, class_dim=-1), ComputeMetrics(3)
+    matrix = reference.confusion_matrix(logits, tags, 3, class_dim=-1)
+    metrics = ComputeMetrics(3, shift=False)
     objects, apart = {"eval_use_gather_object": True}, {"eval_do_concat_batches": False}
     labels = {"preprocess": lambda logits, _: logits.argmax(-1)}  # as many tokens as classes
     for changes in (apart, objects | apart, objects | {"batch_eval_metrics": True}, labels):
@@ -517,10 +517,11 @@ def hugging_face_ways_to_gather(rank, size, folder):
             warnings.simplefilter("error", AmbiguousInputWarning)
             evaluate(model, rows, metrics, folder, **changes)
         close(metrics.scores.matrix, matrix)
+    evaluate(model, rows[:48], metrics, folder, **apart)  # all its batches have one shape
+    assert metrics.scores.num_samples == tags[:48].size
     if size > 1:
-        with pytest.warns(AmbiguousInputWarning, match="gather_object.*batch_eval_metrics=True"):
+        with pytest.raises(ValueError, match="gather_object.*batch_eval_metrics=True"):
             evaluate(model, rows, metrics, folder, **objects)
-        assert metrics.scores.num_samples < tags.size
 
 
 def hugging_face_trainer(rank, size, folder):

@@ -86,7 +86,7 @@ def test_loaders_without_a_length_get_their_own_results(parts):
 
 
 @pytest.mark.parametrize("stage", ["train", "val", "test"])
-def test_a_step_may_skip_batches_but_is_told_if_it_skips_all(parts, stage):
+def test_a_step_may_skip_batches_but_not_all(parts, stage):
     _, Echo, make_trainer = parts
 
     def run(skipped, stages=stage):
@@ -104,8 +104,8 @@ def test_a_step_may_skip_batches_but_is_told_if_it_skips_all(parts, stage):
         return callback.scores
 
     assert run({0, 1, 6}) == {stage: expected(slice(32, 96))}  # the sanity check sees none
-    with pytest.warns(AmbiguousInputWarning, match=f"returned None.*leave '{stage}' out"):
-        assert run(range(7))[stage].num_samples == 0
+    with pytest.raises(ValueError, match=f"returned None.*leave '{stage}' out"):
+        run(range(7))
     assert run(range(7), stages=()) == {}
 
 

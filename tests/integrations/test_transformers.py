@@ -7,7 +7,7 @@ from transformers import EvalPrediction
 from tests.integrations import framework_cases as cases
 from tests.integrations.framework_cases import TINY, evaluate
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning, InvalidInputError, reference
+from torch_perclass import InvalidInputError, reference
 from torch_perclass.integrations.transformers import ComputeMetrics
 
 PROMPTS = torch.randint(3, 19, (24, 4), generator=torch.Generator().manual_seed(0))
@@ -50,7 +50,7 @@ def test_curves_of_tokens(tmp_path):
         assert not [key for key in logged if key.endswith("/O")]
 
 
-def test_a_causal_model_is_known_by_its_counts_whatever_its_name(tmp_path):
+def test_a_causal_model_needs_shift(tmp_path):
     torch.manual_seed(0)
     vision = transformers.CLIPVisionConfig(**TINY, image_size=2, patch_size=2)
     text = transformers.LlamaConfig(**TINY, num_key_value_heads=1, use_cache=False)
@@ -58,7 +58,7 @@ def test_a_causal_model_is_known_by_its_counts_whatever_its_name(tmp_path):
     model = transformers.LlavaForConditionalGeneration(config).eval()
     rows = causal_rows(model)
     for changes in ({}, {"batch_eval_metrics": True, "preprocess": to_tokens}):
-        with pytest.warns(AmbiguousInputWarning, match="Of 120 tokens.* 120 one.*shift=True"):
+        with pytest.raises(ValueError, match="shift=True.*shift=False"):
             evaluate(model, rows, ComputeMetrics(20), tmp_path, **changes)
         metrics = ComputeMetrics(20, shift=True)
         assert evaluate(model, rows, metrics, tmp_path, **changes)["eval_accuracy"] == 1
@@ -105,11 +105,12 @@ def test_an_encoder_and_decoder_need_no_shift_and_their_generated_text_is_not_sc
             str(tmp_path), predict_with_generate=generate, **settings
         )
         model.generation_config.update(decoder_start_token_id=1, pad_token_id=0, **lengths)
-        trainer = transformers.Seq2SeqTrainer(model, arguments, compute_metrics=ComputeMetrics(20))
+        metrics = ComputeMetrics(20, shift=False)
+        trainer = transformers.Seq2SeqTrainer(model, arguments, compute_metrics=metrics)
         return trainer.evaluate(rows, **lengths)["eval_accuracy"]
 
-    with pytest.warns(AmbiguousInputWarning, match="start token.*predict_with_generate=False"):
-        assert run(True, max_length=6) < 1
+    with pytest.raises(ValueError, match="start token.*predict_with_generate=False"):
+        run(True, max_length=6)
     with pytest.raises(ValueError, match="4 tokens per row.*predict_with_generate=False"):
         run(True, max_length=4)
     assert run(False) == 1
@@ -119,8 +120,8 @@ def test_a_causal_model_whose_answer_is_nearly_always_the_same():
     text = np.c_[np.full((200, 3), 3), 1 + (np.arange(200) < 8)]
     labels = np.where(np.arange(4) == 3, text, -100)
     prediction = EvalPrediction(np.eye(4)[np.roll(text, -1, 1)], labels)
-    with pytest.warns(AmbiguousInputWarning, match="shift=True"):
-        assert ComputeMetrics(4)(prediction)["accuracy"] == 0
+    with pytest.raises(ValueError, match="shift=True"):
+        ComputeMetrics(4)(prediction)
     assert ComputeMetrics(4, shift=True)(prediction)["accuracy"] == 1
 
 
@@ -133,9 +134,34 @@ def test_the_padding_of_an_untrained_generator_is_not_taken_for_hits(tmp_path):
         str(tmp_path), predict_with_generate=True, generation_max_length=8, **settings
     )
     model = transformers.T5ForConditionalGeneration(config)
-    trainer = transformers.Seq2SeqTrainer(model, arguments, compute_metrics=ComputeMetrics(20))
-    with pytest.warns(AmbiguousInputWarning, match="predict_with_generate=False"):
-        trainer.evaluate([{"input_ids": x, "labels": x} for x in PROMPTS])
+    for shift in (False, True):
+        metrics = ComputeMetrics(20, shift=shift)
+        trainer = transformers.Seq2SeqTrainer(model, arguments, compute_metrics=metrics)
+        with pytest.raises(ValueError, match="predict_with_generate=False"):
+            trainer.evaluate([{"input_ids": x, "labels": x} for x in PROMPTS])
+
+
+def test_a_tagger_that_looks_like_a_generator_can_pass_its_logits():
+    tags, logits = np.tile([1, 2, 0, 0], (20, 1)), np.tile([1.0, 0, 0], (20, 4, 1))
+    with pytest.raises(ValueError, match="pass the logits"):
+        ComputeMetrics(3, shift=False)(EvalPrediction(logits.argmax(-1), tags))
+    assert ComputeMetrics(3, shift=False)(EvalPrediction(logits, tags))["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "preds", "labels"),
+    [
+        ({"class_names": ["O", "PER"]}, np.eye(2)[[[0, 1, 1]]], [[0, 1, 1]]),
+        ({"labels": [3, 7]}, [[3, 7, 7]], [[3, 7, 7]]),
+        ({"num_classes": 2}, np.eye(2), [[0], [1]]),
+        ({"num_classes": 2}, [[0], [1]], [[0], [1]]),
+        ({"num_classes": 2}, np.eye(2), np.eye(2)),
+        ({"num_classes": 2, "task": "multilabel"}, [[0, 1]], [[0, 1]]),
+    ],
+)
+def test_what_is_no_language_model_needs_no_shift(options, preds, labels):
+    metrics = ComputeMetrics(**options)
+    assert metrics(EvalPrediction(np.array(preds), np.array(labels)))["accuracy"] == 1
 
 
 def test_taggers_of_any_skill_raise_no_false_alarm():
@@ -149,7 +175,7 @@ def test_taggers_of_any_skill_raise_no_false_alarm():
         tags = np.where(rng.random(tags.shape) < rng.choice([0, 0.3]), -100, tags)
         padding = np.arange(tags.shape[1]) >= rng.integers(1, 2 * length, (rows, 1))
         preds[padding] = tags[padding] = -100  # as the Trainer joins batches of other lengths
-        logged = ComputeMetrics(classes)(EvalPrediction(preds, tags))  # a warning fails the test
+        logged = ComputeMetrics(classes, shift=False)(EvalPrediction(preds, tags))
         close(logged["accuracy"], (preds == tags)[tags >= 0].mean())
 
 
@@ -201,7 +227,7 @@ def test_the_advice_for_question_answering_gives_the_right_number(tmp_path):
         evaluate(model, rows, by_hand, tmp_path, eval_do_concat_batches=False)
     with pytest.raises(ValueError, match="output is 2, but the model has 2 outputs"):
         evaluate(model, rows, ComputeMetrics(6, output=2), tmp_path)
-    with pytest.warns(AmbiguousInputWarning, match="several outputs.*output=0"):
+    with pytest.raises(ValueError, match="several outputs.*output=0"):
         metrics(EvalPrediction((logits, -logits), ends))
     assert ComputeMetrics(6, output=0)(EvalPrediction((logits, -logits), ends)) == pytest.approx(
         second.scores.to_dict(), nan_ok=True
@@ -210,12 +236,21 @@ def test_the_advice_for_question_answering_gives_the_right_number(tmp_path):
 
 def test_probabilities_are_not_silently_taken_for_logits():
     prediction = EvalPrediction(cases.LOGITS.softmax(1), cases.TARGET)
-    with pytest.warns(AmbiguousInputWarning, match="from_logits=False"):
+    with pytest.raises(ValueError, match="from_logits=False"):
         ComputeMetrics(3, curves=True)(prediction)
     logged = ComputeMetrics(3, curves=True, from_logits=False)(prediction)
     close(logged["auroc/1"], reference.auroc(prediction.predictions[:, 1], cases.TARGET == 1), 1e-3)
     with pytest.raises(ValueError, match="shift=True expects"):
         ComputeMetrics(3, shift=True)(prediction)
+
+
+def test_only_a_whole_evaluation_of_probabilities_is_refused():
+    metrics, target = ComputeMetrics(2, curves=True, shift=False), np.array([[0, 1, -100]])
+    padded = EvalPrediction(np.array([[[0.5, 0.5], [0.25, 0.75], [-100, -100]]]), target)
+    with pytest.raises(ValueError, match="from_logits=False"):
+        metrics(padded)
+    metrics(padded, compute_result=False)
+    assert metrics(EvalPrediction(padded.predictions * 2, target))["macro/auroc"] == 1
 
 
 def test_a_failed_evaluation_does_not_leak_into_the_next():

@@ -6,7 +6,13 @@ import torch.distributed as dist
 from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader, DistributedSampler
 
-from torch_perclass import AmbiguousInputWarning, PerClassSamples, sample_index
+from torch_perclass import (
+    AmbiguousInputWarning,
+    InvalidInputError,
+    PerClassSamples,
+    padding_mask,
+    sample_index,
+)
 
 SCORES = torch.rand(601, 3, generator=torch.Generator().manual_seed(0))
 TARGET = torch.arange(601) % 3
@@ -30,6 +36,17 @@ def masks_and_padding_are_silent(rank, size, folder):
     )
     samples = count(shards, mask)
     assert (samples.num_missing, samples.num_repeated) == (6, 165)
+
+
+def padding_as_large_as_the_data_needs_a_mask(rank, size, folder):
+    loader = prepare_data_loader(
+        DataLoader(range(601), 700), num_processes=size, process_index=rank
+    )
+    with pytest.raises(InvalidInputError, match="mask=padding_mask") as caught:
+        count(loader)
+    metric, (rows,) = PerClassSamples(3, num_samples=601), loader
+    metric.update(SCORES[rows], TARGET[rows], index=rows, mask=padding_mask(loader, 0))
+    assert metric.compute() == caught.value.scores == metric.clone()(SCORES, TARGET)
 
 
 def ranks_with_the_same_samples_are_told_so(rank, size, folder):

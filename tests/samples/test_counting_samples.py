@@ -8,7 +8,6 @@ import torch
 from tests.support.helpers import INF, NAN, close
 from tests.support.sample_problems import sample_problem, shuffled_batches
 from torch_perclass import (
-    AmbiguousInputWarning,
     InvalidInputError,
     PerClassMetrics,
     PerClassSamples,
@@ -158,13 +157,14 @@ def test_deferred_and_skipped_samples():
         assert samples.scores().num_invalid == 2
 
 
-def test_an_index_within_the_batch_warns_and_a_part_of_the_data_does_not():
+def test_an_index_within_the_batch_is_refused_and_a_part_of_the_data_is_not():
     wrong, part = (PerClassSamples(2, num_samples=8) for _ in range(2))
     for start in (0, 4):
         wrong.update([0] * 4, [1] * 4, index=range(4))
         part.update([0] * 2, [1] * 2, index=[start, start + 1])
-    with pytest.warns(AmbiguousInputWarning, match="4 of the 8 samples were never seen"):
-        assert wrong.compute().num_repeated == 4
+    with pytest.raises(InvalidInputError, match="4 of the 8 samples were never seen") as caught:
+        wrong.compute()
+    assert caught.value.scores.num_repeated == 4
     assert (part.compute().num_missing, part.compute().num_repeated) == (4, 0)
 
 
@@ -190,12 +190,21 @@ def test_cifar_10(data):
     assert broken.compare(samples).regressed("recall") == ["2"]
 
 
-def test_a_wrong_index_warns_although_no_sample_is_missing():
-    metric = PerClassSamples(2, num_samples=100)
-    for _ in range(2):  # as two ranks that each count from 0, or two epochs without a reset
-        metric.update([0] * 100, [1] * 100)
-    with pytest.warns(AmbiguousInputWarning, match="num_samples is 100, and 100 rows repeated"):
-        metric.compute()
+@pytest.mark.parametrize("length", [10, 100])
+def test_a_second_epoch_without_a_reset_is_refused(length):
+    def two_epochs(reset=False, **options):
+        metric = PerClassSamples(2, num_samples=length, **options)
+        metric.update([0] * length, [1] * length)
+        if reset:
+            metric.reset()
+        metric.update([1] * length, [1] * length)
+        return metric.compute()
+
+    with pytest.raises(InvalidInputError, match="reset().*on_invalid='skip'") as caught:
+        two_epochs()
+    assert two_epochs(reset=True).scores().accuracy == 1
+    assert two_epochs(on_invalid="skip") == caught.value.scores
+    assert caught.value.scores.num_repeated == length
 
 
 def counted_at(index, length, mask=None):
@@ -215,8 +224,8 @@ def counted_at(index, length, mask=None):
         (np.random.default_rng(0).integers(100, size=100), 100),  # drawn with replacement
     ],
 )
-def test_repeats_that_padding_cannot_explain_warn(index, length):
-    with pytest.warns(AmbiguousInputWarning, match="index is probably wrong"):
+def test_repeats_that_padding_cannot_explain_are_refused(index, length):
+    with pytest.raises(InvalidInputError, match="position in the whole data set"):
         counted_at(index, length)
 
 
@@ -224,19 +233,24 @@ def test_repeats_that_padding_cannot_explain_warn(index, length):
     ("length", "masked", "padding"),
     [(5, [2], 1), (5, [4], 1), (101, [3, 50, 77], 3), (101, range(40, 101), 3), (10_000, [], 240)],
 )
-def test_masked_rows_and_padding_do_not_warn(length, masked, padding):
+def test_masked_rows_and_padding_are_not_refused(length, masked, padding):
     index = [*range(length), *range(padding)]
     samples = counted_at(index, length, mask=[i not in masked for i in index])
     assert (samples.num_missing, samples.num_repeated) == (len(masked), padding)
 
 
-def test_a_wrong_index_warns_in_a_call_and_in_a_sum():
+def test_a_wrong_index_is_refused_in_a_call_and_in_a_sum():
     metric = PerClassSamples(2, num_samples=4)
-    with pytest.warns(AmbiguousInputWarning, match="never seen"):
+    with pytest.raises(InvalidInputError, match="never seen"):
         metric([0, 0, 1, 1], [0, 0, 1, 1], index=[0, 0, 1, 1])
     shard = metric([0, 1], [0, 1], index=[0, 1])
-    with pytest.warns(AmbiguousInputWarning, match="never seen"):
+    with pytest.raises(InvalidInputError, match="never seen"):
         shard + shard
+
+
+def test_a_batch_may_repeat_a_sample_by_chance():
+    batch = PerClassSamples(2, num_samples=1000)([0] * 4, [1] * 4, index=[7, 7, 9, 9])
+    assert batch.num_samples == 2
 
 
 def test_an_index_that_may_have_been_rounded_is_refused():

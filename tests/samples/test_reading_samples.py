@@ -41,8 +41,8 @@ def test_filters():
 
 def test_another_result_must_hold_the_same_samples():
     samples, relabelled = counted(), counted(target=[1, *TARGET[1:]])
-    with pytest.warns(AmbiguousInputWarning, match="1 samples have another true class"):
-        assert indices(samples.mistakes(since=relabelled)) == [0]
+    with pytest.raises(ValueError, match="1 samples have another true class"):
+        samples.mistakes(since=relabelled)
     with pytest.raises(ValueError, match="another true class"):
         samples.compare(relabelled)
     with pytest.raises(ValueError, match="num_samples"):
@@ -152,23 +152,29 @@ def test_a_plot_of_other_data_does_not_pass_in_silence():
         counted().plot(torch.utils.data.DataLoader(PLANES))
     with pytest.raises(TypeError, match="'a sentence'"):
         counted().plot(["a sentence"] * 6)
-    with pytest.warns(AmbiguousInputWarning, match="probably other images"):
+    with pytest.raises(ValueError, match="probably other images"):
         counted().plot(list(zip(PLANES, TARGET[::-1], strict=True)))
 
 
-def test_since_warns_of_what_it_cannot_show():
+def test_since_refuses_what_it_cannot_show():
     part = PerClassSamples(class_names=NAMES, num_samples=6)([0], TARGET[:1], index=[0])
-    with pytest.warns(AmbiguousInputWarning, match="since lacks 5"):
+    with pytest.raises(ValueError, match="since lacks 5"):
         counted().mistakes(since=part)
     top_2 = PerClassSamples(class_names=NAMES, num_samples=6, top_k=2)(torch.eye(3)[TARGET], TARGET)
-    with pytest.warns(AmbiguousInputWarning, match="top_k"):
+    with pytest.raises(ValueError, match="top_k"):
         counted().mistakes(since=top_2)
+
+
+def test_since_may_hold_more_samples_and_invalid_ones():
+    old = PerClassSamples(2, num_samples=3, on_invalid="skip")([0, 9, 0], [0, 0, 0])
+    new = PerClassSamples(2, num_samples=3)([1, 1], [0, 0], index=[0, 1])
+    assert indices(new.mistakes(since=old)) == [0]
 
 
 def test_labels_are_checked_in_longer_tuples_and_in_dicts():
     items = list(zip(PLANES, TARGET[::-1], range(6), strict=True))
     for data in (items, [{"image": image, "label": label} for image, label, _ in items]):
-        with pytest.warns(AmbiguousInputWarning, match="probably other images"):
+        with pytest.raises(ValueError, match="probably other images"):
             counted().plot(data)
     with pytest.raises(TypeError, match="named columns"):
         counted().plot({"image": PLANES})

@@ -56,6 +56,18 @@ def test_the_samplers_of_torchdata_and_lightning():
         check(data.DataLoader(range(11), 2, sampler=sampler))
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_lightnings_samplers_without_padding(shuffle):
+    from lightning.pytorch.overrides import distributed as lightning
+
+    for kind in ("UnrepeatedDistributedSampler", "UnrepeatedDistributedSamplerWrapper"):
+        for rank in range(3):
+            sampler = getattr(lightning, kind)(range(10, 30), 3, rank, shuffle=shuffle, seed=42)
+            for epoch in range(2):
+                sampler.set_epoch(epoch)
+                check(data.DataLoader(range(30), 3, sampler=sampler))
+
+
 def test_an_order_that_cannot_be_reproduced_is_refused():
     for loader in (
         data.DataLoader(range(9), 3, shuffle=True),

@@ -34,6 +34,7 @@ from torch_perclass import (
     plot_history,
     reference,
     sample_index,
+    validate,
 )
 
 Bounds = tuple[Tensor, Tensor]
@@ -265,6 +266,16 @@ def check_against_the_reference() -> None:
     assert_type(reference.mcnemar([0], [6]), list[float])
     assert_type(reference.tango_interval(0, 8, 50), tuple[float, float])
     assert_type(reference.mistakes(LOGITS, TARGET, 3), list[tuple[int, int, int, float | None]])
+
+
+def validate_a_model() -> None:
+    model, loader = torch.nn.Identity(), DataLoader(TensorDataset(LOGITS, TARGET), 4)
+    hard, soft = PerClassMetrics(3), PerClassCurves(3, from_logits=True)
+    assert_type(validate(model, loader, hard), Scores)
+    assert_type(validate(model, loader, soft, step=tuple, device="cpu", progress=False), Curves)
+    assert_type(validate(model, loader, [hard, soft], sync=False), list[Any])
+    grouped = {"hard": PerClassMetrics(3, num_groups=3)}
+    assert_type(validate(model, loader, grouped, group=TARGET), dict[str, Any])
 
 
 def use_frameworks() -> None:

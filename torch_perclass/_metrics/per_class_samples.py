@@ -13,8 +13,7 @@ from .._counting.snapshot import Snapshot
 from .._inputs.batch import Batch
 from .._inputs.tensors import as_tensor
 from .._kinds.samples import Records
-from .._results.result import view_of
-from .._results.samples import Samples
+from .._results.samples import Samples, check_index
 from .._schema.checks import check_int
 from .._schema.frames import index_of, warn_if_misaligned
 from .._schema.options import Options
@@ -36,7 +35,8 @@ if TYPE_CHECKING:
 class PerClassSamples(Accumulator[Samples]):
     """Keeps each sample's true class, predicted class and margin in 8 bytes, on the device.
 
-    A sample that is seen twice counts once, so a padded sampler needs no mask.
+    A sample that is seen twice counts once, so a `DistributedSampler` needs no mask. `compute`
+    refuses many more repeats than its padding has, unless `on_invalid` is "skip".
 
     >>> metric = PerClassSamples(class_names=["cat", "dog"], num_samples=3)
     >>> metric.update([[0.25, 0.75], [1.0, 0.0]], [0, 0], index=[2, 0])
@@ -76,6 +76,9 @@ class PerClassSamples(Accumulator[Samples]):
     def _result(self, snapshot: Snapshot) -> Samples:
         return Samples(SamplesView(snapshot))
 
+    def _check(self, result: Samples) -> None:
+        check_index(result)
+
     def update(
         self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
     ) -> None:
@@ -92,9 +95,12 @@ class PerClassSamples(Accumulator[Samples]):
         self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
     ) -> Samples:
         """As `update`, and return this batch alone. It takes time in proportion to the data set."""
-        samples = self._count_and_score(self._read(preds, target, index, mask))
-        if not torch.compiler.is_compiling():
-            view_of(samples).warn_if_on_cpu()
+        batch = self._read(preds, target, index, mask)
+        samples = self._count_and_score(batch)
+        # A smaller batch may repeat samples by chance, and another device would have to wait.
+        if not torch.compiler.is_compiling() and self.device.type == "cpu":
+            if len(batch.target) == self._options.num_samples:
+                check_index(samples)
         return samples
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`

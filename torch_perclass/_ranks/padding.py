@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.utils import data
 
-from .._schema.ambiguity import warn
 from .._schema.checks import check_int, unwrap
 from .sync import rank_and_world
 
@@ -46,16 +46,10 @@ def padding_mask(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
         not batch, and for one in a single process that cannot tell the size of its batches.
 
     Raises:
-        ValueError: If the loader's padding cannot be known.
+        ValueError: If the loader's padding cannot be known, or each rank draws its own order.
     """
-    mask = real_rows(loader, batch_index)
-    if batch_index == 0 and _named(inner := wrapped_sampler(loader), "RandomSampler"):
-        warn(
-            f"Each rank draws its own order from this {type(inner).__name__} and takes a share of "
-            "it. Unless all draw alike, samples repeat and go missing. Evaluate with a sampler "
-            "that is not random, as over a Subset."
-        )
-    return mask
+    check_not_random(loader)
+    return real_rows(loader, batch_index)
 
 
 def sample_index(loader: data.DataLoader[Any], batch_index: int) -> Tensor:
@@ -117,13 +111,105 @@ def real_rows(loader: Any, batch_index: int) -> Tensor:
     )
 
 
-def _parts(loader: Any) -> list[Any]:
-    return [loader.sampler, loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None)]
+def check_not_random(loader: Any) -> None:
+    """Refuse shares of a random order. Draws with replacement are meant to repeat samples."""
+    inner = wrapped_sampler(loader)
+    if _named(inner, "RandomSampler") and not getattr(inner, "replacement", False):
+        raise ValueError(
+            f"Each rank draws its own order from this {type(inner).__name__} and takes a share of "
+            "it. Unless all draw alike, samples repeat and go missing. Give the loader a Subset of "
+            "the data set in place of the sampler."
+        )
+
+
+def num_shards(loader: Any) -> int | None:
+    """Into how many parts the loader divides its samples. None if it is of an unknown kind."""
+    if (plan := _plan_of(loader)) is None:
+        return None
+    if plan.shard is not None:
+        return int(plan.shard.num_processes)
+    return int(plan.sampler.num_replicas) if plan.distributed else 1
+
+
+def hides_padding(loader: Any) -> bool:
+    """Whether the loader is of a kind that pads, but does not tell in which rows."""
+    if _plan_of(loader) is not None:
+        return False
+    is_iterable = isinstance(getattr(loader, "dataset", None), data.IterableDataset)
+    if _named(loader, "DataLoaderDispatcher") or (
+        _named(loader, "DataLoaderShard") and is_iterable
+    ):
+        return True
+    return any(
+        (_named(part, "BatchSamplerShard") and part.even_batches)
+        or (_iterates_as(part, data.DistributedSampler) and part.total_size > len(part.dataset))
+        for part in _parts(loader)
+    )
+
+
+def drops_samples(loader: Any) -> bool:
+    """Whether a `drop_last` may cost a sample on any rank."""
+    return any(_drops(part) for part in _parts(loader) if getattr(part, "drop_last", False))
+
+
+def _drops(part: Any) -> bool:
+    if isinstance(part, data.DistributedSampler):
+        dataset: Any = part.dataset
+        return part.total_size < len(dataset)
+    together = 1  # how many batches must be full for any of them to be kept
+    if _named(part, "BatchSamplerShard"):
+        part, together = part.batch_sampler, 1 if part.split_batches else part.num_processes
+    if not _iterates_as(part, data.BatchSampler) or not isinstance(part.sampler, Sized):
+        return True
+    sampler, lengths = part.sampler, [len(part.sampler)]
+    if isinstance(sampler, data.DistributedSampler):  # so that all ranks give the same answer
+        ranks = sampler.num_replicas
+        lengths = [len(range(rank, sampler.total_size, ranks)) for rank in range(ranks)]
+    return any(length % (part.batch_size * together) for length in lengths)
+
+
+def _parts(outer: Any) -> list[Any]:
+    """The samplers and batch samplers within a loader, at any depth."""
+    inner = (getattr(outer, name, None) for name in ("sampler", "batch_sampler"))
+    return [each for part in inner if part is not None for each in (part, *_parts(part))]
 
 
 def _describe(loader: Any) -> str:
     parts = loader, loader.dataset, *_parts(loader)
-    return ", ".join(dict.fromkeys(type(x).__name__ for x in parts if x is not None))
+    return ", ".join(dict.fromkeys(type(x).__name__ for x in parts))
+
+
+class _Plan(NamedTuple):
+    """How a loader of a known kind cuts the order of its sampler into batches."""
+
+    sampler: Any
+    distributed: bool
+    batch_size: int | None  # None if it does not batch
+    shard: Any  # Accelerate's BatchSamplerShard, or None
+
+
+def _plan_of(loader: Any) -> _Plan | None:
+    if not hasattr(loader, "batch_sampler"):
+        return None
+    if isinstance(loader.dataset, data.IterableDataset) or getattr(loader, "skip_batches", False):
+        return None
+    if _named(loader, "DataLoaderDispatcher") or not getattr(loader, "in_order", True):
+        return None
+    batches = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    shard = batches if _named(batches, "BatchSamplerShard") else None
+    if shard is not None:
+        batches = shard.batch_sampler
+    batched = _iterates_as(batches, data.BatchSampler)
+    if not batched and (shard is not None or loader.batch_sampler is not None):
+        return None
+    sampler, size = (batches.sampler, batches.batch_size) if batched else (batches, None)
+    distributed = _iterates_as(sampler, data.DistributedSampler)
+    unsharded = (
+        _iterates_as(sampler, *_UNSHARDED) or _from(type(sampler)) == "torchdata.RandomSampler"
+    )
+    if (shard is not None and distributed) or not (distributed or unsharded):
+        return None
+    return _Plan(sampler, distributed, size, shard)
 
 
 class _Rows(NamedTuple):
@@ -139,24 +225,9 @@ def _known_rows(loader: Any, batch_index: int) -> _Rows | None:
     if not hasattr(loader, "batch_sampler"):  # not isinstance: Fabric wraps its loaders
         raise TypeError(f"loader is {type(loader).__name__}; expected a DataLoader.")
     index = check_int("batch_index", batch_index, 0)
-    if isinstance(loader.dataset, data.IterableDataset) or getattr(loader, "skip_batches", False):
+    if (plan := _plan_of(loader)) is None:
         return None
-    if _named(loader, "DataLoaderDispatcher") or not getattr(loader, "in_order", True):
-        return None
-    batches = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
-    shard = batches if _named(batches, "BatchSamplerShard") else None
-    if shard is not None:
-        batches = shard.batch_sampler
-    batched = _iterates_as(batches, data.BatchSampler)
-    if not batched and (shard is not None or loader.batch_sampler is not None):
-        return None
-    sampler, size = (batches.sampler, batches.batch_size) if batched else (batches, 1)
-    distributed = _iterates_as(sampler, data.DistributedSampler)
-    unsharded = (
-        _iterates_as(sampler, *_UNSHARDED) or _from(type(sampler)) == "torchdata.RandomSampler"
-    )
-    if (shard is not None and distributed) or not (distributed or unsharded):
-        return None
+    sampler, shard, size = plan.sampler, plan.shard, plan.batch_size or 1
     check_int("batch_index", index, 0, len(loader) - 1)
 
     start, padded = index * size, False
@@ -169,8 +240,8 @@ def _known_rows(loader: Any, batch_index: int) -> _Rows | None:
             raise ValueError(f"batch_index is {index}, but this rank has no such batch.")
     stop = start + size if padded else min(start + size, len(sampler))
     places = torch.arange(start, stop, device="cpu")
-    places = places if batched else places[0]
-    if distributed:
+    places = places[0] if plan.batch_size is None else places
+    if plan.distributed:
         return _Rows(sampler, places * sampler.num_replicas + sampler.rank, len(sampler.dataset))
     return _Rows(sampler, places, len(sampler))
 
@@ -180,7 +251,9 @@ def _indices_of(rows: _Rows) -> Tensor | None:
     sampler, places = rows.sampler, rows.places % rows.length
     if isinstance(sampler, data.DistributedSampler):
         if sampler.shuffle:
-            places = _shuffled(rows.length, sampler.seed + sampler.epoch).take(places)
+            # Lightning's sampler without padding takes a seed, but shuffles by the epoch alone.
+            seed = 0 if _named(sampler, "UnrepeatedDistributedSampler") else sampler.seed
+            places = _shuffled(rows.length, seed + sampler.epoch).take(places)
         if not _named(sampler, "DistributedSamplerWrapper"):
             return places
         order: Any = sampler.dataset  # it keeps what the wrapped sampler drew for this epoch

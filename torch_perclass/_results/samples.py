@@ -8,7 +8,9 @@ from torch import Tensor
 
 from .._present import samples as present
 from .._present.table import Request
+from .._schema.backend import CPU
 from .._schema.checks import check_int, check_k
+from .._schema.faults import InvalidInputError
 from .._storage import json_text
 from .._uncertainty.grouped import Resampling
 from .._views import ranking
@@ -88,7 +90,8 @@ class Samples(Result[SamplesView]):
             k: How many. None gives all.
             true: Only samples of this class, or of these classes.
             predicted: Only samples that were mistaken for this class, or for one of these.
-            since: Only samples that this earlier result had right.
+            since: Only samples that this earlier result had right. It must have counted these
+                samples, with the same targets and `top_k`.
         """
         view, limit = self._view.on_cpu, check_k(k)
         name = view.classes.name
@@ -132,7 +135,7 @@ class Samples(Result[SamplesView]):
             data: The data set. `data[index]` is an image, a tuple that starts with one, or a dict
                 with one under "image", "img" or "pixel_values". An image is a PIL image, or a
                 tensor or an array with its channels first or last, normalised or not.
-                It warns where a label beside the image differs from the target that was counted.
+                A label beside the image must be the target that was counted.
             k: How many to draw, up to 400. The other arguments are those of `mistakes`.
         """
         from .._present.plots.samples import plot
@@ -276,7 +279,11 @@ class Samples(Result[SamplesView]):
         if not isinstance(other, Samples):
             return NotImplemented
         total = super().__add__(other)
-        view_of(total).warn_after_sum(self._view, view_of(other))
+        # A partial sum lacks samples and may repeat a padded one, so only a full overlap tells.
+        if view_of(total).snapshot.device == CPU:
+            sizes = [int(each.num_samples) for each in (self, other)]
+            if sum(sizes) - int(total.num_samples) == min(sizes) > 1:
+                check_index(total)
         return total
 
     def __eq__(self, other: object) -> bool:
@@ -293,3 +300,10 @@ class Samples(Result[SamplesView]):
         view = self._view.on_cpu
         counted, wrong = int(view.num_samples), int(view.wrong().sum())
         return f"<Samples: {counted:,} of {size} counted, {wrong:,} wrong>"
+
+
+def check_index(samples: Samples) -> None:
+    """Refuse repeats that a loader's padding does not explain, since they lower every score."""
+    view = view_of(samples)
+    if view.options.on_invalid != "skip" and (reason := view.wrong_index()):
+        raise InvalidInputError(f"{reason} This error's .scores has that result.", samples)

@@ -17,7 +17,6 @@ from .._inputs.batch import Batch
 from .._kinds import kind_for
 from .._kinds.samples import BAD_INDEX, classes_of, margins_of
 from .._ranks.sync import rank_and_world
-from .._schema.ambiguity import warn
 from .._schema.backend import CPU, HOST
 from .._schema.classes import Classes
 from .._schema.counts import Pairs
@@ -27,6 +26,7 @@ from .base import BaseView
 from .scores import ScoresView
 
 _FEW_REPEATS = 64  # padding alone may repeat a tiny data set
+_FEW_SAMPLES = 8  # fewer may all come twice by chance
 _USUAL_BATCH, _HUGE_BATCH = 256, 4096  # rows on one rank
 
 
@@ -84,33 +84,22 @@ class SamplesView(BaseView):
         layout.cells(counts)["records"][0] = self.records
         return replace(self, snapshot=Snapshot(self.snapshot.kind, counts))
 
-    def warn_after_compute(self) -> None:
-        """Rows with one index leave only the worst of them, so a wrong index lowers every score."""
+    def wrong_index(self) -> str:
+        """Why the index cannot be right, or "". Of rows with one index, only the worst is kept."""
         view, length = self.on_cpu, len(self.records)
         missing, repeated = int(view.num_missing), int(view.num_repeated)
         if not _index_looks_wrong(view.records, missing, repeated):
-            return
+            return ""
         found = f"num_samples is {length:,}, and "
         if missing:
             found = f"{missing:,} of the {length:,} samples were never seen, while "
-        warn(
-            f"{found}{repeated:,} rows repeated another's index, so index is probably wrong. It "
-            "must be each row's position in the whole data set, as from sample_index(loader, "
-            "step), and not in the batch or on the rank. Call reset() between epochs and models. "
-            "If the repeats are meant, leave them out, as with mask=padding_mask(loader, step)."
+        return (
+            f"{found}{repeated:,} rows repeated another's index. Call reset() between epochs and "
+            "models. index must be each row's position in the whole data set, as from "
+            "sample_index(loader, step), and not in the batch or on the rank. If the repeats are a "
+            "loader's padding, pass mask=padding_mask(loader, step). If they are meant, pass "
+            "on_invalid='skip' to keep each sample's row with the largest margin."
         )
-
-    def warn_if_on_cpu(self) -> None:
-        """For results that do not come from `compute`, and so must not wait for a device."""
-        if self.snapshot.device == CPU:
-            self.warn_after_compute()
-
-    def warn_after_sum(self, first: SamplesView, second: SamplesView) -> None:
-        """A partial sum lacks samples and may repeat a padded one, so only a full overlap tells."""
-        if self.snapshot.device == CPU:
-            sizes = [int(each.num_samples) for each in (first, second)]
-            if sum(sizes) - int(self.num_samples) == min(sizes) > 1:
-                self.warn_after_compute()
 
     # Scores
 
@@ -160,7 +149,7 @@ class SamplesView(BaseView):
             if wanted is not None:
                 kept &= self._flags(every.find(wanted)).index_select(0, side)
         if since is not None:
-            self._warn_if_unlike(since)
+            self._check_earlier(since)
             kept &= since.counted & torch.eq(*since.true_and_predicted())
         return kept
 
@@ -204,8 +193,7 @@ class SamplesView(BaseView):
 
     # Beside another result
 
-    def relabelled_in(self, other: SamplesView, name: str) -> str:
-        """A sentence on the samples whose true class differs, or "". Other data are refused."""
+    def _check_same_targets(self, other: SamplesView, name: str) -> None:
         mine, theirs = (view.showing(None).classes.names for view in (self, other))
         if len(self.records) != len(other.records) or mine != theirs:
             unlike = self.options.differences(
@@ -213,28 +201,27 @@ class SamplesView(BaseView):
             )
             raise ValueError(f"{name} must hold the same samples and classes, but {unlike}.")
         differs = self.true_and_predicted()[0] != other.true_and_predicted()[0]
-        ids = (differs & self.counted & other.counted).nonzero()[:, 0]
-        if not len(ids):
-            return ""
-        return f"{len(ids):,} samples have another true class in {name}, first index {int(ids[0])}."
-
-    def _warn_if_unlike(self, since: SamplesView) -> None:
-        if relabelled := self.relabelled_in(since, "since"):
-            warn(
-                f"{relabelled} Check that both used the same index. If you have corrected those "
-                "labels, silence this with warnings.filterwarnings('ignore', '.*true class')."
+        if len(ids := (differs & self.counted & other.counted).nonzero()[:, 0]):
+            raise ValueError(
+                f"{len(ids):,} samples have another true class in {name}, first index "
+                f"{int(ids[0])}. Count both models with the same targets and index."
             )
-        if unseen := int((self.counted & ~since.counted).sum()):
-            warn(
-                f"since lacks {unseen:,} of these samples, so mistakes on those are not listed. "
-                "Count both models on the same samples."
+
+    def _check_earlier(self, since: SamplesView) -> None:
+        """It may hold more samples, and invalid ones, which it did not have right."""
+        self._check_same_targets(since, "since")
+        if unseen := int((self.counted & (since.records < FIRST_FAULT)).sum()):
+            raise ValueError(
+                f"since lacks {unseen:,} of these samples, so it is not known whether it had them "
+                "right. Count both models on the same samples."
             )
         if unlike := self.options.differences(since.options, ["top_k"]):
-            warn(f"since has another rule for what is a mistake: {unlike}. Count both alike.")
+            raise ValueError(
+                f"since has another rule for what is a mistake: {unlike}. Count both alike."
+            )
 
     def check_same_samples(self, baseline: SamplesView) -> None:
-        if relabelled := self.relabelled_in(baseline, "baseline"):
-            raise ValueError(f"{relabelled} Count both models with the same targets and index.")
+        self._check_same_targets(baseline, "baseline")
         if len(ids := (self.counted != baseline.counted).nonzero()[:, 0]):
             raise ValueError(
                 f"{len(ids):,} samples were counted for only one of the two models, first index "
@@ -249,6 +236,8 @@ def _index_looks_wrong(records: Tensor, missing: int, repeated: int) -> bool:
     batch on each rank. The size of a batch is not known here.
     """
     length, ranks = len(records), rank_and_world()[1]
+    if ranks == 1 and repeated >= length - missing >= _FEW_SAMPLES:  # a whole second pass
+        return True
     usual_padding = _FEW_REPEATS if ranks == 1 else _USUAL_BATCH * ranks
     most_padding = min(max(usual_padding, length / 4), _HUGE_BATCH * ranks)
     if repeated >= min(most_padding, max(_FEW_REPEATS, 0.9 * length)):

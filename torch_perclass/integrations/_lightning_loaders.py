@@ -6,11 +6,12 @@ import zlib
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from .._inputs.tensors import as_tensor_or_text
 from .._ranks import padding
-from .._schema.ambiguity import warn
 from .._schema.checks import unwrap
+
+OWN_MASK = "pass mask_padding=False and return a mask."
 
 
 def of_evaluation(trainer: Any) -> list[list[Any]]:
@@ -33,30 +34,12 @@ def positions(loaders: list[Any], batch_index: int, resumed_at: int) -> list[int
     return found
 
 
-def without_padding(
-    arguments: dict[str, Any], loaders: list[Any], batch_index: int, resumed_at: int
-) -> dict[str, Any]:
-    """Padding comes last in a batch, so cutting it off needs no mask on the device."""
-    otherwise = "pass mask_padding=False and return a mask."
+def real_rows(loaders: list[Any], batch_index: int, resumed_at: int) -> list[Tensor]:
+    """For each loader, which rows of its batch are no padding."""
     try:
-        masks = list(map(padding.real_rows, loaders, positions(loaders, batch_index, resumed_at)))
+        return list(map(padding.real_rows, loaders, positions(loaders, batch_index, resumed_at)))
     except (ValueError, TypeError) as error:
-        raise type(error)(f"{error} With PerClassCallback, {otherwise}") from None
-    if all(mask.all() for mask in masks):
-        return arguments
-    if all(mask.ndim == 0 and not mask for mask in masks):  # unbatched, so all of it is padding
-        return arguments | {"mask": masks[0]}
-    tensors = {name: as_tensor_or_text(name, value) for name, value in arguments.items()}
-    preds, target = tensors["preds"].shape, tensors["target"].shape
-    real = {int(mask.sum()) for mask in masks if mask.shape == preds[:1] == target[:1]}
-    if len(real) != 1:
-        raise ValueError(
-            f"The step returned preds shaped {tuple(preds)} and a target shaped {tuple(target)} "
-            f"for a batch of {' and '.join(str(mask.numel()) for mask in masks)} rows, and it is "
-            "not clear which are padding. Keep one batch as the first axis, unflattened; or "
-            + otherwise
-        )
-    return {name: x[: min(real)] if x.ndim else x for name, x in tensors.items()}
+        raise type(error)(f"{error} With PerClassCallback, {OWN_MASK}") from None
 
 
 def check_one_order(trainer: Any, loaders: list[Any]) -> None:
@@ -70,7 +53,7 @@ def check_one_order(trainer: Any, loaders: list[Any]) -> None:
                 torch.tensor(digest, device=trainer.strategy.root_device)
             )
             if (digests != digest).any():
-                warn(
+                raise ValueError(
                     f"The ranks drew different orders from their {type(inner).__name__}, so "
                     "samples were repeated and missed. Use a Subset in its place, or seed it alike "
                     "on all ranks. If it already shares the samples among the ranks, "

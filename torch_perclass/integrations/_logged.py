@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from .._results.result import view_of
 from .._results.samples import Samples
-from .._results.scores import USUAL
+from .._schema.checks import listed
 
 
 def usual_float() -> torch.dtype:
@@ -17,8 +17,9 @@ def usual_float() -> torch.dtype:
     return torch.promote_types(torch.get_default_dtype(), torch.float32)
 
 
-def has_groups(metric: Any) -> bool:
-    return metric._options.num_groups is not None  # noqa: SLF001
+def chosen(names: Iterable[str] | str | None) -> list[str]:
+    """The names to log. With none, each result logs its usual ones."""
+    return [] if names is None else listed(names)
 
 
 def reusable(exclude: Any) -> Any:
@@ -53,7 +54,7 @@ def values(result: Any, names: list[str], prefix: str, per_class: bool) -> dict[
 
 def check_names(empty: Sequence[Any], names: list[str]) -> None:
     """What cannot be logged fails now, and not after an epoch of training."""
-    for name in [] if tuple(names) == USUAL else names:
+    for name in names:
         with_score = [x for x in empty if name in view_of(x).catalogue]
         for result in [x for x in with_score if _has(x, name)] or with_score or empty:
             result[name]

@@ -1,34 +1,35 @@
 """Signs that the `Trainer`'s predictions are not what they are read as.
 
 The Trainer does not say how it is set up, so the values must tell. Each batch gives tallies on its
-own device, without a wait, and they are judged once at the end. They cannot reveal a causal model
-that has learnt nothing yet, or text from a model without an encoder that happens to be as long as
-its labels.
+own device, without a wait, and they are judged once at the end. They cannot reveal text from a
+model without an encoder that happens to be as long as its labels.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from .._results.scores import Scores
-from .._schema.ambiguity import warn
 from .._schema.options import Options
 
+_PADDING = -100  # with which the Trainer evens out batches
 _GENERATED = (
     "Generated text does not line up with its labels, and the Trainer pads both with a real token. "
     "Set predict_with_generate=False to score each token given the true ones before it"
 )
 
 
-def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
-    """Refuse rows of tokens that are longer or shorter in the predictions than in the labels."""
+def _are_rows_of_tokens(preds: Tensor, target: Tensor, options: Options) -> bool:
     are_tokens = preds.ndim == 2 and not preds.is_floating_point()
     are_scores = preds.shape[2:] == (options.num_labels,) and options.class_dim == -1
-    if options.task.thresholded or target.ndim != 2 or not (are_tokens or are_scores):
+    return not options.task.thresholded and target.ndim == 2 and (are_tokens or are_scores)
+
+
+def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
+    """Refuse rows of tokens that are longer or shorter in the predictions than in the labels."""
+    if not _are_rows_of_tokens(preds, target, options):
         return
     if len(preds) != len(target) or preds.shape[1] == target.shape[1]:
         return
@@ -38,7 +39,7 @@ def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
             "If the model puts tokens of its own in front, as in prompt tuning, keep only "
             "logits[:, -labels.shape[1]:] in the Trainer's preprocess_logits_for_metrics."
         )
-    if are_tokens:
+    if preds.ndim == 2:
         causes.append(f"Was the text generated? {_GENERATED}.")
     raise ValueError(
         f"The predictions have {preds.shape[1]} tokens per row and the labels have "
@@ -46,26 +47,30 @@ def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
     )
 
 
-def gather(
-    preds: Tensor, target: Tensor, options: Options, shift: bool | None
-) -> dict[str, Tensor]:
-    """The tallies of one batch, if it is made of rows of tokens."""
-    if options.task.thresholded or options.task.sentences or target.ndim != 2:
-        return {}
-    are_tokens = preds.ndim == 2 and not preds.is_floating_point()
-    are_scores = preds.shape == (*target.shape, options.num_labels) and options.class_dim == -1
-    fits = are_scores or (are_tokens and preds.shape == target.shape)
-    if not fits or shift is False or target.shape[1] < 2:
+def _may_be_text(preds: Tensor, target: Tensor, options: Options) -> bool:
+    fits = _are_rows_of_tokens(preds, target, options) and preds.shape[:2] == target.shape
+    return fits and target.shape[1] > 1 and not options.task.sentences
+
+
+def check_tagger(preds: Tensor, target: Tensor, options: Options) -> None:
+    """Without `shift`, only names for the classes say that rows of tokens are no language model's."""
+    if _may_be_text(preds, target, options) and not (options.class_names or options.labels):
+        raise ValueError(
+            f"The labels are rows of tokens, shaped {tuple(target.shape)}, and ComputeMetrics "
+            "cannot know which token each position predicts. Pass shift=True for a causal language "
+            "model, which predicts the next one. Pass shift=False for a tagger, a masked language "
+            "model, a model with an encoder and a decoder, or labels that are shifted already."
+        )
+
+
+def signs_of_generation(preds: Tensor, target: Tensor, options: Options) -> dict[str, Tensor]:
+    """The tallies of one batch, if its predictions are tokens and not scores."""
+    if preds.ndim != 2 or not _may_be_text(preds, target, options):
         return {}
     target = target.to(preds.device)
     # The Trainer pads predicted tokens as it pads the labels, and those are no hits.
-    ignored = options.ignore_index if isinstance(options.ignore_index, int) else -100
-    counted = target.long() != ignored
-    found = {"start": _start_tallies(preds, target, counted)} if are_tokens else {}
-    if shift is None:
-        tokens = preds if are_tokens else preds.argmax(-1)
-        found["next"] = ((tokens[:, :-1] == target[:, 1:]) & counted[:, 1:]).sum()
-    return found
+    ignored = options.ignore_index if isinstance(options.ignore_index, int) else _PADDING
+    return {"start": _start_tallies(preds, target, target.long() != ignored)}
 
 
 def _start_tallies(tokens: Tensor, target: Tensor, counted: Tensor) -> Tensor:
@@ -90,40 +95,23 @@ def _looks_generated(tallies: Tensor) -> bool:
     return not without_start and (is_late or is_padded)
 
 
-def look_like_probabilities(preds: Tensor, options: Options) -> Tensor:
-    # The Trainer pads with -100, so only the first sample can be expected to sum to 1.
+def signs_of_probabilities(preds: Tensor, options: Options) -> dict[str, Tensor]:
+    """How many samples have scores that could be probabilities, and how many have others."""
     axis = 1 if options.class_dim is None else options.class_dim
-    first = preds.movedim(axis, -1)[(0,) * (preds.ndim - 1)].float()
-    return (preds.max() <= 1) & (first.min() >= 0) & ((first.sum() - 1).abs() < 1e-4)
+    lowest, total = preds.amin(axis), preds.sum(axis, dtype=torch.float32)
+    fits = (lowest >= 0) & ((total - 1).abs() < 1e-4)
+    return {"sums": torch.stack([fits.sum(), (~fits & (lowest != _PADDING)).sum()])}
 
 
-def warn_of(clues: Mapping[str, Tensor], scores: Scores) -> None:
-    """Judge the tallies of a whole evaluation, whose result is `scores`."""
-    if clues.get("probabilities"):
-        warn(
-            "The predictions look like probabilities, and curves=True takes them as logits. Pass "
-            "from_logits=False or from_logits=True to say which they are."
+def judge(clues: Mapping[str, Tensor]) -> None:
+    """Refuse a whole evaluation by its tallies."""
+    if "sums" in clues and clues["sums"][0] and not clues["sums"][1]:
+        raise ValueError(
+            "Every sample's scores sum to 1, as probabilities do, but curves=True takes them as "
+            "logits. Pass from_logits=False or from_logits=True to say which they are."
         )
     if "start" in clues and _looks_generated(clues["start"]):
-        warn(
+        raise ValueError(
             "Every row of predictions opens with a start token that its labels lack. "
-            f"{_GENERATED}, or pass shift=False if the positions do match."
-        )
-    elif "next" in clues:
-        _warn_if_the_next_token_fits(int(clues["next"]), scores)
-
-
-def _warn_if_the_next_token_fits(shifted_hits: int, scores: Scores) -> None:
-    total, hits = int(scores.num_samples), int(scores.tp.sum())
-    beyond_chance = 3 * math.sqrt(total)  # over four standard deviations of the difference
-    # An untrained model may do better in either reading, but not better than the commonest label.
-    to_beat = max(hits, int(scores.support.max()))
-    has_learnt = shifted_hits - to_beat > max(beyond_chance, total / 20)
-    is_far_better = shifted_hits - hits > max(beyond_chance, 0.75 * total)
-    if has_learnt or is_far_better:
-        warn(
-            f"Of {total:,} tokens, {hits:,} are predicted at their own position and "
-            f"{shifted_hits:,} one position earlier, as by a causal language model. Pass "
-            "shift=True to score each position against the next token, or shift=False if the "
-            "labels are shifted already."
+            f"{_GENERATED}. If the positions do match, pass the logits in place of their argmax."
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 from torch import Tensor
 
 from .._ranks.sync import rank_and_world
-from .._schema.ambiguity import warn
 
 
 def batches(prediction: Any) -> Iterable[tuple[Any, Any]]:
@@ -22,13 +22,26 @@ def batches(prediction: Any) -> Iterable[tuple[Any, Any]]:
     # Gathered objects are lists of rows, which the Trainer joins with `zip`, so a short last batch
     # cuts off all the others. What is left differs from real batches only in having no short one.
     shapes = {getattr(batch, "shape", None) for batch in labels}
-    if rank_and_world()[1] > 1 and len(shapes) == 1 and None not in shapes:
-        warn(
-            "The Trainer passed a list of arrays of one shape. If eval_use_gather_object is on, it "
-            "may have dropped samples when it joined the batches. Set batch_eval_metrics=True, "
-            "which counts every sample and is silent with any setting."
+    may_be_cut = rank_and_world()[1] > 1 and len(shapes) == 1 and None not in shapes
+    if may_be_cut and not _trainer_keeps_batches_apart():
+        raise ValueError(
+            "The predictions are a list of arrays of one shape, as with eval_use_gather_object, "
+            "under which the Trainer drops samples when it joins the batches. Set "
+            "batch_eval_metrics=True, which counts every sample. If they are whole batches, join "
+            "them with numpy.concatenate."
         )
     return zip(outputs, labels, strict=True)
+
+
+def _trainer_keeps_batches_apart() -> bool:
+    """The Trainer does not pass its settings, so they are looked up among the callers."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name == "evaluation_loop":
+            settings = getattr(frame.f_locals.get("self"), "args", None)
+            return not getattr(settings, "eval_do_concat_batches", True)
+        frame = frame.f_back
+    return False
 
 
 def one_head(outputs: Any, labels: Any, index: int | None) -> tuple[Any, Any]:
@@ -55,9 +68,9 @@ def one_head(outputs: Any, labels: Any, index: int | None) -> tuple[Any, Any]:
             f"there. Pass output={fitting[0]} to score the one shaped {shapes[fitting[0]]}."
         )
     if first in rest:
-        warn(
-            "The model has several outputs of one shape, and the first is scored. Pass output=0 "
-            "or another index to say which one belongs to the labels."
+        raise ValueError(
+            f"The model has several outputs shaped {first}. Pass output=0 or another index to say "
+            "which one belongs to the labels."
         )
     return outputs[0], labels
 

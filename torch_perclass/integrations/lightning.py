@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from .._metrics import steps
 from .._metrics.accumulator import Accumulator
-from .._metrics.per_class_samples import PerClassSamples
 from .._ranks import sync
 from .._ranks.padding import sample_index
-from .._results.scores import USUAL, Scores
+from .._results.scores import Scores
 from .._schema.ambiguity import warn
-from .._schema.checks import check_choice, check_flag, listed
+from .._schema.checks import check_choice, check_flag
 from . import _lightning_loaders, _logged
 
 __all__ = ["PerClassCallback"]
@@ -42,8 +41,6 @@ if TYPE_CHECKING:
     from lightning.pytorch import Callback as _Callback
 else:  # the two packages have a Callback class each, and a Trainer takes only its own
     _Callback = type("_Callback", tuple(package.Callback for package in _PACKAGES), {})
-
-_ARGUMENTS = ("preds", "target", "mask", "sample_weight", "group")
 
 
 @dataclass
@@ -82,8 +79,8 @@ class PerClassCallback(_Callback):
             name. Each stage and dataloader gets an empty copy. A `PerClassSamples` logs its
             `scores()`. In validation and tests it gets its index from the loader, unless the
             step returns an "index".
-        names: The scores to log, as for `to_dict`, such as "f1" or "recall/cat". An accumulator
-            that has none of them logs its usual ones.
+        names: The scores to log, as for `to_dict`, such as "f1" or "recall/cat". With None, or
+            if it has none of them, an accumulator logs its usual ones.
         per_class: False logs only averages and overall scores.
         prefix: Put between "val/" and the rest, to keep two callbacks apart.
         log_matrix: Also send the plot of the matrix to each TensorBoard logger.
@@ -105,7 +102,7 @@ class PerClassCallback(_Callback):
         self,
         metric: Accumulator[Any] | Mapping[str, Accumulator[Any]],
         *,
-        names: Iterable[str] | str = USUAL,
+        names: Iterable[str] | str | None = None,
         per_class: bool = True,
         prefix: str = "",
         log_matrix: bool = False,
@@ -114,8 +111,8 @@ class PerClassCallback(_Callback):
         exclude: Any = None,
         keep_history: bool = False,
     ) -> None:
-        self._templates = _named(metric)
-        self._names, self._per_class, self._prefix = listed(names), per_class, prefix
+        self._templates = steps.named(metric)
+        self._names, self._per_class, self._prefix = _logged.chosen(names), per_class, prefix
         self._log_matrix, self._mask_padding = log_matrix, mask_padding
         stages = [stages] if isinstance(stages, str) else stages
         self._stages = [check_choice("stage", stage, ("train", "val", "test")) for stage in stages]
@@ -202,12 +199,16 @@ class PerClassCallback(_Callback):
         """Sum over the ranks, once, and log."""
         stage = _stage(trainer)
         passes = self._running.pop(stage, [])
-        self._finish(trainer, pl_module, stage, passes)
         for each in passes:
             _lightning_loaders.check_one_order(trainer, each.loaders)
+        self._finish(trainer, pl_module, stage, passes)
+        if trainer.sanity_checking:
+            return
         # Only a resumed fit validates before it has trained.
-        if trainer.state.fn == "fit" and not (trainer.sanity_checking or "train" in self._running):
+        if trainer.state.fn == "fit" and "train" not in self._running:
             _warn_if_cut_short(passes, trainer.num_val_batches)
+        else:
+            _check_outputs(stage, passes)
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_batch_start = on_validation_batch_start
@@ -231,13 +232,12 @@ class PerClassCallback(_Callback):
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         """Sum over the ranks, once, and log."""
-        self._finish(trainer, pl_module, "train", self._running.pop("train", []))
+        passes = self._running.pop("train", [])
+        self._finish(trainer, pl_module, "train", passes)
+        _check_outputs("train", [each for each in passes if not each.resumed_at])
 
     def _empty(self) -> dict[str, Any]:
-        metrics = {name: template.clone() for name, template in self._templates.items()}
-        for metric in metrics.values():
-            metric.reset()
-        return metrics
+        return {name: steps.empty_copy(metric) for name, metric in self._templates.items()}
 
     def _result(self, name: str, metric: Any, sync: bool | None = None) -> Any:
         return _logged.without(metric.compute(sync=sync), self._exclude.get(name))
@@ -269,33 +269,15 @@ class PerClassCallback(_Callback):
 
     def _count(self, trainer: Any, current: _Pass, outputs: Any, batch_idx: int) -> None:
         current.num_batches = batch_idx + 1
-        # In training, Lightning turns None into an empty dict.
-        if outputs is None or (isinstance(outputs, Mapping) and not outputs):
+        if steps.is_skipped(outputs):
             return
         current.has_outputs = True
-        grouped = {name for name, metric in current.metrics.items() if _logged.has_groups(metric)}
-        for name, metric in current.metrics.items():
-            own = bool(name) and isinstance(outputs, Mapping) and name in outputs
-            if own and outputs[name] is None:  # this batch has nothing for that head
-                continue
-            given = outputs[name] if own else outputs
-            arguments = _arguments(given, name)
-            if grouped and name not in grouped:
-                arguments.pop("group", None)
-            if isinstance(metric, PerClassSamples):
-                arguments.pop("group", None)  # `Samples.scores` takes the groups afterwards
-                if "sample_weight" in arguments:
-                    raise ValueError(
-                        "The step returned a sample_weight, but PerClassSamples counts each sample "
-                        "once, so it would log unweighted scores. Return its arguments under its "
-                        "name, without the weights, or leave them out."
-                    )
-                arguments["index"] = _index(trainer, current, [given, outputs], batch_idx)
-            if self._mask_padding and trainer.world_size > 1:
-                arguments = _lightning_loaders.without_padding(
-                    arguments, current.loaders, batch_idx, current.resumed_at
-                )
-            metric.update(**arguments)
+        real_rows = []
+        if self._mask_padding and trainer.world_size > 1:
+            real_rows = _lightning_loaders.real_rows(current.loaders, batch_idx, current.resumed_at)
+        index = partial(_index, trainer, current, batch_idx)
+        source = steps.Source(index, real_rows, f"; or {_lightning_loaders.OWN_MASK}")
+        steps.count(list(current.metrics.items()), outputs, source)
 
     def _finish(self, trainer: Any, module: Any, stage: str, passes: list[_Pass]) -> None:
         """End the passes that are still open, and log those that are not logged yet."""
@@ -312,12 +294,6 @@ class PerClassCallback(_Callback):
                 _lightning_pending.log(module, values, partial(self._end, trainer, stage, each))
             elif not each.is_logged:  # it had no batch on this rank, but monitors need its keys
                 trainer.callback_metrics.update({k + each.suffix: v for k, v in values.items()})
-        had_batches = any(each.num_batches for each in passes)
-        if had_batches and all(each.is_empty and not each.has_outputs for each in passes):
-            warn(
-                f"Every {stage} step returned None, so PerClassCallback counted nothing. Return "
-                f"the predictions and the target, or leave {stage!r} out of its stages."
-            )
 
     def _end_in_order(self, trainer: Any, stage: str, passes: list[_Pass]) -> dict[str, Tensor]:
         """The last pass's values. A rank must first join the sums of any that gave it no batch."""
@@ -358,47 +334,22 @@ def _warn_if_cut_short(passes: list[_Pass], planned: list[float]) -> None:
         )
 
 
-def _named(given: Any) -> dict[str, Accumulator[Any]]:
-    """The accumulators by name. A single one has the name ""."""
-    named = dict(given) if isinstance(given, Mapping) else {"": given}
-    for metric in named.values() or [None]:
-        if not isinstance(metric, Accumulator):
-            raise TypeError(
-                f"metric is {type(metric).__name__}; expected a PerClassMetrics, a "
-                "PerClassCurves, a PerClassSamples or a dict of them."
-            )
-    for name in named if isinstance(given, Mapping) else ():
-        plain = isinstance(name, str) and re.fullmatch(r"[\w-]+", name, re.ASCII)
-        if not plain or name in (*_ARGUMENTS, "loss"):
-            raise ValueError(
-                f"An accumulator is named {name!r}; expected ASCII letters, digits, _ and -, which "
-                "all loggers take, and not 'loss' or an argument of update."
-            )
-    return named
+def _check_outputs(stage: str, passes: list[_Pass]) -> None:
+    """A step may skip some batches, but not all of a whole epoch."""
+    had_batches = any(each.num_batches for each in passes)
+    if had_batches and all(each.is_empty and not each.has_outputs for each in passes):
+        raise ValueError(
+            f"Every {stage} step returned None, so PerClassCallback counted nothing. Return the "
+            f"predictions and the target, or leave {stage!r} out of its stages."
+        )
 
 
 def _stage(trainer: Any) -> str:
     return "test" if trainer.testing else "val"
 
 
-def _arguments(outputs: Any, name: str) -> dict[str, Any]:
-    if isinstance(outputs, Mapping) and "preds" in outputs and "target" in outputs:
-        return {key: outputs[key] for key in _ARGUMENTS if outputs.get(key) is not None}
-    if isinstance(outputs, tuple | list) and len(outputs) == 2:
-        return {"preds": outputs[0], "target": outputs[1]}
-    given = f"the keys {list(outputs)}" if isinstance(outputs, Mapping) else type(outputs).__name__
-    heads = f", for all heads or under {name!r}" if name else ""
-    raise TypeError(
-        f"The step returned {given}; PerClassCallback expects (preds, target), or a dict with "
-        f"'preds' and 'target'{heads}. In training_step, put them into a dict beside 'loss'."
-    )
-
-
-def _index(trainer: Any, current: _Pass, outputs: list[Any], batch_idx: int) -> Any:
-    """The index that the step returned, for one head or for all, or else the loader's."""
-    for each in outputs:
-        if isinstance(each, Mapping) and each.get("index") is not None:
-            return each["index"]
+def _index(trainer: Any, current: _Pass, batch_idx: int) -> Tensor:
+    """The loader's index, for a step that returns none."""
     # After a resume, a training loader may draw its order before Lightning sets its epoch.
     if trainer.training or len(current.loaders) > 1:
         raise ValueError(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from .._metrics import steps
 from .._metrics.accumulator import Accumulator
 from .._metrics.per_class_samples import PerClassSamples
 from .._results.result import view_of
@@ -46,6 +47,20 @@ def _refuse(name: str, value: Any) -> None:
         raise ValueError(f"TorchMetric cannot honour {name}: {_REFUSED[name]}.")
 
 
+def _usual_name(metric: Accumulator[Any]) -> str:
+    options = metric._options  # noqa: SLF001
+    if options.task.name != "binary":
+        return "macro/f1"
+    if options.curves:
+        raise ValueError("TorchMetric needs the name of a score, such as 'auroc'.")
+    positive = steps.empty_copy(metric).compute(sync=False).class_names[1]
+    raise ValueError(
+        f"TorchMetric needs the name of a score for the binary task. Pass {f'f1/{positive}'!r} for "
+        "the F1 of the positive class, as torchmetrics gives it, or 'macro/f1' for the mean of "
+        "both classes."
+    )
+
+
 class TorchMetric(Metric):
     """One score of a `PerClassMetrics` or `PerClassCurves`, for `self.log` and `MetricCollection`.
 
@@ -71,8 +86,9 @@ class TorchMetric(Metric):
     Args:
         metric: The accumulator. It is copied, so one can serve for several of these.
         name: What `compute` returns: any name that the result takes, such as "accuracy",
-            "macro/auroc" or "recall/cat". `BinaryF1Score` is "f1/" and the name of the positive
-            class, which is "f1/1" unless the classes have names or labels of their own.
+            "macro/auroc" or "recall/cat". None is "macro/f1", but the binary task needs a name.
+            There `BinaryF1Score` is "f1/" and the name of the positive class, which is "f1/1"
+            unless the classes have names or labels of their own.
         exclude: Classes to drop from the result, as `Scores.exclude` does.
 
     Attributes:
@@ -83,7 +99,7 @@ class TorchMetric(Metric):
     def __init__(
         self,
         metric: Accumulator[Any],
-        name: str = "macro/f1",
+        name: str | None = None,
         *,
         exclude: Chosen | None = None,
     ) -> None:
@@ -97,6 +113,7 @@ class TorchMetric(Metric):
                 "PerClassMetrics for the score. Keep the PerClassSamples beside it as a module of "
                 "its own, or pass it to PerClassCallback."
             )
+        name = _usual_name(metric) if name is None else name
         # It registers no state, so torchmetrics neither syncs it nor finds it equal to another.
         # A cached value would let one rank skip a sum that the others wait in.
         super().__init__(sync_on_compute=False, compute_with_cache=False)
@@ -114,8 +131,7 @@ class TorchMetric(Metric):
         """Set what torchmetrics and its wrappers read of a metric."""
         for name in _OF_THE_ACCUMULATOR:  # Metric's own would hide the accumulator's
             delattr(self, name)
-        empty = self.metric.clone()
-        empty.reset()
+        empty = steps.empty_copy(self.metric)
         result = _logged.without(empty.compute(sync=False), self._exclude)
         result[self.name]  # a wrong name fails now
         score = view_of(result).resolve(self.name).score
@@ -196,7 +212,7 @@ class TorchMetric(Metric):
     def _add(self, count: Any, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Any:
         if self._synced is not None:
             raise RuntimeError("This metric is synced, so it takes no batch. Call unsync() first.")
-        groups = {"group": group} if _logged.has_groups(self.metric) else {}
+        groups = {"group": group} if steps.has_groups(self.metric) else {}
         returned = count(preds, target, mask=mask, sample_weight=weight, **groups)
         self._update_count += 1
         self._own_updates += 1

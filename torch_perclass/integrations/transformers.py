@@ -12,8 +12,8 @@ from .._inputs.tensors import as_tensor
 from .._metrics.per_class_curves import PerClassCurves
 from .._metrics.per_class_metrics import PerClassMetrics
 from .._results.curves import Curves
-from .._results.scores import USUAL, Scores
-from .._schema.checks import check_flag, check_int, listed
+from .._results.scores import Scores
+from .._schema.checks import check_flag, check_int
 from . import _logged, _transformers_clues, _transformers_predictions
 
 if TYPE_CHECKING:
@@ -37,9 +37,10 @@ class ComputeMetrics:
         exclude: Classes to drop from the results, as `Scores.exclude` does. For scores of
             tokens that may be "O". With `task="entities"`, the classes are the entity types.
         curves: Also log AUROC and average precision. Multiclass scores are then taken as logits,
-            unless you pass `from_logits=False`.
+            unless you pass `from_logits=False`. Without that, probabilities are refused.
         shift: True scores each position against the next token, as a causal language model needs.
-            None does not, and warns if that would score far better. False never warns.
+            False scores it against its own label. Rows of tokens need one of the two, unless the
+            classes have names, as a tagger's do.
         output: Which of the model's outputs to score, from 0 and not counting the loss. If there
             are several kinds of labels, as in question answering, it picks the labels too.
         **options: Those of `PerClassMetrics`, and with `curves` of `PerClassCurves`. Here
@@ -54,7 +55,7 @@ class ComputeMetrics:
         self,
         num_classes: int | None = None,
         *,
-        names: Iterable[str] | str = USUAL,
+        names: Iterable[str] | str | None = None,
         per_class: bool = True,
         exclude: Chosen | None = None,
         curves: bool = False,
@@ -98,7 +99,7 @@ class ComputeMetrics:
                 num_classes, **{name: given[name] for name in shared}, **own
             )
         self._metric = PerClassMetrics(num_classes, **given)
-        self._names, self._per_class = listed(names), per_class
+        self._names, self._per_class = _logged.chosen(names), per_class
         self._exclude = _logged.reusable(exclude)
         self._shift = None if shift is None else check_flag("shift", shift)
         self._output = None if output is None else check_int("output", output, 0)
@@ -121,8 +122,8 @@ class ComputeMetrics:
             finished = compute_result
             if not finished:
                 return {}
+            _transformers_clues.judge(self._clues)
             whole = [metric.compute(sync=False) for metric in self._metrics()]
-            _transformers_clues.warn_of(self._clues, whole[0])
             results = [_logged.without(result, self._exclude) for result in whole]
             self.scores, self.curves = results[0], results[1] if results[1:] else None
             logged = (_logged.values(x, self._names, "", self._per_class) for x in results)
@@ -140,8 +141,9 @@ class ComputeMetrics:
         preds, target = as_tensor("preds", preds), as_tensor("target", target)
         options = self._metric._options  # noqa: SLF001
         _transformers_clues.check_lengths(preds, target, options)
-        for name, tally in _transformers_clues.gather(preds, target, options, self._shift).items():
-            self._clues[name] = tally + self._clues.get(name, 0)
+        if self._shift is None:
+            _transformers_clues.check_tagger(preds, target, options)
+        self._tally(_transformers_clues.signs_of_generation(preds, target, options))
         if self._shift:
             preds, target = _transformers_predictions.shifted(preds, target)
         are_labels = preds.shape == target.shape and not preds.is_floating_point()
@@ -150,7 +152,9 @@ class ComputeMetrics:
             preds = preds.unsqueeze(1 if options.class_dim is None else options.class_dim)
         for metric in self._metrics():
             metric.update(preds, target)
-        if self._logits_assumed and preds.numel() and "probabilities" not in self._clues:
-            self._clues["probabilities"] = _transformers_clues.look_like_probabilities(
-                preds, options
-            )
+        if self._logits_assumed:
+            self._tally(_transformers_clues.signs_of_probabilities(preds, options))
+
+    def _tally(self, clues: dict[str, Tensor]) -> None:
+        for name, tally in clues.items():
+            self._clues[name] = tally + self._clues.get(name, 0)

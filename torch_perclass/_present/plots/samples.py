@@ -8,7 +8,6 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._schema.ambiguity import warn
 from ..._schema.checks import unwrap
 from ..._views.samples import Row, SamplesView
 from ..labels import pair_labels
@@ -25,7 +24,7 @@ def plot(view: SamplesView, data: Any, among: Tensor, k: int) -> Figure:
     rows = view.most_confident(among, k)
     items = [data[row.sample] for row in rows]
     pictures = [images.image_in(item, row.sample) for item, row in zip(items, rows, strict=True)]
-    _warn_of_other_labels(view, rows, items)
+    _check_labels(view, rows, items)
 
     names = pair_labels(view.classes, [(row.true, row.predicted) for row in rows], NAME_ROOM)
     captions = [
@@ -104,7 +103,7 @@ def _possible_labels(item: Any) -> list[Any]:
     return [unwrap(each) for each in item[1:]] if isinstance(item, tuple | list) else []
 
 
-def _warn_of_other_labels(view: SamplesView, rows: list[Row], items: list[Any]) -> None:
+def _check_labels(view: SamplesView, rows: list[Row], items: list[Any]) -> None:
     """Items with a label show whether the index led to the samples that were counted."""
     values = view.options.labels or range(view.options.num_classes)
     # Items may hold a site or their index too, so one column with the counted labels is enough.
@@ -119,9 +118,9 @@ def _warn_of_other_labels(view: SamplesView, rows: list[Row], items: list[Any]) 
         return
     given = others[0]
     row, label = next((r, x) for r, x in zip(rows, given, strict=True) if x != values[r.true])
-    warn(
+    raise ValueError(
         f"data[{row.sample}] has the label {label!r}, but that sample was counted with the target "
         f"{values[row.true]!r}, so these are probably other images. Check the index that update "
         "got, and that this is the same data set. If you changed the labels on purpose, pass the "
-        "images alone."
+        "images alone, as a list or as a dict by index."
     )
