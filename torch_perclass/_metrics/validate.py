@@ -161,7 +161,7 @@ def _check_loader(loader: Any) -> None:
     if padding.drops_samples(loader):
         raise ValueError(
             "The loader or its sampler has drop_last=True, which leaves samples out of the scores. "
-            "Pass drop_last=False. If the model needs full batches, choose a Subset that fills them."
+            "Pass drop_last=False. If batches must be full, choose a Subset that fills them."
         )
     padding.check_not_random(loader)
 

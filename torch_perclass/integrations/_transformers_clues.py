@@ -53,7 +53,7 @@ def _may_be_text(preds: Tensor, target: Tensor, options: Options) -> bool:
 
 
 def check_tagger(preds: Tensor, target: Tensor, options: Options) -> None:
-    """Without `shift`, only names for the classes say that rows of tokens are no language model's."""
+    """Without `shift`, only names for the classes tell a tagger from a language model."""
     if _may_be_text(preds, target, options) and not (options.class_names or options.labels):
         raise ValueError(
             f"The labels are rows of tokens, shaped {tuple(target.shape)}, and ComputeMetrics "
