@@ -2,8 +2,15 @@ import pickle
 import warnings
 
 import pytest
+import torch
 from lightning.pytorch import strategies
-from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    SubsetRandomSampler,
+    TensorDataset,
+    WeightedRandomSampler,
+)
 
 from tests.integrations import framework_cases as cases
 from tests.integrations.framework_cases import DATA, expected
@@ -167,6 +174,28 @@ def test_a_resumed_validation_gives_samples_their_own_index(parts, tmp_path):
     with pytest.warns(AmbiguousInputWarning):
         trainer.fit(Interrupted(), loader, loader, ckpt_path=tmp_path / "during.ckpt")
     assert callback.history["val"][0] == metric(*DATA[:48], index=range(48))
+
+
+def test_draws_with_replacement_do_not_end_training_but_a_wrong_index_does(parts):
+    _, Echo, make_trainer = parts
+    indexed, drawn = TensorDataset(*DATA[:], torch.arange(101)), set()
+
+    def fit(index, **options):
+        def step(self, batch, _):
+            drawn.update(batch[2].tolist())
+            outputs = {"preds": batch[0], "target": batch[1], "index": index(batch[2])}
+            return outputs | {"loss": self.weight.sum()}
+
+        Echo.training_step = step
+        callback = PerClassCallback(PerClassSamples(3, num_samples=101), stages="train")
+        trainer = make_trainer(callback, max_epochs=1, enable_checkpointing=False)
+        trainer.fit(Echo(), DataLoader(indexed, 16, **options))
+        return callback.scores["train"]
+
+    samples = fit(lambda own: own, sampler=WeightedRandomSampler([1] * 101, 300))
+    assert samples.scores() == expected(sorted(drawn))
+    with pytest.raises(ValueError, match="not in the batch"):
+        fit(lambda own: torch.arange(len(own)))
 
 
 def test_samples_beside_a_metric_with_groups_but_not_with_weights(parts):

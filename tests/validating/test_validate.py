@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch.distributed.fsdp
 from sklearn.model_selection import train_test_split
 from torch import nn
 from torch.utils import data
@@ -39,7 +40,7 @@ ON_RANKS = [
     cases.only_rank_0_shows_progress,
     cases.accelerate,
 ]
-if torch.__version__ >= "2.6":  # before that, FSDP needs an accelerator
+if hasattr(torch.distributed.fsdp, "fully_shard"):  # in earlier releases FSDP needs an accelerator
     ON_RANKS += [cases.fsdp1_trains_on_afterwards, cases.fsdp2_trains_on_afterwards]
 
 

@@ -51,6 +51,8 @@ class PerClassSamples(Accumulator[Samples]):
     The other arguments are those of `PerClassMetrics`.
     """
 
+    _expects_repeats = False  # loops that know their loader set it on their copies
+
     def __init__(
         self,
         num_classes: int | None = None,
@@ -77,7 +79,8 @@ class PerClassSamples(Accumulator[Samples]):
         return Samples(SamplesView(snapshot))
 
     def _check(self, result: Samples) -> None:
-        check_index(result)
+        if not self._expects_repeats:
+            check_index(result)
 
     def update(
         self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from .._ranks.padding import draws_with_replacement
 from .accumulator import A, Accumulator
 from .per_class_samples import PerClassSamples
 
@@ -42,9 +43,12 @@ def named(given: Any) -> dict[str, Accumulator[Any]]:
     return metrics
 
 
-def empty_copy(metric: A) -> A:
+def empty_copy(metric: A, loaders: Sequence[Any] = ()) -> A:
+    """A copy without counts, for one pass over these loaders."""
     copy = metric.clone()
     copy.reset()
+    if isinstance(copy, PerClassSamples):
+        copy._expects_repeats = any(map(draws_with_replacement, loaders))  # noqa: SLF001
     return copy
 
 

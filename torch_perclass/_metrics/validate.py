@@ -113,8 +113,8 @@ def validate(
             "eval mode. Pass the module itself, and call it in your own way with step=."
         )
     _check_loader(loader)
-    shards = padding.num_shards(loader)
-    metrics = [(name, _copy_for(shards, each, sync)) for name, each in _with_names(metric)]
+    is_sharded = (padding.num_shards(loader) or 1) > 1
+    metrics = [(name, _copy_for(loader, each, sync)) for name, each in _with_names(metric)]
     group_at = None if group is None else _groups_by_index(group, loader, metrics)
     device = _device_of(model) if device is None else torch.device(device)
     step = partial(_usual_step, model) if step is None else step
@@ -125,7 +125,7 @@ def validate(
             outputs = step(batch if device is None else _moved(batch, device))
             returned.append(not steps.is_skipped(outputs))
             if returned[-1]:
-                real_rows = [padding.real_rows(loader, number)] if (shards or 1) > 1 else []
+                real_rows = [padding.real_rows(loader, number)] if is_sharded else []
                 source = steps.Source(partial(_index, loader, number), real_rows, group_at=group_at)
                 steps.count(metrics, outputs, source)
 
@@ -166,14 +166,15 @@ def _check_loader(loader: Any) -> None:
     padding.check_not_random(loader)
 
 
-def _copy_for(shards: int | None, metric: Accumulator[Any], sync: bool | None) -> Accumulator[Any]:
+def _copy_for(loader: Any, metric: Accumulator[Any], sync: bool | None) -> Accumulator[Any]:
     """An empty copy that sums over the ranks if it should. This issues no collective."""
-    empty = steps.empty_copy(metric)
+    empty = steps.empty_copy(metric, [loader])
     if sync is not None:
         empty.sync_on_compute = check_flag("sync", sync)
     elif empty.sync_on_compute:
         group = ranks.group_of(empty.process_group)
-        _check_shards(shards, dist.get_world_size(group) if ranks.is_needed(group) else 1)
+        size = dist.get_world_size(group) if ranks.is_needed(group) else 1
+        _check_shards(padding.num_shards(loader), size)
     return empty
 
 

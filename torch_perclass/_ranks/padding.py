@@ -111,10 +111,16 @@ def real_rows(loader: Any, batch_index: int) -> Tensor:
     )
 
 
+def draws_with_replacement(loader: Any) -> bool:
+    """Whether the loader is meant to repeat samples, as one that balances the classes is."""
+    samplers = wrapped_sampler(loader), *_parts(loader)
+    return any(getattr(sampler, "replacement", False) for sampler in samplers)
+
+
 def check_not_random(loader: Any) -> None:
-    """Refuse shares of a random order. Draws with replacement are meant to repeat samples."""
+    """Refuse Lightning's shares of a random order."""
     inner = wrapped_sampler(loader)
-    if _named(inner, "RandomSampler") and not getattr(inner, "replacement", False):
+    if _named(inner, "RandomSampler") and not draws_with_replacement(loader):
         raise ValueError(
             f"Each rank draws its own order from this {type(inner).__name__} and takes a share of "
             "it. Unless all draw alike, samples repeat and go missing. Give the loader a Subset of "

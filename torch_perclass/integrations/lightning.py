@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -78,7 +78,8 @@ class PerClassCallback(_Callback):
         metric: A `PerClassMetrics`, `PerClassCurves` or `PerClassSamples`, or a dict of them by
             name. Each stage and dataloader gets an empty copy. A `PerClassSamples` logs its
             `scores()`. In validation and tests it gets its index from the loader, unless the
-            step returns an "index".
+            step returns an "index". Of a sample that is drawn several times, it keeps the row with
+            the largest margin.
         names: The scores to log, as for `to_dict`, such as "f1" or "recall/cat". With None, or
             if it has none of them, an accumulator logs its usual ones.
         per_class: False logs only averages and overall scores.
@@ -236,8 +237,8 @@ class PerClassCallback(_Callback):
         self._finish(trainer, pl_module, "train", passes)
         _check_outputs("train", [each for each in passes if not each.resumed_at])
 
-    def _empty(self) -> dict[str, Any]:
-        return {name: steps.empty_copy(metric) for name, metric in self._templates.items()}
+    def _empty(self, loaders: Sequence[Any] = ()) -> dict[str, Any]:
+        return {name: steps.empty_copy(each, loaders) for name, each in self._templates.items()}
 
     def _result(self, name: str, metric: Any, sync: bool | None = None) -> Any:
         return _logged.without(metric.compute(sync=sync), self._exclude.get(name))
@@ -260,7 +261,7 @@ class PerClassCallback(_Callback):
             return
         mesh: Any = getattr(trainer.strategy, "device_mesh", None)
         for index, loaders in enumerate(sources):
-            metrics = self._empty()
+            metrics = self._empty(loaders)
             if "data_parallel" in (getattr(mesh, "mesh_dim_names", None) or ()):
                 for metric in metrics.values():  # tensor-parallel ranks see the same samples
                     metric.process_group = metric.process_group or mesh.get_group("data_parallel")
