@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 import warnings
 
@@ -17,6 +18,7 @@ from tests.integrations.framework_cases import DATA, expected
 from tests.support.helpers import close
 from torch_perclass import (
     AmbiguousInputWarning,
+    InvalidInputError,
     PerClassCurves,
     PerClassMetrics,
     PerClassSamples,
@@ -114,6 +116,21 @@ def test_a_step_may_skip_batches_but_not_all(parts, stage):
     with pytest.raises(ValueError, match=f"returned None.*leave '{stage}' out"):
         run(range(7))
     assert run(range(7), stages=()) == {}
+
+
+def test_the_sanity_check_raises_for_invalid_values_but_not_for_a_chance_shape(parts):
+    _, Echo, make_trainer = parts
+
+    def fit(target):  # in the first two batches, either axis could hold the classes
+        batches = [(torch.randn(4, 3, n), torch.full((4, n), target)) for n in (3, 3, 5)]
+        callback = PerClassCallback(PerClassMetrics(3, on_invalid="defer"))
+        trainer = make_trainer(callback, max_epochs=1, enable_checkpointing=False)
+        with contextlib.suppress(InvalidInputError):
+            trainer.fit(Echo(), DataLoader(DATA, 101), DataLoader(batches, None))
+        return trainer.global_step, [scores.num_samples for scores in callback.scores.values()]
+
+    assert fit(0) == (1, [44])
+    assert fit(7) == (0, [])
 
 
 def test_the_training_stage_needs_predictions(parts):

@@ -18,7 +18,7 @@ _ARGUMENTS = ("preds", "target", "mask", "sample_weight", "group")
 class Source(NamedTuple):
     """What a loop knows of a batch from its loader."""
 
-    index: Callable[[], Tensor]  # each row's position in the data set, which may be unknown
+    find_index: Callable[[], Tensor]  # each row's position in the data set, which may be unknown
     real_rows: Sequence[Tensor]  # a mask from each loader whose padding is to be left out
     other_fix: str = "."  # ends the error for outputs in which the padding cannot be found
     group_at: Callable[[Any], Any] | None = None  # the groups at positions in the data set
@@ -105,7 +105,7 @@ def _index(outputs: list[Any], source: Source) -> Any:
     for each in outputs:
         if isinstance(each, Mapping) and each.get("index") is not None:
             return each["index"]
-    return source.index()
+    return source.find_index()
 
 
 def _without_padding(arguments: dict[str, Any], source: Source) -> dict[str, Any]:

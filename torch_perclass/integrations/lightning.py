@@ -19,6 +19,7 @@ from .._ranks.padding import sample_index
 from .._results.scores import Scores
 from .._schema.ambiguity import warn
 from .._schema.checks import check_choice, check_flag
+from .._schema.faults import InvalidInputError
 from . import _lightning_loaders, _logged
 
 __all__ = ["PerClassCallback"]
@@ -287,7 +288,7 @@ class PerClassCallback(_Callback):
         if trainer.sanity_checking:  # it shows that counting works, and is no result
             for each in passes:
                 for metric in each.metrics.values():
-                    metric.compute()
+                    _check_values(metric)
             return
         for each in passes:
             values = self._end(trainer, stage, each)
@@ -333,6 +334,15 @@ def _warn_if_cut_short(passes: list[_Pass], planned: list[float]) -> None:
             "batches, so these val/ scores cover only a part of the samples. The next validation "
             "is whole. To avoid this, resume from a checkpoint that was saved after an epoch."
         )
+
+
+def _check_values(metric: Accumulator[Any]) -> None:
+    """Raise for invalid samples only. A few batches may all have an unclear shape by chance."""
+    try:
+        metric.compute()
+    except InvalidInputError as error:
+        if error.scores is None or error.scores.num_invalid:
+            raise
 
 
 def _check_outputs(stage: str, passes: list[_Pass]) -> None:
