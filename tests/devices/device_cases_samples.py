@@ -83,7 +83,7 @@ def samples_are_read_as_on_the_cpu(gpu):
         assert new.scores().f1.device == new.num_missing.device == group.device
         return [
             *(str(new), repr(new), new.to_rows(), new.to_json(), new.mistakes(since=old)),
-            *(new.scores(group), str(new.compare(old, group=group)), new + old, new.exclude(0)),
+            *(new.scores(group), str(new.compare(old, group=group)), new + new, new.exclude(0)),
             *(pickle.loads(pickle.dumps(new)), new.scores(slice_by=group).to_rows()),
             *(new.most_confused(), new.compare(old).gained().tolist()),
             *(new.compare(old).lost().tolist(), new.compare(old).to_rows()),

@@ -86,7 +86,7 @@ def samples_of_a_padded_shuffled_sampler_equal_one_process(rank, size, folder):
 def an_index_within_the_rank_warns(rank, size, folder):
     metric = PerClassSamples(2, num_samples=5 * size)
     metric.update(on_device(0, 1, 0, 1, 0), [0] * 5, index=range(5))
-    with pytest.warns(AmbiguousInputWarning, match="index is probably wrong"):
+    with pytest.raises(InvalidInputError, match="not in the batch or on the rank"):
         metric.compute()
     with pytest.raises(ValueError, match="num_samples is 5 on rank 0"):
         PerClassSamples(2, num_samples=5 + rank).compute()

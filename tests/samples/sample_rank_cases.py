@@ -40,7 +40,7 @@ def masks_and_padding_are_silent(rank, size, folder):
 
 def padding_as_large_as_the_data_needs_a_mask(rank, size, folder):
     loader = prepare_data_loader(
-        DataLoader(range(601), 700), num_processes=size, process_index=rank
+        DataLoader(range(601), 600), num_processes=size, process_index=rank
     )
     with pytest.raises(InvalidInputError, match="mask=padding_mask") as caught:
         count(loader)

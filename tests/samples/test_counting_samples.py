@@ -33,6 +33,7 @@ def test_mistakes_equal_the_reference_and_scores_those_of_the_plain_metric():
 def test_batch_cuts_order_and_repeats_change_nothing():
     for seed in range(90):
         problem = sample_problem(seed)
+        problem.options["on_invalid"] = "skip"  # in a tiny part, most rows may be repeats
         whole, first, second = (problem.metric() for _ in range(3))
         for step, index in enumerate(shuffled_batches(len(problem), seed, repeats=seed % 5)):
             whole.update(**problem.rows(index))
@@ -245,7 +246,8 @@ def test_a_wrong_index_is_refused_in_a_call_and_in_a_sum():
         metric([0, 0, 1, 1], [0, 0, 1, 1], index=[0, 0, 1, 1])
     shard = metric([0, 1], [0, 1], index=[0, 1])
     with pytest.raises(InvalidInputError, match="never seen"):
-        shard + shard
+        shard + metric([1, 1], [0, 0], index=[0, 1])
+    assert shard + shard == shard
 
 
 def test_a_batch_may_repeat_a_sample_by_chance():

@@ -170,7 +170,7 @@ def read_curves() -> None:
         assert_type(value, Tensor)
     assert_type(curves.precision_recall(0), tuple[Tensor, Tensor, Tensor])
     assert_type(curves.bounds("auroc"), Bounds)
-    assert_type(curves.interval("auroc", method="delong"), Bounds)
+    assert_type(curves.interval("auroc", method="delong", resample="samples"), Bounds)
     assert_type(curves.groups[0] + curves.groups[1], Curves)
     assert_type(curves == curves.select(0), bool)
     for figure in (curves.plot_roc(), curves.plot_precision_recall(), curves.plot_calibration()):

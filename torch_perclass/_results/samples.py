@@ -279,11 +279,8 @@ class Samples(Result[SamplesView]):
         if not isinstance(other, Samples):
             return NotImplemented
         total = super().__add__(other)
-        # A partial sum lacks samples and may repeat a padded one, so only a full overlap tells.
-        if view_of(total).snapshot.device == CPU:
-            sizes = [int(each.num_samples) for each in (self, other)]
-            if sum(sizes) - int(total.num_samples) == min(sizes) > 1:
-                check_index(total)
+        if view_of(total).snapshot.device == CPU and self._view.contradicts(view_of(other)):
+            check_index(total)
         return total
 
     def __eq__(self, other: object) -> bool:

@@ -220,6 +220,16 @@ class SamplesView(BaseView):
                 f"since has another rule for what is a mistake: {unlike}. Count both alike."
             )
 
+    def contradicts(self, other: SamplesView) -> bool:
+        """Whether one holds all the other's samples, with other records.
+
+        A part of a sum lacks samples and may repeat a padded one, so only a full overlap tells.
+        """
+        mine, theirs = self.on_cpu, other.on_cpu
+        both = mine.counted & theirs.counted
+        is_within = int(both.sum()) == min(int(mine.num_samples), int(theirs.num_samples)) > 1
+        return is_within and not torch.equal(mine.records[both], theirs.records[both])
+
     def check_same_samples(self, baseline: SamplesView) -> None:
         self._check_same_targets(baseline, "baseline")
         if len(ids := (self.counted != baseline.counted).nonzero()[:, 0]):
