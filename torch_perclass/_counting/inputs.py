@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from .._inputs.batch import Batch
 from .._inputs.name_lookup import Text
 from .._inputs.sentences import read_ragged
 from .._inputs.shapes import Shape, class_axis, fit, without
 from .._inputs.tensors import as_tensor
-from .._schema.frames import warn_if_misaligned
+from .._schema.columns import in_class_order
+from .._schema.frames import check_rows
 from .._schema.options import Options
 from .kind import Kind
 
@@ -20,10 +22,10 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
     """Work out what the arguments are, or refuse them."""
     options = kind.options
     tensors = type(preds) is Tensor is type(target)
-    if not tensors:
-        warn_if_misaligned(
-            options, preds=preds, target=target, mask=mask, sample_weight=weight, group=group
-        )
+    if not tensors and not is_compiling():
+        check_rows(preds=preds, target=target, mask=mask, sample_weight=weight, group=group)
+        tables = {"target": target, "preds": preds, "mask": mask}
+        target, preds, mask = (tables | in_class_order(options, tables)).values()
     tensors = tensors and (group is None or type(group) is Tensor)
     text = None if tensors and options.labels is None else Text(options)
     if (group is None) != (options.num_groups is None):

@@ -1,4 +1,4 @@
-"""Converts lists, NumPy arrays and pandas or polars data into arrays of numbers or of names.
+"""Converts lists, NumPy arrays and pandas, polars or pyarrow data into arrays of numbers or names.
 
 A *gap* is a missing value. `np.asarray` alone would turn integers with a gap into floats, turn a
 NaN among strings into "nan", and pad every string to the longest. So the values and the gaps are
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from .._schema.checks import as_name
 from .._schema.classes import GAP_TYPES, is_gap
 from .._schema.faults import MISSING
-from .._schema.frames import columns_of, is_frame
+from .._schema.frames import columns_of, is_arrow, is_frame
 
 Array = NDArray[Any]
 
@@ -69,6 +69,10 @@ def mark_gaps(name: str, values: Array, gaps: Array) -> Array:
     return np.where(gaps, np.nan, values.astype(np.float64))
 
 
+def advice_on_masked(name: str) -> str:
+    return ".filled(False)" if name == "mask" else f".data, and mask=~{name}.mask"
+
+
 def _leaf_types(given: Any) -> set[type]:
     """The types of the items in nested lists. If `given` is not a list, its own type."""
     leaves: set[type] = set()
@@ -92,6 +96,8 @@ def _read(name: str, given: Any) -> tuple[Array, Array | None]:
         return np.asarray(given), None
     if is_frame(given):
         return _from_frame(name, given)
+    if is_arrow(given):
+        return _from_arrow(name, given)
     if hasattr(given, "drop_nulls"):
         return _from_polars(name, given)
     if hasattr(given, "dropna") and hasattr(given, "isna"):
@@ -101,6 +107,11 @@ def _read(name: str, given: Any) -> tuple[Array, Array | None]:
 
 def _from_list(name: str, given: Any) -> Array:
     types = _leaf_types(given)
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in types):
+        raise TypeError(
+            f"{name} holds masked arrays. Join them with numpy.ma.stack or numpy.ma.concatenate, "
+            f"and pass the result's {advice_on_masked(name)}."
+        )
     if any(issubclass(kind, torch.Tensor) for kind in types):
         given = _without_tensors(name, given)
     if any(issubclass(kind, str | bytes) for kind in types):
@@ -129,7 +140,7 @@ def _without_tensors(name: str, given: Any) -> Any:
 
 
 def _from_frame(name: str, frame: Any) -> tuple[Array, Array | None]:
-    dtypes = set(frame.dtypes)
+    dtypes = set(frame.schema.types if is_arrow(frame) else frame.dtypes)
     if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
         return np.asarray(frame), None
     parts = [_read(name, column) for column in columns_of(frame)]
@@ -166,6 +177,15 @@ def _from_polars(name: str, column: Any) -> tuple[Array, Array | None]:
     if hasattr(column.dtype, "inner") and "Float" not in str(column.dtype):
         return _from_list(name, column.to_list()), None  # polars makes floats of rows with a null
     return _restore_gaps(column.drop_nulls().to_numpy(), column.is_null().to_numpy())
+
+
+def _from_arrow(name: str, column: Any) -> tuple[Array, Array | None]:
+    if hasattr(column.type, "index_type"):  # a dictionary, which may have nulls among its values
+        column = column.cast(column.type.value_type)
+    if column.type.num_fields and "float" not in str(column.type):
+        # Arrow would make floats of rows with a null.
+        return np.fromiter(column.to_pylist(), object, len(column)), None
+    return _restore_gaps(np.asarray(column.drop_null()), np.asarray(column.is_null()))
 
 
 def _restore_gaps(present: Array, gaps: Array) -> tuple[Array, Array | None]:

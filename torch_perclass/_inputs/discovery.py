@@ -1,18 +1,16 @@
 """The classes and groups of whole arrays. Only here do values decide what they are.
 
 Scores have as many classes as their class axis is long. Predicted labels have those that occur,
-sorted or in the order of their categories, and so do groups. The column names of scores become the
-classes if the target holds those names or has the same columns.
-
-Two cases go by the sorted labels, as scikit-learn does, even if the target has ordered categories:
-scores without column names against strings, and the binary task, whose positive class sorts last.
-Where the input suggests another order, a warning asks for `labels`.
+sorted or in the order of their categories, and so do groups. The columns of scores are the classes
+if they name the labels that occur. Sorting text never decides which class a score belongs to, or
+which class is positive.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,11 +20,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from .._schema.ambiguity import warn
-from .._schema.faults import MISSING
-from .._schema.frames import as_names, column_names, ordered_categories
+from .._schema.columns import explain_lacking_column, names_in
+from .._schema.faults import MISSING, advice_on_text
+from .._schema.frames import as_names, column_names, is_categorical, ordered_categories
+from .._schema.spellings import find_twins, with_plain_spaces
 from .._schema.tags import LENIENT, SCHEMES, check_scheme
 from .arrays import is_text, to_array
+from .misreadings import refuse_filler, refuse_indicator_rows, refuse_twins
 from .sentences import as_sentences, joined
 from .shapes import fit
 from .tensors import Array, as_array, as_tensor_or_text
@@ -42,12 +42,13 @@ class Argument:
     values: Tensor | Array
     columns: list[Any] | None  # of a DataFrame
     order: list[Any] | None  # of ordered categories, as labels
+    is_categorical: bool
 
     @staticmethod
     def read(name: str, given: Any) -> Argument:
         values, categories = as_tensor_or_text(name, given), ordered_categories(given)
         order = None if categories is None else _as_labels(to_array(name, categories))
-        return Argument(name, values, column_names(given), order)
+        return Argument(name, values, column_names(given), order, is_categorical(given))
 
     @property
     def is_text(self) -> bool:
@@ -74,12 +75,12 @@ def find_classes(
     # Where the scores have a class axis, that tells the number of classes.
     with_axis = [m for m in models if task == "multiclass" and _has_class_scores(m, class_dim)]
     width = _width((with_axis or models)[0], class_dim)
-    columns = _first_columns(with_axis or models) if class_dim in (1, -1) else None
+    has_columns = class_dim in (1, -1) and any(model.columns for model in with_axis or models)
     if task == "multilabel" or (with_axis and target.values.shape == with_axis[0].values.shape):
-        if columns and target.columns == columns:
-            return {"class_names": as_names(columns)}
+        if has_columns and target.columns:
+            return {"class_names": as_names(target.columns)}
         return {"num_classes": width}
-    if with_axis and not target.is_text and not columns:
+    if with_axis and not target.is_text and not has_columns:
         return {"num_classes": width}
 
     # Otherwise the labels that occur must tell, or at least name them.
@@ -87,45 +88,39 @@ def find_classes(
     with_labels = [m for m in models if all(m is not other for other in with_scores)]
     true, predicted = _labels_in_use(with_labels, target, mask, ignored, models, class_dim)
     found = true | predicted
+    if task == "binary" or not target.is_text:
+        _refuse_scores_as_text(with_labels, true)
     if len(set(map(type, found))) > 1:
         raise TypeError(
             "One of preds and target holds strings, and the other numbers. Pass "
             "class_names=[...], which takes both."
         )
-    if with_axis and columns and (labels := _columns_as_labels(columns, found)):
-        _warn_if_off_the_scale(labels, target.order)
-        return {"labels": labels}
+    order = _declared_order([target, *with_labels], found, ignored)
+    refuse_twins({*found, *order, ignored})
+    if with_axis and has_columns:
+        if labels := _labels_of_columns(with_axis, found, order, ignored):
+            return _as_option(labels)
     if with_axis and not target.is_text:
         return {"num_classes": width}
 
+    refuse_filler(true, order, ignored)
+    if task == "multiclass" and not with_scores and found and found <= {0, 1}:
+        refuse_indicator_rows(target.on_host())
     expected = width if with_axis else 2 if task == "binary" else None
-    declared = _declared_order([target, *with_labels], found, ignored, expected)
-    # Scores and the positive class go by sorted labels whatever the categories, as in scikit-learn.
-    labels = declared if declared and expected is None else sorted(declared or found)
-    if len(labels) < 2 and set(labels) <= {0, 1}:
-        labels = [0, 1]
-    if len(labels) != (expected or max(2, len(labels))):
+    labels = _ordered_labels(found, order, expected)
+    is_sorted_text = any(isinstance(label, str) and label not in order for label in labels)
+    if with_axis and found:
         raise ValueError(
-            f"{len(labels)} label(s) occur, {labels!r:.80}; expected {expected or 2}. Pass "
-            "labels=[...] with all classes in order, and a value that is no class as ignore_index."
+            "The target holds names, and nothing says which column of the scores belongs to which. "
+            f"Pass them in the order of the columns, as labels={_shown(sorted(labels))} if that "
+            "is sorted. For scikit-learn's predict_proba, pass labels=model.classes_."
         )
-
-    is_reordered = declared is not None and labels != declared
-    is_guessed = declared is None and target.is_text and bool(found)
-    if with_scores and (is_reordered or is_guessed):
-        warn(
-            f"The scores are taken to belong to the labels in sorted order, {labels!r:.60}, as "
-            "in scikit-learn. Pass labels=[...] to say which order they have."
+    if task == "binary" and is_sorted_text:
+        raise ValueError(
+            "Nothing says which class is the positive one. Pass labels=[negative, positive]: "
+            f"labels={_shown(labels)} or labels={_shown(labels[::-1])}."
         )
-    elif is_reordered:
-        warn(
-            f"The positive class is taken to be {labels[1]!r}, which sorts last, although the "
-            "categories have it first. Pass labels=[negative, positive] to say which it is."
-        )
-    if not with_scores and task == "multiclass" and found and found <= {0, 1}:
-        _warn_of_indicator_rows(target)
-    _warn_of_filler(true, predicted, ignored)
-    return _as_option(labels)
+    return _as_option(labels) | ({"unordered": True} if is_sorted_text else {})
 
 
 def find_tags(arguments: Mapping[str, Any], options: Mapping[str, Any]) -> Found:
@@ -170,6 +165,8 @@ def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:
     values = group.on_host()
     distinct, inverse = _distinct(values)
     found = set(_as_labels(distinct))
+    if not group.is_categorical and (twins := find_twins(found, with_plain_spaces)):
+        raise ValueError(explain_twins(group.name, twins, "spaces"))
     names = [name for name in group.order or () if name in found]
     names += sorted(found.difference(names))
     if names == list(range(len(names))):
@@ -178,6 +175,23 @@ def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:
     index: dict[Any, int] = {None: MISSING} | {name: i for i, name in enumerate(names)}
     indices = np.array([index.get(value, value) for value in distinct.tolist()])
     return indices[inverse].reshape(values.shape), {"group_names": as_names(names)}
+
+
+def explain_twins(argument: str, twins: str, difference: str) -> str:
+    return (
+        f"{argument} holds {twins}, which differ only in {difference}. If they mean the same, "
+        "spell them alike, as with .str.strip(). If they do not, pass the column as a Categorical."
+    )
+
+
+def ids_as_names(group: Argument) -> Tensor | Array:
+    """Each sample's group as text, which can be looked up in the names of the groups."""
+    if group.is_text:
+        return group.values
+    distinct, inverse = _distinct(group.on_host())
+    names = {label: str(label) for label in _as_labels(distinct)}
+    texts = np.array([names.get(value) for value in distinct.tolist()], object)
+    return texts[inverse].reshape(tuple(group.values.shape))
 
 
 def _distinct(values: Array) -> tuple[Array, Array]:
@@ -199,11 +213,6 @@ def _width(model: Argument, class_dim: int) -> int:
 
 def _has_class_scores(model: Argument, class_dim: int) -> bool:
     return model.is_float and model.values.ndim > 1 and _width(model, class_dim) > 1
-
-
-def _first_columns(models: Sequence[Argument]) -> list[Any] | None:
-    """The column names of the first model that has some. Others that disagree get a warning."""
-    return next((model.columns for model in models if model.columns), None)
 
 
 def _as_labels(values: Array) -> list[Any]:
@@ -253,60 +262,83 @@ def _sample_shape(model: Argument, target: tuple[int, ...], class_dim: int) -> t
     return tuple(shape) if shorter else target
 
 
-def _columns_as_labels(columns: list[Any], found: set[Any]) -> list[Any] | None:
-    """The column names of scores, if they are the labels in the target."""
-    labels = _as_labels(to_array("columns", columns)) if _are_plain(columns) else []
-    if len(set(labels)) < len(columns) or not found or not found <= set(labels):
-        return None
-    positions = range(len(columns))
-    if not found <= set(positions):
-        return labels
-    if set(labels) != set(positions):  # otherwise they agree, or `warn_if_misaligned` says so
-        warn(
-            f"The scores have the columns {labels!r:.60}, but the target is read as their "
-            "positions, from 0. If it holds their names, pass the columns as labels=[...]. If it "
-            "holds positions, pass the scores' .to_numpy()."
-        )
-    return None
+def _refuse_scores_as_text(models: Sequence[Argument], true: set[Any]) -> None:
+    for model in models:
+        for label in _occurring(model.on_host()) - true if model.is_text else ():
+            if advice := advice_on_text(model.name, label):
+                raise TypeError(f"{model.name} holds the text {label!r:.40}. {advice}")
 
 
-def _warn_if_off_the_scale(columns: list[Any], order: list[Any] | None) -> None:
-    """Weighted kappa goes by the order of the classes."""
-    if order and (scale := [label for label in order if label in columns]) != columns:
-        warn(
-            f"The classes take the order of the scores' columns, {columns!r:.60}, and not that of "
-            f"the target's categories. To keep that order, pass preds[{scale!r:.60}]. If the "
-            "columns' order is meant, pass them as labels=[...]."
-        )
-
-
-def _are_plain(columns: list[Any]) -> bool:
-    return all(isinstance(column, str | int | float) for column in columns)
-
-
-def _declared_order(
-    arguments: Sequence[Argument], found: set[Any], ignored: Any, expected: int | None
+def _labels_of_columns(
+    models: Sequence[Argument], found: set[Any], order: list[Any], ignored: Any
 ) -> list[Any] | None:
-    """The classes in the order of the categories, and then any others that were found.
+    """The labels that the columns of every model's scores name. None if they go by position."""
+    first, *others = (_named_by(model, found, order, ignored) for model in models)
+    if first is None or None in others:
+        return None
+    if not isinstance(first[0], str):
+        first = sorted(first)
+    return [label for label in order if label in first] + [x for x in first if x not in order]
+
+
+def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) -> list[Any] | None:
+    """The label that each column names. Some may be classes that do not occur."""
+    if not model.columns or not found:
+        return None
+    wanted = set(as_names(found))
+    stems = names_in(tuple(as_names(model.columns)), tuple(sorted(wanted)))
+    if wanted.isdisjoint(stems):
+        return None
+    lacking = wanted.difference(stems)
+    refuse_filler(found, [*order, *(x for x in found if str(x) not in lacking)], ignored)
+    if lacking or len(set(stems)) < len(stems):
+        raise ValueError(explain_lacking_column(model.name, model.columns, lacking))
+    if all(isinstance(label, str) for label in found):
+        return list(stems)
+    if odd := [stem for stem in stems if not re.fullmatch(r"-?\d+", stem)]:
+        raise ValueError(
+            f"{model.name} has the columns {model.columns!r:.80}, which name the target's numbers, "
+            f"but also {odd[0]!r:.40}; expected a number in each. Drop or rename that column. If "
+            f"the target holds the columns' positions, pass {model.name}.to_numpy()."
+        )
+    return list(map(int, stems))
+
+
+def _declared_order(arguments: Sequence[Argument], found: set[Any], ignored: Any) -> list[Any]:
+    """The classes in the order of the categories, if there are any.
 
     A category that never occurs is a class too: weighted kappa counts it as a step on the scale.
     """
     orders = [argument.order for argument in arguments if argument.order]
-    if not orders:
-        return None
-    longest = max(orders, key=len)
+    longest = max(orders, key=len, default=[])
     for order in orders:
         shared = set(order) & set(longest)
         if [x for x in order if x in shared] != [x for x in longest if x in shared]:
-            warn(
-                f"The categories are ordered both as {longest!r:.60} and as {order!r:.60}; taking "
-                "the first. Pass labels=[...] to say which order is meant."
+            raise ValueError(
+                f"The categories are ordered both as {longest!r:.60} and as {order!r:.60}. Pass "
+                "labels=[...] to say which order is meant."
             )
-    labels = [label for label in longest if label != ignored or label in found]
-    labels += sorted(found.difference(labels))
-    if expected in (None, len(labels)):
-        return labels
-    return [label for label in labels if label in found]
+    return [label for label in longest if label != ignored or label in found]
+
+
+def _ordered_labels(found: set[Any], order: list[Any], expected: int | None) -> list[Any]:
+    """The categories, and then the other labels sorted. There must be as many as `expected`."""
+    labels = order + sorted(found.difference(order))
+    if expected not in (None, len(labels)):
+        labels = [label for label in labels if label in found]
+    if len(labels) < 2 and set(labels) <= {0, 1}:
+        labels = [0, 1]
+    if len(labels) != (expected or max(2, len(labels))):
+        raise ValueError(
+            f"{len(labels)} label(s) occur, {labels!r:.80}; expected {expected or 2}. Pass "
+            "labels=[...] with all classes in order, and a value that is no class as ignore_index."
+        )
+    return labels
+
+
+def _shown(labels: list[Any]) -> str:
+    """A list that can be copied into code, unless it is long."""
+    return repr(labels) if len(labels) <= 20 else f"{repr(labels[:5])[:-1]}, ...]"
 
 
 def _as_option(labels: list[Any]) -> Found:
@@ -318,41 +350,3 @@ def _as_option(labels: list[Any]) -> Found:
             "target as strings."
         )
     return {"labels": labels}
-
-
-def _warn_of_indicator_rows(target: Argument) -> None:
-    """0 and 1 are read as two classes, which is right for masks and wrong for indicator rows."""
-    shape = tuple(target.values.shape)
-    if len(shape) < 2 or shape[1] == 2:  # `update` warns of an axis that fits the two classes
-        return
-    if len(shape) == 2:
-        suspect = shape[1] > 1
-    else:  # a stack of masks is ordinary
-        true = target.on_host()
-        suspect = any(shape[axis] > 1 and (true.sum(axis) == 1).all() for axis in (1, -1))
-    if suspect:
-        warn(
-            f"preds and target hold only 0 and 1 in the shape {shape}, and each value is read as a "
-            "sample of one of two classes. If the rows are one-hot, pass the argmax of both. If a "
-            "row can have several classes, pass task='multilabel'. If each value is a sample, as "
-            "in a mask, pass task='binary' or labels=[0, 1]."
-        )
-
-
-def _warn_of_filler(true: set[Any], predicted: set[Any], ignored: Any) -> None:
-    """Data sets mark unlabelled samples with -100, or with -1 or 255 beside classes from 0.
-
-    Such a value is still counted as a class. -1 and 255 are suspect only if they are never
-    predicted, and there are at least two other classes, all from 0 to 253.
-    """
-    fillers = true & {-100, "-100"}
-    for value in (true - predicted) & {-1, 255}:  # either may be a class, which models predict
-        others = (true | predicted) - {value}
-        if len(others) > 1 and others <= set(range(254)):
-            fillers.add(value)
-    for value in fillers:
-        fix = f"pass ignore_index={value}" if ignored is None else "leave them out with a mask"
-        warn(
-            f"The target holds {value}, which is counted as a class. If it marks unlabelled "
-            f"samples, {fix}. If it is a class, pass labels=[...] with all classes."
-        )

@@ -9,9 +9,11 @@ import numpy as np
 
 from .._schema.checks import as_name
 from .._schema.faults import MISSING
-from .._schema.frames import as_names, columns_of, is_frame
+from .._schema.frames import as_names, columns_of, header_of, is_frame
+from .._schema.spellings import find_twins, folded
 from .arrays import Array, is_text
-from .discovery import Argument, find_groups
+from .discovery import Argument, explain_twins, find_groups
+from .sentences import as_sentences
 from .tensors import as_array, as_tensor
 
 Key = str | tuple[str, str]  # a value, or a column and a value
@@ -24,7 +26,7 @@ MAX_SLICES = 1000
 def columns_in(given: Any) -> Columns:
     """The columns of a DataFrame or a dict, or else the one column that was given."""
     if is_frame(given):
-        names, columns = as_names(given.columns), columns_of(given)
+        names, columns = as_names(header_of(given)), columns_of(given)
     elif isinstance(given, Mapping):
         names, columns = as_names(given), list(given.values())
     else:
@@ -66,7 +68,14 @@ def _read(name: str, given: Any, length: int) -> tuple[list[str], Array]:
             f"{name} is {given!r:.40}; expected a column with a value for each row, such as "
             "table['site']. To go from groups to slices, call .slice_by(...) on the result."
         )
-    argument = Argument.read(name, list(given) if isinstance(given, Iterator) else given)
+    given = list(given) if isinstance(given, Iterator) else given
+    if lists := [row for row in as_sentences(given) or () if len(row) != 1]:
+        raise ValueError(
+            f"{name} holds several values in a row, such as {max(lists, key=len)!r:.60}; expected "
+            "one for each row. Pass several columns as a DataFrame or a dict. For tags, make one "
+            "for each: {tag: [tag in row for row in rows] for tag in tags}."
+        )
+    argument = Argument.read(name, given)
     values = argument.on_host()
     if values.shape not in ((length,), (length, 1)):
         raise ValueError(
@@ -77,6 +86,8 @@ def _read(name: str, given: Any, length: int) -> tuple[list[str], Array]:
     indices, found = find_groups(argument)
     codes = np.where(gaps, 0, as_array(as_tensor(name, indices)).ravel()).astype(np.int64)
     names = found.get("group_names") or as_names(range(found["num_groups"]))
+    if not argument.is_categorical and (twins := find_twins(names, folded)):
+        raise ValueError(explain_twins(name, twins, "spaces, letter case or Unicode form"))
     if gaps.all():
         names = []
     if gaps.any():

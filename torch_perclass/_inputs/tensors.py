@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
+from .._schema.faults import advice_on_text
 from .._schema.tags import JOIN_ROWS
-from .arrays import PREDICTIONS, is_text, mark_gaps, to_array
+from .arrays import PREDICTIONS, advice_on_masked, is_text, mark_gaps, to_array
 from .arrays import Array as Array
 
 FromText = Callable[[str, Array], Array | None]
@@ -64,8 +65,7 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
     if isinstance(given, Tensor):
         return _from_subclass(name, given)
     if isinstance(given, np.ma.MaskedArray):
-        fix = ".filled(False)" if name == "mask" else f".data, and mask=~{name}.mask"
-        raise TypeError(f"{name} is a masked array; pass its {fix}.")
+        raise TypeError(f"{name} is a masked array; pass its {advice_on_masked(name)}.")
     if hasattr(given, "toarray"):
         raise TypeError(f"{name} is sparse; expected a dense array. Pass its .toarray().")
     try:
@@ -109,6 +109,10 @@ def _from_subclass(name: str, given: Any) -> Tensor:
             raise TypeError(f"{name} is a fake tensor, with no values to count. Skip the metric.")
         if hasattr(given, "trigger_wait"):  # the result of a collective that may still be running
             tensor = given.trigger_wait()
+    # A subclass such as MONAI's MetaTensor would spread to the counts. One that overrides the
+    # dispatch may have no storage of its own.
+    if type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__:
+        return tensor.as_subclass(Tensor)
     return tensor
 
 
@@ -143,4 +147,5 @@ def _look_up(name: str, names: Array, from_text: FromText | None) -> Array:
         )
     else:
         fix = "Convert them, or leave out the column that holds them."
+    fix = fix if name == "group" else advice_on_text(name, example) or fix
     raise TypeError(f"{name} holds names, such as {example!r:.40}; expected numbers. {fix}")

@@ -18,7 +18,7 @@ from .array_units import ArrayUnits
 from .per_class_curves import PerClassCurves
 from .per_class_metrics import PerClassMetrics
 from .sliced_arrays import cut
-from .whole_arrays import WholeArrays
+from .whole_arrays import WholeArrays, check_options, options_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -91,13 +91,18 @@ def compare(
         baseline: The old model's, for the same samples in the same order.
         group: Each sample's patient, image or document, if samples are not independent.
         slice_by: As in `evaluate`. The result is then `Slices`, with a comparison for each value.
-        curves: Compare AUROC and average precision, from float scores, and not decisions.
+        curves: Compare AUROC and average precision, and not decisions. It needs float scores, or
+            integer ratings and their `score_range`.
         level: As in `Scores.compare`, like `draws` and `seed`.
         **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`.
     """
     models = {"preds": preds, "baseline": baseline}
-    arrays = WholeArrays.read(models, target, mask, sample_weight, group, options)
     curves, resampling = check_flag("curves", curves), Resampling.checked(level, draws, seed)
+    # An option that belongs to the other value of `curves` may be None, which stands for no value.
+    either = options_of(PerClassMetrics) + options_of(PerClassCurves)
+    given = {name: x for name, x in options.items() if x is not None or name not in either}
+    check_options(f"compare(curves={curves})", given, PerClassCurves if curves else PerClassMetrics)
+    arrays = WholeArrays.read(models, target, mask, sample_weight, group, given, curves)
     count = partial(compare_arrays, curves=curves, resampling=resampling)
     if slice_by is None:
         return count(arrays)

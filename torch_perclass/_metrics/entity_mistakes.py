@@ -10,10 +10,10 @@ from .._counting.inputs import read
 from .._inputs.batch import Batch
 from .._inputs.shapes import without
 from .._kinds.entities import NO_PARTNER, Entities
-from .._schema.frames import warn_if_misaligned
+from .._schema.frames import check_rows
 from .._schema.tasks import ENTITIES
 from .per_class_metrics import PerClassMetrics
-from .whole_arrays import WholeArrays
+from .whole_arrays import WholeArrays, check_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -67,6 +67,7 @@ def entity_mistakes(
             end may be left out.
         **options: Those of `PerClassMetrics`, such as `class_names`, `ignore_index` and `scheme`.
     """
+    check_options("entity_mistakes()", options, PerClassMetrics)
     if options.setdefault("task", "entities") != ENTITIES.name:
         raise ValueError(
             f"task is {options['task']!r}; expected 'entities'. Leave it out. To list the mistakes "
@@ -76,7 +77,7 @@ def entity_mistakes(
     metric = PerClassMetrics(**arrays.options)
     kind = metric._state.kind  # noqa: SLF001
     assert isinstance(kind, Entities)
-    warn_if_misaligned(kind.options, tokens=tokens, target=target, group=group)
+    check_rows(tokens=tokens, target=target, group=group)
     batch = read(kind, preds, target, mask, None, arrays.group)
 
     # Counting raises the errors and warnings that `evaluate` would.

@@ -11,7 +11,7 @@ from .._uncertainty.units import Units
 from .array_units import ArrayUnits
 from .per_class_metrics import PerClassMetrics
 from .sliced_arrays import cut
-from .whole_arrays import WholeArrays
+from .whole_arrays import WholeArrays, check_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -55,8 +55,9 @@ def evaluate(
 
     Unless told, it takes the classes from the class axis of the scores, or else from the labels
     that occur, and the groups likewise. They are sorted, unless ordered categories or the column
-    names of a DataFrame give them an order. The arguments are keywords, since scikit-learn has
-    them the other way round. With `task="entities"` it takes a list of tags for each sentence.
+    names of a DataFrame give them an order. Against a target of strings, unnamed scores and the
+    binary task need `labels`. The arguments are keywords, since scikit-learn has them the other way
+    round. With `task="entities"` it takes a list of tags for each sentence.
 
     >>> scores = evaluate(preds=["cat", "dog", "dog"], target=["cat", "cat", "dog"])
     >>> scores.class_names, scores.sensitivity.tolist(), scores.specificity.tolist()
@@ -66,8 +67,9 @@ def evaluate(
         preds: As for `PerClassMetrics.update`, like the next four.
         slice_by: A column with a value for each row, such as its site, or a DataFrame or dict of
             such columns. The result is then `Slices`, with the `Scores` of each value.
-        **options: Those of `PerClassMetrics`.
+        **options: Those of `PerClassMetrics`, except the two about ranks.
     """
+    check_options("evaluate()", options, PerClassMetrics)
     arrays = WholeArrays.read({"preds": preds}, target, mask, sample_weight, group, options)
     if slice_by is None:
         return _count(arrays)

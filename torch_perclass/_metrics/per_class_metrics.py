@@ -60,7 +60,8 @@ class PerClassMetrics(Accumulator[Scores]):
             compiled. "defer" always raises in `compute`. "skip" tallies and leaves them out.
         use_weights: Keep float64 sums, and let `update` take `sample_weight`.
         num_groups: Keep counts for each of so many groups; `update` then needs `group`.
-        group_names: A name for each group. It gives `num_groups`.
+        group_names: A name or an integer id for each group, which `update` looks up. It gives
+            `num_groups`.
         keep_matrix: False keeps three counts per class in place of the matrix. None keeps the
             matrix while it fits 128 MiB.
         sync_on_compute: Whether `compute` sums over the ranks by default.
@@ -113,7 +114,7 @@ class PerClassMetrics(Accumulator[Scores]):
             target: Labels; or, against multiclass scores, one-hot or soft rows.
             mask: Where it is False or 0, a sample is as if never given.
             sample_weight: How much each sample counts. Needs `use_weights`.
-            group: The index or name of each sample's group. Needs `num_groups` or `group_names`.
+            group: Each sample's group: its index, or its name or id in `group_names`.
 
         The three keywords are shaped like the target or like its leading axes.
 

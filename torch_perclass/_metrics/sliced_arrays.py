@@ -14,9 +14,8 @@ from .._inputs.name_lookup import Text
 from .._inputs.sentences import as_sentences
 from .._inputs.slices import Key, argument_name, columns_in, find_slices
 from .._inputs.tensors import Array, as_tensor, as_tensor_or_text
-from .._schema.ambiguity import warn
 from .._schema.classes import Classes
-from .._schema.frames import has_default_index, index_of, warn_if_rows_differ
+from .._schema.frames import check_rows, has_default_index, index_of
 from .._schema.options import Options
 from .._views.slicing import own_groups
 from .whole_arrays import WholeArrays
@@ -34,17 +33,17 @@ def cut(arrays: WholeArrays, checked: Options, slice_by: Any) -> Iterator[tuple[
     columns = columns_in(slice_by)
     slices = find_slices(columns, arrays.number_of_rows(checked))
     for name, column in columns.items():
-        _warn_if_misplaced(argument_name(name), column, arrays, checked)
+        _check_index(argument_name(name), column, arrays, checked)
     return _parts(arrays, checked, slices)
 
 
-def _warn_if_misplaced(name: str, column: Any, arrays: WholeArrays, checked: Options) -> None:
-    """Warn if a column's index suggests other rows than its positions do."""
+def _check_index(name: str, column: Any, arrays: WholeArrays, checked: Options) -> None:
+    """Refuse a column whose index suggests other rows than its positions do."""
     if (index := index_of(column)) is None:
         return
     given = {key: arrays.given[key] for key in ("target", "preds", "group")}
     if other := next((key for key, each in given.items() if index_of(each) is not None), None):
-        warn_if_rows_differ({name: column, other: given[other]})
+        check_rows(**{name: column, other: given[other]})
         if index.equals(index_of(given[other])):
             return
     if arrays.group is None or len(index) != checked.num_groups or has_default_index(column):
@@ -52,10 +51,10 @@ def _warn_if_misplaced(name: str, column: Any, arrays: WholeArrays, checked: Opt
     if (rows := _groups(checked).rows_in(index)) is not None:
         group = as_tensor("group", arrays.group, Text(checked)).reshape(-1).tolist()
         if group != np.argsort(rows).tolist():
-            warn(
-                f"{name} has the groups' names as its index, but is taken by position, as a value "
-                "for each row. To go by name, pass it to .slice_by(...) of the result. If the "
-                "positions are right, pass its .to_numpy()."
+            raise ValueError(
+                f"{name} has the groups' names as its index, so it could hold a value for each "
+                "group or for each row. To go by name, pass it to .slice_by(...) of the result. If "
+                "it has a value for each row, pass its .to_numpy()."
             )
 
 

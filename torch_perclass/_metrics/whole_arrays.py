@@ -2,25 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+import difflib
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
 from torch import Tensor
 
-from .._inputs.discovery import Argument, find_classes, find_groups, find_tags
+from .._inputs.discovery import Argument, find_classes, find_groups, find_tags, ids_as_names
 from .._inputs.sentences import as_sentences
 from .._inputs.tensors import Array
 from .._results.result import Result
-from .._schema.frames import warn_if_misaligned
+from .._schema.backend import widest_float
+from .._schema.columns import in_class_order
+from .._schema.faults import MISSING
+from .._schema.frames import check_rows, column_names
+from .._schema.option_rules import MIN_BINS, with_group_ids
 from .._schema.options import Options
 from .._schema.tasks import ENTITIES
+from .accumulator import Accumulator
+from .per_class_curves import PerClassCurves
 
 if TYPE_CHECKING:
     from .._schema.annotations import Data
-    from .accumulator import Accumulator
 
 R = TypeVar("R", bound=Result[Any])
+
+_ON_ONE_RANK = {"sync_on_compute": False, "process_group": None}
+
+
+def check_options(call: str, options: Mapping[str, Any], accumulator: type) -> None:
+    """Refuse the keywords that a call cannot pass on to its accumulator."""
+    known = options_of(accumulator)
+    for name in options:
+        if name in known:
+            continue
+        if name in _ON_ONE_RANK:
+            fix = f"It never sums over ranks; to do that, use {accumulator.__name__}."
+        elif nearest := difflib.get_close_matches(name, known, 1):
+            fix = f"Did you mean {nearest[0]!r}?"
+        else:
+            fix = f"Expected an option of {accumulator.__name__}."
+        raise TypeError(f"{call} got an unexpected keyword argument {name!r}. {fix}")
+
+
+@cache
+def options_of(accumulator: type) -> list[str]:
+    return [name for name in inspect.signature(accumulator).parameters if name not in _ON_ONE_RANK]
 
 
 @dataclass(frozen=True)
@@ -43,6 +74,7 @@ class WholeArrays:
         sample_weight: Data | None,
         group: Data | None,
         options: Mapping[str, Any],
+        curves: bool = False,
     ) -> WholeArrays:
         """Convert the arguments, and fill in the classes and groups that `options` leave open."""
         # Each slice reads the options again, so an iterator of names must last.
@@ -53,23 +85,29 @@ class WholeArrays:
         }
         options.setdefault("use_weights", sample_weight is not None)
         are_named = bool(options.keys() & {"num_classes", "class_names", "labels"})
+        given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
+        check_rows(**given)
         arrays = dict(models, target=target)
         if options.get("task") != ENTITIES.name:
-            *predictions, truth = read = [Argument.read(*item) for item in arrays.items()]
+            read = _as_arguments(arrays, has_ratings="score_range" in options)
+            options |= {} if are_named else find_classes(read[:-1], read[-1], mask, options)
+            moved = _reordered({"target": target, **models, "mask": mask}, options, curves)
+            mask = moved.pop("mask", mask)
+            read += _as_arguments(moved, has_ratings="score_range" in options)
             arrays = {each.name: each.values for each in read}
-            options |= {} if are_named else find_classes(predictions, truth, mask, options)
         elif not are_named:  # sentences may differ in length, so `update` converts them
             options |= find_tags(arrays, options)
 
         groups = None
         if group is not None:
             argument = Argument.read("group", group)
-            groups = argument.values
-            if not options.keys() & {"num_groups", "group_names"}:
+            groups, options = argument.values, dict(with_group_ids(options))
+            if options.pop("groups_are_ids", False):
+                groups = ids_as_names(argument)
+            elif not options.keys() & {"num_groups", "group_names"}:
                 groups, found = find_groups(argument)
                 options |= found
 
-        given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
         target = arrays.pop("target")
         return WholeArrays(arrays, target, mask, sample_weight, groups, options, given)
 
@@ -96,10 +134,12 @@ class WholeArrays:
         has_scores = any(map(_is_float, self.models.values()))
         return int(checked.task.multilabel or (has_scores and values.ndim == axes))
 
-    def count(self, accumulator: Callable[..., Accumulator[R]]) -> dict[str, R]:
+    def count(self, accumulator: type[Accumulator[R]]) -> dict[str, R]:
         """Each model's result."""
-        metric: Any = accumulator(**self.options)
-        warn_if_misaligned(metric._options, **self.given)  # noqa: SLF001
+        # The public signature lacks the options that only whole arrays can tell.
+        metric: Any = accumulator.__new__(accumulator)
+        options = Options.check(self.options | {"curves": issubclass(accumulator, PerClassCurves)})
+        Accumulator.__init__(metric, options, _ON_ONE_RANK | {"device": self.options.get("device")})
         keywords = {"mask": self.mask, "sample_weight": self.sample_weight, "group": self.group}
         keywords = {name: value for name, value in keywords.items() if value is not None}
         results: dict[str, R] = {}
@@ -108,12 +148,32 @@ class WholeArrays:
                 metric.reset()
             try:
                 metric.update(preds, self.target, **keywords)
-                results[name] = metric.compute(sync=False)
+                results[name] = metric.compute()
             except (TypeError, ValueError) as error:
                 if name != "preds":
                     error.args = (f"With {name} as the preds: {error}",)
                 raise
         return results
+
+
+def _as_arguments(arrays: Mapping[str, Any], has_ratings: bool) -> list[Argument]:
+    """With `has_ratings`, a model's integers are scores, and become floats."""
+    read = [Argument.read(*item) for item in arrays.items()]
+    return [_as_scores(x) if has_ratings and x.name != "target" else x for x in read]
+
+
+def _as_scores(model: Argument) -> Argument:
+    if not isinstance(ratings := model.values, Tensor) or ratings.is_floating_point():
+        return model
+    scores = ratings.to(widest_float(ratings.device))
+    return replace(model, values=scores.masked_fill(scores == MISSING, torch.nan))
+
+
+def _reordered(tables: Mapping[str, Any], options: dict[str, Any], curves: bool) -> dict[str, Any]:
+    """The DataFrames whose columns had to be put into the order of the classes."""
+    if not any(map(column_names, tables.values())):
+        return {}
+    return in_class_order(Options.check(options | {"curves": curves, "bins": MIN_BINS}), tables)
 
 
 def _is_float(values: Any) -> bool:

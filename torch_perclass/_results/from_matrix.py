@@ -6,16 +6,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
-from .._schema.ambiguity import warn
 from .._schema.classes import check_names
+from .._schema.columns import order_by_name, without_shared_ends
 from .._schema.frames import as_names, disagree, ordered_categories
 from .._schema.layout import COUNTED
 from .._schema.options import Options
+from .._schema.spellings import find_twins, folded_label
 from .._schema.stored_counts import MAX_TOTAL
 
 _PREDICTED = re.compile(r"(?<![a-z])pred(s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
@@ -31,21 +33,33 @@ def align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | Non
     names = None if class_names is None else check_names("class_names", class_names)
     numbers = all(axis.dtype.kind in "biuf" for axis in (rows, columns))
     if not numbers and not rows.equals(columns) and set(rows).isdisjoint(columns):
-        warn(
-            f"The matrix's rows {list(rows)!r:.40} and columns {list(columns)!r:.40} share no "
-            "name, and are matched by position. Name them alike, or pass its .to_numpy()."
+        return _paired_by_name(frame), names
+    if twins := find_twins(set(rows) ^ set(columns), folded_label):
+        raise ValueError(
+            f"The matrix has the classes {twins}, each on only one axis. Spell them alike. If they "
+            "are two classes, give both axes all classes, as with .reindex(fill_value=0)."
         )
-        return frame, names
     classes = _classes(rows, columns)
     if not rows.equals(columns) or classes != list(rows):
         frame = frame.reindex(index=classes, columns=classes, fill_value=0)
     own = None if classes == list(range(len(classes))) else as_names(classes)
     if own and names and disagree(own, names):
-        warn(
-            f"The matrix has the classes {own!r:.60}, which class_names renames by position to "
+        raise ValueError(
+            f"The matrix has the classes {own!r:.60}, and class_names has them in another order, "
             f"{list(names)!r:.60}. Leave class_names out. To rename them, pass its .to_numpy()."
         )
     return frame, own if names is None else names
+
+
+def _paired_by_name(frame: Any) -> Any:
+    """For rows such as "is cat", and columns such as "said cat"."""
+    rows, columns = (tuple(as_names(axis)) for axis in (frame.index, frame.columns))
+    if (order := order_by_name("matrix", columns, [without_shared_ends(rows)])) is None:
+        raise ValueError(
+            f"The matrix's rows {list(rows)!r:.40} and columns {list(columns)!r:.40} share no "
+            "name. Name them alike. If they are in the same order, pass its .to_numpy()."
+        )
+    return frame.iloc[:, order]
 
 
 def _classes(rows: Any, columns: Any) -> list[Any]:
@@ -61,26 +75,23 @@ def _check_axes(frame: Any) -> None:
     """Look for rows and columns that are not what a confusion matrix has there."""
     rows, columns = frame.index, frame.columns
     if len(rows) > 2 and isinstance(last := rows[-1], str) and last in columns[-1:]:
-        if (frame.iloc[:-1].sum() == frame.iloc[-1]).all():
-            if last == "All":
-                raise ValueError(
-                    "matrix has totals in its last row and column. Pass margins=False."
-                )
-            if (frame.iloc[:, :-1].sum(axis=1) == frame.iloc[:, -1]).all():
-                warn(
-                    f"The matrix's last row and column, {last!r}, hold the totals of the others, "
-                    "but count as a class. Pass its .iloc[:-1, :-1]. If they are a class, pass "
-                    "its .to_numpy()."
-                )
+        cells = frame.to_numpy(float)
+        by_column, by_row = (np.allclose(x[:-1].sum(0), x[-1]) for x in (cells, cells.T))
+        if by_column and (by_row or last == "All"):
+            raise ValueError(
+                f"The matrix's last row and column, {last!r}, hold the totals of the others. Pass "
+                "margins=False to pandas.crosstab, or pass the matrix's .iloc[:-1, :-1]. If they "
+                "are a class, pass its .to_numpy()."
+            )
     if any(axis.nlevels == 1 and axis.hasnans for axis in (rows, columns)):
-        warn(
-            "The matrix has a row or column for missing values, which counts as a class. Leave "
-            "it out, as pandas.crosstab does with dropna=True, or give it a name."
+        raise ValueError(
+            "The matrix has a row or column for missing values. Leave it out, as pandas.crosstab "
+            "does with dropna=True, or give it a name so that it counts as a class."
         )
     if _PREDICTED.search(str(rows.name)) and not _PREDICTED.search(str(columns.name)):
-        warn(
-            f"The matrix's rows are called {rows.name!r}, but are taken as the true classes. If "
-            "they are the predictions, pass its .T; if not, its .rename_axis(None)."
+        raise ValueError(
+            f"The matrix's rows are called {rows.name!r}; expected the true classes there. If they "
+            "are the predictions, pass its .T; if not, its .rename_axis(None)."
         )
 
 
@@ -95,7 +106,13 @@ def load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
             "at least 0 that sum to less than 2**62."
         )
     weighted = bool((floats != floats.floor()).any())
-    implied = {"num_classes": len(matrix), "use_weights": weighted, "keep_matrix": True}
+    implied: dict[str, Any] = {
+        "num_classes": len(matrix),
+        "use_weights": weighted,
+        "keep_matrix": True,
+    }
+    if options["class_names"] is not None:  # without data, numbers can only be names
+        implied["class_names"] = check_names("class_names", options["class_names"])
     kind = kind_for(Options.check(options | implied))
     layout = kind.layout
     counts = matrix.new_zeros(layout.size, dtype=layout.dtype)

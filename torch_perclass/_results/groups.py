@@ -65,7 +65,7 @@ class GroupedResult(Result[V]):
         Args:
             names: A dict from each group to its new name, or a Series with the groups as its
                 index. The new groups are then sorted. A dict from each new name to its groups, as
-                in `merge_classes`, works too, and so does a list in the order of `group_names`.
+                in `merge_classes`, works too. Groups without names also take a list, by index.
         """
         return type(self)(merge_groups.merge(self._view, names))
 
@@ -125,6 +125,9 @@ class Groups(Sequence[R]):
     def __iter__(self) -> Iterator[R]:
         return map(self._group, self._indices)
 
+    def __reversed__(self) -> Iterator[R]:
+        return map(self._group, reversed(self._indices))
+
     @overload
     def __getitem__(self, index: int | str) -> R: ...
     @overload
@@ -135,13 +138,14 @@ class Groups(Sequence[R]):
         if not isinstance(index, str):
             if not -len(self) <= index < len(self):
                 raise IndexError(f"There is no group {index}; expected 0 to {len(self) - 1}.")
-            index = self._indices[index]
+            if index < 0 and str(index) not in (view_of(self._result).options.group_indices or ()):
+                return self._group(self._indices[index])
         return self._group(self._find(index))
 
     def _find(self, wanted: int | str) -> int:
-        """Only an error or a warning needs `find_one`, which goes through all the names."""
+        """Only an error needs `find_one`, which goes through all the names."""
         view: View = view_of(self._result)
-        text, named = str(wanted), view.options.group_codes
+        text, named = str(wanted), view.options.group_indices
         if named is None:
             if text.isdecimal() and text == str(int(text)) and int(text) in self._indices:
                 return int(text)

@@ -61,8 +61,6 @@ class MetricOptions(_Decisions, total=False):
     use_weights: bool
     num_groups: int | None
     group_names: Iterable[object] | None
-    sync_on_compute: bool
-    process_group: Ranks | None
 
 
 class MetricOrCurveOptions(MetricOptions, _Bins, total=False):

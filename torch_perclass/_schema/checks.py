@@ -12,7 +12,9 @@ from typing import Any
 
 def unwrap(value: Any) -> Any:
     """Arrays, tensors and their scalars as Python values."""
-    return value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value.to_pylist() if hasattr(value, "to_pylist") else value
 
 
 def as_name(name: object) -> str:

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .ambiguity import warn
 from .checks import as_name, check_int, unwrap
-from .frames import as_names, disagree, has_default_index, index_of
+from .frames import as_names, has_default_index, index_of, is_shuffled
 
 GAP_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
 
@@ -46,12 +45,8 @@ def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
     return labels
 
 
-def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, ...]:
-    """The names as strings, in the order of their indices.
-
-    With `are_values`, names that are numbers get a warning: the user may have meant them as the
-    values in the data.
-    """
+def check_names(option: str, given: Any, are_values: bool = False) -> tuple[str, ...]:
+    """The names as strings, in the order of their indices."""
     if isinstance(given, Mapping):
         # Keys are compared as text, since a mapping that went through JSON has "0" for 0.
         by_index = {str(key): name for key, name in given.items()}
@@ -66,36 +61,46 @@ def check_names(option: str, given: Any, are_values: bool = True) -> tuple[str, 
             f"{option} is {given!r:.80}; expected a list of names in order, "
             "or a mapping from index to name."
         )
-    names = (
-        sorted(given) if isinstance(given, type) and issubclass(given, IntEnum) else unwrap(given)
-    )
-    names = [unwrap(name) for name in names]
+    names = _in_order(given)
     if any(map(is_gap, names)):
-        warn(
-            f"{option} has a missing value, which becomes a name that no sample has. Leave it out, "
-            "as with .dropna(). If it really is a name, pass it as a string."
+        raise ValueError(
+            f"{option} has a missing value; expected only names. Leave it out, as with .dropna(). "
+            "If it really is a name, pass it as a string."
         )
-    if (index := index_of(given)) is not None and _look_like_labels(index):
-        warn(
-            f"{option} is a Series with the index {list(index)!r:.60}, and is taken by "
-            "position. Pass its .to_dict() to go by the index, or its .tolist() to go by position."
-        )
-    elif are_values and _look_like_labels(
-        values := [n.value if isinstance(n, Enum) else n for n in names]
-    ):
-        fix = "pass them as labels=" if option == "class_names" else "map them to 0, 1, ..."
-        warn(
-            f"{option} has the numbers {values!r:.60}, which are used only as names for the "
-            f"indices 0, 1, ... If these are the values in your data, {fix}. If they are only "
-            "names, pass them as strings."
+    if is_shuffled(given):
+        raise ValueError(
+            f"{option} is a Series with the index {list(index_of(given))!r:.60}, which gives two "
+            "orders. Pass its .to_dict() to go by the index, or its .tolist() to go by position."
         )
     return tuple(map(as_name, names))
 
 
-def _look_like_labels(values: Iterable[object]) -> bool:
-    """Whether the values are all numbers, and not simply 0, 1, ... in order."""
-    numbers = all(isinstance(value, Real) for value in values)
-    return numbers and any(value != index for index, value in enumerate(values))
+def _in_order(names: Any) -> list[Any]:
+    is_enum = isinstance(names, type) and issubclass(names, IntEnum)
+    return [unwrap(name) for name in (sorted(names) if is_enum else unwrap(names))]
+
+
+def numbers_in(names: Any) -> list[Any] | None:
+    """The values of a list of names, if all are numbers and they are not simply 0, 1, ..."""
+    if isinstance(names, Mapping | str | bytes | set | frozenset) or not isinstance(
+        names, Iterable
+    ):
+        return None
+    values = [name.value if isinstance(name, Enum) else name for name in _in_order(names)]
+    are_numbers = all(isinstance(value, Real) for value in values)
+    return values if are_numbers and values != list(range(len(values))) else None
+
+
+def check_not_indices(option: str, names: Any, fix: str) -> None:
+    """Refuse names that are numbers, if a value in the data could be such a name or an index."""
+    values = numbers_in(names) or []
+    indices = set(range(len(values)))
+    if any(value != index and value in indices for index, value in enumerate(values)):
+        raise ValueError(
+            f"{option} has the numbers {values!r:.60}, which could be the values in your data, or "
+            f"only names for the indices 0, 1, ... If they are the values, {fix}. If they are only "
+            "names, pass them as strings."
+        )
 
 
 def codes(
@@ -151,7 +156,7 @@ class Classes(NamedTuple):
             by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
             shown = self.indices if isinstance(self.indices, range) else set(self.indices)
             found = [self._find_one(item, by_name, shown) for item in items]
-            self._warn_if_index_is_a_name(items)
+            self._check_indices_are_no_names(items)
         if not (found or allow_none) or len(set(found)) < len(found):
             raise ValueError(
                 f"Got {found!r:.80}; expected at least one {self.noun}, and none twice."
@@ -161,13 +166,13 @@ class Classes(NamedTuple):
     def find_one(self, wanted: Any) -> int:
         by_name = self._by_name() if isinstance(wanted := unwrap(wanted), str) else {}
         index = self._find_one(wanted, by_name, self.indices)
-        self._warn_if_index_is_a_name([wanted])
+        self._check_indices_are_no_names([wanted])
         return index
 
     def in_order(self, name: str, given: Any) -> list[Any]:
         """The values of a list or a Series that has one for each class shown, in their order.
 
-        A Series goes by its index if that holds exactly the classes, and otherwise by position.
+        A Series goes by its index, which must hold exactly the classes, unless it is the default.
         """
         values = [unwrap(value) for value in unwrap(given)]
         if len(values) != len(self.indices):
@@ -180,12 +185,11 @@ class Classes(NamedTuple):
         if (rows := self.rows_in(index)) is not None:
             return [values[row] for row in rows]
         # An index such as 2, 0, 1 may hold class indices, or the row numbers of a sorted table.
-        keys = self.as_texts(index)
-        if any(disagree(keys, each) for each in (*self._spellings(), as_names(self.indices))):
-            warn(
-                f"{name} is a Series with the index {keys!r:.60}, which does not hold exactly the "
-                f"names {list(self.names)!r:.60}, so it is taken by position. Give it those names "
-                "as its index. If the positions are right, pass its .to_numpy()."
+        if (keys := self.as_texts(index)) != as_names(self.indices):
+            raise ValueError(
+                f"{name} is a Series with the index {keys!r:.60}; expected exactly the names "
+                f"{list(self.names)!r:.60}. Give it those names as its index. If it is to go by "
+                "position, pass its .to_numpy()."
             )
         return values
 
@@ -246,18 +250,17 @@ class Classes(NamedTuple):
             )
         return matches[0]
 
-    def _warn_if_index_is_a_name(self, items: list[Any]) -> None:
-        """Warn if an index is also the name or the label of another class."""
+    def _check_indices_are_no_names(self, items: list[Any]) -> None:
+        """Refuse an integer that is one class's index, and the name or the label of another."""
         by_text = {str(int(item)): int(item) for item in items if not isinstance(item, str)}
         for names in (self.all_names or (), self.labels or ()):
             for text in sorted(by_text.keys() & map(str, names)):
                 if str(names[by_text[text]]) != text:
                     own = self.name(by_text[text])
-                    warn(
-                        f"{text} is taken as an index, which is the {self.noun} {own!r}. To say "
-                        f"which you mean, pass its name as a string: '{text}' or '{own}'."
+                    raise ValueError(
+                        f"{text} is the index of the {self.noun} {own!r}, and the name or label of "
+                        f"another. To say which you mean, pass a string: '{text}' or '{own}'."
                     )
-                    return
 
     def _as_index(self, item: object) -> int:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -59,6 +60,20 @@ class Example(NamedTuple):
             return f"first at {self.position}"
         shown = "missing" if _is_missing(self.value) else repr(self.value)
         return f"first at {self.position}: {shown}"
+
+
+def advice_on_text(argument: str, value: object) -> str:
+    """What to do about text that is a fraction, such as "0,73". It is "" for any other value."""
+    if not isinstance(value, str) or not re.fullmatch(
+        r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*", value
+    ):
+        return ""
+    if "," not in value:
+        return f"If these are numbers, pass {argument}.astype(float)."
+    return (
+        "If these are numbers with a decimal comma, read the file with decimal=',', or pass "
+        f"{argument}.str.replace(',', '.').astype(float)."
+    )
 
 
 def _advice_on_labels(options: Options, argument: str, value: float | str | None) -> str:
@@ -130,10 +145,13 @@ def _advice_on_groups(options: Options, value: float | str | None) -> str:
         return "Cut measurements into ranges first, as with pandas.cut(...).astype(str)."
     if options.group_names is None:
         if_unknown = "Number the groups from 0, or raise num_groups."
-    elif isinstance(value, str) or value is None:
+    elif isinstance(value, str) or value is None or options.groups_are_ids:
         if_unknown = "Add it to group_names."
     else:
-        if_unknown = "A number is read as an index into group_names. Pass names as strings."
+        if_unknown = (
+            "A number is read as an index into group_names, since those are text. Pass the names "
+            "as strings here, or as integers there."
+        )
     return f"{if_unknown} {if_missing}" if value is None else if_unknown
 
 
@@ -198,7 +216,8 @@ def _advice(fault: Fault, options: Options, value: float | str | None) -> str:
         case Fault.PREDS_RANGE | Fault.PREDS_FRACTION if _is_missing(value):
             return _advice_on_abstaining(options)
         case Fault.PREDS_RANGE:
-            return f"{_advice_on_labels(options, 'preds', value)} {_advice_on_abstaining(options)}"
+            on_labels = advice_on_text("preds", value) or _advice_on_labels(options, "preds", value)
+            return f"{on_labels} {_advice_on_abstaining(options)}"
         case Fault.PREDS_FRACTION if options.num_labels > 2 or options.tags:
             return (
                 "Pass a score for every class, or the predicted classes. If preds come from a "

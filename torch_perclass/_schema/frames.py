@@ -1,22 +1,16 @@
-"""The one reader of the labels that pandas and polars give: an index, columns and categories.
+"""The one reader of the labels that tables come with: an index, columns and categories.
 
-Samples are always paired by position, so labels that suggest another pairing get a warning. Neither
-library is imported; their objects are recognised by their attributes.
+Samples are always paired by position, so an index that suggests another pairing is refused. pandas,
+polars and pyarrow are not imported; their objects are recognised by their attributes.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import torch
-
-from .ambiguity import warn
 from .checks import as_name
-
-if TYPE_CHECKING:
-    from .options import Options
 
 
 def index_of(given: Any) -> Any:
@@ -29,31 +23,72 @@ def has_default_index(given: Any) -> bool:
     return _is_default(index_of(given))
 
 
+def is_arrow(given: Any) -> bool:
+    return hasattr(given, "to_pylist") and hasattr(given, "drop_null")
+
+
 def is_frame(given: Any) -> bool:
-    return hasattr(given, "columns") and hasattr(given, "dtypes")
+    return hasattr(given, "columns") and (hasattr(given, "dtypes") or is_arrow(given))
 
 
 def columns_of(frame: Any) -> list[Any]:
     """Each column of a DataFrame as a Series."""
+    if is_arrow(frame):
+        return list(frame.columns)
     return list(frame) if index_of(frame) is None else [column for _, column in frame.items()]
 
 
+def header_of(frame: Any) -> list[Any]:
+    """The names of a DataFrame's columns, even if nobody chose them."""
+    return list(frame.column_names if is_arrow(frame) else frame.columns)
+
+
 def column_names(given: Any) -> list[Any] | None:
-    """A DataFrame's column names. None for other input, and for pandas' default numbering."""
-    columns = getattr(given, "columns", None)
-    if columns is None or _is_default(columns):
+    """A DataFrame's column names. None for other input, and for the default numbering."""
+    if not is_frame(given) or _is_default(given.columns):
+        return None
+    header = header_of(given)
+    if header == [f"column_{index}" for index in range(len(header))]:  # as polars has it
         return None
     # A column called True holds the label 1.
-    return [int(name) if isinstance(name, bool) else name for name in columns]
+    return [int(name) if isinstance(name, bool) else name for name in header]
+
+
+def take_columns(frame: Any, positions: list[int]) -> Any:
+    if is_arrow(frame):
+        return frame.select(positions)
+    return frame[:, positions] if index_of(frame) is None else frame.iloc[:, positions]
+
+
+def is_categorical(given: Any) -> bool:
+    """Whether a column declares its values, in order or not."""
+    dtype = _dtype_of(given)
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
 
 
 def ordered_categories(given: Any) -> list[Any] | None:
-    """The categories of an ordered pandas Categorical or a polars Enum, alone or in a DataFrame."""
-    dtypes: list[Any] = list(given.dtypes) if is_frame(given) else [getattr(given, "dtype", None)]
-    for dtype in dtypes:
-        if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
-            return list(dtype.categories)
-    return None
+    """The categories of an ordered Categorical or a polars Enum, alone or in a DataFrame."""
+    if is_frame(given):
+        has_none = index_of(given) is not None and all(x.kind != "O" for x in given.dtypes)
+        return None if has_none else next(filter(None, map(_order_of, columns_of(given))), None)
+    return _order_of(given)
+
+
+def _order_of(column: Any) -> list[Any] | None:
+    dtype = _dtype_of(column)
+    if not getattr(dtype, "ordered", False) and type(dtype).__name__ != "Enum":
+        return None
+    if hasattr(dtype, "categories"):
+        return list(dtype.categories)
+    # Arrow keeps the categories with the values, and each chunk may have its own.
+    values = column if is_arrow(column) else getattr(column, "array", column).__arrow_array__()
+    whole = values.combine_chunks() if hasattr(values, "chunks") else values
+    return list(whole.dictionary.to_pylist())
+
+
+def _dtype_of(column: Any) -> Any:
+    dtype = column.type if is_arrow(column) else getattr(column, "dtype", None)
+    return getattr(dtype, "pyarrow_dtype", dtype)
 
 
 def as_names(labels: Iterable[Any]) -> list[str]:
@@ -64,73 +99,56 @@ def disagree(first: Sequence[Any], second: Sequence[Any]) -> bool:
     """Whether two axes of the same length have a label in common, but at different positions."""
     if len(first) != len(second):
         return False
-    shared = set(first) & set(second)
-    if len(shared) < len(first) and (_are_positions(first) or _are_positions(second)):
+    ours, theirs = set(first), set(second)
+    if ours != theirs and (_are_positions(first) or _are_positions(second)):
         return False  # such as fresh predictions beside a test split, which kept its row numbers
     unmatched = set(enumerate(first)) ^ set(enumerate(second))
-    return any(label in shared for _, label in unmatched)
+    return any(label in ours and label in theirs for _, label in unmatched)
 
 
 def _are_positions(labels: Sequence[Any]) -> bool:
-    return all(str(label) == str(position) for position, label in enumerate(labels))
+    """Whether they count from 0. They may start again, as they do where batches were joined."""
+    following = 0
+    for label in map(str, labels):
+        if label not in ("0", str(following)):
+            return False
+        following = int(label) + 1
+    return True
 
 
-def warn_unless_in_order(name: str, given: Any) -> None:
-    """Warn if a column with a value for each sample of a data set looks shuffled."""
+def is_shuffled(given: Any) -> bool:
+    """Whether a column's index holds 0, 1, ... in another order."""
     index = index_of(given)
     if index is None or index.is_monotonic_increasing:
-        return
-    if disagree(index.tolist(), range(len(index))):
-        warn(
-            f"{name} has its index labels in another order than 0, 1, ..., and is taken by "
-            f"position. If its labels are the samples' indices, pass {name}.sort_index(). If the "
-            f"positions are right, pass {name}.to_numpy()."
+        return False
+    return set(index.tolist()) == set(range(len(index)))
+
+
+def check_in_order(name: str, given: Any) -> None:
+    """Refuse a column with a value for each sample of a data set, if it looks shuffled."""
+    if is_shuffled(given):
+        raise ValueError(
+            f"{name} has its index labels in another order than 0, 1, ..., so it could go by "
+            f"label or by position. If its labels are the samples' indices, pass "
+            f"{name}.sort_index(). If the positions are right, pass {name}.to_numpy()."
         )
 
 
-def warn_if_misaligned(options: Options, **arguments: Any) -> None:
-    """Warn if pairing rows or columns by their labels would differ from pairing by position."""
-    if torch.compiler.is_compiling():
-        return
-    warn_if_rows_differ(arguments)
-    columns = {name: found for name, x in arguments.items() if (found := column_names(x))}
-    _check_columns(options, {name: as_names(found) for name, found in columns.items()})
-
-
-def warn_if_rows_differ(arguments: Mapping[str, Any]) -> None:
+def check_rows(**arguments: Any) -> None:
+    """Refuse columns whose rows would pair differently by their index than by position."""
     indexes = {name: index for name, x in arguments.items() if (index := index_of(x)) is not None}
     for (first, ours), (second, theirs) in itertools.combinations(indexes.items(), 2):
         if not ours.equals(theirs) and disagree(ours.tolist(), theirs.tolist()):
-            warn(
-                f"{first} and {second} have their index labels in different orders, and rows are "
-                f"paired by position. If that is right, pass {first}.to_numpy(). Only if equal "
-                f"labels mark the same sample, pair by them, as with {first}.loc[{second}.index]."
+            raise ValueError(
+                f"{first} and {second} have their index labels in different orders, so rows could "
+                f"be paired by position or by label. If the positions are right, pass "
+                f"{first}.to_numpy(). Only if equal labels mark the same sample, pair by them, as "
+                f"with {first}.loc[{second}.index]."
             )
-            return
 
 
-def _check_columns(options: Options, columns: Mapping[str, list[str]]) -> None:
-    for (first, ours), (second, theirs) in itertools.combinations(columns.items(), 2):
-        if disagree(ours, theirs):
-            warn(
-                f"{first} has the columns {ours!r:.60} and {second} has {theirs!r:.60}, but "
-                f"columns are paired by position. To pair them by name, pass "
-                f"{first}[{second}.columns]. If the positions are right, pass {first}.to_numpy()."
-            )
-            return
-    if not columns or options.class_dim not in (None, 1, -1):
-        return
-    spellings = [as_names(options.labels or range(options.num_classes))]
-    if options.class_names:
-        spellings.append(list(options.class_names))
-    for (name, own), classes in itertools.product(columns.items(), spellings):
-        if own not in spellings and disagree(own, classes):
-            warn(
-                f"{name} has the columns {own!r:.60}, but they are taken by position as the "
-                f"classes {classes!r:.60}. Select the columns in the order of the classes. If the "
-                f"positions are right, pass {name}.to_numpy()."
-            )
-            return
+def warn_if_misaligned(_: Any, **arguments: Any) -> None:
+    check_rows(**arguments)
 
 
 def _is_default(axis: Any) -> bool:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from numbers import Real
 from typing import Any
 
 from .checks import check_flag, check_int, unwrap
-from .classes import Classes, check_names, codes, per_class
-from .tags import SCHEMES, check_tags, entity_types, read_tags
+from .classes import Classes, check_names, check_not_indices, codes, numbers_in, per_class
+from .tags import SCHEMES, check_spellings, check_tags, entity_types, read_tags
 from .tasks import BINARY, MULTICLASS
 
 MATRIX_BUDGET = 128 * 2**20  # bytes; by default, a larger matrix is not kept
 HISTOGRAM_BUDGET = 128 * 2**20  # bytes; by default, the number of bins is halved until they fit
 MIN_BINS, USUAL_BINS, MAX_BINS = 2**8, 2**13, 2**20
 MAX_CLASSES_OF_SAMPLES = 2**15  # two classes and a margin share one int64
+MAX_ID = 2**63 - 1  # of a group
 
 # A check takes the option's name, the given value, and the options that were checked before it.
 Check = Callable[[str, Any, Any], Any]
@@ -50,7 +51,24 @@ def with_names_as_tags(given: Mapping[str, Any]) -> dict[str, Any]:
     moved = {**given, "tags": names, "class_names": None, "num_classes": None}
     if names and isinstance(ignored := given.get("ignore_index"), str) and ignored in names:
         moved["ignore_index"] = names.index(ignored)
+    if names:  # only here, since stored results may hold such tags
+        check_spellings(names, moved.get("ignore_index"))
     return moved
+
+
+def with_group_ids(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Note if `group_names` are whole numbers, which `update` then looks up as it does labels."""
+    if (names := given.get("group_names")) is None:
+        return given
+    names = list(names) if isinstance(names, Iterator) else names
+    ids = numbers_in(names)
+    if (
+        ids is None
+        or isinstance(names, type)
+        or not all(abs(x) < MAX_ID and x % 1 == 0 for x in ids)
+    ):
+        return {**given, "group_names": names}
+    return {**given, "group_names": [str(int(each)) for each in ids], "groups_are_ids": True}
 
 
 def tags(name: str, given: Any, checked: Any) -> tuple[str, ...] | None:
@@ -76,7 +94,10 @@ def class_names(name: str, given: Any, checked: Any) -> tuple[str, ...] | None:
         return entity_types(read_tags(checked.tags, checked.ignore_index))
     if given is None:
         return checked.labels and tuple(map(str, checked.labels))
-    names = check_names(name, given, are_values=checked.labels is None)
+    given = list(given) if isinstance(given, Iterator) else given
+    names = check_names(name, given)
+    if checked.labels is None and not checked.task.multilabel:
+        check_not_indices(name, given, "pass them as labels=")
     if checked.labels and len(names) != len(checked.labels):
         raise ValueError(
             f"class_names has {len(names)} names; expected {len(checked.labels)}, one per label."
@@ -171,6 +192,7 @@ def zero_division(_: str, given: Any, __: Any) -> float | None:
 
 def group_names(name: str, given: Any, _: Any) -> tuple[str, ...] | None:
     names = None if given is None else check_names(name, given)
+    check_not_indices(name, given, "pass them as a list of integers")
     if names is not None and codes(names) is None:
         raise ValueError(f"group_names is {names!r:.80}; expected at least one, and none twice.")
     return names

@@ -94,6 +94,7 @@ class Options:
         """Pick the options out of `given`, refuse what is wrong, and fill in what is missing."""
         if given.get("task") == ENTITIES.name and "tags" not in given:
             given = rules.with_names_as_tags(given)
+        given = rules.with_group_ids(given)
         checked = SimpleNamespace()
         for each in fields(cls):
             name, default = each.name, each.metadata["default"]
@@ -161,6 +162,11 @@ class Options:
 
     @cached_property
     def group_codes(self) -> dict[Any, int] | None:
+        """A map from the strings in `group` to the numbers that stand for them in the input."""
+        return codes(self.group_names, self.group_ids)
+
+    @cached_property
+    def group_indices(self) -> dict[Any, int] | None:
         return codes(self.group_names)
 
     def counting_differences(self, other: Options) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 from typing import NamedTuple
 
-from .ambiguity import warn
+from .spellings import find_twins, folded
 
 UNNAMED_TYPE = "entity"  # the type of a tag that is only a letter, such as "B"
 JOIN_ROWS = "join the rows of preds and of target, as with [x for row in rows for x in row]"
@@ -171,13 +172,16 @@ def _check_types(types: Sequence[str], names: Sequence[str]) -> None:
             f"The tags {bare!r:.80} have no type, but others have one; expected a type in all or "
             "in none. Give each of them the type of its entity."
         )
-    spellings: dict[str, str] = {}
-    for name in types:
-        if (first := spellings.setdefault(name.lower(), name)) != name:
-            warn(
-                f"The types {first!r} and {name!r} differ only in case, and are scored as two. If "
-                "they are one type, spell them alike. If not, give them clearly different names."
-            )
+
+
+def check_spellings(names: Sequence[str], ignored: object) -> None:
+    """Refuse types such as "per" beside "PER"."""
+    types = entity_types(read_tags(names, ignored if isinstance(ignored, Integral) else None))
+    if twins := find_twins(types, folded):
+        raise ValueError(
+            f"The types {twins} differ only in letter case, spaces or Unicode form. If they are "
+            "one type, spell them alike. If not, give them clearly different names."
+        )
 
 
 def _check_ignored(names: Sequence[str], ignored: int) -> None:

@@ -20,6 +20,7 @@ AVERAGES = ("macro", "micro", "weighted")
 GROUP = "group"
 _GROUP_MEAN = "group_mean/"
 _FEW = 8  # so many scores are listed in an error
+_KNOWN_AS = {"tpr": "recall", "tnr": "specificity"}  # by their letters, they would suggest counts
 
 
 class Name(NamedTuple):
@@ -80,7 +81,10 @@ class Name(NamedTuple):
 
     def check_per_class(self) -> Name:
         if self.is_single:
-            raise ValueError(f"{self!r} is a single number; expected one with a value per class.")
+            message = f"{self!r} is a single number; expected one with a value per class."
+            if self.score.name == "balanced_accuracy":
+                message += " For a class against the rest, 'youden' is best at the same threshold."
+            raise ValueError(message)
         return self
 
 
@@ -151,6 +155,9 @@ class Catalogue:
     def _suggest(self, name: str) -> str:
         if (in_front := _GROUP_MEAN + name.replace(_GROUP_MEAN, "")) in self.names:
             return f"Did you mean {in_front!r}?"
+        renamed = "/".join(_KNOWN_AS.get(part.lower(), part) for part in name.split("/"))
+        if renamed != name and renamed in self:
+            return f"Did you mean {renamed!r}?"
         if len(self._scores) <= _FEW:
             return f"Expected one of {', '.join(self._scores)}."
         pooled = (text for text, known in self.names.items() if not known.is_group_mean)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
 from .._schema.classes import Classes
 
-_MAX_KEY = 160  # characters from a name; MLflow takes 250 in all
+_MAX_KEY = 160  # characters from a name
+_MAX_TOTAL = 250  # characters in all, as MLflow takes
+_LONG = re.compile(r"\w{70,}")  # the part of a key that comes from a long name
 
 
 def keys_of(classes: Classes, start: str = "") -> tuple[str, ...]:
@@ -17,10 +20,24 @@ def keys_of(classes: Classes, start: str = "") -> tuple[str, ...]:
     return _keys(classes.all_names, start, classes.indices)
 
 
+def fitted(key: str) -> str:
+    """A whole key, with its long names shortened only if it is too long otherwise."""
+    return key if len(key) <= _MAX_TOTAL else _shortened(key)
+
+
+def _shortened(key: str) -> str:
+    """A checksum keeps apart the names that begin alike."""
+    return _LONG.sub(lambda long: f"{long[0][:60]}_{zlib.crc32(long[0].encode()):08x}", key)
+
+
 def find(classes: Classes, text: str) -> int:
     """The position of a class by its key, or else by its name, so a key means what it logged."""
     keys = keys_of(classes)
-    return keys.index(text) if text in keys else classes.indices.index(classes.find_one(text))
+    if text in keys:
+        return keys.index(text)
+    if text in (short := list(map(_shortened, keys))):
+        return short.index(text)
+    return classes.indices.index(classes.find_one(text))
 
 
 @lru_cache(maxsize=64)  # each epoch has the same keys, and they cost more than the scores

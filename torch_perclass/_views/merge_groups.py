@@ -11,7 +11,6 @@ import torch
 
 from .._counting.snapshot import Snapshot
 from .._kinds import kind_for
-from .._schema.ambiguity import warn
 from .._schema.checks import unwrap
 from .._schema.classes import Classes, check_names
 from .._schema.frames import has_default_index, index_of
@@ -53,7 +52,7 @@ def group_options(names: Sequence[str]) -> dict[str, Any]:
 
 
 def _with_groups(view: V, names: Sequence[str], counts: Sparse) -> V:
-    options = replace(view.options, **group_options(names))
+    options = replace(view.options, groups_are_ids=False, **group_options(names))
     return replace(view, snapshot=Snapshot(kind_for(options), counts))
 
 
@@ -88,36 +87,30 @@ def from_dict(groups: Classes, given: Mapping[Any, Any], what: str = "a new name
 
 
 def _from_list(groups: Classes, given: Any) -> list[Any]:
-    """Each group's value in a list, or in a Series, which may name the groups."""
+    """Each group's value in a Series that names the groups, or in a list if they have no names."""
     if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
         raise TypeError(f"Got {given!r:.80}; expected a dict from each group to its new name.")
     values, count = list(unwrap(given)), len(groups.indices)
     if len(values) != count:
         raise ValueError(
-            f"Got {len(values):,} names; expected {count:,}, one for each of the result's groups "
-            "and in their order, or a dict from each group to its new name."
+            f"Got {len(values):,} names; expected {count:,}, one for each of the result's groups, "
+            "as in a dict from each group to its new name."
         )
     if index_of(given) is not None and not has_default_index(given):
         return groups.in_order("names", given)
-    if _are_sorted_text(groups.names):
-        warn(
-            f"The new names are taken in the order of the groups, {list(groups.names)!r:.60}, "
-            "which are sorted as text and may have had another order in your data. Pass a dict "
-            "from each group to its new name, such as dict(zip(table.patient, table.site))."
+    if groups.all_names is not None:
+        raise ValueError(
+            f"The new names do not say which group each is for, and the groups' order, "
+            f"{list(groups.names)!r:.60}, may not be that of your data. Pass a dict from each group "
+            "to its new name, such as dict(zip(table.patient, table.site)). If they are in the "
+            "groups' order, pass dict(zip(result.group_names, names))."
         )
     return values
 
 
-def _are_sorted_text(names: Sequence[str]) -> bool:
-    are_numbers = all(name.removeprefix("-").isdecimal() for name in names)
-    if are_numbers and list(names) == sorted(names, key=int):
-        return False
-    return len(names) > 1 and list(names) == sorted(names)
-
-
 def _sorted_names(given: list[Any]) -> tuple[list[str], list[int]]:
     """The names that occur, sorted as `evaluate` sorts them, and the index of each group's."""
-    texts = check_names("names", given, are_values=False)
+    texts = check_names("names", given)
     values = [unwrap(value) for value in given]
     order = values if all(isinstance(value, Real) for value in values) else texts
     names = list(dict.fromkeys(text for _, text in sorted(zip(order, texts, strict=True))))

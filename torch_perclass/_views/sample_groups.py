@@ -12,7 +12,7 @@ from .._counting.labels import to_int64
 from .._inputs.discovery import Argument, Found, find_groups
 from .._inputs.tensors import as_tensor
 from .._schema.classes import Classes
-from .._schema.frames import warn_unless_in_order
+from .._schema.frames import check_in_order
 from .._uncertainty.jackknife import CHUNK
 from .._uncertainty.unit_counting import UnitCounter
 from .._uncertainty.units import Units
@@ -47,7 +47,7 @@ def _read(view: SamplesView, given: Any) -> tuple[Tensor, Found]:
             f"group has shape {shape}; expected ({length},): a value for each sample of the data "
             "set, in its order."
         )
-    warn_unless_in_order("group", given)
+    check_in_order("group", given)
     found, options = find_groups(argument)
     indices = valid_groups(as_tensor("group", found).cpu().reshape(-1), _count(options))
     if view.options.on_invalid != "skip" and len(ids := (view.counted & (indices < 0)).nonzero()):

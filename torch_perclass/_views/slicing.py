@@ -14,7 +14,7 @@ from .._inputs.discovery import Found
 from .._inputs.slices import Key, argument_name, columns_in, find_slices
 from .._kinds import kind_for
 from .._schema.classes import Classes
-from .._schema.frames import has_default_index, index_of, is_frame, warn_unless_in_order
+from .._schema.frames import check_in_order, has_default_index, index_of, is_frame
 from . import merge_groups
 from .sample_groups import SampleRows, valid_groups
 from .samples import SamplesView
@@ -77,7 +77,7 @@ def by_samples(whole: SampleRows, given: Any) -> Iterator[tuple[Key, SampleRows]
     columns = columns_in(given)
     slices = find_slices(columns, len(whole.views[0].records))
     for name, column in columns.items():
-        warn_unless_in_order(argument_name(name), column)
+        check_in_order(argument_name(name), column)
     return ((key, _some_samples(whole, torch.from_numpy(rows))) for key, rows in slices.items())
 
 
