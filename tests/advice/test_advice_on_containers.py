@@ -69,7 +69,7 @@ def merged(merges):
 
 ROWS = [[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]], [[1, 0], [0, 1], [0, 1]]
 SWAPPED, MISSPELLED = pd.Series(["dog", "cat"], [1, 0]), pd.Series([0.7, 0.5], ["dog", "Beach"])
-UNMATCHED = pd.DataFrame([[1, 1], [0, 2]], ["is a", "is b"], ["said a", "said b"])
+UNMATCHED = pd.DataFrame([[1, 1], [0, 2]], ["is a", "is b"], ["said x", "said y"])
 CONTAINERS = [
     advice(lambda: by_time(TIMES), ("as strings", lambda: by_time(TIMES.astype(str)), [1, 0.5])),
     advice(

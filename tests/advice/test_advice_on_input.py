@@ -15,6 +15,7 @@ PETS, PET_SCORES = ["dog", "cat", "cat"], T([[1.0, 0], [0, 1], [1, 0]])  # dog's
 YES_NO = pd.Series(["yes", "no", "no"], dtype=pd.CategoricalDtype(["yes", "no"], ordered=True))
 BY_NAME = pd.DataFrame(PET_SCORES.numpy(), columns=["dog", "cat"])
 FROM_ONE = pd.DataFrame(EYE.numpy(), columns=[1, 2, 3])
+COMMAS = pd.Series(["0,9", "0,8", "0,1"])
 SHUFFLED = pd.Series([1, 0, 0], index=[2, 0, 1])
 
 
@@ -450,37 +451,49 @@ DISCOVERY = [
     ),
     advice(
         lambda: of(PET_SCORES, PETS),
-        ("labels=[...]", lambda: of(PET_SCORES, PETS, labels=["dog", "cat"]).recall, [1, 0.5]),
-    ),
-    advice(
-        lambda: of(["yes", "yes", "no"], YES_NO, task="binary"),
         (
-            "labels=[negative, positive]",
-            lambda: of(["yes", "yes", "no"], YES_NO, task="binary", labels=["yes", "no"]).recall,
+            "in the order of the columns, as labels=",
+            lambda: of(PET_SCORES, PETS, labels=["dog", "cat"]).recall,
             [1, 0.5],
         ),
     ),
     advice(
-        lambda: of(FROM_ONE[:2], [1, 2]),
+        lambda: of([0.9, 0.8, 0.1], PETS, task="binary"),
         (
-            "the columns as labels",
-            lambda: of(FROM_ONE[:2], [1, 2], labels=FROM_ONE.columns).accuracy,
-            1,
-        ),
-        (".to_numpy()", lambda: of(FROM_ONE[:2].to_numpy(), [0, 1]).accuracy, 1),
-    ),
-    advice(
-        lambda: of(BY_NAME, ordered(PETS, ["cat", "dog"])),
-        (
-            "preds[['cat', 'dog']]",
-            lambda: of(BY_NAME[["cat", "dog"]], ordered(PETS, ["cat", "dog"])).recall,
+            "labels=['cat', 'dog']",
+            lambda: of([0.9, 0.8, 0.1], PETS, task="binary", labels=["cat", "dog"]).recall,
             [0.5, 1],
         ),
-        (
-            "labels=[...]",
-            lambda: of(BY_NAME, ordered(PETS, ["cat", "dog"]), labels=["dog", "cat"]).recall,
-            [1, 0.5],
-        ),
+    ),
+    advice(
+        lambda: of(FROM_ONE, [0, 1, 2]),
+        ("Rename or add", lambda: of(FROM_ONE.set_axis([0, 1, 2], axis=1), [0, 1, 2]).accuracy, 1),
+        ("preds.to_numpy()", lambda: of(FROM_ONE.to_numpy(), [0, 1, 2]).accuracy, 1),
+    ),
+    *(
+        advice(
+            lambda target=target, options=options: of(COMMAS, target, task="binary", **options),
+            (
+                "preds.str.replace(',', '.').astype(float)",
+                lambda target=target, options=options: (
+                    (
+                        of(
+                            COMMAS.str.replace(",", ".").astype(float),
+                            target,
+                            task="binary",
+                            **options,
+                        )
+                    ).recall
+                ),
+                [0.5, 1],
+            ),
+        )
+        for target, options in (
+            ([1, 0, 0], {}),
+            ([1, 0, 0], {"num_classes": 2}),
+            (ordered(PETS, ["cat", "dog"]), {}),
+            (PETS, {"labels": ["cat", "dog"]}),
+        )
     ),
     advice(
         lambda: of(ordered(["no"] * 3, ["no", "yes"]), YES_NO),
@@ -538,21 +551,11 @@ DISCOVERY = [
         ),
     ),
     advice(
-        lambda: of(BY_NAME, BY_NAME[["cat", "dog"]], task="multilabel"),
+        lambda: M(class_names=["cat", "dog"], task="multilabel")(PET_SCORES, BY_NAME),
         (
-            "preds[target.columns]",
-            lambda: (
-                of(BY_NAME[["cat", "dog"]], BY_NAME[["cat", "dog"]], task="multilabel").accuracy
-            ),
-            1,
-        ),
-    ),
-    advice(
-        lambda: M(labels=["cat", "dog"])(BY_NAME, PETS),
-        (
-            "in the order of the classes",
-            lambda: M(labels=["cat", "dog"])(BY_NAME[["cat", "dog"]], PETS).recall,
-            [0.5, 1],
+            "as a DataFrame with names",
+            lambda: M(class_names=["cat", "dog"], task="multilabel")(BY_NAME, BY_NAME).tp,
+            [1, 2],
         ),
     ),
 ]

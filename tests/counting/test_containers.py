@@ -305,3 +305,27 @@ def test_the_reference_takes_tensors_as_models_give_them(device):
     assert reference.auroc(tensor(preds[0]), tensor([0, 1]), sample_weight=tensor(weight)) == 1
     second = torch.tensor([1], device=device)
     assert reference.scores(tensor([[1, 1], [1, 3]]), classes=second)["macro/recall"] == 0.75
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series])
+def test_a_list_of_masked_arrays(hold):
+    rows = [np.ma.array([0, 1, 1], mask=[0, 0, 1])] * 2
+    preds = np.array([[0, 1, 0]] * 2)
+    with pytest.raises(TypeError, match=r"numpy\.ma\.stack.*mask=~target\.mask"):
+        PerClassMetrics(2).update(preds, hold(rows))
+    target = np.ma.stack(rows)
+    assert PerClassMetrics(2)(preds, target.data, mask=~target.mask).accuracy == 1
+
+
+class WithMetadata(torch.Tensor):
+    """Like MONAI's MetaTensor, it spreads to the result of every operation."""
+
+
+@pytest.mark.parametrize("groups", [2, 5000])
+def test_results_of_a_subclass_hold_plain_tensors(groups):
+    labels = torch.tensor([0, 1, 1]).as_subclass(WithMetadata)
+    scores = PerClassMetrics(8, num_groups=groups)(labels, labels, group=labels)
+    assert {type(x) for x in (scores.matrix, scores.recall, scores.by_group("f1"))} == {
+        torch.Tensor
+    }
+    assert scores.matrix.diagonal()[:2].tolist() == [1, 2]

@@ -1,12 +1,13 @@
 """What `evaluate` makes of values that could mean something else."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn import metrics as sk
 
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, evaluate
+from torch_perclass import PerClassCurves, PerClassMetrics, compare, entity_mistakes, evaluate
 from torch_perclass._metrics.whole_arrays import WholeArrays
 
 
@@ -15,46 +16,56 @@ def test_rows_of_0_and_1(dtype):
     target = np.eye(10, dtype=dtype)
     preds = np.roll(target, 1, 1)
     says = r"argmax of both.*task='multilabel'.*task='binary' or labels=\[0, 1\]"
-    with pytest.warns(AmbiguousInputWarning, match=says):
-        close(evaluate(preds=preds, target=target).accuracy, 0.8)
+    with pytest.raises(ValueError, match=says):
+        evaluate(preds=preds, target=target)
     assert evaluate(preds=preds.argmax(1), target=target.argmax(1)).accuracy == 0
     assert evaluate(preds=preds, target=target, task="multilabel").accuracy == 0
     for meant in ({"task": "binary"}, {"labels": [0, 1]}):
         close(evaluate(preds=preds, target=target, **meant).accuracy, 0.8)
 
 
-def test_two_columns_of_0_and_1_get_one_warning():
-    with pytest.warns(AmbiguousInputWarning, match="one-hot.*multilabel") as caught:
+def test_two_columns_of_0_and_1():
+    with pytest.raises(ValueError, match="one-hot"):
         evaluate(preds=np.eye(2, dtype=int), target=np.eye(2, dtype=int))
-    assert len(caught) == 1
 
 
-def test_one_hot_images_warn_and_stacks_of_masks_do_not():
+def test_one_image_is_a_mask_and_a_table_of_labels_is_not():
+    y, x = np.mgrid[:24, :32]
+    target, preds = np.hypot(y - 9, x - 12) < 5, np.hypot(y - 10, x - 12) < 5
+    close(evaluate(preds=preds, target=target).f1[1], sk.f1_score(target.ravel(), preds.ravel()))
+    table = np.random.default_rng(0).random((200, 6)) < 0.3
+    for rows in (table, table[np.lexsort(table.T)]):
+        with pytest.raises(ValueError, match="task='multilabel'"):
+            evaluate(preds=rows, target=rows)
+
+
+def test_one_hot_images_are_refused_and_stacks_of_masks_are_not():
     labels = np.random.default_rng(0).integers(3, size=(2, 4, 5))
     for axis in (1, -1):
         hot = np.moveaxis(np.eye(3, dtype=int)[labels], -1, axis)
-        with pytest.warns(AmbiguousInputWarning, match="one-hot"):
+        with pytest.raises(ValueError, match="one-hot"):
             evaluate(preds=hot, target=hot)
     for masks in (labels == 1, (labels == 1)[:, None], (labels == 1).reshape(-1, 1)):
         assert evaluate(preds=masks, target=masks).support[1] == masks.sum()
 
 
 @pytest.mark.parametrize(
-    ("classes", "filler"), [([0, 1], -100), ([0, 1], -1), ([0, 3], 255), (["a", "b"], -100)]
+    ("classes", "filler"),
+    [([0, 1], -100), ([0, 1, 2], -1), ([0, 900], -1), ([0, 1], 255), (["a", "b"], "-100")],
 )
 def test_a_value_that_marks_unlabelled_samples(classes, filler):
-    arguments = {"preds": [*classes, classes[0]], "target": [*classes, filler]}
-    with pytest.warns(AmbiguousInputWarning, match=f"ignore_index={filler}.*labels="):
-        scores = evaluate(**arguments)
-    close(scores.accuracy, 2 / 3)
+    target, kept = [*classes, filler], [1] * len(classes) + [0]
+    for last in (classes[0], filler):  # whatever the model predicts
+        with pytest.raises(ValueError, match=f"ignore_index={filler}.*labels="):
+            evaluate(preds=[*classes, last], target=target)
+    arguments = {"preds": [*classes, classes[0]], "target": target}
     assert evaluate(**arguments, ignore_index=filler).accuracy == 1
-    assert evaluate(**arguments, mask=[1, 1, 0]).accuracy == 1
-    labels = list(map(type(classes[0]), scores.class_names))
-    assert evaluate(**arguments, labels=labels) == scores
+    assert evaluate(**arguments, mask=kept).accuracy == 1
+    close(evaluate(**arguments, labels=target).accuracy, np.mean(kept))
 
 
 def test_a_second_value_that_marks_unlabelled_samples():
-    with pytest.warns(AmbiguousInputWarning, match="holds -100.*with a mask"):
+    with pytest.raises(ValueError, match="holds -100.*with a mask"):
         evaluate(preds=[0, 1, 0, 0], target=[0, 1, 9, -100], ignore_index=9)
 
 
@@ -64,7 +75,10 @@ def test_a_second_value_that_marks_unlabelled_samples():
         ([1, 1], [-1, 1]),
         ([0, 0], [0, 255]),
         ([-1, 0, 0], [-1, 0, 1]),
-        ([0, 128, 255], [0, 255, 128]),
+        ([0, 0, 0], [-1, 0, 1]),
+        ([0, 0, 0, 0, 0], [-2, -1, 0, 1, 2]),
+        ([0, 0, 0], [0, 255, 128]),
+        ([0] * 256, range(256)),
         ([0, 1, 900], [0, 255, 900]),
     ],
 )
@@ -94,7 +108,7 @@ def test_several_models_get_the_same_classes_and_groups():
 
 
 @pytest.mark.parametrize("name", ["cifar10", "imagenet", "imdb", "mnist"])
-def test_real_predictions_give_no_warning(data, name):
+def test_real_predictions_are_not_refused(data, name):
     stored = np.load(data / "predictions" / f"{name}.npz")
     target, preds = stored["target"], stored["preds"]
     labels = preds.argmax(1) if preds.ndim > 1 else preds.round()
@@ -106,7 +120,66 @@ def test_real_predictions_give_no_warning(data, name):
 def test_real_multi_hot_rows(data):
     stored = np.load(data / "predictions" / "audioset.npz")
     target, preds = stored["target"][:500], stored["preds"][:500]
-    with pytest.warns(AmbiguousInputWarning, match="task='multilabel'"):
+    with pytest.raises(ValueError, match="task='multilabel'"):
         evaluate(preds=preds, target=target)
     scores = evaluate(preds=preds, target=target, task="multilabel")
     close(scores.accuracy, sk.accuracy_score(target, preds))
+
+
+GRADES = ["low", "medium", "high"]
+TRUE, PREDICTED = GRADES * 2, ["low", "high", "high", "medium", "medium", "high"]
+
+
+def test_only_classes_that_were_sorted_as_text_have_no_weighted_kappa():
+    arrays = {"preds": PREDICTED, "target": TRUE}
+    slices = evaluate(**arrays, slice_by=list("aaabbb"))
+    for scores in (evaluate(**arrays), slices.overall, slices["a"]):
+        with pytest.raises(ValueError, match="labels="):
+            scores.weighted_kappa("quadratic")
+    for groups in (None, range(6)):
+        with pytest.raises(ValueError, match="labels="):
+            compare(**arrays, baseline=TRUE, group=groups).difference("quadratic_kappa")
+
+    expected = sk.cohen_kappa_score(TRUE, PREDICTED, labels=GRADES, weights="quadratic")
+    for told in (
+        {"labels": GRADES},
+        {"target": pd.Categorical(TRUE, GRADES, ordered=True)},
+        {"preds": pd.get_dummies(PREDICTED, dtype=float)[GRADES]},
+    ):
+        close(evaluate(**arrays | told).weighted_kappa("quadratic"), expected)
+
+
+def test_compare_takes_integer_ratings_as_scores():
+    rng = np.random.default_rng(0)
+    target = rng.integers(2, size=200)
+    new, old = rng.integers(8, size=200) + 3 * target, rng.integers(10, size=200) + target
+    options = {"target": target, "task": "binary", "curves": True, "score_range": (0, 11)}
+    comparison = compare(preds=new, baseline=old, **options)
+    expected = sk.roc_auc_score(target, new) - sk.roc_auc_score(target, old)
+    close(comparison.difference("auroc"), expected)
+    with pytest.raises(ValueError, match="missing"):
+        compare(preds=[None, *new[1:].tolist()], baseline=old, **options)
+
+
+@pytest.mark.parametrize(
+    ("option", "says"),
+    [
+        ({"ignore_idx": None}, "'ignore_idx'. Did you mean 'ignore_index'"),
+        ({"process_group": None}, "never sums over ranks"),
+        ({"sync_on_compute": True}, "never sums over ranks"),
+        ({"unordered": True}, "'unordered'"),
+    ],
+)
+def test_a_keyword_that_would_be_ignored(option, says):
+    arrays = {"preds": [["O", "B-PER"]], "target": [["O", "B-PER"]], "task": "entities"}
+    for call, more in ((evaluate, {}), (entity_mistakes, {}), (compare, {"baseline": [["O"] * 2]})):
+        with pytest.raises(TypeError, match=f"{call.__name__}.*{says}"):
+            call(**arrays, **more, **option)
+
+
+def test_an_option_that_is_none_has_its_default():
+    arrays = {"preds": [0, 1], "target": [0, 1], "labels": None, "group_names": None}
+    assert evaluate(**arrays, group=[4, 2]).group_names == ("2", "4")
+    assert compare(**arrays, baseline=[0, 0], bins=None).difference("accuracy") == 0.5
+    with pytest.raises(TypeError, match=r"curves=False.*'bins'"):
+        compare(**arrays, baseline=[0, 0], bins=256)

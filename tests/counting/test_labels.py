@@ -13,7 +13,6 @@ from sklearn import metrics as sk
 from tests.support.helpers import NAN, SIGNED, UNSIGNED, close, counted_by_torch, counts_of
 from tests.support.problems import problems, with_own_labels
 from torch_perclass import (
-    AmbiguousInputWarning,
     InvalidInputError,
     PerClassCurves,
     PerClassMetrics,
@@ -52,8 +51,8 @@ def test_a_scikit_learn_classifier_with_string_labels():
 
     probabilities = model.predict_proba(inputs)
     assert evaluate(preds=probabilities, target=y, labels=model.classes_) == scores
-    with pytest.warns(AmbiguousInputWarning, match="sorted order.*labels="):
-        assert evaluate(preds=probabilities, target=y) == scores
+    with pytest.raises(ValueError, match="labels=model.classes_"):
+        evaluate(preds=probabilities, target=y)
     curves = PerClassCurves(labels=model.classes_)(probabilities, y)
     close(curves.macro.auroc, sk.roc_auc_score(y, probabilities, multi_class="ovr"), 1e-3)
 
@@ -119,7 +118,7 @@ def test_names_beside_integer_labels():
     scores = metric(["road", "sky"], [255, 255])
     assert scores.matrix.tolist() == [[0, 0], [1, 1]]
     assert scores.select("255") == scores.select("road") == scores.select(1)
-    with pytest.warns(AmbiguousInputWarning, match="'1' or '2'"):
+    with pytest.raises(ValueError, match="'1' or '2'"):
         PerClassMetrics(labels=[1, 2])([1], [1]).select(1)
 
 
@@ -229,8 +228,9 @@ def test_evaluate_finds_the_groups():
     assert scores.group_names == ("1", "1007")
     assert scores.groups["1007"].accuracy == 1
     assert [group.num_samples for group in scores.groups] == [1, 2]
-    with pytest.warns(AmbiguousInputWarning, match="'1' or '1007'"):
-        assert scores.groups[1] == scores.groups["1007"]
+    with pytest.raises(ValueError, match="'1' or '1007'"):
+        scores.groups[1]
+    assert scores.groups[-1] == next(reversed(scores.groups)) == scores.groups["1007"]
     with pytest.raises(ValueError, match="no group 'x'"):
         scores.groups["x"]
 

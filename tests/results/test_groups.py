@@ -7,7 +7,7 @@ import torch
 from sklearn import metrics as sk
 
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning, PerClassCurves, PerClassMetrics, evaluate
+from torch_perclass import PerClassCurves, PerClassMetrics, evaluate
 
 RNG = np.random.default_rng(0)
 TARGET, IMAGE = RNG.integers(3, size=600), np.arange(600) // 100
@@ -43,7 +43,7 @@ def test_merged_groups_are_those_counted_together(count):
     assert merged == count(..., site, ["north", "south", "f"])
 
 
-def test_mistaken_groups_are_refused_or_warned_of(count):
+def test_mistaken_groups_are_refused(count):
     whole = count(..., IMAGE, NAMES)
     with pytest.raises(ValueError, match="expected 6, one for each"):
         whole.merge_groups(SITES[:5])
@@ -51,7 +51,7 @@ def test_mistaken_groups_are_refused_or_warned_of(count):
         whole.merge_groups({"x": ["a"], "y": ["a"]})
     with pytest.raises(ValueError, match="no group 'z'"):
         whole.select_groups("z")
-    with pytest.warns(AmbiguousInputWarning, match="by position"):
+    with pytest.raises(ValueError, match="by position"):
         whole.merge_groups(pd.Series(SITES, list("fedcbz")))
 
 
@@ -63,14 +63,14 @@ def test_a_series_that_names_the_groups_is_read_by_name(count):
 
 
 @pytest.mark.parametrize("hold", [list, np.array, pd.Series])
-def test_a_list_for_groups_that_were_sorted_as_text_warns(hold):
+def test_a_list_for_groups_that_were_sorted_is_refused(hold):
     sites, arrays = hold(["Oslo"] * 6 + ["Lima"] * 6), {"preds": [1] * 12, "target": [1] * 12}
     scores = evaluate(**arrays, group=[f"case{i}" for i in range(12)])
-    with pytest.warns(AmbiguousInputWarning, match="sorted as text.*Pass a dict"):
-        merged = scores.merge_groups(sites)
-    assert merged == scores.merge_groups(dict(zip(scores.group_names, sites, strict=True)))
-    for ids in (range(12), range(10, 22)):
-        assert evaluate(**arrays, group=ids).merge_groups(sites) == merged
+    for named in (scores, evaluate(**arrays, group=range(10, 22))):
+        with pytest.raises(ValueError, match="Pass a dict"):
+            named.merge_groups(sites)
+    merged = scores.merge_groups({f"case{i}": site for i, site in enumerate(sites)})
+    assert evaluate(**arrays, group=range(12)).merge_groups(sites) == merged
 
 
 @pytest.mark.parametrize("labels", [["a", "b", "c"], [0, 1, 2], [5.0, 7.0, 9.0]])
@@ -94,8 +94,8 @@ def test_a_series_of_thresholds_is_read_by_name_unless_it_has_the_default_index(
 def test_an_index_of_class_indices_beside_names_has_two_readings():
     target = pd.Series([0, 1, 1, 2, 2, 2])
     scores = evaluate(preds=target, target=target, class_names=list("xyz"))
-    with pytest.warns(AmbiguousInputWarning, match="taken by position"):
-        assert scores.select(target.value_counts() < 2).class_names == ("z",)
+    with pytest.raises(ValueError, match="as its index"):
+        scores.select(target.value_counts() < 2)
 
 
 @pytest.mark.parametrize("ids", [[0, 1, 2], ["a", "b", "c"], [10, 20, 30]])

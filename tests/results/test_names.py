@@ -7,7 +7,6 @@ from sklearn.metrics import cohen_kappa_score, fbeta_score, recall_score, roc_au
 
 from tests.support.helpers import close
 from torch_perclass import (
-    AmbiguousInputWarning,
     PerClassCurves,
     PerClassMetrics,
     Scores,
@@ -179,10 +178,10 @@ def test_results_can_be_summed():
         1 + SCORES
 
 
-def test_an_index_that_also_names_another_class_warns():
+def test_an_index_that_also_names_another_class_is_refused():
     merged = Scores.from_matrix(np.diag([1, 2, 3, 4])).merge_classes({"pet": [1, 2]})
-    with pytest.warns(AmbiguousInputWarning, match="'0' or 'pet'"):
-        assert merged.exclude(0).class_names == ("0", "3")
+    with pytest.raises(ValueError, match="'0' or 'pet'"):
+        merged.exclude(0)
     assert merged.exclude("0").support.tolist() == [5, 4]
     assert merged.exclude("pet").support.tolist() == [1, 4]
     assert merged.select(2).support.tolist() == [4]  # no class is called "2"
@@ -195,3 +194,29 @@ def test_a_group_of_curves_by_name():
     close(curves["group/night/auroc"], exact)
     close(sum(curves.bounds("group/night/auroc")) / 2, exact)
     close(curves.at(threshold=0.5)["group/night/recall"], (scores[own & (GROUP == 0)] > 0.5).mean())
+
+
+@pytest.mark.parametrize(("name", "meant"), [("tpr", "recall"), ("macro/TNR", "macro/specificity")])
+def test_other_names_of_a_score_point_to_ours(name, meant):
+    with pytest.raises(ValueError, match=f"Did you mean '{meant}'"):
+        SCORES[name]
+
+
+def test_the_best_balanced_accuracy_is_the_best_youden_index():
+    scores, target = np.array([0.125, 0.25, 0.5, 0.625, 0.75]), [0, 1, 0, 1, 1]
+    curves = PerClassCurves(task="binary")(scores, target)
+    with pytest.raises(ValueError, match="'youden'"):
+        curves.best("balanced_accuracy")
+    chosen = scores > curves.best("youden").threshold.item()
+    close(recall_score(target, chosen, average="macro"), 5 / 6)
+
+
+def test_keys_fit_into_250_characters_and_are_still_names():
+    classes, groups = ["c" * 150 + "1", "c" * 150 + "2"], ["g" * 120 + "1", "g" * 120 + "2", "g"]
+    metric = PerClassMetrics(class_names=classes, group_names=groups)
+    scores = metric([0, 1, 1, 1, 0, 0], [0, 1, 0, 1, 0, 1], group=[0, 0, 1, 1, 2, 2])
+    logged = scores.to_dict("recall", by_group=True)
+    assert max(map(len, logged)) <= 250
+    assert sum("recall/c" in key for key in logged) == 8
+    assert {f"recall/{classes[0]}", f"group/g/recall/{classes[1]}"} <= logged.keys()
+    close([scores[key] for key in logged], list(logged.values()))

@@ -17,7 +17,7 @@ from tests.support.helpers import close, counts_of
 from tests.support.memory import peak_bytes
 from tests.support.problems import problems, seeded
 from tests.support.sample_problems import sample_problem
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics, PerClassSamples, Slices, evaluate
+from torch_perclass import PerClassMetrics, PerClassSamples, Slices, compare, evaluate
 
 ambiguous_shapes = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 
@@ -124,10 +124,10 @@ def test_slices_of_samples_are_those_of_the_arrays(seed):
         assert str(slices) == str(expected)
 
 
-def test_samples_keep_their_selection_and_warn_of_a_shuffled_column():
+def test_samples_keep_their_selection_and_refuse_a_shuffled_column():
     samples = PerClassSamples(3, num_samples=4)([0, 1, 2, 2], [0, 1, 2, 1]).exclude(0)
     assert samples.scores(slice_by=list("aabb"))["b"].class_names == ("1", "2")
-    with pytest.warns(AmbiguousInputWarning, match="slice_by.sort_index"):
+    with pytest.raises(ValueError, match="slice_by.sort_index"):
         samples.scores(slice_by=pd.Series(list("baba")).sort_values())
     with pytest.raises(ValueError, match=r"slice_by has shape \(3,\); expected \(4,\)"):
         samples.scores(slice_by=list("aab"))
@@ -216,15 +216,28 @@ def test_too_many_slices_are_refused_before_anything_is_counted():
     assert len(evaluate(preds=ids % 2, target=ids % 2, slice_by=ids % 1000)) == 1000
 
 
-def test_each_warning_comes_once():
-    with pytest.warns(AmbiguousInputWarning, match="slice_by and target.*different orders") as got:
+def test_a_column_in_another_order_is_refused():
+    with pytest.raises(ValueError, match="slice_by and target.*different orders"):
         sliced(TABLE.site[::-1])
-    assert [each.filename for each in got] == [__file__]
-    with pytest.warns(AmbiguousInputWarning, match="each value as a sample") as got:
-        evaluate(
-            preds=torch.rand(6, 2), target=torch.ones(6, 2), task="binary", slice_by=TABLE.site
-        )
-    assert len(got) == 1
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series])
+def test_a_list_of_tags_for_each_row(hold):
+    rows, tags = hold([["dark"], ["dark", "rain"], [], ["rain"]]), ["dark", "rain"]
+    arrays = {"preds": [0, 1, 1, 0], "target": [0, 1, 0, 1]}
+    with pytest.raises(ValueError, match=r"slice_by holds.*\['dark', 'rain'\].*tag in row"):
+        evaluate(**arrays, slice_by=rows)
+    slices = evaluate(**arrays, slice_by={tag: [tag in row for row in rows] for tag in tags})
+    assert (slices["dark", True].accuracy, slices["rain", True].accuracy) == (1, 0.5)
+
+
+def test_a_slice_of_nothing_but_empty_sentences():
+    tags, sites = [["O", "B-PER"], [], []], ["a", "b", "b"]
+    arrays = {"preds": tags, "target": tags, "task": "entities", "slice_by": sites}
+    slices = evaluate(**arrays)
+    assert (slices["a"].micro.f1, slices["b"].num_samples) == (1, 0)
+    assert "overall" in str(slices)
+    assert "overall" in str(compare(**arrays, baseline=tags))
 
 
 def test_no_rows_give_no_slices():
@@ -284,10 +297,10 @@ def test_with_one_row_for_each_group_rows_and_groups_are_not_mistaken_for_each_o
         assert scores.slice_by(named)["Y"].accuracy == 1
 
     site = pd.Series({"a": "X", "b": "X", "c": "Y", "d": "Y"})
-    with pytest.warns(AmbiguousInputWarning, match="groups' names as its index"):
+    with pytest.raises(ValueError, match="groups' names as its index"):
         evaluate(**arrays, group=list("dcba"), slice_by=site)
     assert evaluate(**arrays, group=list("cdab"), slice_by=site[list("cdab")])["Y"].accuracy == 1
-    with pytest.warns(AmbiguousInputWarning, match="slice_by and group.*different orders"):
+    with pytest.raises(ValueError, match="slice_by and group.*different orders"):
         evaluate(**arrays, group=table.case // 2, slice_by=table.site[::-1])
 
 

@@ -109,10 +109,10 @@ def _from_subclass(name: str, given: Any) -> Tensor:
             raise TypeError(f"{name} is a fake tensor, with no values to count. Skip the metric.")
         if hasattr(given, "trigger_wait"):  # the result of a collective that may still be running
             tensor = given.trigger_wait()
-    # A subclass such as MONAI's MetaTensor would spread to the counts. One that overrides the
-    # dispatch may have no storage of its own.
-    if type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__:
-        return tensor.as_subclass(Tensor)
+        # A subclass such as MONAI's MetaTensor would spread to the results. One that overrides the
+        # dispatch may have no storage of its own.
+        if type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__:
+            tensor = tensor.as_subclass(Tensor)
     return tensor
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from .frames import as_names, column_names, take_columns
@@ -50,7 +49,12 @@ def without_shared_ends(columns: Names) -> Names:
 
 def _shared_ends(columns: Names) -> tuple[int, int]:
     """The lengths of the longest prefix and suffix that all columns have."""
-    return len(commonprefix(columns)), len(commonprefix([column[::-1] for column in columns]))
+    return _shared_start(columns), _shared_start([column[::-1] for column in columns])
+
+
+def _shared_start(texts: Sequence[str]) -> int:
+    letters = zip(*texts, strict=False)
+    return len(list(itertools.takewhile(lambda each: len(set(each)) == 1, letters)))
 
 
 def order_by_name(argument: str, columns: Names, spellings: Sequence[Names]) -> list[int] | None:

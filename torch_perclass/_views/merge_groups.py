@@ -100,10 +100,10 @@ def _from_list(groups: Classes, given: Any) -> list[Any]:
         return groups.in_order("names", given)
     if groups.all_names is not None:
         raise ValueError(
-            f"The new names do not say which group each is for, and the groups' order, "
-            f"{list(groups.names)!r:.60}, may not be that of your data. Pass a dict from each group "
-            "to its new name, such as dict(zip(table.patient, table.site)). If they are in the "
-            "groups' order, pass dict(zip(result.group_names, names))."
+            "The new names do not say which group each is for, and the groups may have had another "
+            "order in your data. Pass a dict from each group to its new name, such as "
+            "dict(zip(table.patient, table.site)). If the names are in the order of group_names, "
+            "pass dict(zip(result.group_names, names))."
         )
     return values
 
