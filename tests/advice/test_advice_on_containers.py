@@ -118,11 +118,6 @@ CONTAINERS = [
         ),
     ),
     advice(
-        lambda: M(task="binary")(*ROWS),
-        ("task='multiclass'", lambda: M(2, task="multiclass")(*ROWS).accuracy, 2 / 3),
-        ("flatten", lambda: M(task="binary")(*map(np.ravel, ROWS)).num_samples, 6),
-    ),
-    advice(
         lambda: names(SWAPPED),
         (".to_dict() to go by the index", lambda: names(SWAPPED.to_dict()), ("cat", "dog")),
         (".tolist() to go by position", lambda: names(SWAPPED.tolist()), ("dog", "cat")),

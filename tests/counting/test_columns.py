@@ -90,11 +90,11 @@ def test_a_mask_goes_by_name_too():
 def test_each_model_has_its_own_order_also_in_slices():
     new, old = scores_of(["fox", "cat", "cow"]), scores_of(TAGS, "p_{}".format)
     slices = compare(preds=new, baseline=old, target=ANIMALS, slice_by=list("aabb"))
-    assert slices.overall.difference("accuracy") == slices["b"].difference("accuracy") == 0
+    assert slices.overall.change("accuracy") == slices["b"].change("accuracy") == 0
     with pytest.raises(ValueError, match="labels="):
         compare(preds=new, baseline=old.to_numpy(), target=ANIMALS)
     told = compare(preds=new, baseline=old.to_numpy(), target=ANIMALS, labels=list(TAGS))
-    assert told.difference("accuracy") == 0
+    assert told.change("accuracy") == 0
 
 
 def test_columns_that_name_no_class_go_by_position():

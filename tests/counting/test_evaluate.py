@@ -138,7 +138,7 @@ def test_only_classes_that_were_sorted_as_text_have_no_weighted_kappa():
             scores.weighted_kappa("quadratic")
     for groups in (None, range(6)):
         with pytest.raises(ValueError, match="labels="):
-            compare(**arrays, baseline=TRUE, group=groups).difference("quadratic_kappa")
+            compare(**arrays, baseline=TRUE, group=groups).change("quadratic_kappa")
 
     expected = sk.cohen_kappa_score(TRUE, PREDICTED, labels=GRADES, weights="quadratic")
     for told in (
@@ -156,7 +156,7 @@ def test_compare_takes_integer_ratings_as_scores():
     options = {"target": target, "task": "binary", "curves": True, "score_range": (0, 11)}
     comparison = compare(preds=new, baseline=old, **options)
     expected = sk.roc_auc_score(target, new) - sk.roc_auc_score(target, old)
-    close(comparison.difference("auroc"), expected)
+    close(comparison.change("auroc"), expected)
     with pytest.raises(ValueError, match="missing"):
         compare(preds=[None, *new[1:].tolist()], baseline=old, **options)
 
@@ -180,6 +180,6 @@ def test_a_keyword_that_would_be_ignored(option, says):
 def test_an_option_that_is_none_has_its_default():
     arrays = {"preds": [0, 1], "target": [0, 1], "labels": None, "group_names": None}
     assert evaluate(**arrays, group=[4, 2]).group_names == ("2", "4")
-    assert compare(**arrays, baseline=[0, 0], bins=None).difference("accuracy") == 0.5
+    assert compare(**arrays, baseline=[0, 0], bins=None).change("accuracy") == 0.5
     with pytest.raises(TypeError, match=r"curves=False.*'bins'"):
         compare(**arrays, baseline=[0, 0], bins=256)

@@ -36,7 +36,7 @@ def test_whole_arrays_look_them_up_too(three):
     close(evaluate(**arrays).by_group("accuracy"), ACCURACY)
     later = evaluate(**arrays, slice_by=list("aabbbb"))["b"]
     assert (later.group_names, later.accuracy) == (tuple(map(str, three[1:])), 0.25)
-    close(compare(**arrays, baseline=TARGET).difference("accuracy"), -0.5)
+    close(compare(**arrays, baseline=TARGET).change("accuracy"), -0.5)
 
 
 def test_ids_compile(device):

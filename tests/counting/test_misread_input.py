@@ -1,4 +1,4 @@
-"""Input that could be taken for something else is counted right, warned of or refused."""
+"""Input that could be taken for something else is counted right or refused."""
 
 import enum
 
@@ -9,16 +9,16 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from tests.support.helpers import count
-from torch_perclass import AmbiguousInputWarning, InvalidInputError, PerClassMetrics
+from tests.support.helpers import close, count
+from torch_perclass import InvalidInputError, PerClassMetrics
 
 Animal = enum.IntEnum("Animal", {"DOG": 1, "CAT": 0})
 FROM_ONE = enum.IntEnum("FromOne", ["CAT", "DOG"])
 
 
-@pytest.mark.parametrize("names", [[1, 0], [1, 2, 3], np.array([0, 255]), [True, False], FROM_ONE])
-def test_names_that_look_like_label_values_warn(names):
-    with pytest.warns(AmbiguousInputWarning, match="pass them as strings"):
+@pytest.mark.parametrize("names", [[1, 0], [1, 2, 3], np.array([2, 0, 1]), [True, False], FROM_ONE])
+def test_names_that_look_like_label_values_are_refused(names):
+    with pytest.raises(ValueError, match="pass them as strings"):
         PerClassMetrics(class_names=names)
 
 
@@ -32,7 +32,7 @@ def test_names_that_look_like_label_values_warn(names):
         (pd.Series(["cat", "dog"]), ("cat", "dog")),
     ],
 )
-def test_names_that_are_clear_do_not_warn(names, expected):
+def test_names_that_are_clear(names, expected):
     assert PerClassMetrics(class_names=names).compute().class_names == expected
 
 
@@ -41,8 +41,8 @@ def test_a_series_of_names_with_another_index():
         return PerClassMetrics(class_names=given).compute().class_names
 
     series = pd.Series(["c", "a", "b"], [2, 0, 1])
-    with pytest.warns(AmbiguousInputWarning, match=r"to_dict\(\).*tolist\(\)"):
-        assert names(series) == ("c", "a", "b")
+    with pytest.raises(ValueError, match=r"to_dict\(\).*tolist\(\)"):
+        names(series)
     assert (names(series.to_dict()), names(series.tolist())) == (("a", "b", "c"), ("c", "a", "b"))
 
 

@@ -127,7 +127,7 @@ def test_with_a_group_per_row_it_is_the_average_over_samples():
     preds, target = RNG.integers(2, size=(2, 50, 6))
     preds[:10], target[5:15] = 0, 0  # so that each score is undefined in some rows
     arrays = {"preds": preds, "target": target, "task": "multilabel", "group": range(50)}
-    for ours, theirs in ((None, np.nan), (0, 0), (1, 1)):
+    for ours, theirs in ((np.nan, np.nan), (0, 0), (1, 1)):
         scores = evaluate(**arrays, zero_division=ours)
         expected = sk.precision_recall_fscore_support(
             target, preds, average="samples", zero_division=theirs

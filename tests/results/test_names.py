@@ -160,7 +160,6 @@ def test_the_best_f2_and_f_half(name, beta):
         (lambda: CURVES["group/0/auroc"], "no groups"),
         (lambda: SCORES["accuracy/macro"], "no score"),
         (lambda: SCORES.worst(by="recall/macro"), "one class or group"),
-        (lambda: SCORES.interval("group/night/f1", resample="groups"), "only samples"),
         (lambda: PerClassMetrics(5, keep_matrix=False).compute()["linear_kappa"], "keep_matrix"),
         (lambda: PerClassMetrics(2, task="multilabel").compute()["linear_kappa"], "multilabel"),
     ],

@@ -151,7 +151,7 @@ def test_groups_in_logger_keys_and_rows():
     close(frame.recall_low[2:4], GROUPED.groups[0].interval("recall", 0.9)[0])
     resampled = GROUPED.to_rows("recall", by_group=True, intervals=True, resample="groups")
     whole_high = GROUPED.interval("recall", resample="groups")[1].tolist()
-    close([row["recall_high"] for row in resampled], [*whole_high, *[NAN] * 4])
+    close([row["recall_high"] for row in resampled], [*whole_high, *[1] * 4])
 
 
 def test_groups_in_the_report():
@@ -195,8 +195,8 @@ def test_single_numbers_are_columns_of_the_groups():
     both = words(scores.select(1).report(["recall", "accuracy"], by_group=True))
     assert ["ones:", "1", "0.978"] in both
     assert ["ones", "90", "0.978"] in both
-    low, high = scores.groups["a"].interval("accuracy")
-    report = scores.report("accuracy", by_group=True, intervals=True, baseline=scores)
+    low, high = scores.groups["a"].interval("accuracy", resample="samples")
+    report = scores.report("accuracy", by_group=True, intervals=True, baseline=scores, resample="samples")
     assert f"0.730 [{low:.3f}, {high:.3f}] +0.000" in report
     assert "<c>" not in scores.report("accuracy", by_group=True, format="html")
     with pytest.raises(ValueError, match="single number.*by_group=True"):

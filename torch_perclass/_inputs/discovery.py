@@ -104,7 +104,8 @@ def find_classes(
         return {"num_classes": width}
 
     refuse_filler(true, order, ignored)
-    if task == "multiclass" and not with_scores and found and found <= {0, 1}:
+    are_alike = all(model.values.shape == target.values.shape for model in models)
+    if task == "multiclass" and are_alike and not with_scores and found and found <= {0, 1}:
         refuse_indicator_rows(target.on_host())
     expected = width if with_axis else 2 if task == "binary" else None
     labels = _ordered_labels(found, order, expected)

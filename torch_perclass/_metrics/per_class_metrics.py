@@ -56,8 +56,9 @@ class PerClassMetrics(Accumulator[Scores]):
         from_logits: Whether binary or multilabel scores are logits. It is never guessed.
         zero_division: The value of a 0/0: 0, 1 or NaN, as in scikit-learn. With None it shows
             as NaN for its class and counts as 0 in averages.
-        on_invalid: "raise" raises in `update` on the CPU, and in `compute` on an accelerator or
-            compiled. "defer" always raises in `compute`. "skip" tallies and leaves them out.
+        on_invalid: "raise" raises in `update` on the CPU, and in `compute` on an accelerator,
+            compiled, or if it will sum over several ranks. "defer" always raises in `compute`.
+            "skip" tallies and leaves them out.
         use_weights: Keep float64 sums, and let `update` take `sample_weight`.
         num_groups: Keep counts for each of so many groups; `update` then needs `group`.
         group_names: A name or an integer id for each group, which `update` looks up. It gives

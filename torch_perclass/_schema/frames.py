@@ -87,7 +87,7 @@ def _order_of(column: Any) -> list[Any] | None:
 
 
 def _dtype_of(column: Any) -> Any:
-    dtype = column.type if is_arrow(column) else getattr(column, "dtype", None)
+    dtype = getattr(column, "type" if is_arrow(column) else "dtype", None)
     return getattr(dtype, "pyarrow_dtype", dtype)
 
 
