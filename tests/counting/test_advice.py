@@ -9,7 +9,7 @@ import torch
 from sklearn import metrics as sk
 
 from tests.support.helpers import INF, NAN, close, count
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics
+from torch_perclass import InvalidInputError, PerClassMetrics
 
 T = torch.tensor
 
@@ -53,7 +53,7 @@ def test_labels_that_start_at_1():
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int64])
 def test_one_hot_preds(dtype):
     preds, target = torch.eye(3, dtype=dtype)[[0, 1, 1]], torch.eye(3, dtype=dtype)
-    with pytest.warns(AmbiguousInputWarning, match=r"preds.float\(\).*task='multilabel'"):
+    with pytest.raises(InvalidInputError, match=r"preds.float\(\).*task='multilabel'"):
         scores(preds, target, 3)
     refusal(r"preds.float\(\)", preds, [0, 1, 2], 3)
     for given in (target, [0, 1, 2]):

@@ -21,7 +21,6 @@ from torch_perclass import (
 )
 
 
-@pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 @settings(max_examples=150)
 @given(problems())
 def test_any_labels_count_as_their_indices_do(device, problem):

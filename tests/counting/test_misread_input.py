@@ -9,7 +9,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from tests.support.helpers import close, count
+from tests.support.helpers import count
 from torch_perclass import InvalidInputError, PerClassMetrics
 
 Animal = enum.IntEnum("Animal", {"DOG": 1, "CAT": 0})

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from sklearn import metrics as sk
 
-from tests.support.helpers import NAN, close
+from tests.support.helpers import close
 from tests.support.memory import peak_bytes
 from tests.support.problems import problems
 from torch_perclass import PerClassMetrics, Scores, evaluate, reference
@@ -37,7 +37,6 @@ def test_select_takes_one_bool_per_class():
     assert SCORES.select(["ship", "cat"]).select(np.array([False, True])).class_names == ("cat",)
 
 
-@pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 @settings(max_examples=120)
 @given(problems())
 def test_merging_equals_the_merged_matrix(device, problem):
@@ -196,7 +195,9 @@ def test_single_numbers_are_columns_of_the_groups():
     assert ["ones:", "1", "0.978"] in both
     assert ["ones", "90", "0.978"] in both
     low, high = scores.groups["a"].interval("accuracy", resample="samples")
-    report = scores.report("accuracy", by_group=True, intervals=True, baseline=scores, resample="samples")
+    report = scores.report(
+        "accuracy", by_group=True, intervals=True, baseline=scores, resample="samples"
+    )
     assert f"0.730 [{low:.3f}, {high:.3f}] +0.000" in report
     assert "<c>" not in scores.report("accuracy", by_group=True, format="html")
     with pytest.raises(ValueError, match="single number.*by_group=True"):

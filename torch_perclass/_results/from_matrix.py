@@ -11,16 +11,32 @@ import torch
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
+from .._inputs.tensors import as_tensor
 from .._kinds import kind_for
 from .._schema.classes import check_names
 from .._schema.columns import order_by_name, without_shared_ends
-from .._schema.frames import as_names, disagree, ordered_categories
+from .._schema.frames import as_names, disagree, index_of, is_frame, ordered_categories
 from .._schema.layout import COUNTED
 from .._schema.options import Options
 from .._schema.spellings import find_twins, folded_label
 from .._schema.stored_counts import MAX_TOTAL
 
 _PREDICTED = re.compile(r"(?<![a-z])pred(s|icted|ictions?)?(?![a-z])", re.IGNORECASE)
+
+
+def read(matrix: Any, class_names: Any, zero_division: float | None) -> Snapshot:
+    names, unordered = class_names, False
+    if is_frame(matrix) and index_of(matrix) is not None:
+        is_declared = class_names is not None or any(map(ordered_categories, matrix.axes))
+        matrix, names = align(matrix, class_names)
+        unordered = not is_declared and _is_sorted_text(list(matrix.index))
+    options = {"class_names": names, "zero_division": zero_division, "unordered": unordered}
+    return load(as_tensor("matrix", matrix), options)
+
+
+def _is_sorted_text(classes: list[Any]) -> bool:
+    """`pandas.crosstab` sorts the classes, so such an order is no scale."""
+    return all(isinstance(each, str) for each in classes) and classes == sorted(classes)
 
 
 def align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | None]:
