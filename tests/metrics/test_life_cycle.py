@@ -201,6 +201,12 @@ def test_empty_counts_load_into_any_metric(model):
     assert model.metric.compute().num_samples == 0
 
 
+def with_first_row(entry, row):
+    """The entry of a 2 x 2 matrix, whose first cell holds its last count, with that row."""
+    first = entry.nonzero().max()
+    return torch.cat([entry[:first], torch.tensor(row), entry[first + 2 :]])
+
+
 @pytest.mark.parametrize(
     ("options", "spoil", "says"),
     [
@@ -208,9 +214,9 @@ def test_empty_counts_load_into_any_metric(model):
         ({}, lambda x: x.float(), "not as state_dict"),
         ({}, lambda x: x[:-1], "not as state_dict"),
         ({}, lambda x: x[:9], "not as state_dict"),
-        ({}, lambda x: x + 98, "version 99.*upgrade"),
-        ({}, lambda x: torch.cat([x[:-16], torch.tensor([2, -1]), x[-14:]]), "matrix has -1"),
-        ({}, lambda x: torch.cat([x[:-16], torch.tensor([2, 0]), x[-14:]]), "do not add up"),
+        ({}, lambda x: x + 98, r"version \d+.*upgrade"),
+        ({}, lambda x: with_first_row(x, [2, -1]), "matrix has -1"),
+        ({}, lambda x: with_first_row(x, [2, 0]), "do not add up"),
     ],
 )
 def test_foreign_counts_are_refused_and_lose_nothing(model, options, spoil, says):

@@ -89,6 +89,7 @@ def build(choose, fill, rows, extras):
     task = choose(["multiclass", "multiclass", "binary", "multilabel"])
     classes = 2 if task == "binary" else choose([2, 3, 5, 11])
     samples = [rows or choose(range(1, 14)), *(choose([1, 2, 3]) for _ in range(choose([0, 1, 2])))]
+    samples[1:] = [4 if size == classes else size for size in samples[1:]]  # no second reading
     axis = choose(range(1, len(samples) + 1))
     with_classes = [*samples[:axis], classes, *samples[axis:]]
     shape = with_classes if task == "multilabel" else samples
