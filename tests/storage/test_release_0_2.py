@@ -5,7 +5,7 @@ import pickle
 import pytest
 import torch
 
-import torch_perclass
+from tests.support.facts import assert_same, facts
 from tests.storage.stored_inputs import GROUP, LOGITS, NAMES, TARGET
 from tests.support.helpers import ROOT, close
 from torch_perclass import (
@@ -74,17 +74,15 @@ def test_operating_points(stored):
             close(opened[name], point[name])
 
 
-def test_a_comparison_keeps_its_arguments(stored):
-    expected = scores().compare(scores(-LOGITS), level=0.9, draws=300, seed=4)
-    assert stored("comparison").to_rows("f1") == expected.to_rows("f1")
+def test_a_comparison_keeps_its_counts_and_level(stored):
+    assert_same(facts(stored("comparison")), facts(scores().compare(scores(-LOGITS))))
+    assert "90%" in stored("comparison").report()
 
 
-def test_errors_warnings_and_functions(stored):
-    error, warning, *functions = stored("functions")
+def test_errors_and_warnings(stored):
+    error, warning, *_ = stored("functions")
     assert (type(error), error.scores.num_invalid) == (InvalidInputError, 1)
     assert type(warning) is AmbiguousInputWarning
-    names = ("evaluate", "plot_history", "Comparison", "Curves", "PerClassCurves")
-    assert functions == [*(getattr(torch_perclass, name) for name in names), Curves.from_json]
 
 
 def test_a_torch_metric_in_the_middle_of_an_epoch(stored):

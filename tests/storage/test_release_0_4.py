@@ -1,74 +1,118 @@
-"""What release 0.4 pickled for the first time. Never write tests/stored again."""
+"""What release 0.4 stored, beside what `facts` read from it then. Never write tests/stored again.
 
+There are comparisons, gates and slices of every sort, operating points, errors, and results of
+input that later releases refuse.
+"""
+
+import io
 import lzma
 import pickle
 
 import numpy as np
 import pytest
+import torch
 
-from tests.storage import stored_comparisons as inputs
-from tests.storage.stored_comparisons import CASES, INDEX
+from tests.support.facts import assert_same, facts
 from tests.support.helpers import ROOT, close
-from torch_perclass import PerClassCurves, PerClassMetrics, compare, entity_mistakes, evaluate
+from torch_perclass import PerClassMetrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 
-FILE = ROOT / "tests" / "stored" / "results-0.4.pickle.xz"
-SITE = np.array(["Oslo", "猫", "a|b"])[INDEX // 300]
-COMPARED = ["samples", "masked samples", "selected samples", "scores", "curves", "sentences"]
-COMPARED += ["curves of rows", "curves of many groups"]
+
+def read(name):
+    return pickle.loads(lzma.decompress((ROOT / "tests" / "stored" / name).read_bytes()))
 
 
-def of_new(arguments):
-    return {name: value for name, value in arguments.items() if name != "baseline"}
-
-
-def curves():
-    metric = PerClassCurves(3, from_logits=True, bins=256, num_groups=30)
-    return metric(inputs.PLAIN["preds"], inputs.PLAIN["target"], **inputs.FEW)
-
-
-def scores():
-    return evaluate(**of_new(inputs.PLAIN), **inputs.FEW)
-
-
-SITE_OF = {group: SITE[30 * group] for group in range(30)}
-BUILT = {f"comparison of {name}": CASES[name].comparison for name in COMPARED} | {
-    "comparison with weights": lambda: compare(**inputs.PLAIN, **inputs.WEIGHTS),
-    "comparison of labels": lambda: compare(**inputs.MULTILABEL),
-    "gate": lambda: compare(**inputs.PLAIN).gate(tolerance=0.03),
-    "gate of slices": lambda: compare(**inputs.PLAIN, slice_by=SITE).gate(tolerance=0.05),
-    "slices of rows": lambda: evaluate(**of_new(inputs.PLAIN), slice_by=SITE),
-    "slices of columns": lambda: evaluate(
-        **of_new(inputs.MULTILABEL), slice_by={"site": SITE, "half": INDEX % 2}
-    ),
-    "slices of groups": lambda: scores().slice_by(SITE_OF).exclude(1),
-    "slices of curves": lambda: curves().slice_by(SITE_OF),
-    "slices of a comparison": lambda: compare(**inputs.PLAIN, **inputs.FEW, slice_by=SITE),
-    "point with a confidence": lambda: curves().at(recall=0.5, confidence=0.9),
-    "cheapest point": lambda: curves().cheapest(fp=1, fn=[1, 2, 10]),
-    "entity mistakes": lambda: entity_mistakes(**of_new(inputs.ENTITIES))[:20],
-    "metric with thresholds by name": lambda: PerClassMetrics(
-        task="multilabel", class_names=["a", "b"], threshold={"b": 0.7, "a": 0.2}
-    )([[0.5, 0.5]], [[1, 1]]),
+MORE = read("more-0.4.pickle.xz")
+THINGS = MORE["things"] | {
+    f"{name}, of 900 rows": {"pickle": stored, "facts": MORE["facts of results-0.4"][name]}
+    for name, stored in read("results-0.4.pickle.xz").items()
 }
-STORED = pickle.loads(lzma.decompress(FILE.read_bytes()))
+
+# A point is stored as the call that gave it, and with groups that call now bounds over the groups.
+GROUPED_POINT = THINGS.pop("point with a confidence, of 900 rows")
 
 
-def rows_of(result):
-    return [each._asdict() for each in result] if isinstance(result, list) else result.to_rows()
+def with_a(key):
+    return [name for name in THINGS if key in THINGS[name]]
 
 
-@pytest.mark.parametrize("name", BUILT)
-def test_it_opens_as_what_the_same_call_gives_today(name):
-    assert b"torch_perclass._" not in STORED[name]
-    opened, today = pickle.loads(STORED[name]), BUILT[name]()
-    assert type(opened) is type(today)
-    for row, expected in zip(rows_of(opened), rows_of(today), strict=True):
-        assert row.keys() == expected.keys()
-        for key, value in expected.items():
-            if isinstance(value, float):
-                close(row[key], value, 1e-6, key)
-            else:
-                assert row[key] == value
-    assert str(opened) == str(today)
+def opened(name):
+    return pickle.loads(THINGS[name]["pickle"])
+
+
+@pytest.mark.parametrize("name", THINGS)
+def test_a_pickle_opens_with_its_counts_prints_and_can_be_saved_again(name):
+    thing = opened(name)
+    assert_same(facts(thing), THINGS[name]["facts"])
+    assert str(thing)
+    again = pickle.dumps(thing)
+    assert b"torch_perclass._" not in again
+    assert_same(facts(pickle.loads(again)), THINGS[name]["facts"])
+
+
+@pytest.mark.parametrize("name", with_a("interval"))
+def test_a_comparison_keeps_its_units(name):
+    """Its interval may be corrected, but would be far off if it lost what is independent."""
+    score, low, high = THINGS[name]["interval"]
+    then, (low, high) = np.subtract(high, low), opened(name).interval(score)
+    now = (high - low).numpy()
+    assert ((then / 3 <= now) & (now <= 3 * then)).all()
+
+
+@pytest.mark.parametrize("name", [name for name in THINGS if name.startswith("slice")])
+def test_slices_keep_what_their_intervals_need(name):
+    score = "macro/auroc" if "curves" in name else "micro/f1"
+    for row in opened(name).to_rows(score):
+        assert row[f"{score}_low"] < row[f"{score}_high"]
+
+
+@pytest.mark.parametrize("name", with_a("json"))
+def test_json(name):
+    thing = opened(name)
+    kind = type(thing.compute() if hasattr(thing, "compute") else thing)
+    assert_same(facts(kind.from_json(THINGS[name]["json"])), THINGS[name]["facts"])
+
+
+def checkpoint(name):
+    return torch.load(io.BytesIO(THINGS[name]["checkpoint"]), weights_only=True)
+
+
+@pytest.mark.parametrize("name", with_a("checkpoint"))
+def test_a_checkpoint(name):
+    (metric := opened(name)).reset()
+    metric.load_state_dict(checkpoint(name))
+    assert_same(facts(metric), THINGS[name]["facts"])
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_checkpoint_is_loaded_in_its_own_size(tmp_path):
+    import torch.distributed.checkpoint as dcp
+
+    dcp.save({"metric_rank0": checkpoint("metric with two class axes")}, checkpoint_id=tmp_path)
+    entries = dcp.FileSystemReader(tmp_path).read_metadata().state_dict_metadata
+    entry = torch.empty(entries["metric_rank0._state"].size, dtype=torch.int64)
+    dcp.load({"metric_rank0": {"_state": entry}}, checkpoint_id=tmp_path)
+    (metric := PerClassMetrics(3)).load_state_dict({"_state": entry})
+    assert metric.compute().tp.tolist() == [1, 1, 0]
+
+
+def test_a_point_with_a_confidence_opens_no_less_cautious_than_it_was():
+    _, then = GROUPED_POINT["facts"]
+    assert (pickle.loads(GROUPED_POINT["pickle"]).tp >= torch.tensor(then["tp"])).all()
+
+
+def test_a_metric_goes_on_reading_its_groups_as_it_did():
+    metric = opened("metric with integer group names")
+    metric.update([1], [1], group=[0])
+    assert metric.compute().by_group("tp").tolist() == [[1, 1], [0, 1], [0, 0]]
+
+
+def test_wrappers_with_options_that_later_releases_refuse():
+    from transformers import EvalPrediction
+
+    wrappers = pickle.loads(MORE["wrappers"])
+    assert wrappers["torchmetric"].result().matrix.tolist() == [[1, 1], [0, 1]]
+    assert wrappers["callback"].scores["val/a"].class_names == ("1", "3")
+    wrappers["compute_metrics"](EvalPrediction(np.array([0]), np.array([0])))
+    close(wrappers["compute_metrics"].scores.tp, [2, 1, 0])

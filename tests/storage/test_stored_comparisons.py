@@ -18,9 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Many scores share a bin")
 
 FILE = ROOT / "tests" / "stored" / "comparisons-0.3.pickle.xz"
 # By name, the pickle, and the interval and regressed classes of its default score.
-STORED = pickle.loads(
-    lzma.decompress((ROOT / "tests/stored/comparisons-0.3.pickle.xz").read_bytes())
-)
+STORED = pickle.loads(lzma.decompress(FILE.read_bytes()))
 
 
 @pytest.mark.parametrize("name", STORED)
@@ -42,8 +40,9 @@ def test_a_comparison_opens_with_its_counts_and_its_finding(name):
     low, high = opened.interval(score)
     width = torch.tensor(stored["high"]) - torch.tensor(stored["low"])
     assert ((low <= opened.change(score)) & (opened.change(score) <= high)).all()
+    most = 5 if case.curves else 3  # an area's interval now takes in what its bins leave open
     ends_at_zero = (low == 0) | (high == 0)  # as a significant change's now does
-    assert (((width / 3 < high - low) | ends_at_zero) & (high - low < 3 * width)).all()
+    assert (((width / 3 < high - low) | ends_at_zero) & (high - low < most * width)).all()
     if stored["regressed"]:
         assert opened.regressed(score)[0] == stored["regressed"][0]
 

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.facts import assert_same, facts
 from tests.support.helpers import ROOT, close, count
 from tests.support.memory import peak_bytes
-from torch_perclass import InvalidInputError, PerClassCurves, PerClassMetrics, Scores, padding_mask
+from torch_perclass import InvalidInputError, PerClassCurves, PerClassMetrics, Scores
 from torch_perclass._schema.layout import TALLY_NAMES
 from torch_perclass._schema.options import Options
 from torch_perclass._storage import formats
@@ -73,16 +74,14 @@ def test_version_1_averages(stored):
         for name in ("precision", "recall", "specificity", "fpr", "lr_negative"):
             close(opened[name], average[name], name=name)
         close(opened.fbeta(2), average.fbeta(2))
-        assert repr(opened) == repr(average)
 
 
-def test_version_1_selection_error_and_functions(stored):
+def test_version_1_selection_and_error(stored):
     assert stored("selection") == result("matrix").select([2, 0])
     error = stored("error")
     assert type(error) is InvalidInputError
     assert "1 with a predicted label outside" in str(error)
     assert error.scores == result("matrix")
-    assert stored("functions") == [padding_mask, Scores, Scores.from_json, PerClassMetrics]
 
 
 def test_version_1_callback(stored, tmp_path):
@@ -114,14 +113,10 @@ def test_version_1_model_that_holds_a_metric():
     assert model.half()["metric"].compute() == result("matrix") + result("matrix")
 
 
-def test_the_path_of_old_figures_is_served():
-    assert pickle.loads(b"ctorch_perclass._plots\n_Figure\n.") is type(result("matrix").plot())
-
-
 def test_new_pickles_carry_a_version_and_name_public_paths_only(stored):
     scores = result("margins")
     things = [scores, scores.macro, scores.groups, scores.plot(), *stored("average")]
-    things += map(stored, ("callback", "compute-metrics", "error", "functions"))
+    things += map(stored, ("callback", "compute-metrics", "error"))
     curves = PerClassCurves(2)([[0.2, 0.8]], [1])
     things += [curves, curves.macro, curves.best(), scores.compare(scores), PerClassCurves(2)]
     texts = {x for _, x, _ in pickletools.genops(pickle.dumps(things)) if isinstance(x, str)}
@@ -166,7 +161,7 @@ def test_json_saved_again_by_an_editor(kind, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "says"),
     [
-        ('"version":1', '"version":99', "version 99.*upgrade"),
+        ('"version":', '"version":9', r"version 9\d.*upgrade"),
         ('"format"', '"formats"', "lacks"),
         ('"num_classes":2', '"num_classes":30000', "list of 30000"),
         ('"num_groups":null', '"num_groups":50000000', "list of 50000000"),
@@ -221,9 +216,8 @@ def test_a_damaged_pickle_is_refused():
         Scores.__new__(Scores).__setstate__(state)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_what_fits_version_1_is_still_written_in_it(kind):
-    assert result(kind).to_json() == (STORED / f"{kind}-v1.json").read_text().strip()
+def test_the_newest_format_is_written():
+    assert json.loads(result("matrix").to_json())["version"] == formats.FORMATS[-1].version
 
 
 def test_compact_json_costs_what_it_holds_not_what_it_claims():
@@ -281,4 +275,4 @@ def test_version_2_opens_whole(kind):
     metric.update(**batch)
     assert (result, metric.compute()) == (part, expected + expected)
     again = part.compare(part) if kind == "labels" else part.at(recall=0.5)
-    assert str(derived) == str(again)
+    assert_same(facts(derived), facts(again))

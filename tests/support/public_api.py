@@ -1,4 +1,4 @@
-"""Every public name of the package, with its parameters."""
+"""Every public name of the package."""
 
 import importlib
 import inspect
@@ -10,17 +10,6 @@ MODULES = [
     ".integrations.transformers",
     ".integrations.torchmetrics",
 ]
-
-
-def parameters(thing):
-    """Each parameter as "name KIND" or "name KIND default". None for what is not called."""
-    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Warning)):
-        return None
-    return [
-        f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f" {p.default!r}")
-        for p in inspect.signature(thing).parameters.values()
-        if not p.name.startswith("_")
-    ]
 
 
 def members(cls):
@@ -53,7 +42,3 @@ def public_things():
             things |= {f"{name}.{member}": value for member, value in members(thing).items()}
     # Users get those that are returned, and never build one.
     return {name: thing for name, thing in things.items() if name not in returned}
-
-
-def surface():
-    return {name: parameters(thing) for name, thing in public_things().items()}

@@ -26,7 +26,7 @@ from .._schema.backend import COMPILED, DEFERRING, HOST, Backend
 from .._schema.checks import check_flag
 from .._schema.faults import Fault, InvalidInputError, describe
 from .._schema.options import Options
-from .._storage import checkpoints, pickles
+from .._storage import checkpoints, old_releases, pickles
 
 if TYPE_CHECKING:
     from .._schema.annotations import Data as Data
@@ -220,7 +220,7 @@ class Accumulator(nn.Module, ABC, Generic[R]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         packed = state["_state"]
         if isinstance(packed, Tensor):
-            packed = pickles.from_release_0_1(state["_options"], packed)
+            packed = old_releases.from_release_0_1(state["_options"], packed)
         snapshot = pickles.unpack(packed)
         self._restore(state, snapshot, snapshot.device)
 

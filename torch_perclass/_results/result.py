@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._schema.checks import check_flag
 from .._schema.classes import Selection
-from .._storage import json_text, pickles
+from .._storage import json_text, old_releases, pickles
 from .._views.base import BaseView
 from .._views.view import View
 
@@ -49,7 +49,8 @@ class Result(Printable, Generic[B]):
 
     def __init__(self, _view: B, /, *_old: Any) -> None:
         if _old:  # pickles of release 0.1 call this with the options, the counts and the selection
-            self.__setstate__(pickles.from_release_0_1(_view, _old[0]) | {"selection": _old[1]})
+            state = old_releases.from_release_0_1(_view, _old[0])
+            self.__setstate__(state | {"selection": _old[1]})
         else:
             object.__setattr__(self, "_view", _view)
 

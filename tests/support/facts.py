@@ -23,8 +23,9 @@ def facts(thing):
         return [thing.verdict, thing.failed, thing.undecided, rows]
     if isinstance(thing, InvalidInputError):
         return [str(thing), facts(thing.scores)]
-    if hasattr(thing, "threshold"):  # an operating point
-        return [thing.class_names, values(thing, "threshold", "tp", "fp", "fn")]
+    if hasattr(thing, "cutoff"):  # an operating point
+        threshold = if_offered(lambda: values(thing, "threshold")) or values(thing, "cutoff")
+        return [thing.class_names, threshold | values(thing, "tp", "fp", "fn")]
     if hasattr(thing, "merge_state"):
         return facts(thing.compute())
     if isinstance(thing, Mapping):
