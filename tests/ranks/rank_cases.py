@@ -83,7 +83,7 @@ def samples_of_a_padded_shuffled_sampler_equal_one_process(rank, size, folder):
             assert (samples.num_missing, samples.num_repeated) == (0, -101 % size)
 
 
-def an_index_within_the_rank_warns(rank, size, folder):
+def an_index_within_the_rank_is_refused(rank, size, folder):
     metric = PerClassSamples(2, num_samples=5 * size)
     metric.update(on_device(0, 1, 0, 1, 0), [0] * 5, index=range(5))
     with pytest.raises(InvalidInputError, match="not in the batch or on the rank"):

@@ -30,7 +30,7 @@ SEVERAL = [
     cases.resuming,
     cases.subgroups,
     cases.twins_warn,
-    cases.an_index_within_the_rank_warns,
+    cases.an_index_within_the_rank_is_refused,
 ]
 TWO = [
     *SEVERAL,

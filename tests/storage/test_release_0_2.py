@@ -5,8 +5,8 @@ import pickle
 import pytest
 import torch
 
-from tests.support.facts import assert_same, facts
 from tests.storage.stored_inputs import GROUP, LOGITS, NAMES, TARGET
+from tests.support.facts import assert_same, facts
 from tests.support.helpers import ROOT, close
 from torch_perclass import (
     AmbiguousInputWarning,
