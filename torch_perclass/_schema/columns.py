@@ -132,5 +132,5 @@ def _check_others_are_named(
 def _width(given: Any) -> int | None:
     if isinstance(given, list | tuple):
         return len(given[0]) if given and isinstance(given[0], list | tuple) else None
-    shape = getattr(given, "shape", ())
+    shape: Sequence[int] = getattr(given, "shape", ())
     return int(shape[1]) if len(shape) == 2 else None

@@ -147,6 +147,9 @@ def check_rows(**arguments: Any) -> None:
             )
 
 
+warn_unless_in_order = check_in_order
+
+
 def warn_if_misaligned(_: Any, **arguments: Any) -> None:
     check_rows(**arguments)
 
