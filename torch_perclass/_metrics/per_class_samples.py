@@ -15,7 +15,7 @@ from .._inputs.tensors import as_tensor
 from .._kinds.samples import Records
 from .._results.samples import Samples, check_index
 from .._schema.checks import check_int
-from .._schema.frames import index_of, warn_if_misaligned
+from .._schema.frames import check_rows, index_of
 from .._schema.options import Options
 from .._views.samples import SamplesView
 from .accumulator import Accumulator
@@ -117,7 +117,7 @@ class PerClassSamples(Accumulator[Samples]):
         assert isinstance(kind, Records)
         # `read` compares the other arguments with each other.
         if not isinstance(index, Tensor) and index_of(index) is not None:
-            warn_if_misaligned(kind.options, index=index, target=target)
+            check_rows(index=index, target=target)
         batch = read(kind, preds, target, mask, weight=None, group=None)
         return kind.with_index(batch, None if index is None else as_tensor("index", index))
 

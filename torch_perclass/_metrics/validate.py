@@ -21,7 +21,7 @@ from .._ranks import padding
 from .._ranks import sync as ranks
 from .._schema.backend import copy_to
 from .._schema.checks import check_flag
-from .._schema.frames import warn_unless_in_order
+from .._schema.frames import check_in_order
 from . import steps
 from .accumulator import Accumulator, R
 
@@ -212,7 +212,7 @@ def _groups_by_index(
             "group_names=sorted(set(group)), or with num_groups if the groups are numbered from 0. "
             "Samples take their groups afterwards, in samples.scores(group)."
         )
-    warn_unless_in_order("group", group)
+    check_in_order("group", group)
     column, data = as_tensor_or_text("group", group), getattr(loader, "dataset", None)
     if column.ndim == 0 or (isinstance(data, Sized) and len(column) != len(data)):
         length = f" {len(data):,}" if isinstance(data, Sized) else ""
