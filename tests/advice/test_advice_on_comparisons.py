@@ -66,6 +66,7 @@ def merged(names):
 
 GAPS = np.where(ROWS < 200, np.nan, PREDS)
 FEW = slice(200, 208)  # two of the four samples of class 1 are lost
+INVENTED = 2 * TARGET  # class 1 is always taken for a class without samples
 NEVER_ONE = np.zeros(400, int)  # so that the precision of class 1 is undefined
 COMPARISONS = [
     advice(
@@ -109,9 +110,9 @@ COMPARISONS = [
         ("use gate()", lambda: compared(rows=FEW).gate(tolerance=0.05).verdict, "undecided"),
     ),
     advice(
-        lambda: compared(NEVER_ONE).regressed("precision"),
-        ("the counts 'fp' and 'fn'", lambda: compared(NEVER_ONE).regressed("fn"), ["1"]),
-        ("exclude()", lambda: compared(NEVER_ONE).exclude(1).regressed("precision"), ["0"]),
+        lambda: compared(INVENTED).regressed("precision"),
+        ("the counts 'fp' and 'fn'", lambda: compared(INVENTED).regressed("fp"), ["2"]),
+        ("exclude()", lambda: compared(INVENTED).exclude(2).regressed("precision"), ["1"]),
     ),
     advice(
         lambda: compared(group=PATIENT).lost(),
@@ -202,10 +203,10 @@ SLICES = [
         ),
     ),
     advice(
-        lambda: compared(NEVER_ONE, slice_by=SITE).regressed("precision/1"),
+        lambda: compared(INVENTED, slice_by=SITE).regressed("precision/2"),
         (
             "the counts 'fp' and 'fn'",
-            lambda: compared(NEVER_ONE, slice_by=SITE).regressed("fn/1"),
+            lambda: compared(INVENTED, slice_by=SITE).regressed("fp/2"),
             ["north", "south"],
         ),
     ),
@@ -225,14 +226,6 @@ SLICES = [
     advice(
         lambda: merged(["north", "north", "south"]),
         ("Pass a dict", lambda: merged({"p1": "north", "p2": "north", "p10": "south"}), 0),
-    ),
-    advice(
-        lambda: counted(group=SITE).interval("group/south/accuracy", resample="groups"),
-        (
-            "Leave out resample",
-            lambda: counted(group=SITE).interval("group/south/accuracy")[0],
-            0.685659,  # Wilson's, for 150 of 200
-        ),
     ),
 ]
 

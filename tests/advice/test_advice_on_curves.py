@@ -135,8 +135,8 @@ ADVICE = [
     advice(
         lambda: binary().interval("average_precision"),
         (
-            "resample='groups'",
-            lambda: holds(in_groups().interval("average_precision", resample="groups"), PRECISION),
+            "with a group for each",
+            lambda: holds(in_groups().interval("average_precision"), PRECISION),
             True,
         ),
     ),
@@ -151,8 +151,8 @@ ADVICE = [
     advice(
         lambda: in_groups().interval("average_precision", method="delong"),
         (
-            "Leave out method. Pass resample='groups'",
-            lambda: holds(in_groups().interval("average_precision", resample="groups"), PRECISION),
+            "Leave out method",
+            lambda: holds(in_groups().interval("average_precision"), PRECISION),
             True,
         ),
     ),

@@ -84,8 +84,8 @@ def test_the_plot_shows_them(scores):
 
 
 def test_what_has_no_meaning_says_why(scores):
-    with pytest.raises(ValueError, match="not independent.*resample='groups'"):
-        scores.interval("micro/f1")
+    with pytest.raises(ValueError, match="not independent.*Leave out resample"):
+        scores.interval("micro/f1", resample="samples")
     with pytest.raises(ValueError, match="same names, in class_names"):
         scores.merge_classes({"name": ["PER", "ORG"]})
     with pytest.raises(ValueError, match="entities"):
@@ -149,7 +149,9 @@ def test_a_model_that_invents_entities_is_worse():
         with pytest.warns(AmbiguousInputWarning, match="f1 of 'ORG' is undefined.*looks worse"):
             assert comparison.regressed() == ["PER"]
         assert comparison.improved() == []
-        with pytest.warns(AmbiguousInputWarning, match="fp of 'ORG' got worse, but too few"):
+        with pytest.warns(
+            AmbiguousInputWarning, match="fp of 'ORG' may have got worse, but too few"
+        ):
             assert comparison.regressed("fp") == ["PER"]
         close(comparison.change("micro/f1"), 1200 / 1261 - 1)
 

@@ -173,7 +173,7 @@ class ArrayUnits:
         size = layout.shapes["matrix"][0]
         for model, preds in enumerate(models):
             batch = self._on_cpu(self._read(preds))
-            tokens, (entities,), _ = self._kind.additions(
+            tokens, (entities,), *_ = self._kind.additions(
                 batch.replace(group=None), self._constants, HOST
             )
             verdict = self._judged(batch, tokens.place, batch)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._scoring.names import GROUP, Name
-from .._views.logger_keys import keys_of
+from .._views.logger_keys import fitted, keys_of
 from .._views.view import Resolved, View
 
 
@@ -29,7 +29,7 @@ def to_dict(
         values = torch.cat([values, table.flatten()])
         ends = [key for each in within for key in _keys(view, each, sep, sep)]
         keys += [start + end for start in starts for end in ends]
-    return dict(zip(keys, values.tolist(), strict=True))
+    return dict(zip(map(fitted, keys), values.tolist(), strict=True))
 
 
 def _logged(view: View, names: list[str], per_class: bool) -> list[Resolved]:

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal, final
 
 from torch import Tensor
 
-from .._inputs.tensors import as_tensor
 from .._present import export, report
 from .._present.table import Request
 from .._schema.checks import check_choice, check_k, level_of, listed
 from .._schema.classes import Classes
-from .._schema.frames import index_of, is_frame
 from .._scoring.formulas import Score
-from .._storage import json_text, pickles
+from .._storage import json_text, old_releases, pickles
 from .._views import merge_classes, ranking, view_of_scores
 from .._views.scores import ScoresView
 from . import from_matrix
@@ -165,10 +163,7 @@ class Scores(GroupedResult[ScoresView], Accessors, CountAccessors):
         >>> Scores.from_matrix([[3, 1], [0, 4]]).accuracy.item()
         0.875
         """
-        if is_frame(matrix) and index_of(matrix) is not None:
-            matrix, class_names = from_matrix.align(matrix, class_names)
-        options = {"class_names": class_names, "zero_division": zero_division}
-        return Scores(ScoresView(from_matrix.load(as_tensor("matrix", matrix), options)))
+        return Scores(ScoresView(from_matrix.read(matrix, class_names, zero_division)))
 
     @staticmethod
     def from_json(text: str | bytes) -> Scores:
@@ -424,7 +419,7 @@ class Average(Accessors):
 
     def __setstate__(self, old: dict[str, Any]) -> None:
         """Only pickles of release 0.1 hold a state."""
-        snapshot = pickles.unpack(pickles.from_old_average(old["_tables"]))
+        snapshot = pickles.unpack(old_releases.from_old_average(old["_tables"]))
         self._scores, self._average = Scores(ScoresView(snapshot)), old["_average"]
 
     def __repr__(self) -> str:

@@ -26,8 +26,8 @@ from .names import Name
 NO_MATRIX = "This needs the confusion matrix, but only three counts per class were kept."
 _NO_ORDER = (
     "Weighted kappa needs the classes in the order of their scale, and these were sorted as text "
-    "or merged out of order. Pass them in order as labels=[...], or list every class in order in "
-    "merge_classes."
+    "or merged out of order. Pass them in order as labels=[...], reindex both axes of a crosstab, "
+    "or list every class in order in merge_classes."
 )
 Grades = tuple[float, ...] | None  # each class's place on a scale; None for even steps
 

@@ -71,7 +71,7 @@ def partition(
     if twice := [index for index, count in uses.items() if count > 1]:
         raise ValueError(f"The {noun} {classes.name(twice[0])!r} is listed twice; expected once.")
     rest = [index for index in range(total) if index not in uses]
-    names = check_names(f"The list of new {noun} names", list(merges), are_values=False)
+    names = check_names(f"The list of new {noun} names", list(merges))
     if taken := set(names) & set(map(classes.name, rest)):
         raise ValueError(
             f"{min(taken)!r} already names another {noun}. List it, or pick a new name."
