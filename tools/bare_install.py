@@ -1,14 +1,15 @@
 """Run by `make check-package`, outside the checkout and beside the package's dependencies alone."""
 
-import importlib
+import importlib.util
 import sys
 from pathlib import Path
 
 
 def main():
+    assert importlib.util.find_spec("tqdm")
+    sys.modules["tqdm"] = None  # only a progress bar may need it
     import torch
 
-    sys.modules["tqdm"] = None  # only a progress bar may need it
     import torch_perclass
     from torch_perclass import reference
     from torch_perclass.integrations.transformers import ComputeMetrics
@@ -21,8 +22,6 @@ def main():
     assert "0.667" in scores.report(intervals=True)
     batches, metric = [(torch.eye(2), torch.tensor([0, 1]))], torch_perclass.PerClassMetrics(2)
     assert torch_perclass.validate(torch.nn.Identity(), batches, metric, progress=False).accuracy
-    del sys.modules["tqdm"]
-    importlib.import_module("tqdm")
     assert ComputeMetrics(2, curves=True).scores is None
     assert torch_perclass.PerClassCurves(task="binary")([0.2, 0.7], [0, 1]).best().f1 == 1
     grouped = torch_perclass.evaluate(preds=["a", "b"], target=["a", "a"], group=[0, 1])

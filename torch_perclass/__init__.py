@@ -17,6 +17,7 @@ from ._results.scores import Scores
 from ._results.slices import Slices
 from ._schema.ambiguity import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
+from ._storage import old_releases as _old_releases
 from ._storage import pickles as _pickles
 
 __version__ = "0.4.0"
@@ -44,4 +45,4 @@ __all__ = [
 ]
 
 _pickles.name_public_paths(globals()[name] for name in __all__ if name != "__version__")
-_pickles.serve_old_paths()
+_old_releases.serve_old_paths()

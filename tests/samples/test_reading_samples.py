@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.support.helpers import ROOT, close
 from tests.support.sample_problems import sample_problem
-from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
+from torch_perclass import PerClassSamples, compare, evaluate
 
 NAMES = ["cat", "dog", "fox"]
 TARGET = [0, 0, 0, 1, 2, 2]
@@ -67,7 +67,7 @@ def test_bad_groups():
         counted().scores([0, 1])
     with pytest.raises(ValueError, match="missing.*first index 2"):
         counted().scores(["a", "b", None, "a", "b", "a"])
-    with pytest.warns(AmbiguousInputWarning, match="sort_index"):
+    with pytest.raises(ValueError, match="sort_index"):
         counted().scores(pd.Series(list("babcab")).sort_values())
 
 

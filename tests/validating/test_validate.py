@@ -146,6 +146,12 @@ def test_a_column_of_a_split_table_goes_by_position():
     check(scores.groups["east"], torch.tensor((column == "east").to_numpy()))
 
 
+def test_groups_may_be_whole_numbers_of_any_size():
+    ids = np.array([7, 1001, 2, 2] * 25)
+    metric = PerClassMetrics(3, group_names=sorted(set(ids)))
+    check(validate(network(), LOADER, metric, group=ids).groups["1001"], slice(1, None, 4))
+
+
 def test_an_invalid_sample_raises_with_the_rest():
     batches = [(INPUTS, TARGET), (torch.full((1, 3), torch.nan), TARGET[:1])]
     with pytest.raises(InvalidInputError) as caught:

@@ -81,3 +81,9 @@ def callback_state(state: dict[str, Any]) -> dict[str, Any]:
         state |= {"_templates": {"": state.pop("_template")}, "_stages": ["val", "test"]}
         state |= {"_exclude": {}, "_keep_history": False, "_running": {}, "history": {}}
     return state
+
+
+def compute_metrics_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1's `ComputeMetrics` had no curves, and fewer options."""
+    added = ("curves", "_curve_metric", "_logits_assumed", "_exclude", "_shift", "_output")
+    return dict.fromkeys(added) | {"_clues": {}} | state

@@ -12,7 +12,6 @@ from .._schema.backend import CPU
 from .._schema.classes import Selection
 from .._schema.layout import Sparse
 from . import formats
-from .old_releases import serve_old_paths as serve_old_paths
 
 _ALWAYS_WHOLE = 2**15  # cells, up to which a pickle holds the empty ones too
 _PACKAGE = __name__.partition(".")[0]

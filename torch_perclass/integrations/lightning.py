@@ -20,6 +20,7 @@ from .._results.scores import Scores
 from .._schema.ambiguity import warn
 from .._schema.checks import check_choice, check_flag
 from .._schema.faults import InvalidInputError
+from .._storage import old_releases
 from . import _lightning_loaders, _logged
 
 __all__ = ["PerClassCallback"]
@@ -139,10 +140,7 @@ class PerClassCallback(_Callback):
         return vars(self) | {"_running": {}}  # it holds loaders, and each epoch starts it anew
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_template" in state:  # release 0.1
-            state |= {"_templates": {"": state.pop("_template")}, "_stages": ["val", "test"]}
-            state |= {"_exclude": {}, "_keep_history": False, "_running": {}, "history": {}}
-        vars(self).update(state)
+        vars(self).update(old_releases.callback_state(state))
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         """Refuse a set-up in which the logged values would be wrong."""

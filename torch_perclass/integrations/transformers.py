@@ -14,6 +14,7 @@ from .._metrics.per_class_metrics import PerClassMetrics
 from .._results.curves import Curves
 from .._results.scores import Scores
 from .._schema.checks import check_flag, check_int
+from .._storage import old_releases
 from . import _logged, _transformers_clues, _transformers_predictions
 
 if TYPE_CHECKING:
@@ -110,8 +111,7 @@ class ComputeMetrics:
         self.curves: Curves | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        added = ("curves", "_curve_metric", "_logits_assumed", "_exclude", "_shift", "_output")
-        vars(self).update(dict.fromkeys(added) | {"_clues": {}} | state)  # since release 0.1
+        vars(self).update(old_releases.compute_metrics_state(state))
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, float]:
         """Count an `EvalPrediction`; with `compute_result`, return the scores and start afresh."""
