@@ -26,9 +26,9 @@ def test_the_script_imports_every_public_name():
     assert [name for name in torch_perclass.__all__ if name not in vars(user_script)] == []
 
 
-def test_the_typed_options_are_those_of_the_accumulators():
+def test_the_typed_options_are_those_of_the_accumulators_but_for_ranks():
     metrics, curves = (
-        set(inspect.signature(cls).parameters)
+        set(inspect.signature(cls).parameters) - {"sync_on_compute", "process_group"}
         for cls in (torch_perclass.PerClassMetrics, torch_perclass.PerClassCurves)
     )
     assert annotations.MetricOptions.__optional_keys__ == metrics
