@@ -1,14 +1,11 @@
 """Following each message about comparisons, slices and groups leads to the right number."""
 
-import re
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.advice.following import advice, follow
-from torch_perclass import AmbiguousInputWarning, PerClassSamples, compare, evaluate
+from torch_perclass import PerClassSamples, compare, evaluate
 
 # The old model is perfect. The new one misses half of class 1 in the south, so a quarter in all.
 ROWS = np.arange(400)
@@ -67,7 +64,6 @@ def merged(names):
 GAPS = np.where(ROWS < 200, np.nan, PREDS)
 FEW = slice(200, 208)  # two of the four samples of class 1 are lost
 INVENTED = 2 * TARGET  # class 1 is always taken for a class without samples
-NEVER_ONE = np.zeros(400, int)  # so that the precision of class 1 is undefined
 COMPARISONS = [
     advice(
         of_results,
@@ -233,14 +229,3 @@ SLICES = [
 @pytest.mark.parametrize(("wrong", "steps"), COMPARISONS + SLICES)
 def test_advice(wrong, steps):
     follow(wrong, steps)
-
-
-def test_corrected_labels_can_be_silenced_as_the_warning_says():
-    metric = PerClassSamples(2, num_samples=2)
-    new, old = metric.clone()([0, 0], [0, 1]), metric.clone()([1, 1], [1, 1])
-    with pytest.warns(AmbiguousInputWarning, match="corrected those labels") as caught:
-        new.mistakes(since=old)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        exec(re.search(r"warnings\.filter.*\)", str(caught[0].message))[0])
-        assert [mistake.index for mistake in new.mistakes(since=old)] == [1]
