@@ -32,9 +32,10 @@ def test_scores_against_names(frame, spell):
     assert not PerClassSamples(labels=list(TAGS), num_samples=4)(preds, ANIMALS).mistakes()
 
 
-def test_numbered_columns_that_were_sorted_as_text():
+@pytest.mark.parametrize("spell", ["p{}".format, "p{:02}".format, float])
+def test_numbered_columns_in_another_order(spell):
     target = np.arange(12)
-    preds = pd.DataFrame(np.eye(12)).add_prefix("p").sort_index(axis=1)
+    preds = pd.DataFrame(np.eye(12)).rename(columns=spell).sort_index(axis=1, ascending=False)
     assert evaluate(preds=preds, target=target) == evaluate(preds=target, target=target)
     assert PerClassCurves(12)(preds, target).macro.auroc == 1
 
@@ -54,7 +55,8 @@ def test_a_further_name_and_the_order_of_the_categories():
 
 def test_columns_that_are_named_true_and_false():
     preds = pd.DataFrame({True: [0.9, 0.1], False: [0.1, 0.9]})
-    assert evaluate(preds=preds, target=[True, False]).accuracy == 1
+    for named in (preds, preds.add_prefix("p_")):
+        assert evaluate(preds=named, target=[True, False]).accuracy == 1
 
 
 def test_only_some_classes_have_a_column():

@@ -56,6 +56,14 @@ def test_a_category_that_never_occurs_is_a_step_on_the_scale(scale):
         close(scores.macro.f1, sk.f1_score(target, preds, average="macro"))
 
 
+def test_a_crosstab_that_sorted_text_has_no_weighted_kappa():
+    table = pd.crosstab(pd.Series(TRUE), pd.Series(PREDICTED))
+    with refused("reindex"):
+        Scores.from_matrix(table).weighted_kappa("quadratic")
+    in_order = table.reindex(index=SCALE, columns=SCALE)
+    close(Scores.from_matrix(in_order).weighted_kappa("quadratic"), 4 / 7)
+
+
 def test_categories_beside_other_values():
     target = ordered(["low", "high", "?"], ["?", *SCALE])
     scores = evaluate(preds=["low", "abstain", "low"], target=target, ignore_index="?")

@@ -189,11 +189,6 @@ def test_a_fault_in_ragged_sentences_is_reported_where_it_is():
         metric.update([torch.ones(len(row), 4) for row in rows], rows)
 
 
-def test_a_flat_batch_warns():
-    with pytest.warns(AmbiguousInputWarning, match="one sentence per row"):
-        assert evaluate(preds=TAGS, target=TAGS, task="entities").tp == 1
-
-
 @pytest.mark.parametrize(
     ("options", "says"),
     [
@@ -276,7 +271,7 @@ def test_results_with_the_same_types_add_up_whatever_their_tags():
 
 
 def test_slips_in_the_tags_do_not_pass_as_new_types():
-    with pytest.warns(AmbiguousInputWarning, match="'PER' and 'per' differ only in case"):
+    with pytest.raises(ValueError, match="'PER' and 'per'"):
         scores_of("B-PER I-PER", "b-per i-per")
     with pytest.raises(ValueError, match="have no type, but others have one"):
         scores_of("B-PER I O", "B-PER O O")

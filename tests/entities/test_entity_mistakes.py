@@ -15,7 +15,6 @@ from seqeval.metrics.sequence_labeling import get_entities
 from tests.support.entity_problems import TYPES, sentences
 from tests.support.helpers import ROOT
 from torch_perclass import (
-    AmbiguousInputWarning,
     EntityMistake,
     InvalidInputError,
     entity_mistakes,
@@ -125,11 +124,9 @@ def test_no_mistakes(rows):
     assert entity_mistakes(preds=rows, target=rows, tokens=rows) == []
 
 
-def test_one_flat_sentence_warns_once():
-    with pytest.warns(AmbiguousInputWarning, match="one sentence per row") as caught:
-        found = entity_mistakes(preds=PREDICTED[0], target=TRUE[0], tokens=WORDS[0])
-    assert found == MISTAKES[:3]
-    assert [warning.filename for warning in caught] == [__file__]
+def test_one_flat_sentence_is_refused():
+    with pytest.raises(ValueError, match="one sentence per row"):
+        entity_mistakes(preds=PREDICTED[0], target=TRUE[0], tokens=WORDS[0])
 
 
 def test_invalid_input_is_refused_or_skipped_as_in_evaluate():
@@ -159,8 +156,8 @@ def test_tokens_that_do_not_fit_the_tags_are_refused(tokens, says):
         entity_mistakes(preds=PREDICTED, target=TRUE, tokens=tokens)
 
 
-def test_tokens_in_another_order_than_the_target_warn():
-    with pytest.warns(AmbiguousInputWarning, match="tokens and target have their index labels"):
+def test_tokens_in_another_order_than_the_target():
+    with pytest.raises(ValueError, match="tokens and target have their index labels"):
         entity_mistakes(preds=PREDICTED, target=pd.Series(TRUE), tokens=pd.Series(WORDS, [0, 2, 1]))
 
 

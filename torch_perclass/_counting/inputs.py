@@ -13,7 +13,7 @@ from .._inputs.sentences import read_ragged
 from .._inputs.shapes import Shape, class_axis, fit, without
 from .._inputs.tensors import as_tensor
 from .._schema.columns import in_class_order
-from .._schema.frames import check_rows
+from .._schema.frames import check_rows, is_frame
 from .._schema.options import Options
 from .kind import Kind
 
@@ -24,8 +24,9 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
     tensors = type(preds) is Tensor is type(target)
     if not tensors and not is_compiling():
         check_rows(preds=preds, target=target, mask=mask, sample_weight=weight, group=group)
-        tables = {"target": target, "preds": preds, "mask": mask}
-        target, preds, mask = (tables | in_class_order(options, tables)).values()
+        if is_frame(preds) or is_frame(target):
+            tables = {"target": target, "preds": preds, "mask": mask}
+            target, preds, mask = (tables | in_class_order(options, tables)).values()
     tensors = tensors and (group is None or type(group) is Tensor)
     text = None if tensors and options.labels is None else Text(options)
     if (group is None) != (options.num_groups is None):

@@ -28,10 +28,10 @@ def read(matrix: Any, class_names: Any, zero_division: float | None) -> Snapshot
     names, unordered = class_names, False
     if is_frame(matrix) and index_of(matrix) is not None:
         is_declared = class_names is not None or any(map(ordered_categories, matrix.axes))
-        matrix, names = align(matrix, class_names)
+        matrix, names = _align(matrix, class_names)
         unordered = not is_declared and _is_sorted_text(list(matrix.index))
     options = {"class_names": names, "zero_division": zero_division, "unordered": unordered}
-    return load(as_tensor("matrix", matrix), options)
+    return _load(as_tensor("matrix", matrix), options)
 
 
 def _is_sorted_text(classes: list[Any]) -> bool:
@@ -39,7 +39,7 @@ def _is_sorted_text(classes: list[Any]) -> bool:
     return all(isinstance(each, str) for each in classes) and classes == sorted(classes)
 
 
-def align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | None]:
+def _align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | None]:
     """A DataFrame with the same classes on both axes, and their names, unless others are given.
 
     `pandas.crosstab` leaves out the classes that are never true, or never predicted.
@@ -111,7 +111,7 @@ def _check_axes(frame: Any) -> None:
         )
 
 
-def load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
+def _load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"matrix has shape {tuple(matrix.shape)}; expected (classes, classes).")
     device, matrix = matrix.device, matrix.cpu()

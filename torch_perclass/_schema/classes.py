@@ -45,7 +45,7 @@ def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
     return labels
 
 
-def check_names(option: str, given: Any, are_values: bool = False) -> tuple[str, ...]:
+def check_names(option: str, given: Any) -> tuple[str, ...]:
     """The names as strings, in the order of their indices."""
     if isinstance(given, Mapping):
         # Keys are compared as text, since a mapping that went through JSON has "0" for 0.

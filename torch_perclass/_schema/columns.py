@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from .frames import as_names, column_names, take_columns
-from .spellings import folded
+from .spellings import folded_label
 
 if TYPE_CHECKING:
     from .options import Options
@@ -24,22 +24,28 @@ Names = tuple[str, ...]
 def names_in(columns: Names, names: Names) -> Names:
     """The columns without the shared prefix and suffix that leave the most of these names.
 
-    Letter case and spaces may differ too, where that leaves no doubt.
+    They may be spelled a little differently, where that leaves no doubt.
     """
     exact = set(names)
-    loose = {folded(name): name for name in names}
+    loose = {_loosely(name): name for name in names}
     loose = loose if len(loose) == len(exact) else {}
     longest_prefix, longest_suffix = _shared_ends(columns)
     best = columns
     for start, end in itertools.product(range(longest_prefix + 1), range(longest_suffix + 1)):
         stems = tuple(column[start : len(column) - end] for column in columns)
         if not exact <= set(stems):
-            stems = tuple(loose.get(folded(stem), stem) for stem in stems)
+            stems = tuple(loose.get(_loosely(stem), stem) for stem in stems)
         if len(exact.intersection(stems)) > len(exact.intersection(best)):
             best = stems
         if exact <= set(best):
             break
     return best
+
+
+def _loosely(name: str) -> str:
+    """The same for "Dog" and "dog", for "07" and "7", and for "True" and "1"."""
+    name = folded_label(name)
+    return str(int(name)) if name.isdecimal() else {"false": "0", "true": "1"}.get(name, name)
 
 
 def without_shared_ends(columns: Names) -> Names:

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .checks import as_name
+from .checks import as_name, unwrap
 
 
 def index_of(given: Any) -> Any:
@@ -24,11 +24,12 @@ def has_default_index(given: Any) -> bool:
 
 
 def is_arrow(given: Any) -> bool:
-    return hasattr(given, "to_pylist") and hasattr(given, "drop_null")
+    return hasattr(type(given), "to_pylist") and hasattr(type(given), "drop_null")
 
 
 def is_frame(given: Any) -> bool:
-    return hasattr(given, "columns") and (hasattr(given, "dtypes") or is_arrow(given))
+    kind = type(given)  # asking the frame itself would make pandas list its dtypes
+    return hasattr(kind, "columns") and (hasattr(kind, "dtypes") or is_arrow(given))
 
 
 def columns_of(frame: Any) -> list[Any]:
@@ -40,7 +41,7 @@ def columns_of(frame: Any) -> list[Any]:
 
 def header_of(frame: Any) -> list[Any]:
     """The names of a DataFrame's columns, even if nobody chose them."""
-    return list(frame.column_names if is_arrow(frame) else frame.columns)
+    return list(unwrap(frame.column_names if is_arrow(frame) else frame.columns))
 
 
 def column_names(given: Any) -> list[Any] | None:
@@ -48,7 +49,7 @@ def column_names(given: Any) -> list[Any] | None:
     if not is_frame(given) or _is_default(given.columns):
         return None
     header = header_of(given)
-    if header == [f"column_{index}" for index in range(len(header))]:  # as polars has it
+    if all(name == f"column_{index}" for index, name in enumerate(header)):  # as polars has it
         return None
     # A column called True holds the label 1.
     return [int(name) if isinstance(name, bool) else name for name in header]
@@ -145,13 +146,6 @@ def check_rows(**arguments: Any) -> None:
                 f"{first}.to_numpy(). Only if equal labels mark the same sample, pair by them, as "
                 f"with {first}.loc[{second}.index]."
             )
-
-
-warn_unless_in_order = check_in_order
-
-
-def warn_if_misaligned(_: Any, **arguments: Any) -> None:
-    check_rows(**arguments)
 
 
 def _is_default(axis: Any) -> bool:
