@@ -60,7 +60,7 @@ def test_a_comparison_keeps_its_units(name):
     assert ((then / 3 <= now) & (now <= 3 * then)).all()
 
 
-@pytest.mark.parametrize("name", [name for name in THINGS if name.startswith("slice")])
+@pytest.mark.parametrize("name", [x for x in THINGS if x.startswith(("slices", "sliced comp"))])
 def test_slices_keep_what_their_intervals_need(name):
     score = "macro/auroc" if "curves" in name else "micro/f1"
     for row in opened(name).to_rows(score):
@@ -89,7 +89,8 @@ def test_a_checkpoint(name):
 def test_a_distributed_checkpoint_is_loaded_in_its_own_size(tmp_path):
     import torch.distributed.checkpoint as dcp
 
-    dcp.save({"metric_rank0": checkpoint("metric with two class axes")}, checkpoint_id=tmp_path)
+    writer = dcp.FileSystemWriter(tmp_path, per_thread_copy_ahead=0)  # leave simulated devices be
+    dcp.save({"metric_rank0": checkpoint("metric with two class axes")}, storage_writer=writer)
     entries = dcp.FileSystemReader(tmp_path).read_metadata().state_dict_metadata
     entry = torch.empty(entries["metric_rank0._state"].size, dtype=torch.int64)
     dcp.load({"metric_rank0": {"_state": entry}}, checkpoint_id=tmp_path)

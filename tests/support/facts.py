@@ -23,7 +23,7 @@ def facts(thing):
         return [thing.verdict, thing.failed, thing.undecided, rows]
     if isinstance(thing, InvalidInputError):
         return [str(thing), facts(thing.scores)]
-    if hasattr(thing, "cutoff"):  # an operating point
+    if hasattr(type(thing), "cutoff"):  # an operating point
         threshold = if_offered(lambda: values(thing, "threshold")) or values(thing, "cutoff")
         return [thing.class_names, threshold | values(thing, "tp", "fp", "fn")]
     if hasattr(thing, "merge_state"):

@@ -111,10 +111,11 @@ def count_into(state: State, batch: Batch, backend: Backend) -> None:
 def _count_chunk(state: State, given: Batch, backend: Backend, pooled_rows: int) -> None:
     """Count a batch or a chunk of one: by NumPy if the kind can, and else by torch."""
     batch = _with_indices(state, given, backend)
-    by_numpy = backend.reads_back and batch.doubt is None
-    steps = state.kind.count_on_host(state.array(), batch) if by_numpy else None
+    steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
     if steps is None:
         steps = state.steps_to_add(_additions(state, given, batch, backend), backend)
+    elif batch.doubt is not None:
+        steps = state.with_mark(steps, batch.doubt)
     if pooled_rows > 0:
         steps.append(state.step_to_pool(pooled_rows, backend))
     commit(steps, backend)

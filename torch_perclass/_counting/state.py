@@ -6,6 +6,7 @@ import threading
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -115,6 +116,15 @@ class State:
             lanes.spread(slots, self.lanes, self.layout.size, self.constants, backend)
             steps.append(merge_at(counts, slots, amounts, merge, backend, self._lasts))
         return steps
+
+    def with_mark(self, steps: list[Step], mark: int) -> list[Step]:
+        """NumPy's calls, within two that add to a mark what those add to the counted samples."""
+        tallies, _, _ = self.layout.split(self.array())
+        marked, counted = tallies[:, mark], tallies[:, COUNTED]
+        if self.layout.weighted and np.isnan(counted).any():  # as after merging a weighted matrix
+            return steps
+        before, after = (partial(ufunc, marked, counted, marked) for ufunc in (np.subtract, np.add))
+        return [before, *steps, after]
 
     def pooled(self, rows: int, backend: Backend) -> Addition:
         """The addition that marks rows of several samples."""

@@ -59,7 +59,7 @@ class Batch:
 
     def pooled_rows(self, multilabel: bool) -> int:
         """How many rows hold several samples, such as pixels, and have no group that says so."""
-        if self.target.ndim < 2 or self.group is not None:
+        if self.target.ndim < (3 if multilabel else 2) or self.group is not None:
             return 0
         if self.lengths is not None:
             return len(self.lengths)
