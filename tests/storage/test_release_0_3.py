@@ -89,8 +89,8 @@ def narrowed_results():
         entities.select("X"),
         entities.select_groups([1]),
         entities.groups[0],
-        curves.exclude(0).merge_groups(["both", "both"]),
-        scores.merge_groups([f"site {group % 2}" for group in range(16)]).select([2, 0]),
+        curves.exclude(0).merge_groups({"x": "both", "y": "both"}),
+        scores.merge_groups({group: f"site {group % 2}" for group in range(16)}).select([2, 0]),
         scores.merge_classes({"pet": [0, 1]}).select_groups([3, 1]),
         result("samples").select("cat"),
     ]
