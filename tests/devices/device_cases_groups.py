@@ -40,7 +40,8 @@ SENT_BACK = {
     Curves: [
         *("x.select_groups([0, 3]).auroc", "x.merge_groups({'a': [0, 1]}).by_group('auroc')"),
         *("x.interval('macro/auroc', resample='groups')[0]", "x.bounds('group_mean/auroc')[0]"),
-        *("x.interval('auroc', method='delong')[0]", "x.best().by_group('recall')"),
+        "x.interval('auroc', method='delong', resample='samples')[0]",
+        "x.best().by_group('recall')",
         *("x.best().interval('recall', resample='groups')[0]", "x.compare(old).p_value('auroc')"),
         f"{SLICES}[0].auroc",
     ],

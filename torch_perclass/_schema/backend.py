@@ -86,7 +86,8 @@ def copy_to(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor to a device, without waiting for its queued work if that is safe."""
     at_once = tensor.is_cpu and traits_of(device).takes_host_memory_at_once
     if at_once and not torch.compiler.is_compiling():
-        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        has_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        if has_started and torch.cuda.is_current_stream_capturing():
             raise RuntimeError(
                 f"An argument of shape {tuple(tensor.shape)}, such as a mask, is on the CPU while "
                 "a CUDA graph is captured, so a replay could not read it. Keep every argument in "
