@@ -89,9 +89,12 @@ def test_scores_equal_scikit_learns(device, problem):
     close(scores.accuracy, sk.accuracy_score(*pair, **weighted))
 
     fill = options["zero_division"]
-    present = (
-        everyone if multilabel else sorted({*true, *predicted} - {options.get("ignore_index")})
-    )
+    if not multilabel:
+        present = sorted({*true, *predicted} - {options.get("ignore_index")})
+    elif fill is None:
+        present = np.flatnonzero((true | predicted).any(0)).tolist() or everyone
+    else:
+        present = everyone
     for average in (None, "macro", "micro", "weighted"):
         rules = {
             "average": average,
@@ -99,7 +102,9 @@ def test_scores_equal_scikit_learns(device, problem):
             "zero_division": (0 if average else NAN) if fill is None else fill,
         }
         ours = getattr(scores, average) if average else scores
-        *expected, _ = sk.precision_recall_fscore_support(*pair, beta=2, **rules, **weighted)
+        *expected, support = sk.precision_recall_fscore_support(*pair, beta=2, **rules, **weighted)
+        if fill is None and not average:  # a class that has samples and is never predicted
+            expected[0][np.isnan(expected[0]) & (support > 0)] = 0
         close(torch.stack([ours.precision, ours.recall, ours.fbeta(2)]), expected)
         close(ours.f1, sk.f1_score(*pair, **rules, **weighted))
         if rules["zero_division"] in (0, 1):

@@ -35,7 +35,8 @@ def f1(target, preds, **options):
 
 def f1_of_ids(preds, target, tags=TAGS, mask=None, **options):
     metric = PerClassMetrics(task="entities", class_names=tags, **options)
-    return metric(preds, target, mask=mask).micro.f1
+    metric.update(preds, target, mask=mask)
+    return metric.compute().micro.f1
 
 
 def renamed(texts, old, new):
@@ -322,6 +323,7 @@ def test_another_scheme_is_offered_only_for_the_letters_of_the_target():
         f1("B-P E-P", "U-P S-P", scheme="IOB2")
 
 
-@pytest.mark.filterwarnings("ignore:.*one sentence per row")
-def test_one_flat_token_is_a_sentence():
-    assert entity_mistakes(preds=["B-P"], target=["O"], tokens=["a"])[0].text == "a"
+def test_the_mistakes_of_a_flat_row_are_refused_too():
+    with pytest.raises(ValueError, match="one sentence per row"):
+        entity_mistakes(preds=["B-P"], target=["O"], tokens=["a"])
+    assert entity_mistakes(preds=[["B-P"]], target=[["O"]], tokens=[["a"]])[0].text == "a"

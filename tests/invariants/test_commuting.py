@@ -18,7 +18,7 @@ from tests.invariants.kinds import (
     scored,
 )
 from tests.support.helpers import close
-from torch_perclass import AmbiguousInputWarning, entity_mistakes
+from torch_perclass import entity_mistakes
 
 HALVES = EVERY_ROW[:50], EVERY_ROW[50:]
 
@@ -147,11 +147,9 @@ def test_the_wrong_entities_add_up_to_the_confusions():
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_new_mistakes_are_those_that_the_earlier_result_saw_and_had_right(name):
-    new, earlier = SAMPLES[name].result(), SAMPLES[name].result(HALVES[0], old=True)
+def test_new_mistakes_are_those_that_the_earlier_result_had_right(name):
+    new, earlier = SAMPLES[name].result(), SAMPLES[name].result(old=True)
     was_right = {row["index"] for row in earlier.to_rows() if row["correct"]}
     expected = [mistake for mistake in new.mistakes(None) if mistake.index in was_right]
-    assert expected
-    assert any(mistake.index in HALVES[1] for mistake in new.mistakes(None))
-    with pytest.warns(AmbiguousInputWarning, match="lacks 70"):
-        assert new.mistakes(None, since=earlier) == expected
+    assert 0 < len(expected) < len(new.mistakes(None))
+    assert new.mistakes(None, since=earlier) == expected

@@ -14,7 +14,7 @@ from sklearn import datasets, ensemble, metrics, model_selection
 
 from tests.support.helpers import INF, NAN, close, count
 from tests.support.memory import peak_bytes
-from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, reference
+from torch_perclass import PerClassMetrics, Scores, reference
 from torch_perclass._results.result import view_of
 
 MNIST = [
@@ -346,8 +346,7 @@ def test_a_crosstab_is_aligned_by_its_axes():
     assert Scores.from_matrix(numbered) == Scores.from_matrix(scores.matrix)
     swapped = pd.DataFrame([[1, 5], [7, 2]], ["y", "x"], ["x", "y"])
     assert Scores.from_matrix(swapped).matrix.tolist() == [[5, 1], [2, 7]]
-    with pytest.warns(AmbiguousInputWarning, match="by position"):
-        assert Scores.from_matrix(swapped.add_prefix("as ")).tp.tolist() == [1, 2]
+    assert Scores.from_matrix(swapped.add_prefix("as ")).tp.tolist() == [5, 7]
     with pytest.raises(ValueError, match="margins=False"):
         Scores.from_matrix(pd.crosstab(pd.Series(target), pd.Series(target), margins=True))
 
