@@ -521,8 +521,8 @@ DISCOVERY = [
             10 / 12,
         ),
         (
-            "labels=[0, 1]",
-            lambda: of(SCORES.long(), EYE[TARGET].long(), labels=[0, 1]).accuracy,
+            "task='binary'",
+            lambda: of(SCORES.long(), EYE[TARGET].long(), task="binary").accuracy,
             10 / 12,
         ),
     ),

@@ -53,6 +53,28 @@ def test_a_further_name_and_the_order_of_the_categories():
     assert (scores.accuracy, scores.class_names) == (1, ("cow", "fox", "cat", "owl"))
 
 
+@frames
+def test_further_columns_that_are_no_classes(frame):
+    logits = {name: 3.0 * np.array(column) - 1 for name, column in TAGS.items()}
+    probabilities = dict(scores_of(TAGS, "prob_{}".format).items())
+    for columns, further, target in (
+        (logits, "id", ANIMALS),
+        (probabilities, "prob_max", ANIMALS),
+        (probabilities, "prob_max", ["cat", "cow", "cow", "cat"]),
+    ):
+        with pytest.raises(ValueError, match=rf"\['{further}'\].*drop them.*labels="):
+            evaluate(preds=frame(columns | {further: [1.0, 2, 3, 4]}), target=target)
+    preds = frame(logits | {"owl": [-5.0] * 4})
+    assert evaluate(preds=preds, target=ANIMALS, labels=[*TAGS, "owl"]).accuracy == 1
+
+
+def test_logits_of_a_class_that_the_target_lacks():
+    logits = pd.DataFrame(5 * np.eye(3)[:2] - 1)
+    for columns, target in ((["z_a", "z_b", "z_c"], ["a", "b"]), ([3, 1, 2], [3, 1])):
+        scores = evaluate(preds=logits.set_axis(columns, axis=1), target=target)
+        assert (scores.accuracy, len(scores.class_names)) == (1, 3)
+
+
 def test_columns_that_are_named_true_and_false():
     preds = pd.DataFrame({True: [0.9, 0.1], False: [0.1, 0.9]})
     for named in (preds, preds.add_prefix("p_")):

@@ -15,7 +15,7 @@ from torch_perclass._metrics.whole_arrays import WholeArrays
 def test_rows_of_0_and_1(dtype):
     target = np.eye(10, dtype=dtype)
     preds = np.roll(target, 1, 1)
-    says = r"argmax of both.*task='multilabel'.*task='binary' or labels=\[0, 1\]"
+    says = r"argmax of both.*task='multilabel'.*task='binary'"
     with pytest.raises(ValueError, match=says):
         evaluate(preds=preds, target=target)
     assert evaluate(preds=preds.argmax(1), target=target.argmax(1)).accuracy == 0
@@ -29,14 +29,26 @@ def test_two_columns_of_0_and_1():
         evaluate(preds=np.eye(2, dtype=int), target=np.eye(2, dtype=int))
 
 
-def test_one_image_is_a_mask_and_a_table_of_labels_is_not():
+def test_one_image_and_a_table_of_labels_cannot_be_told_apart():
     y, x = np.mgrid[:24, :32]
     target, preds = np.hypot(y - 9, x - 12) < 5, np.hypot(y - 10, x - 12) < 5
-    close(evaluate(preds=preds, target=target).f1[1], sk.f1_score(target.ravel(), preds.ravel()))
-    table = np.random.default_rng(0).random((200, 6)) < 0.3
-    for rows in (table, table[np.lexsort(table.T)]):
-        with pytest.raises(ValueError, match="task='multilabel'"):
+    sorted_labels = np.kron(np.eye(3, dtype=int), np.ones((100, 4), int))
+    for rows in (target, sorted_labels, target[:, 11:13], target[9:10]):
+        with pytest.raises(ValueError, match="task='multilabel'.*task='binary'"):
             evaluate(preds=rows, target=rows)
+        assert evaluate(preds=rows, target=rows, task="binary").support[1] == rows.sum()
+    expected = sk.f1_score(target.ravel(), preds.ravel())
+    close(evaluate(preds=preds, target=target, task="binary").f1[1], expected)
+
+
+def test_masks_of_1_against_masks_of_255():
+    mask = np.array([0, 1, 1, 0])
+    for preds, target in ((mask, mask * 255), (mask * 255, mask), (mask > 0, mask * 0 + 255)):
+        with pytest.raises(ValueError, match=r"preds > 0 and target > 0.*labels=\[0, 1, 255\]"):
+            evaluate(preds=preds, target=target)
+        assert evaluate(preds=preds, target=target, labels=[0, 1, 255]).tp[1:].sum() == 0
+    with pytest.raises(ValueError, match="both 1 and 255"):
+        compare(preds=mask * 255, baseline=mask, target=mask * 255)
 
 
 def test_one_hot_images_are_refused_and_stacks_of_masks_are_not():
@@ -51,12 +63,17 @@ def test_one_hot_images_are_refused_and_stacks_of_masks_are_not():
 
 @pytest.mark.parametrize(
     ("classes", "filler"),
-    [([0, 1], -100), ([0, 1, 2], -1), ([0, 900], -1), ([0, 1], 255), (["a", "b"], "-100")],
+    [
+        *[([0, 1], -100), ([0, 1, 2], -1), ([0, 900], -1)],
+        *[([0, 1], 255), ([0, 15], 255), ([3, 4, 149], 255)],
+        *[(["a", "b"], "-100"), (["a", "b"], "-1"), (["0", "1"], "-100.0")],
+        *[(["0", "1", "2"], "-1"), (["0", "1", "2"], "255")],
+    ],
 )
 def test_a_value_that_marks_unlabelled_samples(classes, filler):
     target, kept = [*classes, filler], [1] * len(classes) + [0]
     for last in (classes[0], filler):  # whatever the model predicts
-        with pytest.raises(ValueError, match=f"ignore_index={filler}.*labels="):
+        with pytest.raises(ValueError, match=f"ignore_index={filler!r}.*labels="):
             evaluate(preds=[*classes, last], target=target)
     arguments = {"preds": [*classes, classes[0]], "target": target}
     assert evaluate(**arguments, ignore_index=filler).accuracy == 1
@@ -78,6 +95,10 @@ def test_a_second_value_that_marks_unlabelled_samples():
         ([0, 0, 0], [-1, 0, 1]),
         ([0, 0, 0, 0, 0], [-2, -1, 0, 1, 2]),
         ([0, 0, 0], [0, 255, 128]),
+        ([0, 0, 0], [0, 85, 255]),
+        ([0, 0, 0, 0], [0, 29, 76, 255]),
+        (["0", "0", "0"], ["-1", "0", "+1"]),
+        (["0", "0"], ["0", "255"]),
         ([0] * 256, range(256)),
         ([0, 1, 900], [0, 255, 900]),
     ],

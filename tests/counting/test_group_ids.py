@@ -68,3 +68,10 @@ def test_numbers_as_names_are_refused_only_if_they_could_be_indices():
             PerClassMetrics(**options)
     assert PerClassMetrics(class_names=[10, 20])([0], [0]).class_names == ("10", "20")
     assert PerClassMetrics(class_names=[1, 2], task="multilabel").num_classes == 2
+
+
+def test_indices_into_integer_ids_are_told_to_use_strings():
+    with pytest.raises(ValueError, match="indices.*as strings"):
+        PerClassMetrics(2, group_names=[2019, 2020])([0, 1], [0, 0], group=[0, 1])
+    scores = PerClassMetrics(2, group_names=["2019", "2020"])([0, 1], [0, 0], group=[0, 1])
+    assert scores.groups["2019"].accuracy == 1

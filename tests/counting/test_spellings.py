@@ -26,6 +26,14 @@ def test_labels(one, other):
     assert evaluate(preds=twin, target=target, labels=[one, other, "dog"]).accuracy == 0.5
 
 
+def test_a_categorical_target_says_that_its_labels_differ():
+    for target in (pd.Categorical(list("aA")), pl.Series(list("aA"), dtype=pl.Categorical)):
+        assert evaluate(preds=list("aa"), target=target).accuracy == 0.5
+    assert evaluate(preds=list("aA"), target=pd.Categorical(list("aa"), list("aA"))).accuracy == 0.5
+    with pytest.raises(ValueError, match="'A' and 'a'"):
+        evaluate(preds=pd.Categorical(list("Ab")), target=pd.Categorical(list("ab")))
+
+
 def test_a_label_that_is_spelled_almost_like_ignore_index():
     with pytest.raises(ValueError, match="'Unknown' and 'unknown'"):
         evaluate(preds=["a", "b", "a"], target=["a", "b", "Unknown"], ignore_index="unknown")

@@ -16,6 +16,7 @@ LOGITS = torch.eye(3)[TOKENS]  # the classes are last; on axis 1, four of six ar
 MULTILABEL, BINARY = {"task": "multilabel"}, {"task": "binary"}
 ENTITIES = {"task": "entities", "class_names": ["O", "B-X", "B-Y"]}
 TAGS = ["B-X", "O", "B-Y"]
+MASKS = dict.fromkeys(("preds", "target"), torch.ones(3, 2, 4, 4).tril().long())
 
 
 def accuracy(preds, target, classes=3, **options):
@@ -44,6 +45,10 @@ ADVICE = [
         ("unsqueeze(-1)", lambda: accuracy(ROWS[0].unsqueeze(-1), ROWS[1], class_dim=-1), 13 / 15),
     ),
     advice(
+        lambda: evaluate(**MASKS, labels=[0, 1]),
+        ("task='binary'", lambda: evaluate(**MASKS, **BINARY).support, [36, 60]),
+    ),
+    advice(
         lambda: accuracy(SOFTMAX, HOT, 2, **BINARY),
         ("task='multiclass'", lambda: count("cpu", SOFTMAX, HOT, 2).recall, [1, 0.5]),
         ("[:, None]", lambda: count("cpu", SOFTMAX[:, None], HOT, **BINARY).recall, [0.8, 0.8]),
@@ -69,6 +74,7 @@ ADVICE = [
     advice(
         lambda: entities(TAGS, TAGS),
         ("[tags]", lambda: entities([TAGS], [TAGS]), 2),
+        ("a flat row of 3 tags", lambda: entities([TAGS], [TAGS]), 2),
     ),
     advice(
         lambda: PerClassMetrics(**ENTITIES).update(LOGITS.flatten(0, 1), TOKENS.flatten()),

@@ -133,6 +133,19 @@ def test_the_sanity_check_raises_for_invalid_values_but_not_for_a_chance_shape(p
     assert fit(7) == (0, [])
 
 
+@pytest.mark.parametrize(
+    "trial", [{"fast_dev_run": True}, {"limit_val_batches": 1}, {"overfit_batches": 1}, {}]
+)
+def test_only_a_whole_validation_is_refused_for_its_shapes(parts, trial):
+    _, Echo, make_trainer = parts
+    batches = DataLoader([(torch.randn(4, 3, 3), torch.zeros(4, 3).long())] * 2, None)
+    callback = PerClassCallback(PerClassMetrics(3))
+    trainer = make_trainer(callback, max_epochs=1, enable_checkpointing=False, **trial)
+    with contextlib.nullcontext() if trial else pytest.raises(ValueError, match="class_dim"):
+        trainer.fit(Echo(), DataLoader(DATA, 101), batches)
+    assert [scores.num_samples for scores in callback.scores.values()] == ([12] if trial else [])
+
+
 def test_the_training_stage_needs_predictions(parts):
     _, Echo, make_trainer = parts
     trainer = make_trainer(PerClassCallback(PerClassMetrics(3), stages="train"), max_epochs=1)

@@ -141,6 +141,30 @@ def test_the_padding_of_an_untrained_generator_is_not_taken_for_hits(tmp_path):
             trainer.evaluate([{"input_ids": x, "labels": x} for x in PROMPTS])
 
 
+def test_a_causal_model_that_predicts_only_padding():
+    labels = np.random.default_rng(0).integers(2, 50, (16, 12))
+    labels[:, 0], labels[:, 5:] = 1, 0
+    close(ComputeMetrics(50, shift=True)(EvalPrediction(labels * 0, labels))["accuracy"], 7 / 11)
+
+
+def test_poor_taggers_that_always_open_with_one_wrong_class():
+    rng, metrics = np.random.default_rng(0), ComputeMetrics(5, shift=False, per_class=False)
+    for _ in range(50):
+        tags, preds = rng.integers(1, 5, (2, 40, 6))
+        preds[:, 0] = 0
+        close(metrics(EvalPrediction(preds, tags))["accuracy"], (preds == tags).mean())
+    tags = np.tile([1, 0, 2, 3, 0, 0], (20, 1))
+    assert metrics(EvalPrediction(tags * 0, tags))["accuracy"] == 0.5
+
+
+def test_generated_text_that_starts_with_the_end_token_as_barts_does():
+    text = np.random.default_rng(0).integers(3, 50, (2, 20, 8))
+    text[..., :2], text[..., 5:] = [2, 0], [2, 1, 1]
+    for shift in (False, True):
+        with pytest.raises(ValueError, match="start token"):
+            ComputeMetrics(50, shift=shift)(EvalPrediction(text[0, :, :-1], text[1, :, 1:]))
+
+
 def test_a_tagger_that_looks_like_a_generator_can_pass_its_logits():
     tags, logits = np.tile([1, 2, 0, 0], (20, 1)), np.tile([1.0, 0, 0], (20, 4, 1))
     with pytest.raises(ValueError, match="pass the logits"):

@@ -212,6 +212,41 @@ def test_progress_shows_only_on_a_terminal(capsys):
         assert ("/7" in shown.getvalue()) == progress
 
 
+@pytest.mark.parametrize("disable", [False, True])
+def test_a_loader_inside_a_progress_bar(disable):
+    from tqdm.auto import tqdm
+
+    with pytest.raises(ValueError, match="drop_last"):
+        accuracy(tqdm(DataLoader(DATA, 16, drop_last=True), disable=disable))
+    with contextlib.redirect_stderr(cases.Terminal()) as shown:
+        padded = tqdm(DataLoader(DATA, 16, sampler=THIRD), disable=disable)
+        check(validate(network(), padded, PerClassMetrics(3), sync=True), slice(2, None, 3))
+    assert "validate" not in shown.getvalue()
+    assert ("3/3" in shown.getvalue()) != disable
+
+
+def test_heads_may_have_any_name_but_no_key_goes_unread():
+    heads, both = {"val/a": PerClassMetrics(3)}, {"preds": INPUTS, "target": TARGET}
+    check(validate(network(), [{"val/a": both, "loss": 0}], heads, step=dict)["val/a"])
+    for outputs, key in (
+        (both | {"masks": TARGET > 0}, "masks"),
+        ({"val/a": both | {"weight": TARGET}}, "weight"),
+        ({"val/a": both, "mask": TARGET > 0}, "mask"),
+    ):
+        with pytest.raises(ValueError, match=f"the key '{key}'"):
+            validate(network(), [outputs], heads, step=dict)
+
+
+def test_an_exported_module():
+    exported = torch.export.export(network().eval(), (INPUTS,)).module()
+    for model in (exported, nn.Sequential(nn.Dropout(), exported)):
+        with pytest.raises(TypeError, match=r"torch.export.*nn.Identity\(\)"):
+            accuracy([DATA[:]], model)
+    assert model.training
+    assert model[0].training
+    assert accuracy([DATA[:]], nn.Identity(), step=lambda x: (exported(x[0]), x[1])) == right()
+
+
 def test_counting_needs_no_tqdm():
     script = (
         "import sys; sys.modules['tqdm'] = None; import torch, torch_perclass as p;"
@@ -312,6 +347,18 @@ ADVICE = [
             "as 'index'",
             lambda: first_mistake(INDEXED, step=with_index),
             np.flatnonzero(INPUTS.argmax(1) != TARGET)[0],
+        ),
+    ),
+    advice(
+        lambda: accuracy(INDEXED, step=tuple),
+        ("tuple of length 3", lambda: accuracy(INDEXED, step=with_index), right()),
+    ),
+    advice(
+        lambda: in_the_east(SITE, list(LOADER), group_names=SITES),
+        (
+            "Pass the DataLoader itself",
+            lambda: in_the_east(SITE, group_names=SITES),
+            right(slice(3, None, 4)),
         ),
     ),
     advice(

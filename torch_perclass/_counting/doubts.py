@@ -54,9 +54,10 @@ def _describe_zeros_and_ones(options: Options) -> str:
     fix = "preds[:, None]" if axis == 1 else f"preds.unsqueeze({axis})"
     return (
         f"preds are integers whose axis {axis} is as long as a class axis, {options.num_classes}, "
-        "and the target has only 0 and 1. If the rows are one-hot, pass preds.float(). If a sample "
-        "can have several classes, use task='multilabel'. If each value is a label, as it was read "
-        f"so far, say so with a class axis of size 1: pass {fix}."
+        "and the target has only 0 and 1. If the rows are one-hot, pass the argmax of both, or "
+        "preds.float(). If a sample can have several classes, use task='multilabel'. If each value "
+        "is a sample, as it was read so far, use task='binary', or keep the task and add a class "
+        f"axis of size 1: pass {fix}."
     )
 
 

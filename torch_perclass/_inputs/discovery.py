@@ -13,7 +13,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -22,11 +22,17 @@ from torch import Tensor
 
 from .._schema.columns import explain_lacking_column, names_in
 from .._schema.faults import MISSING, advice_on_text
-from .._schema.frames import as_names, column_names, is_categorical, ordered_categories
+from .._schema.frames import as_names, categories_of, column_names, ordered_categories
 from .._schema.spellings import find_twins, with_plain_spaces
 from .._schema.tags import LENIENT, SCHEMES, check_scheme
 from .arrays import is_text, to_array
-from .misreadings import refuse_filler, refuse_indicator_rows, refuse_twins
+from .misreadings import (
+    refuse_filler,
+    refuse_further_columns,
+    refuse_indicator_rows,
+    refuse_twins,
+    refuse_two_scales,
+)
 from .sentences import as_sentences, joined
 from .shapes import fit
 from .tensors import Array, as_array, as_tensor_or_text
@@ -42,13 +48,13 @@ class Argument:
     values: Tensor | Array
     columns: list[Any] | None  # of a DataFrame
     order: list[Any] | None  # of ordered categories, as labels
-    is_categorical: bool
+    categories: list[Any] | None  # if it is a Categorical, in order or not
 
     @staticmethod
     def read(name: str, given: Any) -> Argument:
         values, categories = as_tensor_or_text(name, given), ordered_categories(given)
         order = None if categories is None else _as_labels(to_array(name, categories))
-        return Argument(name, values, column_names(given), order, is_categorical(given))
+        return Argument(name, values, column_names(given), order, categories_of(given))
 
     @property
     def is_text(self) -> bool:
@@ -67,10 +73,7 @@ def find_classes(
 ) -> Found:
     """The option that gives every model the same classes."""
     task, class_dim = options.get("task", "multiclass"), options.get("class_dim", 1)
-    ignored = options.get("ignore_index")
-    ignored = ignored.value if isinstance(ignored, Enum) else ignored
-    if target.is_text and ignored is not None:
-        [ignored] = as_names([ignored])
+    ignored = _ignored(target, options)
 
     # Where the scores have a class axis, that tells the number of classes.
     with_axis = [m for m in models if task == "multiclass" and _has_class_scores(m, class_dim)]
@@ -96,7 +99,8 @@ def find_classes(
             "class_names=[...], which takes both."
         )
     order = _declared_order([target, *with_labels], found, ignored)
-    refuse_twins({*found, *order, ignored})
+    declared = set() if target.categories is None else true.union(target.categories)
+    refuse_twins({*found, *order, ignored}, declared)
     if with_axis and has_columns:
         if labels := _labels_of_columns(with_axis, found, order, ignored):
             return _as_option(labels)
@@ -104,6 +108,8 @@ def find_classes(
         return {"num_classes": width}
 
     refuse_filler(true, order, ignored)
+    if not found.issubset(order):
+        refuse_two_scales(true, found - {ignored})
     are_alike = all(model.values.shape == target.values.shape for model in models)
     if task == "multiclass" and are_alike and not with_scores and found and found <= {0, 1}:
         refuse_indicator_rows(target.on_host())
@@ -122,6 +128,31 @@ def find_classes(
             f"labels={_shown(labels)} or labels={_shown(labels[::-1])}."
         )
     return _as_option(labels) | ({"unordered": True} if is_sorted_text else {})
+
+
+def settle_pairs(
+    model: Argument, target: Argument, mask: Any, options: Mapping[str, Any]
+) -> Argument:
+    """A binary model's values, with a class axis of size 1 if the target cannot be one-hot pairs.
+
+    That axis tells `compute` that each value is a sample, which it could not see from the counts.
+    """
+    shape = tuple(target.values.shape)
+    axes = [axis for axis in (1, -1) if len(shape) > 1 and shape[axis] == 2]
+    if options.get("task") != "binary" or not axes or model.values.shape != shape:
+        return model
+    true = target.on_host()
+    live = _live(true, mask, _ignored(target, options), model, 1)
+    if all(((true.take(0, a) == true.take(1, a)) & live.all(a)).any() for a in axes):
+        return replace(model, values=model.values[:, None])
+    return model
+
+
+def _ignored(target: Argument, options: Mapping[str, Any]) -> Any:
+    """`ignore_index` as the target spells it."""
+    ignored = options.get("ignore_index")
+    ignored = ignored.value if isinstance(ignored, Enum) else ignored
+    return as_names([ignored])[0] if target.is_text and ignored is not None else ignored
 
 
 def find_tags(arguments: Mapping[str, Any], options: Mapping[str, Any]) -> Found:
@@ -166,7 +197,7 @@ def find_groups(group: Argument) -> tuple[Tensor | Array, Found]:
     values = group.on_host()
     distinct, inverse = _distinct(values)
     found = set(_as_labels(distinct))
-    if not group.is_categorical and (twins := find_twins(found, with_plain_spaces)):
+    if group.categories is None and (twins := find_twins(found, with_plain_spaces)):
         raise ValueError(explain_twins(group.name, twins, "spaces"))
     names = [name for name in group.order or () if name in found]
     names += sorted(found.difference(names))
@@ -240,18 +271,22 @@ def _labels_in_use(
 ) -> tuple[set[Any], set[Any]]:
     """The true and the predicted labels of the samples that count."""
     true = target.on_host()
-    live = np.ones(true.shape, bool)
-    if mask is not None:
-        samples = _sample_shape(models[0], true.shape, class_dim)
-        kept = as_array(fit("mask", mask, samples, true.shape)) != 0
-        live = np.broadcast_to(kept, samples).reshape(true.shape)
-    if ignored is not None:
-        live = live & (true != ignored)
+    live = _live(true, mask, ignored, models[0], class_dim)
     predicted: set[Any] = set()
     for model in labelled:
         if math.prod(model.values.shape) == true.size:  # or else `update` explains the shapes
             predicted |= _occurring(model.on_host().reshape(true.shape)[live])
     return _occurring(true[live]), predicted
+
+
+def _live(true: Array, mask: Any, ignored: Any, model: Argument, class_dim: int) -> Array:
+    """Which of the target's values count."""
+    live = np.ones(true.shape, bool)
+    if mask is not None:
+        samples = _sample_shape(model, true.shape, class_dim)
+        kept = as_array(fit("mask", mask, samples, true.shape)) != 0
+        live = np.broadcast_to(kept, samples).reshape(true.shape)
+    return live if ignored is None else live & (true != ignored)
 
 
 def _sample_shape(model: Argument, target: tuple[int, ...], class_dim: int) -> tuple[int, ...]:
@@ -287,22 +322,27 @@ def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) 
     if not model.columns or not found:
         return None
     wanted = set(as_names(found))
-    stems = names_in(tuple(as_names(model.columns)), tuple(sorted(wanted)))
+    columns = tuple(as_names(model.columns))
+    stems = names_in(columns, tuple(sorted(wanted)))
     if wanted.isdisjoint(stems):
         return None
     lacking = wanted.difference(stems)
     refuse_filler(found, [*order, *(x for x in found if str(x) not in lacking)], ignored)
     if lacking or len(set(stems)) < len(stems):
         raise ValueError(explain_lacking_column(model.name, model.columns, lacking))
-    if all(isinstance(label, str) for label in found):
-        return list(stems)
-    if odd := [stem for stem in stems if not re.fullmatch(r"-?\d+", stem)]:
+    are_names = all(isinstance(label, str) for label in found)
+    odd = [stem for stem in stems if not re.fullmatch(r"-?\d+", stem)]
+    if odd and not are_names:
         raise ValueError(
             f"{model.name} has the columns {model.columns!r:.80}, which name the target's numbers, "
             f"but also {odd[0]!r:.40}; expected a number in each. Drop or rename that column. If "
             f"the target holds the columns' positions, pass {model.name}.to_numpy()."
         )
-    return list(map(int, stems))
+    known = wanted.union(as_names(order))
+    further = {index: model.columns[index] for index, x in enumerate(stems) if x not in known}
+    share_ends = all(stems[index] != columns[index] for index in further)
+    refuse_further_columns(model.name, model.on_host(), further, share_ends or not odd)
+    return list(stems if are_names else map(int, stems))
 
 
 def _declared_order(arguments: Sequence[Argument], found: set[Any], ignored: Any) -> list[Any]:

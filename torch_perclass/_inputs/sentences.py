@@ -42,9 +42,10 @@ def read_sentences(of_tokens: Options, preds: Tensor, target: Tensor, axis_is_na
     is_one_row = (1, *batch.target.shape) in (preds.shape, target.shape)
     if target.numel() and not is_one_row:
         raise ValueError(
-            f"target is {show(target)}, which could be one sentence or a flattened batch, where "
-            "entities would run on into the next sentence. Pass a batch with one sentence per row. "
-            "For a single sentence, add a first axis: [tags] for a list, or tags[None]."
+            f"target is a flat row of {target.numel():,} tags, which could be one sentence or a "
+            "flattened batch, where entities would run on into the next sentence. Pass a batch "
+            "with one sentence per row. For a single sentence, add a first axis: [tags] for a "
+            "list, or tags[None]."
         )
     return _in_one_row(batch)
 

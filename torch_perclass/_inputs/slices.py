@@ -86,7 +86,7 @@ def _read(name: str, given: Any, length: int) -> tuple[list[str], Array]:
     indices, found = find_groups(argument)
     codes = np.where(gaps, 0, as_array(as_tensor(name, indices)).ravel()).astype(np.int64)
     names = found.get("group_names") or as_names(range(found["num_groups"]))
-    if not argument.is_categorical and (twins := find_twins(names, folded)):
+    if argument.categories is None and (twins := find_twins(names, folded)):
         raise ValueError(explain_twins(name, twins, "spaces, letter case or Unicode form"))
     if gaps.all():
         names = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from .accumulator import A, Accumulator
 from .per_class_samples import PerClassSamples
 
 _ARGUMENTS = ("preds", "target", "mask", "sample_weight", "group")
+_KEYS = (*_ARGUMENTS, "index", "loss")  # the loss lets one step serve Lightning too
 
 
 class Source(NamedTuple):
@@ -34,11 +34,10 @@ def named(given: Any) -> dict[str, Accumulator[Any]]:
                 "PerClassCurves, a PerClassSamples or a dict of them."
             )
     for name in metrics if isinstance(given, Mapping) else ():
-        plain = isinstance(name, str) and re.fullmatch(r"[\w-]+", name, re.ASCII)
-        if not plain or name in (*_ARGUMENTS, "index", "loss"):
+        if not (isinstance(name, str) and name) or name in _KEYS:
             raise ValueError(
-                f"An accumulator is named {name!r}; expected ASCII letters, digits, _ and -, which "
-                "all loggers take, and not 'loss' or an argument of update."
+                f"An accumulator is named {name!r}; expected a string that is neither 'loss' nor "
+                "an argument of update."
             )
     return metrics
 
@@ -92,12 +91,33 @@ def _arguments(outputs: Any, name: str) -> dict[str, Any]:
         return {key: outputs[key] for key in _ARGUMENTS if outputs.get(key) is not None}
     if isinstance(outputs, tuple | list) and len(outputs) == 2:
         return {"preds": outputs[0], "target": outputs[1]}
-    given = f"the keys {list(outputs)}" if isinstance(outputs, Mapping) else type(outputs).__name__
+    given, fix = type(outputs).__name__, ""
+    if isinstance(outputs, Mapping):
+        given = f"the keys {list(outputs)}"
+        fix = " Put them into the dict beside 'loss'." if "loss" in outputs else ""
+    elif isinstance(outputs, tuple | list):
+        given = f"a {given} of length {len(outputs)}"
+        fix = " A dict can also hold 'mask', 'sample_weight', 'group' and 'index'."
     heads = f", for all heads or under {name!r}" if name else ""
     raise TypeError(
         f"The step returned {given}; expected (preds, target), or a dict with 'preds' and "
-        f"'target'{heads}. In Lightning's training_step, put them into a dict beside 'loss'."
+        f"'target'{heads}.{fix}"
     )
+
+
+def check_keys(outputs: Any, heads: Sequence[str] = ()) -> None:
+    """Refuse what `count` would not read, where nothing else reads a step's outputs."""
+    if not isinstance(outputs, Mapping):
+        return
+    known = [*(_KEYS if "preds" in outputs else ("index", "loss")), *filter(None, heads)]
+    for key, value in outputs.items():
+        if key not in known:
+            raise ValueError(
+                f"The step returned the key {key!r}, which would have no effect; expected only "
+                f"{known}. A head's mask, sample_weight and group go beside its preds."
+            )
+        if key in heads:
+            check_keys(value)
 
 
 def _index(outputs: list[Any], source: Source) -> Any:

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence, Sized
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
@@ -89,7 +89,8 @@ def validate(
 
     Args:
         model: The module to run.
-        loader: A `DataLoader`, or any other iterable of batches. A batch is `(inputs, target)`.
+        loader: A `DataLoader`, which may be inside `tqdm`, or any other iterable of batches. A
+            batch is `(inputs, target)`.
         metric: A `PerClassMetrics`, `PerClassCurves` or `PerClassSamples`. A list or a dict of them
             gives a list or a dict of results. They do not change, since empty copies count.
         step: For other batches or outputs. It takes the batch, which is on the device, and returns
@@ -112,6 +113,8 @@ def validate(
             f"model is {type(model).__name__}; expected an nn.Module, so that it can be put into "
             "eval mode. Pass the module itself, and call it in your own way with step=."
         )
+    given, loader = loader, _without_bar(loader)
+    progress = check_flag("progress", progress) and given is loader
     _check_loader(loader)
     is_sharded = (padding.num_shards(loader) or 1) > 1
     metrics = [(name, _copy_for(loader, each, sync)) for name, each in _with_names(metric)]
@@ -120,7 +123,7 @@ def validate(
     step = partial(_usual_step, model) if step is None else step
 
     returned = []
-    with _in_eval_mode(model), torch.no_grad(), _shown(loader, progress) as batches:
+    with _in_eval_mode(model), torch.no_grad(), _shown(given, progress) as batches:
         for number, batch in enumerate(batches):
             outputs = step(batch if device is None else _moved(batch, device))
             returned.append(not steps.is_skipped(outputs))
@@ -128,6 +131,7 @@ def validate(
                 real_rows = [padding.real_rows(loader, number)] if is_sharded else []
                 source = steps.Source(partial(_index, loader, number), real_rows, group_at=group_at)
                 steps.count(metrics, outputs, source)
+                steps.check_keys(outputs, [name for name, _ in metrics])
 
     results = [each.compute() for _, each in metrics]
     if returned and not any(returned) and not any(result.num_samples for result in results):
@@ -143,6 +147,11 @@ def _with_names(given: Any) -> list[tuple[str, Accumulator[Any]]]:
 
 
 # The loader
+
+
+def _without_bar(loader: Any) -> Any:
+    is_bar = any(kind.__name__ == "tqdm" for kind in type(loader).__mro__)
+    return _without_bar(loader.iterable) if is_bar else loader
 
 
 def _check_loader(loader: Any) -> None:
@@ -196,6 +205,12 @@ def _check_shards(shards: int | None, size: int) -> None:
 
 
 def _index(loader: Any, number: int) -> Tensor:
+    if not hasattr(loader, "batch_sampler"):
+        raise TypeError(
+            f"loader is {type(loader).__name__}, which does not say which samples a batch holds, "
+            "as group= and PerClassSamples need. Pass the DataLoader itself, or a step that "
+            "returns each row's position in the data set in a dict, as 'index'."
+        )
     try:
         return padding.sample_index(loader, number)
     except (ValueError, TypeError) as error:
@@ -232,7 +247,7 @@ def _groups_by_index(
 
 def _shown(loader: Any, progress: bool) -> AbstractContextManager[Iterable[Any]]:
     is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not (check_flag("progress", progress) and is_watched and ranks.rank_and_world()[0] == 0):
+    if not (progress and is_watched and ranks.rank_and_world()[0] == 0):
         return nullcontext(loader)
     from tqdm.auto import tqdm  # type: ignore[import-untyped, unused-ignore]
 
@@ -248,14 +263,26 @@ def _in_eval_mode(model: nn.Module) -> Iterator[None]:
     # A frozen TorchScript module has no mode.
     modes = [(module, module.training) for module in model.modules() if hasattr(module, "training")]
     try:
-        model.eval()
+        _set_eval_mode(model)
         yield
     finally:
         for module, mode in modes:
             if module.training != mode:
-                module.train(mode)  # it may do more than set the flag, as LoRA layers do
+                with suppress(NotImplementedError):  # from an exported module within it
+                    module.train(mode)  # it may do more than set the flag, as LoRA layers do
         for module, mode in modes:  # a later parent may have overruled a module that two share
             module.training = mode
+
+
+def _set_eval_mode(model: nn.Module) -> None:
+    try:
+        model.eval()
+    except NotImplementedError as error:
+        raise TypeError(
+            "The model cannot be put into eval mode, as a module from torch.export keeps the mode "
+            "that it was exported in. If that was eval mode, pass nn.Identity() as the model, with "
+            "step=lambda batch: (exported(batch[0]), batch[1]) and the device."
+        ) from error
 
 
 def _device_of(model: nn.Module) -> torch.device | None:

@@ -145,7 +145,12 @@ def _advice_on_groups(options: Options, value: float | str | None) -> str:
         return "Cut measurements into ranges first, as with pandas.cut(...).astype(str)."
     if options.group_names is None:
         if_unknown = "Number the groups from 0, or raise num_groups."
-    elif isinstance(value, str) or value is None or options.groups_are_ids:
+    elif options.groups_are_ids:
+        if_unknown = (
+            "Add it to group_names, whose integers are ids. If group holds indices into "
+            "group_names, pass those names as strings."
+        )
+    elif isinstance(value, str) or value is None:
         if_unknown = "Add it to group_names."
     else:
         if_unknown = (

@@ -61,10 +61,12 @@ def take_columns(frame: Any, positions: list[int]) -> Any:
     return frame[:, positions] if index_of(frame) is None else frame.iloc[:, positions]
 
 
-def is_categorical(given: Any) -> bool:
-    """Whether a column declares its values, in order or not."""
-    dtype = _dtype_of(given)
-    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+def categories_of(given: Any) -> list[Any] | None:
+    """None unless a column is categorical. If it is, the categories that its dtype lists."""
+    kind = type(dtype := _dtype_of(given)).__name__
+    if kind in ("CategoricalDtype", "Enum"):
+        return list(dtype.categories)
+    return [] if kind in ("Categorical", "DictionaryType") else None
 
 
 def ordered_categories(given: Any) -> list[Any] | None:

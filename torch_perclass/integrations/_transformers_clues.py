@@ -63,34 +63,45 @@ def check_tagger(preds: Tensor, target: Tensor, options: Options) -> None:
         )
 
 
-def signs_of_generation(preds: Tensor, target: Tensor, options: Options) -> dict[str, Tensor]:
+def signs_of_generation(
+    preds: Tensor, target: Tensor, options: Options, shift: bool | None
+) -> dict[str, Tensor]:
     """The tallies of one batch, if its predictions are tokens and not scores."""
     if preds.ndim != 2 or not _may_be_text(preds, target, options):
         return {}
     target = target.to(preds.device)
     # The Trainer pads predicted tokens as it pads the labels, and those are no hits.
     ignored = options.ignore_index if isinstance(options.ignore_index, int) else _PADDING
-    return {"start": _start_tallies(preds, target, target.long() != ignored)}
+    return {"start": _start_tallies(preds, target, target.long() != ignored, bool(shift))}
 
 
-def _start_tallies(tokens: Tensor, target: Tensor, counted: Tensor) -> Tensor:
+def _start_tallies(tokens: Tensor, target: Tensor, counted: Tensor, shift: bool) -> Tensor:
     """How many rows show each sign of generated text, and how many rule it out.
 
     Generated rows all open with one start token, here 0, which the labels lack. A trained model
     then writes the labels one position late: [0, 5, 6, 7] for [5, 6, 7, 1]. An untrained one is
     known by labels that are padded with the start token, as T5's are: [5, 1, 0, 0].
+
+    A start token may end or pad the labels, but no text follows it there. A poor tagger hits the
+    second label about as often as the first. A causal model's labels often open with one token.
     """
     first, second, label = tokens[:, 0], tokens[:, 1], target[:, 0]
-    has_start = (first == first[:1]) & (first != label)
+    is_start = target == first[:, None]
+    is_text = counted & ~is_start
+    text_follows = is_text[:, 1:-1] & is_text[:, 2:] & (target[:, 1:-1] != target[:, 2:])
+    has_start = (first == first[:1]) & ~is_start[:, 0] & ~(is_start[:, :-2] & text_follows).any(1)
     late_hits = (second == label) & counted[:, 0]
-    padded = (target[:, -2:] == first[:, None]).all(1)
-    signs = [has_start, ~has_start, first == second, late_hits, padded, ~counted.all(1)]
+    hits = (second == target[:, 1]) & ~late_hits
+    padded = is_start[:, -2:].all(1)
+    if shift:
+        padded = padded & (label != label[:1]).any()
+    signs = [has_start, ~has_start, first == second, late_hits, hits, padded, ~counted.all(1)]
     return torch.stack(signs).sum(1)
 
 
 def _looks_generated(tallies: Tensor) -> bool:
-    rows, without_start, start_twice, late_hits, padded, with_ignored = tallies.tolist()
-    is_late = not start_twice and late_hits >= max(3, rows / 10)
+    rows, without_start, start_twice, late_hits, hits, padded, with_ignored = tallies.tolist()
+    is_late = not start_twice and late_hits - 5 * hits >= max(3, rows**0.5, rows / 10)
     is_padded = not with_ignored and padded >= max(10, rows / 2)
     return not without_start and (is_late or is_padded)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -115,6 +116,11 @@ class PerClassCallback(_Callback):
         keep_history: bool = False,
     ) -> None:
         self._templates = steps.named(metric)
+        if odd := [name for name in self._templates if re.search(r"[^\w-]", name, re.ASCII)]:
+            raise ValueError(
+                f"An accumulator is named {odd[0]!r}; expected ASCII letters, digits, _ and -, "
+                "which all loggers take."
+            )
         self._names, self._per_class, self._prefix = _logged.chosen(names), per_class, prefix
         self._log_matrix, self._mask_padding = log_matrix, mask_padding
         stages = [stages] if isinstance(stages, str) else stages
@@ -129,7 +135,7 @@ class PerClassCallback(_Callback):
         self.scores: dict[str, Any] = {}
         self.history: dict[str, list[Any]] = {}
 
-        results = [self._result(name, each, sync=False) for name, each in self._empty().items()]
+        results = [self._empty_result(name, each) for name, each in self._empty().items()]
         empty = list(map(_logged.scored, results))
         _logged.check_names(empty, self._names)
         for result in empty:
@@ -176,7 +182,7 @@ class PerClassCallback(_Callback):
         keys = [
             key
             for name, metric in current.metrics.items()
-            for key in self._values(stage, name, self._result(name, metric, sync=False))
+            for key in self._values(stage, name, self._empty_result(name, metric))
         ]
         so_far = passes[: dataloader_idx + 1]
         _lightning_pending.log(pl_module, keys, partial(self._end_in_order, trainer, stage, so_far))
@@ -239,8 +245,8 @@ class PerClassCallback(_Callback):
     def _empty(self, loaders: Sequence[Any] = ()) -> dict[str, Any]:
         return {name: steps.empty_copy(each, loaders) for name, each in self._templates.items()}
 
-    def _result(self, name: str, metric: Any, sync: bool | None = None) -> Any:
-        return _logged.without(metric.compute(sync=sync), self._exclude.get(name))
+    def _empty_result(self, name: str, metric: Any) -> Any:
+        return _logged.without(metric.compute(sync=False), self._exclude.get(name))
 
     def _values(self, stage: str, name: str, result: Any) -> dict[str, float]:
         start = self._key_start(stage, name)
@@ -286,7 +292,7 @@ class PerClassCallback(_Callback):
         if trainer.sanity_checking:  # it shows that counting works, and is no result
             for each in passes:
                 for metric in each.metrics.values():
-                    _check_values(metric)
+                    _compute(metric, is_trial=True)
             return
         for each in passes:
             values = self._end(trainer, stage, each)
@@ -305,7 +311,8 @@ class PerClassCallback(_Callback):
             return ended.values
         values: dict[str, float] = {}
         for name, metric in ended.metrics.items():
-            result = self._result(name, metric)
+            whole = _compute(metric, _is_trial(trainer, stage))
+            result = _logged.without(whole, self._exclude.get(name))
             key = (f"{stage}/{name}" if name else stage) + ended.suffix
             self.scores[key] = result
             if self._keep_history:
@@ -334,13 +341,20 @@ def _warn_if_cut_short(passes: list[_Pass], planned: list[float]) -> None:
         )
 
 
-def _check_values(metric: Accumulator[Any]) -> None:
-    """Raise for invalid samples only. A few batches may all have an unclear shape by chance."""
+def _is_trial(trainer: Any, stage: str) -> bool:
+    """Whether the run is only a try with a batch or a few. All ranks must give the same answer."""
+    limit = getattr(trainer, f"limit_{stage}_batches")  # `overfit_batches` sets it too
+    return bool(trainer.fast_dev_run) or (isinstance(limit, int) and limit == 1)  # 1.0 means all
+
+
+def _compute(metric: Accumulator[Any], is_trial: bool) -> Any:
+    """A trial raises for invalid samples only: its batches may have an unclear shape by chance."""
     try:
-        metric.compute()
+        return metric.compute()
     except InvalidInputError as error:
-        if error.scores is None or error.scores.num_invalid:
+        if not is_trial or error.scores is None or error.scores.num_invalid:
             raise
+        return error.scores
 
 
 def _check_outputs(stage: str, passes: list[_Pass]) -> None:

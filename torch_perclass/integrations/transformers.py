@@ -143,7 +143,7 @@ class ComputeMetrics:
         _transformers_clues.check_lengths(preds, target, options)
         if self._shift is None:
             _transformers_clues.check_tagger(preds, target, options)
-        self._tally(_transformers_clues.signs_of_generation(preds, target, options))
+        self._tally(_transformers_clues.signs_of_generation(preds, target, options, self._shift))
         if self._shift:
             preds, target = _transformers_predictions.shifted(preds, target)
         are_labels = preds.shape == target.shape and not preds.is_floating_point()
