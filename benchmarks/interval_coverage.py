@@ -100,7 +100,7 @@ def summary(truths, trial, trials):
 def independent(shares, samples, trials):
     def trial(rng):
         scores = Scores.from_matrix(rng.multinomial(samples, shares.ravel()).reshape(shares.shape))
-        return {name: scores.interval(name, seed=int(rng.integers(2**31))) for name in SCORES}
+        return {name: scores.interval(name) for name in SCORES}
 
     return summary(true_scores(shares[None], SCORES), trial, trials)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from torch_perclass import Scores
 from torch_perclass._ranks import twins
-from torch_perclass._results.result import view_of
 
 RANKS = (2, 3, 4, 8, 16, 32, 64)
 SAMPLES = (4, 10, 30, 60, 100, 120, 150, 200, 300, 500, 1000, 3000)  # per rank
@@ -21,7 +20,7 @@ def warns(matrices):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for matrix in np.unique(matrices, axis=0):
-            twins.warn_of_twins(view_of(Scores.from_matrix(matrix)).snapshot, fingerprints)
+            twins.warn_of_twins(Scores.from_matrix(matrix)._snapshot, fingerprints)
     return bool(caught)
 
 

@@ -26,7 +26,7 @@ SECTIONS = {
     "Scores.macro()": ("Averages of scores", "These are `scores.macro`, `.micro` and `.weighted`."),
     "Curves": ("`Curves`", ""),
     "Curves.macro()": ("Averages of curves", "These are `curves.macro`, `.micro` and `.weighted`."),
-    "Curves.at()": ("Operating points", "`Curves.at`, `best` and `cheapest` return these."),
+    "OperatingPoint": ("`OperatingPoint`", "`Curves.at`, `best` and `cheapest` return these."),
     "Samples": ("`Samples`", ""),
     "Slices": ("`Slices`", "A read-only mapping from each slice to its result."),
     "Comparison": ("`Comparison`", ""),
@@ -43,7 +43,9 @@ SECTIONS = {
     "integrations.torchmetrics": ("`integrations.torchmetrics`", ""),
 }
 UNLISTED = re.compile(r"on_\w+|setup|extra_repr|__version__")  # hooks of frameworks, mostly
-NEVER_CALLED = "AmbiguousInputWarning Scores Curves Samples Slices Comparison Gate".split()
+NEVER_CALLED = (
+    "AmbiguousInputWarning Scores Curves OperatingPoint Samples Slices Comparison Gate".split()
+)
 
 
 def row(name, thing):

@@ -1,22 +1,23 @@
 """Exact per-class classification metrics for PyTorch."""
 
-from ._metrics.compare import compare
-from ._metrics.entity_mistakes import EntityMistake, entity_mistakes
-from ._metrics.evaluate import evaluate
-from ._metrics.per_class_curves import PerClassCurves
-from ._metrics.per_class_metrics import PerClassMetrics
-from ._metrics.per_class_samples import PerClassSamples
-from ._metrics.validate import validate
+from ._calls.compare import compare
+from ._calls.entity_mistakes import EntityMistake, entity_mistakes
+from ._calls.evaluate import evaluate
+from ._calls.history import plot_history
+from ._calls.validate import validate
+from ._comparison.comparison import Comparison
+from ._comparison.gate import Gate
+from ._confusion.metric import PerClassMetrics
+from ._confusion.scores import Scores
+from ._curves.curves import Curves
+from ._curves.metric import PerClassCurves
+from ._curves.point import OperatingPoint
 from ._ranks.padding import padding_mask, sample_index
-from ._results.comparison import Comparison
-from ._results.curves import Curves
-from ._results.gate import Gate
-from ._results.history import plot_history
-from ._results.samples import Samples
-from ._results.scores import Scores
-from ._results.slices import Slices
+from ._samples.metric import PerClassSamples
+from ._samples.samples import Samples
 from ._schema.ambiguity import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
+from ._slices.slices import Slices
 from ._storage import old_releases as _old_releases
 from ._storage import pickles as _pickles
 
@@ -28,6 +29,7 @@ __all__ = [
     "EntityMistake",
     "Gate",
     "InvalidInputError",
+    "OperatingPoint",
     "PerClassCurves",
     "PerClassMetrics",
     "PerClassSamples",

@@ -86,7 +86,7 @@ COMPARISONS = [
     advice(
         lambda: of_tags(MISSED, TAGS),
         (
-            "a list of tags for each sentence",
+            "one sentence per row",
             lambda: of_tags([MISSED, TAGS], [TAGS, TAGS]).change("micro/recall"),
             -0.5,
         ),
@@ -170,7 +170,7 @@ SLICES = [
     ),
     advice(
         lambda: tags_by_site(MISSED, TAGS),
-        ("for each sentence", lambda: tags_by_site([MISSED, TAGS], [TAGS, TAGS]), [0, 1]),
+        ("one sentence per row", lambda: tags_by_site([MISSED, TAGS], [TAGS, TAGS]), [0, 1]),
     ),
     advice(
         lambda: counted(slice_by=SITE).regressed(),

@@ -128,7 +128,7 @@ def test_the_advice_for_too_many_curves_leads_to_the_same_areas(monkeypatch):
     expected = compare(**MODELS, curves=True, from_logits=True).change("auroc")
     with monkeypatch.context() as patch:
         for limit in ("HISTOGRAM_BUDGET", "MAX_CURVE_BYTES"):
-            patch.setattr(f"torch_perclass._metrics.compare.{limit}", 1000)
+            patch.setattr(f"torch_perclass._calls.compare.{limit}", 1000)
         with pytest.raises(ValueError, match="task='multilabel'.*softmax and of a one-hot"):
             compare(**MODELS, curves=True, from_logits=True)
     new, old = (softmax(x, 1)[:, :2] for x in (NEW, OLD))
@@ -141,7 +141,7 @@ def test_the_advice_for_too_many_classes_keeps_the_common_ones(monkeypatch):
     arrays = {"preds": [0, 0, 1, 2, 3] * 9, "baseline": [0, 0, 0, 3, 3] * 9}
     arrays["target"] = [0, 0, 1, 2, 2] * 9
     expected = compare(**arrays).change("f1/0")
-    monkeypatch.setattr("torch_perclass._uncertainty.dealt_units.MAX_CLASSES", 3)
+    monkeypatch.setattr("torch_perclass._comparison.comparison.MAX_CLASSES", 3)
     with pytest.raises(ValueError, match="Map the rare classes to one label"):
         compare(**arrays).interval("f1/0")
     mapped = compare(**{name: np.minimum(values, 1) for name, values in arrays.items()})

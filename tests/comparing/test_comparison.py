@@ -13,7 +13,7 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.support.helpers import array, close
 from tests.support.problems import problems
 from torch_perclass import AmbiguousInputWarning, PerClassMetrics, Scores, evaluate, reference
-from torch_perclass._uncertainty import jackknife, permutation
+from torch_perclass._statistics import jackknife, permutation
 
 
 def two_models(samples=4000, classes=5, fall=0.04, groups=200, **options):

@@ -10,7 +10,7 @@ import torch
 from tests.comparing.changes import of_every_kind
 from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, compare, evaluate
-from torch_perclass._views import comparison as views
+from torch_perclass._slices import cutting
 
 KINDS = of_every_kind()
 OF_SCORES = [kind for kind in KINDS if "curves" not in kind]
@@ -30,7 +30,7 @@ def test_the_order_of_the_rows_and_the_numbers_of_the_groups_change_nothing(
     kind, few_groups, monkeypatch
 ):
     if few_groups:  # so that these units are dealt into sets, as very many would be
-        monkeypatch.setattr(views, "_MOST_GROUPS", 10)
+        monkeypatch.setattr(cutting, "_MOST_GROUPS", 10)
     rng, arguments = np.random.default_rng(1), KINDS[kind] | {"draws": 200}
     order = rng.permutation(600)
     shuffled = {k: x[order] if isinstance(x, np.ndarray) else x for k, x in arguments.items()}
@@ -48,7 +48,7 @@ def test_units_that_are_kept_sparsely_give_what_groups_give(kind, monkeypatch):
     arguments = arguments | {"group": arguments.get("group", np.arange(9))}
     models = arguments.pop("preds"), arguments.pop("baseline")
     new, old = (evaluate(preds=preds, **arguments) for preds in models)
-    monkeypatch.setattr(views, "_MOST_GROUPS", 0)
+    monkeypatch.setattr(cutting, "_MOST_GROUPS", 0)
     sparse = compare(preds=models[0], baseline=models[1], **arguments)
     close(numbers(sparse, kind), numbers(new.compare(old), kind), 1e-9)
 
@@ -60,7 +60,7 @@ def test_ragged_sentences_are_compared_as_padded_ones(monkeypatch):
         for name in ("preds", "baseline", "target")
     }
     for most in (2**14, 0):
-        monkeypatch.setattr(views, "_MOST_GROUPS", most)
+        monkeypatch.setattr(cutting, "_MOST_GROUPS", most)
         padded = compare(**arguments, mask=np.arange(6) < lengths[:, None])
         assert compare(**arguments | ragged).to_rows("f1") == padded.to_rows("f1")
 

@@ -7,8 +7,7 @@ import torch
 from sklearn import metrics as sk
 
 from tests.support.helpers import close
-from torch_perclass import PerClassCurves, PerClassMetrics, compare, entity_mistakes, evaluate
-from torch_perclass._metrics.whole_arrays import WholeArrays
+from torch_perclass import compare, entity_mistakes, evaluate
 
 
 @pytest.mark.parametrize("dtype", [int, bool])
@@ -114,18 +113,22 @@ def test_a_mask_may_lack_the_targets_axis_of_size_1():
 
 def test_several_models_get_the_same_classes_and_groups():
     target, models = ["a", "b", "b"], {"preds": ["a", "b", "c"], "baseline": ["a", "d", "a"]}
-    results = WholeArrays.read(models, target, None, None, [9, 4, 4], {}).count(PerClassMetrics)
-    for name, preds in models.items():
-        close(results[name].matrix, sk.confusion_matrix(target, preds, labels=list("abcd")))
-        assert results[name].group_names == ("4", "9")
+    comparison = compare(**models, target=target, group=[9, 4, 4])
+    assert comparison.class_names == tuple("abcd")
+    new, old = (sk.confusion_matrix(target, x, labels=list("abcd")) for x in models.values())
+    close(comparison.change("tp"), np.diag(new - old))
+    assert repr(comparison).endswith("2 groups>")
 
-    models = {"preds": [0, 1, 1], "baseline": np.eye(4)[:3]}
-    results = WholeArrays.read(models, [0, 1, 1], None, None, None, {}).count(PerClassMetrics)
-    assert [result.tp.tolist() for result in results.values()] == [[1, 2, 0, 0], [1, 1, 0, 0]]
+    comparison = compare(preds=[0, 1, 1], baseline=np.eye(4)[:3], target=[0, 1, 1])
+    assert comparison.change("tp").tolist() == [0, 1, 0, 0]
 
     models = {"preds": [0.1, 0.9], "baseline": [0.9, 0.1]}
-    arrays = WholeArrays.read(models, [-1, 1], None, None, None, {"task": "binary"})
-    assert [curves.auroc for curves in arrays.count(PerClassCurves).values()] == [1, 0]
+    assert compare(**models, target=[-1, 1], task="binary", curves=True).change("auroc") == 1
+
+
+def test_binary_pairs_whose_target_is_not_one_hot_are_samples():
+    pairs = [[1, 1], [0, 0]] * 4
+    assert evaluate(preds=pairs, target=pairs, task="binary").num_samples == 16
 
 
 @pytest.mark.parametrize("name", ["cifar10", "imagenet", "imdb", "mnist"])

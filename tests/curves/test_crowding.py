@@ -62,7 +62,7 @@ def test_every_way_to_read_an_area_warns_once(read):
 def test_what_shows_the_bounds_or_reads_no_area_does_not_warn():
     curves = binary(*CLOSE)
     close(torch.stack(curves.bounds("auroc")), [0, 1])
-    assert "the AUROC lies in: [0.0000, 1.0000] for class 1" in str(curves)
+    assert "0.0000 to 1.0000" in str(curves)
     assert "0.5000" in repr(curves)
     assert curves.to_dict("support") == {"support": 2}
 
@@ -111,7 +111,7 @@ def test_scores_beyond_the_range_and_saturated_probabilities():
     scores, own = [4.0, 5, 6, 7, -1, 0], [0, 0, 1, 1, 0, 0]
     curves = binary(scores, own, score_range=(-3, 3))
     assert "wider score_range" in warning_of(lambda: curves.average_precision)
-    assert "AUROC lies in: [0.5000, 1.0000] for class 1" in str(curves)
+    assert "0.5000 to 1.0000" in str(curves)
     low, high = curves.bounds("average_precision")
     assert f"average precision lies in: [{low:.4f}, {high:.4f}] for class 1" in str(curves)
     assert binary(scores, own, score_range=(-1, 7)).average_precision == 1

@@ -96,7 +96,7 @@ def test_what_has_no_meaning_says_why(scores):
     with pytest.raises(ValueError, match="differ in their task"):
         scores.compare(tokens)
     assert "its task is multiclass" in scores.report(baseline=tokens)
-    with pytest.raises(ValueError, match="needs many sentences"):
+    with pytest.raises(ValueError, match="one sentence per row"):
         compare(preds=TARGET[0], baseline=TARGET[0], target=TARGET[0], task="entities")
 
 

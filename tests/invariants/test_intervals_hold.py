@@ -9,7 +9,7 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.invariants.kinds import CURVES, KINDS, SAMPLES, known, pooled, scored, with_interval
 from tests.support.helpers import close
 from tests.support.public_api import members
-from torch_perclass import PerClassCurves, PerClassMetrics, Scores, evaluate
+from torch_perclass import PerClassCurves, PerClassMetrics, evaluate
 
 POINTS = {
     "at": lambda curves: curves.at(recall=0.7),
@@ -59,15 +59,14 @@ def test_a_label_with_three_samples_hardly_widens_a_weighted_interval(accumulato
 
 def test_an_interval_over_samples_holds_its_value_or_says_what_it_needs(grouped):
     result, refusals = grouped.result(), {}
-    quick = {"draws": 100} if isinstance(result, Scores) else {}
     names = pooled(with_interval(grouped.names))
     for name in names:
         try:
-            check_holds(result.interval(name, **quick), result[name], name)
+            check_holds(result.interval(name, resample="samples"), result[name], name)
         except ValueError as error:
             refusals[name] = str(error)
     for text in refusals.values():
-        assert "resample='groups'" in text or "keep_matrix=True" in text
+        assert "Leave out resample" in text or "keep_matrix=True" in text
     if not grouped.needs_groups:
         assert {"recall", "auroc"} & {*names} - {*refusals}
 

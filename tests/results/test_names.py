@@ -32,7 +32,7 @@ def test_every_key_of_scores_gives_its_value_and_an_interval(scores):
     for key, value in logged.items():
         close(scores[key], value)
         close(scores.to_dict(key)[key], value)
-        low, high = scores.interval(key, draws=100)
+        low, high = scores.interval(key)
         assert low.shape == ()
         assert low < high
         assert low <= value <= high

@@ -217,5 +217,5 @@ def test_of_many_groups_the_report_shows_the_worst_in_bounded_memory():
     lines = scores.report(by_group=True, max_rows=4).splitlines()
     assert lines[-7].split() == ["777", "3", "0.333", "0.333"]
     assert lines[-3] == "... 49,996 more of 50,000 groups; these are the 4 worst by accuracy"
-    interval = lambda: scores.interval("macro/f1", resample="groups", draws=300)  # noqa: E731
+    interval = lambda: scores.interval("macro/f1", resample="groups")  # noqa: E731
     assert peak_bytes(interval, torch.device("cpu")) < 120e6  # all draws at once would be 240 MB

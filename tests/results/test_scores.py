@@ -15,7 +15,6 @@ from sklearn import datasets, ensemble, metrics, model_selection
 from tests.support.helpers import INF, NAN, close, count
 from tests.support.memory import peak_bytes
 from torch_perclass import PerClassMetrics, Scores, reference
-from torch_perclass._results.result import view_of
 
 MNIST = [
     [963, 0, 0, 1, 0, 2, 11, 1, 2, 0],
@@ -355,11 +354,6 @@ def test_a_crosstab_is_aligned_by_its_axes():
 def test_a_report_does_not_copy_the_matrix(weight):
     scores = count("cpu", [1, 4000], [2, 4000], 4096, weight=weight)
     assert peak_bytes(lambda: str(scores), torch.device("cpu")) < 30e6  # it takes 134 MB
-
-
-def test_selections_share_the_sums_of_the_matrix():
-    scores = count("cpu", [1], [2], 50)
-    assert view_of(scores.select(1)).tables.counts is view_of(scores.select(2)).tables.counts
 
 
 def test_logger_keys_of_many_metrics_take_bounded_memory():

@@ -10,8 +10,8 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.support import trial_data
 from tests.support.helpers import close
 from torch_perclass import Scores, evaluate
-from torch_perclass._uncertainty.distributions import t_quantile, t_tail
-from torch_perclass._uncertainty.grouped_curves import holm
+from torch_perclass._statistics.distributions import t_quantile, t_tail
+from torch_perclass._statistics.holm import holm
 
 
 def screening(found, sizes, false_alarms=None):

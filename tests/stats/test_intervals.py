@@ -10,7 +10,6 @@ from tests.support.helpers import NAN, array, close, count
 from torch_perclass import Scores, evaluate, reference
 from torch_perclass._scoring.formulas import SCORES, Score
 from torch_perclass._scoring.names import Catalogue
-from torch_perclass._views.scores import ScoresView
 
 MATRIX = np.array([[50, 8, 2], [5, 30, 9], [1, 12, 83]])
 
@@ -57,7 +56,7 @@ def test_wilson_equals_statsmodels(scores, level):
     )
 
 
-def test_the_bootstrap_agrees_with_resampling_the_samples(scores):
+def test_the_jackknife_agrees_with_resampling_the_samples(scores):
     cells = np.repeat(np.arange(9), MATRIX.ravel())
     for name, statistic in {
         "macro/f1": lambda c: metrics.f1_score(c // 3, c % 3, average="macro"),
@@ -104,18 +103,15 @@ def test_an_average_of_many_small_classes_allows_for_its_bias(resample):
         matrices = trial_data.dealt(shares, 900, 9)(np.random.default_rng(seed))
         scores = trial_data.scores_of(matrices)
         scores = scores if resample == "groups" else Scores.from_matrix(matrices.sum(0))
-        low, high = scores.interval("macro/f1", resample=resample, draws=100)
+        low, high = scores.interval("macro/f1", resample=resample)
         held += low < truth < high
     assert held >= 7
 
 
-def test_the_bootstrap_is_seeded_and_leaves_global_generators_alone(scores):
+def test_an_interval_never_varies_and_leaves_global_generators_alone():
+    scores = Scores.from_matrix(np.arange(1, 901).reshape(30, 30) % 7 + 50 * np.eye(30))
     before = torch.get_rng_state(), np.random.get_state()[1].copy()
-    assert (
-        scores.interval("macro/f1")
-        == scores.interval("macro/f1")
-        != scores.interval("macro/f1", seed=1)
-    )
+    assert scores.interval("macro/f1") == scores.interval("macro/f1")
     assert torch.equal(torch.get_rng_state(), before[0])
     assert (np.random.get_state()[1] == before[1]).all()
 
@@ -174,7 +170,7 @@ def test_a_new_signed_score_needs_only_its_record(monkeypatch):
     score = Score(
         "markedness", formula=lambda c: markedness(c.map(torch.Tensor.double)), range=(-1, 1)
     )
-    monkeypatch.setattr(ScoresView, "catalogue", Catalogue([*SCORES, score]))
+    monkeypatch.setattr(Scores, "_catalogue", Catalogue([*SCORES, score]))
     scores = Scores.from_matrix([[10, 40], [40, 10]])
     low, high = scores.interval("macro/markedness")
     assert -0.8 < low < -0.6 < high < -0.4

@@ -7,7 +7,6 @@ import torch
 
 from torch_perclass import PerClassMetrics
 from torch_perclass._counting import dispatch, inputs
-from torch_perclass._results.result import view_of
 from torch_perclass._schema.backend import ACCELERATOR
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +38,7 @@ def close(actual, expected, atol=1e-10, name=""):
 
 def counts_of(result):
     """Every count and tally, flat, without the marks of how the samples came."""
-    snapshot = view_of(result).snapshot
+    snapshot = result._snapshot
     return snapshot.layout.without_marks(snapshot.counts)
 
 

@@ -26,7 +26,6 @@ def returned_classes():
     return {
         "Scores.macro()": type(package.PerClassMetrics(2).compute().macro),
         "Curves.macro()": type(curves.macro),
-        "Curves.at()": type(curves.best()),
     }
 
 

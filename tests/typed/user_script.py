@@ -20,6 +20,7 @@ from torch_perclass import (
     EntityMistake,
     Gate,
     InvalidInputError,
+    OperatingPoint,
     PerClassCurves,
     PerClassMetrics,
     PerClassSamples,
@@ -120,6 +121,7 @@ def read_what_all_results_share() -> None:
         assert_type(result.select([0, 1]).exclude("cat").to("cpu").to_json(compact=True), str)
         assert_type(result.report(format="markdown"), str)
         assert_type(result.to_rows(escape_formulas=True), Rows)
+        assert_type(result.to_csv(), str)
     for grouped in (some_scores(), some_curves()):
         assert_type(grouped.group_names, tuple[str, ...])
         assert_type(grouped.by_group("support"), Tensor)
@@ -179,12 +181,12 @@ def read_curves() -> None:
     sure = curves.at(sensitivity=0.5, confidence=0.9, resample="samples")
     assert_type(curves.plot_roc(point=sure), Figure)
     assert_type(curves.cheapest(fp=1, fn={"cat": 10, "dog": 2, "eel": 1}).threshold, Tensor)
-    point = curves.best("f1")
+    point = assert_type(curves.best("f1"), OperatingPoint)
     assert_type(PerClassCurves(task="binary")([0.25, 0.75], [0, 1]).best().cutoff, Tensor)
     for value in (point.threshold, point.by_group("recall")):
         assert_type(value, Tensor)
     assert_type(point.class_names + point.group_names, tuple[str, ...])
-    assert_type(point.report(), str)
+    assert_type(point.report() + point.to_csv(), str)
     assert_type(point.to_rows(), Rows)
 
 
@@ -220,7 +222,8 @@ def compare_models() -> None:
     assert_type(comparison.p_value("accuracy"), Tensor)
     assert_type(comparison.interval("recall"), Bounds)
     assert_type(comparison.regressed() + comparison.improved("recall"), list[str])
-    assert_type(comparison.report(), str)
+    assert_type(comparison.report() + comparison.to_csv(), str)
+    assert_type(comparison == comparison.select(0), bool)
     assert_type(comparison.to_rows(), Rows)
     assert_type(comparison.plot(), Figure)
     assert_type(comparison.gained("recall") - comparison.lost("recall"), Tensor)
@@ -229,7 +232,7 @@ def compare_models() -> None:
     gate = assert_type(comparison.gate("recall", tolerance={"cat": 0.02}), Gate)
     assert_type(gate.verdict, Literal["pass", "fail", "undecided"])
     assert_type(gate.failed + gate.undecided, list[Any])
-    assert_type(gate.report(format="markdown"), str)
+    assert_type(gate.report(format="latex") + gate.to_csv(), str)
     assert_type(gate.to_rows(), Rows)
 
 
@@ -246,7 +249,7 @@ def slice_the_data() -> None:
     assert_type(slices.select([0, 1]).exclude("cat"), Slices[Scores])
     assert_type(slices == slices.select(0), bool)
     assert_type(slices.worst(1, by="recall/cat"), list[tuple[Any, float]])
-    assert_type(slices.report(["accuracy", "macro/f1"], intervals=0.9), str)
+    assert_type(slices.report(["accuracy", "macro/f1"], intervals=0.9) + slices.to_csv(), str)
     assert_type(slices.to_rows(), Rows)
     assert_type(slices.plot(), Figure)
     assert_type(slices.compare(slices), Slices[Comparison])

@@ -49,7 +49,7 @@ class Verdict:
             place.masked_fill_(bad & (place >= TALLIES), int(Fault.WEIGHT_VALUE))
             self.weight = weight.masked_fill(bad, 0)
         if batch.group is not None:
-            self.group = _group_indices(batch.group, layout.groups)
+            self.group = group_indices(batch.group, layout.groups)
             # Send samples with an invalid group to their tally; an earlier fault wins. The cap,
             # end - group * width, is that tally for an invalid group, and lies past every place
             # for a valid one. This takes half as many operations as a masked fill.
@@ -169,7 +169,7 @@ def _label_indices(
     return clamped.int()
 
 
-def _group_indices(given: Tensor, groups: int) -> Tensor:
+def group_indices(given: Tensor, groups: int) -> Tensor:
     """The groups as int64, with `groups` in place of an invalid one."""
     if not given.is_floating_point():
         return given.long().clamp(-1, groups).remainder_(groups + 1)

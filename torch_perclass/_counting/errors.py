@@ -1,5 +1,4 @@
 """The errors of an update whose samples are invalid, or which runs under a tracer."""
-# ruff: noqa: SLF001  (torch has no public way to ask what is tracing)
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ import inspect
 
 import torch
 
-_backward_pass = torch._C._current_graph_task_id  # noqa: SLF001  (it has no public name)
+_backward_pass = torch._C._current_graph_task_id
 # Checkpointing runs the forward pass from torch's own module, or from the backward of an autograd
 # function, as DeepSpeed's and Megatron's do. The engine calls a gradient hook directly.
 _RECOMPUTING, _ENGINE = ("torch.utils.checkpoint", "torch.autograd.function"), "torch.autograd"

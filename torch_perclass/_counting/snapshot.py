@@ -18,7 +18,8 @@ from .kind import Kind
 class Snapshot:
     """Frozen counts. A result and all its selections share one, and so share its cached sums.
 
-    Sparse counts become dense only when needed, because a huge matrix may hold only a few samples.
+    Sparse counts become dense only when needed and are not kept so, because a huge matrix may hold
+    only a few samples, and there may be a thousand slices.
     """
 
     def __init__(self, kind: Kind, held: Tensor | Sparse) -> None:
@@ -29,7 +30,7 @@ class Snapshot:
     def device(self) -> torch.device:
         return self._held.slots.device if isinstance(self._held, Sparse) else self._held.device
 
-    @cached_property
+    @property
     def _dense(self) -> Tensor:
         if not isinstance(held := self._held, Sparse):
             return held
@@ -51,6 +52,12 @@ class Snapshot:
         slots = held.nonzero()[:, 0]
         return Sparse(slots, held[slots].to(self.layout.dtype))
 
+    def compact(self) -> Snapshot:
+        """The same counts on the CPU, in whichever form takes less memory."""
+        if self.layout.size <= 2 * self.number_filled():
+            return Snapshot(self.kind, self.counts)
+        return Snapshot(self.kind, self.filled())
+
     def number_filled(self) -> int:
         """An upper bound on the number of slots in `filled`, found without listing them."""
         held = self._held
@@ -63,9 +70,25 @@ class Snapshot:
         place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # cells go to a spare place
         return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[:TALLIES]
 
-    @cached_property
+    @property
+    def without_group(self) -> Tensor:
+        """The last tallies, of the samples that belong to no group."""
+        if not isinstance(held := self._held, Sparse):
+            return self.counts[-TALLIES:]
+        place = (held.slots - (self.layout.size - TALLIES - 1)).clamp_(min=0)
+        return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[1:]
+
+    @property
     def cells(self) -> Cells:
         """The cells of all groups together."""
+        if not isinstance(held := self._held, Sparse):
+            return self._merged_cells
+        place = held.slots % self.layout.width
+        block = held.amounts.new_zeros(self.layout.width).index_add_(0, place, held.amounts)
+        return self.layout.cells_of_block(block)
+
+    @cached_property
+    def _merged_cells(self) -> Cells:
         by_group, merged = self.layout.cells(self._dense), {}
         for name, _, merge in self.layout.parts:
             groups = by_group[name]

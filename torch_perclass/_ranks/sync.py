@@ -80,7 +80,7 @@ def _xla_replicas() -> int:
     """How many replicas `torch_xla.launch` has started. It needs no process group for them."""
     xla: Any = sys.modules.get("torch_xla")
     # Asking any earlier would start XLA's runtime, which `launch` must do itself.
-    if xla is None or not xla._XLAC._xla_runtime_is_initialized():  # noqa: SLF001
+    if xla is None or not xla._XLAC._xla_runtime_is_initialized():
         return 1
     return int(xla.runtime.world_size())
 

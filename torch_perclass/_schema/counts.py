@@ -20,7 +20,7 @@ class Pairs(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Each is shaped (..., classes). The leading axes may be groups or bootstrap draws."""
+    """Each is shaped (..., classes). The leading axes may be groups or draws."""
 
     tp: Tensor
     fp: Tensor

@@ -85,9 +85,11 @@ class Layout:
 
     def cells(self, counts: Tensor) -> Cells:
         """A view of each part, with the groups on its first axis."""
-        blocks = counts[:-TALLIES].view(self.groups, self.width)
+        return self.cells_of_block(counts[:-TALLIES].view(self.groups, self.width))
+
+    def cells_of_block(self, block: Tensor) -> Cells:
         return {
-            name: torch.unflatten(blocks.narrow(1, self.offsets[name], math.prod(shape)), 1, shape)
+            name: torch.unflatten(block.narrow(-1, self.offsets[name], math.prod(shape)), -1, shape)
             for name, shape in self.shapes.items()
         }
 

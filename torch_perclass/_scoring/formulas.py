@@ -41,7 +41,7 @@ class Score(Quantity):
 
     formula: Formula
     complement: bool = False  # it is 1 minus another score, also where that is undefined
-    # A score that rises with a proportion gets Wilson's interval, and any other a bootstrap.
+    # A score that rises with a proportion gets Wilson's interval, and any other a jackknife.
     proportion: Proportion | None = None
     from_proportion: Callable[[Tensor], Tensor] = lambda share: share
     is_share_of_targets: bool = False  # the proportion's denominator is the same for every model
@@ -54,6 +54,10 @@ class Score(Quantity):
     sample_size: Formula = _fewer_side
 
 
+def denominator_of(proportion: Proportion) -> Formula:
+    return lambda counts: torch.add(*proportion(counts))
+
+
 def divide(part: Tensor, whole: Tensor) -> Tensor:
     return to_float(part) / whole
 
@@ -63,9 +67,7 @@ def _share(name: str, proportion: Proportion, **traits: Any) -> Score:
         hits, misses = proportion(counts)
         return divide(hits, hits + misses)
 
-    def sample_size(counts: Counts) -> Tensor:
-        return torch.add(*proportion(counts))
-
+    sample_size = denominator_of(proportion)
     return Score(name, formula=formula, proportion=proportion, sample_size=sample_size, **traits)
 
 

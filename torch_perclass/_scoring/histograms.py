@@ -13,6 +13,7 @@ from torch import Tensor
 from .devices import running_total, to_float
 
 AREAS = ("auroc", "average_precision")
+FAR_OFF = 0.02  # the error of an area from which its value cannot be trusted
 _SLACK = 1e-12  # for rounding, so that bounds are certain
 
 

@@ -14,6 +14,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from torch import Tensor
+
 from .formulas import SCORES, Quantity, Score
 
 AVERAGES = ("macro", "micro", "weighted")
@@ -45,6 +47,21 @@ class Name(NamedTuple):
     def is_single(self) -> bool:
         """Whether it means one number for the whole result, and not one per class."""
         return self.average is not None or self.score.kind == "overall"
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether its interval needs to know how the classes vary together."""
+        is_proportion = isinstance(self.score, Score) and self.score.proportion is not None
+        return self.average is not None or (self.is_single and not is_proportion)
+
+    @property
+    def sign(self) -> int:
+        """1 if higher is better, and else -1."""
+        return -1 if self.score.lower_is_better else 1
+
+    @property
+    def has_interval(self) -> bool:
+        return self.score.has_interval and self.score.kind in ("per_class", "overall")
 
     @property
     def of_counts(self) -> Score:
@@ -86,6 +103,34 @@ class Name(NamedTuple):
                 message += " For a class against the rest, 'youden' is best at the same threshold."
             raise ValueError(message)
         return self
+
+
+class Pick(NamedTuple):
+    """A name as one result reads it: a plain name, and which of its values is meant."""
+
+    text: str  # as it was given
+    name: Name
+    position: int | None = None  # of the one class that is meant, among those shown
+    is_scalar: bool = False  # the result has only the positive class, whose values are 0-d
+
+    @property
+    def is_per_class(self) -> bool:
+        """Whether it asks for every class shown, even if that is only the positive one."""
+        return self.position is None and not self.name.is_single
+
+    @property
+    def is_single(self) -> bool:
+        """Whether users get one number, and not one per class."""
+        return not self.is_per_class or self.is_scalar
+
+    def of(self, values: Tensor) -> Tensor:
+        """What is meant of the plain name's values. Leading axes, such as groups, are kept."""
+        if self.name.is_single or not self.is_single:
+            return values
+        return values[..., self.position or 0]
+
+    def is_alias_of(self, other: Pick) -> bool:
+        return self.name.is_alias_of(other.name) and self.position == other.position
 
 
 class Catalogue:

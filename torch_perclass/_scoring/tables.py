@@ -1,6 +1,6 @@
 """Each class's four counts to any score by name, with the rules for 0/0 and for averages.
 
-Leading axes pass through, so one group, all groups and bootstrap draws share this code.
+Leading axes pass through, so one group, all groups and resampled sets share this code.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from .._schema.cells import from_cells
 from .._schema.counts import Counts
 from .._schema.options import Options
 from .devices import take, to_float
-from .formulas import ACCURACY, Score, cost_by_chance, divide
+from .formulas import ACCURACY, Score, cost_by_chance, divide, recall
 from .names import Name
 
 NO_MATRIX = "This needs the confusion matrix, but only three counts per class were kept."
@@ -153,30 +153,48 @@ class Tables:
 
     def evaluate(self, score: Score, average: str | None) -> Tensor:
         """A score for each selected class, or their average, with undefined values filled."""
+        if average not in (None, "micro"):
+            values, weights = self._terms(score, average, with_fallback=True)
+            return (values * weights).nansum(-1) / weights.sum(-1)
+        values = self._raw(score) if average is None else self._apply(score, self._pooled)
+        if not math.isnan(fill := self._fill(score, average)):
+            values = values.masked_fill(values.isnan(), fill).masked_fill_(self._empty, math.nan)
+        elif average is None:
+            values = values.clone()
+        return values if average is None else values[..., 0]
+
+    def _fill(self, score: Score, average: str | None) -> float:
+        """What stands in for a 0/0."""
         fill = self.zero_division if self.fills else math.nan
         if fill is None:
             fill = math.nan if average is None else 0.0
-        raw = values = self._apply(score, self._pooled) if average == "micro" else self._raw(score)
-        if not math.isnan(fill):
-            values = values.masked_fill(values.isnan(), 1 - fill if score.complement else fill)
-        elif average is None:
-            values = values.clone()
-        if average in (None, "micro"):
-            if not math.isnan(fill):
-                values.masked_fill_(self._empty, math.nan)
-            return values if average is None else values[..., 0]
+        return 1 - fill if score.complement else fill
 
-        weights = self._included * ~values.isnan() if math.isnan(fill) else self._included
+    def terms(self, name: Name) -> tuple[Tensor, Tensor]:
+        """Each class's value and its weight in an average, or in balanced accuracy."""
+        if name.average is not None:
+            return self._terms(name.of_counts, name.average, with_fallback=False)
+        values = recall(self.counts)
+        return values, to_float(~values.isnan())
+
+    def _terms(self, score: Score, average: str, with_fallback: bool) -> tuple[Tensor, Tensor]:
+        """`with_fallback` keeps weights that would all be 0, so the average is still a number."""
+        values, weights = self._raw(score), self._included
+        is_undefined = values.isnan()
+
+        def times(factors: Tensor) -> Tensor:
+            own = weights * factors
+            return own.where(own.sum(-1, keepdim=True) > 0, weights) if with_fallback else own
+
+        if math.isnan(fill := self._fill(score, average)):
+            weights = weights * ~is_undefined
+        else:
+            values = values.masked_fill(is_undefined, fill)
         if self.averages_defined and self.zero_division is None:
-            # If that leaves no label, the average is still a number.
-            kept = weights * (self._occurs | ~raw.isnan())
-            weights = torch.where(kept.sum(-1, keepdim=True) > 0, kept, weights)
-        if average == "weighted":
-            # As in scikit-learn, classes that all lack support weigh the same.
-            support = weights * (self.selected.tp + self.selected.fn)
-            weights = torch.where(support.sum(-1, keepdim=True) > 0, support, weights)
-        total = self._num_included if weights is self._included else weights.sum(-1)
-        return (values * weights).nansum(-1) / total
+            weights = times(self._occurs | ~is_undefined)
+        if average == "weighted":  # in scikit-learn too, classes that all lack support weigh alike
+            weights = times(self.selected.tp + self.selected.fn)
+        return values, weights
 
     def _raw(self, score: Score) -> Tensor:
         """A score and its averages are mostly read together, so its values are kept."""
@@ -212,10 +230,6 @@ class Tables:
         """For each selected class, whether it is not the one that `ignore_index` names."""
         classes = torch.arange(self.counts.tp.shape[-1], device=self.counts.tp.device)
         return self.narrow(classes) != (-1 if self.ignored is None else self.ignored)
-
-    @cached_property
-    def _num_included(self) -> Tensor:
-        return self._included.sum(-1)
 
     @cached_property
     def _pooled(self) -> Counts:

@@ -103,7 +103,7 @@ def upgrade_filled(format: Format, kind: Kind, stored: Sparse) -> Snapshot:
     if not (dtypes_fit and shapes_fit) or ((slots < 0) | (slots >= size)).any():
         raise ValueError("The stored cells do not fit the options.")
     width = _stored_width(format, kind)
-    slots = slots // width * kind.layout.width + _places_today(format, slots % width)
+    slots = slots // width * kind.layout.width + places_today(format, slots % width)
     return upgrade_amounts(format, kind, Sparse(slots, amounts))
 
 
@@ -117,11 +117,11 @@ def upgrade_amounts(format: Format, kind: Kind, stored: Sparse) -> Snapshot:
         first = kind.layout.offsets["records"]
         is_record = (slots >= first) & (slots < first + kind.length)
         places = places_of(amounts)
-        amounts = amounts + (_places_today(format, places) - places).where(is_record, 0)
+        amounts = amounts + (places_today(format, places) - places).where(is_record, 0)
     return Snapshot(kind, Sparse(slots, amounts)).checked()
 
 
-def _places_today(format: Format, places: Tensor) -> Tensor:
+def places_today(format: Format, places: Tensor) -> Tensor:
     """Each tally finds its place by name, and the cells move up by the number of new tallies."""
     tallies = len(format.tallies)
     of_tallies = places.new_tensor(tally_places(format))[places.clamp(max=tallies - 1)]

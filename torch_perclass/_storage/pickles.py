@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._counting.snapshot import Snapshot
 from .._schema.backend import CPU
 from .._schema.classes import Selection
 from .._schema.layout import Sparse
+from .._statistics.units import Units
 from . import formats
+from .old_releases import OldUnits
 
 _ALWAYS_WHOLE = 2**15  # cells, up to which a pickle holds the empty ones too
 _PACKAGE = __name__.partition(".")[0]
@@ -34,10 +38,13 @@ def pack(snapshot: Snapshot) -> dict[str, Any]:
     return {"version": format.version, "options": options, "counts": snapshot.counts}
 
 
-def pack_result(snapshot: Snapshot, selection: Selection | None) -> dict[str, Any]:
+def pack_result(
+    snapshot: Snapshot, selection: Selection | None, rows: Units | None
+) -> dict[str, Any]:
     """A result's counts. They go by way of the CPU, so that they load on any machine."""
     indices, by_exclusion = selection or (None, False)
-    shown = {"selection": indices, "by_exclusion": by_exclusion, "device": str(snapshot.device)}
+    shown: dict[str, Any] = {"selection": indices, "by_exclusion": by_exclusion}
+    shown |= {"device": str(snapshot.device), "rows": _pack_rows(rows)}
     if snapshot.device.type != "meta":
         snapshot = snapshot.to(CPU)
         size = snapshot.layout.size
@@ -49,10 +56,38 @@ def pack_result(snapshot: Snapshot, selection: Selection | None) -> dict[str, An
     return pack(snapshot) | shown
 
 
-def unpack_selection(packed: Mapping[str, Any]) -> Selection | None:
-    if (indices := packed.get("selection")) is None:
+def unpack_result(packed: Mapping[str, Any]) -> tuple[Snapshot, Selection | None, Units | None]:
+    indices, snapshot = packed.get("selection"), unpack(packed)
+    selection = None if indices is None else Selection(indices, packed.get("by_exclusion", False))
+    return snapshot, selection, _unpack_rows(packed.get("rows"), snapshot)
+
+
+def _pack_rows(rows: Units | None) -> dict[str, Any] | None:
+    if rows is None:
         return None
-    return Selection(indices, packed.get("by_exclusion", False))
+    if isinstance(rows, OldUnits):
+        return {"noun": rows.noun, "old": rows.stored}
+    (format, options), table = formats.describe(rows.kind), rows.cells
+    arrays = {"sizes": np.diff(table.indptr), "places": table.indices, "amounts": table.data}
+    packed = {"version": format.version, "options": options, "noun": rows.noun}
+    return (
+        packed
+        | {x: torch.from_numpy(arrays[x]) for x in arrays}
+        | {"finer": _pack_rows(rows.finer)}
+    )
+
+
+def _unpack_rows(packed: Mapping[str, Any] | None, whole: Snapshot) -> Units | None:
+    if packed is None:
+        return None
+    if "old" in packed:
+        return OldUnits.of(whole, packed["noun"], packed["old"])
+    format = formats.find(packed["version"])
+    kind, sizes = formats.read_kind(format, packed["options"]), packed["sizes"].cpu()
+    places = formats.places_today(format, packed["places"].cpu().long())
+    arrays = (x.cpu().numpy() for x in (torch.repeat_interleave(sizes), places, packed["amounts"]))
+    rows = Units.of_entries(kind, len(sizes), packed["noun"], *arrays)
+    return replace(rows, finer=_unpack_rows(packed["finer"], whole))
 
 
 def unpack(packed: Mapping[str, Any]) -> Snapshot:

@@ -18,9 +18,9 @@ def of_evaluation(trainer: Any) -> list[list[Any]]:
     """The loaders behind each result. A CombinedLoader may zip several into one batch."""
     # The public `val_dataloaders` does not tell whether they are zipped, and after `fit` it
     # still gives the loaders of `fit` to `validate`.
-    loop = trainer._evaluation_loop  # noqa: SLF001
-    loaders = loop._combined_loader.flattened  # noqa: SLF001
-    return [[loader] for loader in loaders] if loop._is_sequential else [loaders]  # noqa: SLF001
+    loop = trainer._evaluation_loop
+    loaders = loop._combined_loader.flattened
+    return [[loader] for loader in loaders] if loop._is_sequential else [loaders]
 
 
 def positions(loaders: list[Any], batch_index: int, resumed_at: int) -> list[int]:

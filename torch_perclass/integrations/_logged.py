@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from .._results.result import view_of
-from .._results.samples import Samples
+from .._samples.samples import Samples
 from .._schema.checks import listed
 
 
@@ -28,7 +27,7 @@ def reusable(exclude: Any) -> Any:
 
 def without(result: Any, exclude: Any) -> Any:
     """Binary curves have no classes to exclude."""
-    return result if exclude is None or view_of(result).scalar else result.exclude(exclude)
+    return result if exclude is None or result._is_scalar else result.exclude(exclude)
 
 
 def scored(result: Any) -> Any:
@@ -39,7 +38,7 @@ def scored(result: Any) -> Any:
 def _has(result: Any, name: str) -> bool:
     """Whether it has the name's score, and any class or group in it. Heads differ in those."""
     try:
-        view_of(result).resolve(name)
+        result._scoped(name)
     except ValueError:
         return False
     return True
@@ -55,6 +54,6 @@ def values(result: Any, names: list[str], prefix: str, per_class: bool) -> dict[
 def check_names(empty: Sequence[Any], names: list[str]) -> None:
     """What cannot be logged fails now, and not after an epoch of training."""
     for name in names:
-        with_score = [x for x in empty if name in view_of(x).catalogue]
+        with_score = [x for x in empty if name in x._catalogue]
         for result in [x for x in with_score if _has(x, name)] or with_score or empty:
             result[name]

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from .._metrics import steps
-from .._metrics.accumulator import Accumulator
+from .._base.accumulator import Accumulator
+from .._calls import steps
+from .._confusion.scores import Scores
 from .._ranks import sync
 from .._ranks.padding import sample_index
-from .._results.scores import Scores
 from .._schema.ambiguity import warn
 from .._schema.checks import check_choice, check_flag
 from .._schema.faults import InvalidInputError
@@ -151,7 +151,7 @@ class PerClassCallback(_Callback):
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
         """Refuse a set-up in which the logged values would be wrong."""
         others = [c for c in trainer.callbacks if isinstance(c, PerClassCallback) and c is not self]
-        if any(self._starts() & other._starts() for other in others):  # noqa: SLF001
+        if any(self._starts() & other._starts() for other in others):
             raise ValueError(
                 f"Two PerClassCallbacks have prefix={self._prefix!r}, so they would log under the "
                 "same keys. Give each a prefix of its own, such as 'top1/' and 'top5/'."

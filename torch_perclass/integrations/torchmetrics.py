@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from .._metrics import steps
-from .._metrics.accumulator import Accumulator
-from .._metrics.per_class_samples import PerClassSamples
-from .._results.result import view_of
+from .._base.accumulator import Accumulator
+from .._calls import steps
+from .._samples.metric import PerClassSamples
 from . import _logged
 
 try:
@@ -48,7 +47,7 @@ def _refuse(name: str, value: Any) -> None:
 
 
 def _usual_name(metric: Accumulator[Any]) -> str:
-    options = metric._options  # noqa: SLF001
+    options = metric._options
     if options.task.name != "binary":
         return "macro/f1"
     if options.curves:
@@ -134,7 +133,7 @@ class TorchMetric(Metric):
         empty = steps.empty_copy(self.metric)
         result = _logged.without(empty.compute(sync=False), self._exclude)
         result[self.name]  # a wrong name fails now
-        score = view_of(result).resolve(self.name).score
+        score = result._scoped(self.name)[2].name.score
         low, high = (bound if math.isfinite(bound) else None for bound in score.range)
         self._is_count = score.kind == "count"
         vars(self).update(  # Metric's __setattr__ refuses most of these

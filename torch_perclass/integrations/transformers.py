@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from .._confusion.metric import PerClassMetrics
+from .._confusion.scores import Scores
+from .._curves.curves import Curves
+from .._curves.metric import PerClassCurves
 from .._inputs.tensors import as_tensor
-from .._metrics.per_class_curves import PerClassCurves
-from .._metrics.per_class_metrics import PerClassMetrics
-from .._results.curves import Curves
-from .._results.scores import Scores
 from .._schema.checks import check_flag, check_int
 from .._storage import old_releases
 from . import _logged, _transformers_clues, _transformers_predictions
@@ -139,7 +139,7 @@ class ComputeMetrics:
 
     def _count(self, preds: Any, target: Any) -> None:
         preds, target = as_tensor("preds", preds), as_tensor("target", target)
-        options = self._metric._options  # noqa: SLF001
+        options = self._metric._options
         _transformers_clues.check_lengths(preds, target, options)
         if self._shift is None:
             _transformers_clues.check_tagger(preds, target, options)

@@ -1,0 +1,1 @@
+"""The calls that take whole arrays, a loader, or several results."""

@@ -1,0 +1,88 @@
+"""A plot over several results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .._base import ranking
+from .._base.grouped import Grouped
+from .._confusion.scores import Scores
+from .._curves.curves import Curves
+from .._table.labels import labels, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def plot_history(
+    results: Iterable[Scores] | Iterable[Curves],
+    name: str = "recall",
+    *,
+    max_classes: int | None = 10,
+    ax: Axes | None = None,
+    label: str | None = None,
+) -> Figure:
+    """Draw a line per class over a sequence of results, and return the figure. Needs matplotlib.
+
+    >>> epochs = [Scores.from_matrix([[hits, 4 - hits], [1, 3]]) for hits in (1, 3, 4)]
+    >>> plot_history(epochs, "recall").savefig("history.png")
+
+    Args:
+        results: `Scores` or `Curves` of the same classes, the oldest first.
+        name: A per-class score, or a single one such as "macro/f1" or "recall/cat".
+        max_classes: Of more classes than this, the worst in the last result are drawn.
+        ax: As in `Scores.plot`.
+        label: Names this run in the legend, beside others on the same axes.
+    """
+    given: list[Any] = [] if isinstance(results, Grouped) else list(results)
+    if not given or not all(isinstance(result, Grouped) for result in given):
+        raise TypeError(f"results is {results!r:.60}; expected a list of Scores or of Curves.")
+    for number, result in enumerate(given):
+        if result.class_names != given[0].class_names:
+            raise ValueError(
+                f"Result {number} has the classes {result.class_names!r:.60}; expected those of "
+                f"the first, {given[0].class_names!r:.60}."
+            )
+    return _plot([result._on_cpu for result in given], name, max_classes, ax, label)
+
+
+def _plot(
+    results: list[Grouped], name: str, max_classes: int | None, ax: Axes | None, label: str | None
+) -> Figure:
+    from matplotlib.ticker import MaxNLocator
+
+    from .._figures import figures, lines
+
+    scoped = [result._scoped(name) for result in results]
+    values = torch.stack([pick.of(own._value(pick.name)).double() for own, _, pick in scoped])
+    (last, _, pick), epochs, marked = scoped[-1], range(1, len(results) + 1), len(results) <= 30
+    last._warn_if_far_off([pick])
+    if pick.is_single:
+        figure, ax = figures.axes(ax, 7.5, 4.8)
+        lines.draw_line(ax, epochs, values, figures.labelled(label, printable(name)), marked)
+        title = figures.titled(printable(name), last._remark)
+    else:
+        positions, title = ranking.to_draw(last, max_classes, pick.name, f"{name} by class")
+        names = labels(last._classes, last._at(positions)._classes.indices, figures.NAME_ROOM)
+        texts = [
+            lines.legend_entry(each, values[-1, position].item(), pick.name, label)
+            for position, each in zip(positions, names, strict=True)
+        ]
+        figure, ax = figures.axes(ax, 6.5 + figures.inches(texts), 4.8)
+        for position, text in zip(positions, texts, strict=True):
+            lines.draw_line(ax, epochs, values[:, position], text, marked)
+        if len(positions) < values.shape[1]:
+            text = figures.labelled(label, "mean of all classes")
+            lines.draw_line(
+                ax, epochs, values.nanmean(1), text, color="black", linewidth=2.5, linestyle="-"
+            )
+            title = f"{title}\nat the last evaluation"
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_xlabel("evaluation")
+    ax.set_ylabel(printable(name), parse_math=False)
+    lines.finish(ax, title, "" if pick.is_single else "class (last value)", "best")
+    return figure

@@ -1,0 +1,1 @@
+"""The change between two models, and the gate. Start with `change`."""

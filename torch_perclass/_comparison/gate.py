@@ -1,0 +1,225 @@
+"""The result of a release gate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, NoReturn, final
+
+from .._table.cells import Cell, Number, count, signed
+from .._table.formats import Format
+from .._table.labels import LISTED, labels_for, more
+from .._table.printable import Printable
+from .._table.table import Note, Request, Section, Table
+
+_REMARKS = {
+    "loss": "Enough {units}, but the observed loss is the obstacle",
+    "undefined": "The score is undefined in one of the models",
+    "bins": "Too many scores share a bin, so pass logits, a score_range or more bins",
+    "dropouts": "Some groups have the score in only one model, so gate it without group_mean/",
+    "empty": "Without samples, so add some, or leave these out with exclude() or a mask",
+    "predicted": "Without samples, but now predicted more often, so look at those predictions",
+}
+
+EMPTY = ("empty", "predicted")  # the remarks on a class without samples
+
+
+class Check(NamedTuple):
+    """What the gate found for one class, or for a single score."""
+
+    key: Any  # as `failed` and `undecided` list it
+    label: str
+    verdict: str  # "pass", "fail", "undecided", or "skipped" for a class that it cannot concern
+    old: float
+    new: float
+    change: float
+    bound: float  # the worst change that is not ruled out
+    tolerance: float
+    has: int  # the units that bear on the score
+    needed: int | None  # for an undecided one, unless no number would do
+    names: dict[str, str | None] | None = None  # what a row calls it, if not just a "class"
+    remark: str | None = None  # what stands in its way, as a key of `_REMARKS`
+    score: str | None = None  # if it is not that of the whole gate
+
+    @staticmethod
+    def of(key: str, outcome: str, numbers: Sequence[float], has: int, needed: float) -> Check:
+        """`outcome` is a verdict, or a remark on an undecided check, or "few" if it needs more."""
+        verdict = outcome if outcome in ("pass", "fail", "skipped") else "undecided"
+        would_do = outcome in ("few", "loss") and math.isfinite(needed)
+        old, new, change, bound, tolerance = numbers
+        enough, remark = math.floor(needed) + 1 if would_do else None, outcome in _REMARKS
+        return Check(
+            key,
+            key,
+            verdict,
+            old,
+            new,
+            change,
+            bound,
+            tolerance,
+            has,
+            enough,
+            None,
+            outcome if remark else None,
+        )
+
+
+@final
+class Gate(Printable):
+    """Whether a new model can ship, from `Comparison.gate`. It is immutable.
+
+    `print(gate)` gives the verdict in a sentence, and the classes that keep it from passing.
+
+    >>> target = [0, 1] * 100
+    >>> gate = compare(preds=target, baseline=target, target=target).gate(tolerance=0.05)
+    >>> assert gate.verdict == "pass", gate
+    """
+
+    _score: str
+    _lower_is_better: bool
+    _noun: str  # of the units
+    _level: float
+    _method: str
+    _checks: list[Check]
+    _left_out: tuple[str, ...]  # the classes without samples, of a macro average
+    _unlike: str  # how the baseline was counted differently
+
+    def __init__(self, **_fields: Any) -> None:
+        vars(self).update({f"_{name}": value for name, value in _fields.items()})
+
+    def _fields(self, **changes: Any) -> dict[str, Any]:
+        return {name[1:]: value for name, value in vars(self).items()} | changes
+
+    @property
+    def verdict(self) -> Literal["pass", "fail", "undecided"]:
+        """It is "fail" if any class fails, else "undecided" if any is, and else "pass"."""
+        verdicts = {check.verdict for check in self._checks}
+        if "fail" in verdicts:
+            return "fail"
+        return "pass" if verdicts - {"skipped"} == {"pass"} else "undecided"
+
+    @property
+    def failed(self) -> list[Any]:
+        """The classes that regressed beyond chance and by at least the tolerance, worst first."""
+        return [check.key for check in self._with_verdict("fail")]
+
+    @property
+    def undecided(self) -> list[Any]:
+        """The classes that neither pass nor fail, the largest loss first."""
+        return [check.key for check in self._with_verdict("undecided")]
+
+    def _with_verdict(self, verdict: str) -> list[Check]:
+        found = [check for check in self._checks if check.verdict == verdict]
+        return sorted(found, key=lambda check: -self._loss(check.change))
+
+    def _loss(self, change: float) -> float:
+        """A change with the sign that makes worse positive. An undefined one is the worst."""
+        if math.isnan(change):
+            return math.inf
+        return change if self._lower_is_better else -change
+
+    def report(self, *, max_rows: int | None = 20, digits: int = 3, format: Format = "text") -> str:
+        """The verdict and what stands in its way, for a CI log or a pull request."""
+        return self._table(Request.checked(format, digits, max_rows)).render(format)
+
+    def _table(self, request: Request) -> Table:
+        undecided = self._with_verdict("undecided")
+        blocking = self._with_verdict("fail") + undecided
+        shown = blocking[: request.limit(len(blocking))]
+        header = [self._score, "verdict", "old", "new", "change", "bound", "tolerance"]
+        header += [f"{self._noun}s", "needed"] if undecided else []
+        names = labels_for([check.label for check in shown], request.room)
+        rows = [_row(*each)[: len(header)] for each in zip(names, shown, strict=True)]
+        omitted = f"... and {len(blocking) - len(shown):,} more" if blocking != shown else ""
+        notes, lead = self._notes(request), [self._sentence()]
+        return Table(header if shown else [], [Section(rows, omitted)], lead, notes, request.digits)
+
+    def _sentence(self) -> str:
+        deciding = self._with_verdict(self.verdict)
+        if not deciding:
+            return "The gate is undecided: it has no class with samples to gate."
+        score = " or ".join(dict.fromkeys(check.score or self._score for check in deciding))
+        names, gated = self._checks[0].names or {"class": None}, self._num_gated()
+        what = "classes" if "slice" not in names else "slices"
+        what = "pairs of slice and class" if {"slice", "class"} <= names.keys() else what
+        among = "" if gated == 1 else f" in {len(deciding):,} of {gated:,} {what}"
+        return {
+            "fail": f"The gate fails: {score} got worse by at least the tolerance{among}.",
+            "undecided": f"The gate is undecided: {score} may be worse by the tolerance{among}.",
+            "pass": f"The gate passes: any loss in {score} is below the tolerance{among}.",
+        }[self.verdict]
+
+    def _num_gated(self) -> int:
+        return sum(check.verdict != "skipped" for check in self._checks)
+
+    def _notes(self, request: Request) -> list[Note]:
+        def listing(names: Sequence[str]) -> list[str]:
+            return labels_for(names[:LISTED], request.room) + more(names)
+
+        units, closest = f"{self._noun}s", []
+        needed = [f"about so many {units} would let an equally good model pass nine times in ten"]
+        if self._num_gated() > 1:
+            needed.append("in that row alone; passing every row at once takes more")
+        if self.verdict == "pass":
+            check = min(self._with_verdict("pass"), key=lambda x: x.tolerance - self._loss(x.bound))
+            bound = f"with the bound {signed(check.bound, request.digits)}"
+            closest = [*listing([check.label]), f"{bound} at a tolerance of {check.tolerance:g}"]
+        remarks = [
+            (title.format(units=units), listing([x.label for x in self._checks if x.remark == key]))
+            for key, title in _REMARKS.items()
+        ]
+        skipped = [check.label for check in self._with_verdict("skipped")]
+        bound_is = [f"the worst change at {100 * self._level:g}% confidence", f"by {self._method}"]
+        return [
+            ("Closest to its tolerance", closest),
+            ("Needed", needed if any(check.needed for check in self._checks) else []),
+            *remarks,
+            ("Skipped, as they have no samples", listing(skipped)),
+            ("Left out of the average, as they have no samples", listing(self._left_out)),
+            ("The baseline was counted differently", [self._unlike] if self._unlike else []),
+            ("Bound", bound_is),
+        ]
+
+    def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
+        """A dict per class, with its `verdict`, `change`, `bound` and the number `needed`.
+
+        Only an undecided class has `needed`, which is for that class alone: all classes passing at
+        once takes more. The class that `ignore_index` names has the verdict "skipped".
+        """
+        return self._export().rows(escape_formulas)
+
+    def to_csv(self) -> str:
+        """The rows of `to_rows` as CSV text, in which no name can run as a formula."""
+        return self._export().csv()
+
+    def _export(self) -> Table:
+        fields = ("verdict", "old", "new", "change", "bound", "tolerance")
+        rows: list[dict[str, Any]] = [
+            {**(check.names or {"class": check.label}), "score": check.score or self._score}
+            | {field: getattr(check, field) for field in fields}
+            | {f"{self._noun}s": check.has, "needed": check.needed}
+            for check in self._checks
+        ]
+        return Table.of_dicts(rows)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            'A gate has three verdicts, and is not true or false. Write gate.verdict == "pass".'
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._fields(checks=[check._asdict() for check in self._checks])
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        Gate.__init__(self, **{**state, "checks": [Check(**check) for check in state["checks"]]})
+
+    def __repr__(self) -> str:
+        return self.report()  # a failed assert shows it
+
+
+def _row(name: str, check: Check) -> list[Cell]:
+    needed = None if check.verdict == "fail" else count(check.needed or math.nan)
+    cells: list[Cell] = [f"{name} ({check.score})" if check.score else name, check.verdict]
+    cells += [Number(check.old), Number(check.new)]
+    cells += [Number(check.change, "change"), Number(check.bound, "change")]
+    return [*cells, f"{check.tolerance:g}", count(check.has), needed]

@@ -1,0 +1,32 @@
+"""The changes of a comparison as dots with their intervals, one row per class."""
+
+from __future__ import annotations
+
+from .._figures import figures
+from .._figures.dots import draw_dots, finish, rows_of_classes
+from .._figures.figures import NAME_ROOM, Axes, Figure
+from .._scoring.names import Name
+from .._table.labels import labels
+from .pair import Pair
+
+
+def plot(pair: Pair, names: list[Name], max_classes: int | None, ax: Axes | None) -> Figure:
+    classes, changes, title = pair.new._classes, list(map(pair.tested, names)), "Change by class"
+    positions = list(range(total := len(classes.indices)))
+    if total > (most := figures.limit(max_classes, total)):
+        size, p = changes[0].size.nan_to_num(0).tolist(), changes[0].p.nan_to_num(2).tolist()
+        clearest = sorted(positions, key=lambda i: (p[i], -abs(size[i])))[:most]
+        positions = sorted(clearest, key=size.__getitem__)
+        title = f"The {most} clearest changes of {total:,} classes"
+    flags = [(change.found[positions] != 0).tolist() for change in changes]
+    texts = labels(classes, [classes.indices[at] for at in positions], NAME_ROOM)
+    texts = [f"{text} *" if any(own) else text for text, *own in zip(texts, *flags, strict=True)]
+    figure, ax = rows_of_classes(ax, texts, len(names))
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    for change in changes:
+        (low, high), facts = change.interval, {"result": 1, "remark": "", "name": change.name}
+        draw_dots(ax, change.size[positions], (low[positions], high[positions]), facts)
+    level = f"{100 * pair.resampling.level:g}%"
+    ax.set_xlabel(f"new minus old, with its {level} interval; * is beyond chance")
+    finish(ax, figures.titled(title, pair.new._remark))
+    return figure

@@ -1,0 +1,1 @@
+"""Which classes fail: `PerClassMetrics`, and its result `Scores`."""

@@ -1,0 +1,1 @@
+"""At what threshold: `PerClassCurves`, its result `Curves`, and operating points."""

@@ -1,0 +1,1 @@
+"""What all plots share. It is imported only when one is drawn, since it needs matplotlib."""

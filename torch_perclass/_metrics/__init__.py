@@ -1,1 +1,0 @@
-"""The accumulators, over one shared life cycle."""

@@ -1,1 +1,0 @@
-"""Reports, plots, rows and logger keys, all made from a view."""

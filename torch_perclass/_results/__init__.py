@@ -1,1 +1,0 @@
-"""The immutable results that users hold."""

@@ -1,0 +1,1 @@
+"""On which samples: `PerClassSamples`, and its result `Samples`."""

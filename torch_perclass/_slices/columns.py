@@ -1,0 +1,74 @@
+"""One number for each slice, with its interval, and which slices are the worst by it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .._comparison.protocol import Result
+from .._inputs.slices import Key
+from .._scoring.names import Pick
+from .._table.cells import Number
+from .changes import Tested
+
+
+class Value(NamedTuple):
+    number: Number
+    is_defined: bool  # False for NaN, and for a value that only stands in for a 0/0
+    is_flagged: bool = False  # for a change: whether it is beyond chance
+
+
+class Column(NamedTuple):
+    pick: Pick
+    values: dict[Key | None, Value]  # None is the key of all the data
+
+
+def of_results(
+    results: Mapping[Key | None, Result], picks: Sequence[Pick], level: float | None
+) -> list[Column]:
+    columns = [Column(pick, {}) for pick in picks]
+    for key, result in results.items():
+        result._warn_if_far_off(picks)
+        numbers = result._numbers([pick.name for pick in picks], level)
+        for pick, values in columns:
+            is_defined = not pick.of(result._unfilled(pick.name)).isnan()
+            values[key] = Value(numbers[pick.name][pick.position or 0], is_defined)
+    return columns
+
+
+def of_changes(tested: Tested) -> Column:
+    values, of = {}, tested.pick.of
+    for key, change in tested.changes.items():
+        size, low, high, found = (
+            of(x).item() for x in (change.size, *change.interval, change.found)
+        )
+        values[key] = Value(Number(size, "change", (low, high)), not math.isnan(size), found != 0)
+    return Column(tested.pick, values)
+
+
+def ranked(by: Sequence[Column]) -> list[tuple[Key, Value]]:
+    """All slices, the worst first, each with its value that is furthest below the overall one.
+
+    Those that regressed beyond chance come first. Next come those whose whole interval is worse
+    than the overall value, so that tiny unlucky slices do not crowd them out. Those without a
+    value come last.
+    """
+
+    def worst(key: Key) -> tuple[tuple[int, float], Value]:
+        return min(((_rank(column, key), column.values[key]) for column in by), key=lambda x: x[0])
+
+    found = {key: worst(key) for key in by[0].values if key is not None}
+    return [(key, found[key][1]) for key in sorted(found, key=lambda key: found[key][0])]
+
+
+def _rank(column: Column, key: Key) -> tuple[int, float]:
+    (number, is_defined, is_flagged), sign = column.values[key], column.pick.name.sign
+    if not is_defined:
+        return 3, 0
+    overall = column.values[None].number.value
+    lead = sign * (number.value - (overall if math.isfinite(overall) else 0))
+    if is_flagged and sign * number.value < 0:
+        return 0, lead
+    low, high = number.bounds or (math.nan, math.nan)
+    return 1 if (high < overall if sign > 0 else low > overall) else 2, lead

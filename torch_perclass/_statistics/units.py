@@ -1,0 +1,322 @@
+"""The counts of each independent unit: a group, or else a row, which may be a single sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._counting.kind import Kind
+from .._counting.snapshot import Snapshot
+from .._inputs.tensors import Array
+from .._kinds import kind_for
+from .._schema.backend import CPU
+from .._schema.counts import Counts
+from .._schema.layout import COUNTED, POOLED_ROWS, TALLIES, Sparse
+from .._scoring.tables import Totals, grades_of
+from .jackknife import ROUNDING, Sizes, sizes_of
+
+SparseTable: TypeAlias = Any  # a `scipy.sparse.csr_array`
+UNKNOWN, FP, FN, TP = range(4)  # a class's columns in `Units.counts`
+
+
+class Linear(NamedTuple):
+    """A count of each class in each unit, as `usual[:, None] + table`, so that it stays sparse."""
+
+    usual: Array
+    table: SparseTable
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """A sparse table with a row for each unit. Its columns are the places of a block of counts.
+
+    A label's true negatives would fill the table. So for the multilabel task, their column holds
+    the samples for which the label is not known.
+    """
+
+    kind: Kind  # without groups
+    cells: SparseTable
+    noun: str  # what users call a unit: "group", "sample", "row" or "sentence"
+    # Old pickles of compared curves hold sets of units, and the units only for their sizes.
+    finer: Units | None = None
+
+    @staticmethod
+    def of_entries(
+        kind: Kind, count: int, noun: str, unit: Array, place: Array, amount: Array
+    ) -> Units:
+        """From amounts to add. A pair of unit and place may occur more than once."""
+        amount = amount.astype(np.float64 if kind.layout.weighted else np.int64, copy=False)
+        return Units(kind, sparse_table(unit, place, amount, (count, kind.layout.width)), noun)
+
+    @staticmethod
+    def of_groups(snapshot: Snapshot, noun: str = "group") -> Units:
+        snapshot = _with_unknown_for_negatives(snapshot.to(CPU))
+        layout = snapshot.layout
+        slots, amounts = (each.numpy() for each in snapshot.filled())
+        kept = slots < layout.groups * layout.width
+        group, place = np.divmod(slots[kept], layout.width)
+        kind = with_groups(snapshot.kind, None)
+        return Units.of_entries(kind, layout.groups, noun, group, place, amounts[kept])
+
+    def __len__(self) -> int:
+        return int(self.cells.shape[0])
+
+    @property
+    def are_single_samples(self) -> bool:
+        return self.noun == "sample" and self.finer is None
+
+    @property
+    def finest(self) -> Units:
+        return self if self.finer is None else self.finer
+
+    def take(self, rows: Array | slice) -> Units:
+        return replace(self, cells=self.cells[rows])
+
+    def merged(self, index: Array, count: int, noun: str = "group") -> Units:
+        """The sums of the units that have the same index."""
+        return Units(self.kind, indicator(index, count) @ self.cells, noun)
+
+    def differs_from(self, other: Units) -> Array:
+        """Whether another model has other counts in each unit."""
+        same_places = self.kind.layout.shapes == other.kind.layout.shapes
+        change = self.cells - other.cells if same_places else self.counts - other.counts
+        return np.asarray(np.diff(change.indptr) > 0)
+
+    def joined(self, other: Units) -> Units | None:
+        """The units of both. None if they hold different counts."""
+        from scipy import sparse
+
+        shapes = [each.kind.layout.shapes for each in (self, other)]
+        if shapes[0] != shapes[1] or not type(self) is type(other) is Units:
+            return None
+        noun = self.noun if self.noun == other.noun else "row"
+        return Units(self.kind, sparse.vstack([self.cells, other.cells], "csr"), noun)
+
+    def snapshot(self, names: Sequence[str] | None = None, stray: Tensor | None = None) -> Snapshot:
+        """The counts of a result: of all units together, or with `names` in groups.
+
+        `stray` has the tallies of the samples that belong to no unit.
+        """
+        kind = with_groups(self.kind, names)
+        unit, place, amounts = entries(self.cells)
+        slots = place if names is None else unit * kind.layout.width + place
+        last = np.zeros(TALLIES, amounts.dtype) if stray is None else stray.numpy().copy()
+        if names is None and self.noun in ("row", "sentence"):
+            last[POOLED_ROWS] = len(self)
+        slots = np.concatenate([slots, np.arange(kind.layout.size - TALLIES, kind.layout.size)])
+        held = Sparse(torch.from_numpy(slots), torch.from_numpy(np.concatenate([amounts, last])))
+        return _with_unknown_for_negatives(Snapshot(kind, held)).compact()
+
+    # What each unit holds
+
+    def _part(self, name: str) -> tuple[Array, Array, Array]:
+        """The unit, the flat index and the amount of each entry in a part of the block."""
+        start, shape = self.kind.layout.offsets[name], self.kind.layout.shapes.get(name, (TALLIES,))
+        return entries(self.cells[:, start : start + math.prod(shape)])
+
+    def _by_unit(self, unit: Array, amount: Array) -> Array:
+        return np.bincount(unit, amount, len(self)).astype(np.float64, copy=False)
+
+    @cached_property
+    def samples(self) -> Array:
+        """How many samples each unit has, unweighted. For the multilabel task those are rows."""
+        unit, tally, amount = self._part("tallies")
+        return self._by_unit(unit, amount * (tally == COUNTED))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Each unit's samples, or their weight."""
+        options = self.kind.options
+        if not options.use_weights:
+            return self.samples
+        if options.curves:
+            return np.asarray(self._sides.sum(-1).max(-1, initial=0))
+        if options.task.multilabel:
+            unit, _, amount = self._part("wrong_and_right_rows")
+            return self._by_unit(unit, amount)
+        unit, column, amount = entries(self.counts)
+        return self._by_unit(unit, amount * (column % 4 >= FN))
+
+    @cached_property
+    def _sides(self) -> Array:
+        """For curves, the negatives and the positives: (units, classes with histograms, 2)."""
+        classes, _, bins = self.kind.layout.shapes["histograms"]
+        unit, cell, amount = self._part("histograms")
+        sums = np.bincount(unit * 2 * classes + cell // bins, amount, len(self) * 2 * classes)
+        return sums.reshape(-1, classes, 2)
+
+    @cached_property
+    def counts(self) -> SparseTable:
+        """Four columns for each class. All other samples of a unit are its true negatives.
+
+        Curves count as a model that is always right.
+        """
+        options, shapes = self.kind.options, self.kind.layout.shapes
+        if options.curves:
+            unknown = self.sizes[:, None] - self._sides.sum(-1)
+            unknown[unknown <= ROUNDING * self.sizes[:, None]] = 0
+            both = np.stack([unknown, self._sides[..., 1]], -1)
+            unit, index, side = both.nonzero()
+            first = self.kind.class_indices[0]
+            found = [(unit, 4 * (first + index) + side * TP, both[unit, index, side])]
+        elif options.task.multilabel:
+            found = [self._part("matrix")]
+        elif "matrix" in shapes:
+            unit, cell, amount = self._part("matrix")
+            true, predicted = np.divmod(cell, shapes["matrix"][1])
+            # Entities have further rows and columns, which are no classes.
+            own = true < options.num_classes
+            wrong = (true != predicted) & (predicted < options.num_classes)
+            found = [
+                (unit[own], (4 * true + np.where(true == predicted, TP, FN))[own], amount[own]),
+                (unit[wrong], 4 * predicted[wrong] + FP, amount[wrong]),
+            ]
+        else:
+            parts = {TP: self._part("tp"), FP: self._part("fp"), FN: self._part("fn")}
+            found = [(unit, 4 * index + count, x) for count, (unit, index, x) in parts.items()]
+        unit, column, amount = map(np.concatenate, zip(*found, strict=True))
+        shape = len(self), 4 * options.num_classes
+        return sparse_table(unit, column, amount.astype(np.float64), shape)
+
+    @cached_property
+    def totals(self) -> Totals | None:
+        """Those of each unit. None without a matrix."""
+        options = self.kind.options
+        if options.task.multilabel:
+            unit, is_right, amount = self._part("wrong_and_right_rows")
+            right, wrong = (self._by_unit(unit, amount * x) for x in (is_right, 1 - is_right))
+            return Totals.of_rows(torch.from_numpy(right), torch.from_numpy(wrong))
+        if not options.keep_matrix or options.task.sentences:
+            return None
+        unit, cell, amount = self._part("matrix")
+        each = (torch.from_numpy(x)[:, None] for x in (*divmod(cell, options.num_classes), amount))
+        true, predicted, amounts = each
+        totals = Totals.of_cells(true, predicted, amounts, grades_of(options))
+        return Totals(*(torch.from_numpy(self._by_unit(unit, x.numpy())) for x in totals))
+
+    @property
+    def right_rows(self) -> Array:
+        """How many samples each unit has right, or for the multilabel task whole rows."""
+        if self.kind.options.task.multilabel and self.totals is not None:
+            return self.totals.right_rows.numpy()
+        unit, column, amount = entries(self.counts)
+        return self._by_unit(unit, amount * (column % 4 == TP))
+
+    def linear(self, count: Callable[[Counts], Tensor]) -> Linear:
+        """A sum of some of each class's four counts, such as TP + FN."""
+        tp, fp, fn, tn = count(Counts(*torch.eye(4, device="cpu"))).tolist()
+        tn *= not self.kind.options.task.sentences  # entities have no true negatives
+        table, shape = self.counts, (len(self), self.kind.options.num_classes)
+        amount = table.data * np.array([-tn, fp - tn, fn - tn, tp - tn])[table.indices & 3]
+        table = type(table)((amount, table.indices >> 2, table.indptr.copy()), shape)
+        table.eliminate_zeros()
+        table.sum_duplicates()
+        return Linear(tn * self.sizes, table)
+
+    # How evenly the units share a denominator
+
+    @cached_property
+    def _whole(self) -> Counts:
+        unknown, fp, fn, tp = torch.from_numpy(self.counts.sum(0)).view(-1, 4).T
+        tn = (self.sizes.sum() - unknown - fp - fn - tp) * (not self.kind.options.task.sentences)
+        return Counts(tp, fp, fn, tn)
+
+    def sizes_by_class(self, denominator: Callable[[Counts], Tensor]) -> tuple[Sizes, Tensor]:
+        """For each class: how its denominator is shared, and that denominator."""
+        if self.are_single_samples and not self.kind.options.use_weights:  # each has 0 or 1
+            sums = denominator(self._whole)
+            return Sizes(sums, sums), sums
+        usual, table = self.linear(denominator)
+        unit, index, amount = entries(table)
+        own = usual[unit] + amount
+        own[own <= ROUNDING * usual[unit]] = 0  # sums of weights do not cancel exactly
+
+        def total(of: Callable[[Array], Array]) -> Tensor:
+            beyond_usual = np.bincount(index, of(own) - of(usual[unit]), table.shape[1])
+            return torch.from_numpy(of(usual).sum() + beyond_usual.astype(np.float64))
+
+        held, sums, squares = total(np.sign), total(np.asarray), total(np.square)
+        return Sizes(held, (sums.square() / squares).where(held > 0, 0)), sums.where(held > 0, 0)
+
+    def sizes_of_sum(self, denominator: Callable[[Counts], Tensor], weights: Tensor) -> Sizes:
+        """The same for the sum of all classes' denominators, each times its weight."""
+        usual, table = self.linear(denominator)
+        shares = usual * float(weights.sum()) + table @ weights.numpy()
+        return sizes_of(torch.from_numpy(shares * (shares > ROUNDING * shares.max(initial=0))))
+
+    @cached_property
+    def heaviest_ratio(self) -> float:
+        """The largest ratio of a sample's weight to the mean weight of its class, in any class.
+
+        Only a unit that is all of one class tells such a weight. Rows without a label form a class.
+        """
+        if not self.kind.options.use_weights:
+            return 1.0
+        unit, index, own = entries(self.linear(lambda c: c.tp + c.fn).table)
+        is_whole = own >= self.sizes[unit] * (1 - ROUNDING)
+        bare = np.setdiff1d(np.flatnonzero((self.samples == 1) & (self.sizes > 0)), unit)
+        unit = np.concatenate([unit[is_whole], bare])
+        index = np.concatenate([index[is_whole], np.full_like(bare, self.kind.options.num_classes)])
+        weight = self.sizes[unit] / self.samples[unit]
+        mean = np.bincount(index, weight)[index] / np.bincount(index)[index]
+        return float((weight / mean).max(initial=1))
+
+
+def sparse_table(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> SparseTable:
+    """The sums of the values, without those that are zero."""
+    from scipy import sparse
+
+    narrow = np.int32 if max(*shape, len(values)) < 2**31 else np.int64
+    table = sparse.csr_array((values, (rows.astype(narrow), columns.astype(narrow))), shape)
+    table.eliminate_zeros()
+    return table
+
+
+def entries(table: SparseTable) -> tuple[Array, Array, Array]:
+    """The row, the column and the value of each entry."""
+    rows = np.arange(table.shape[0]).repeat(np.diff(table.indptr))
+    return rows, table.indices.astype(np.int64), table.data
+
+
+def indicator(index: Array, count: int) -> SparseTable:
+    """The matrix that adds up the rows with the same index."""
+    return sparse_table(index, np.arange(len(index)), np.ones_like(index), (count, len(index)))
+
+
+def with_groups(kind: Kind, names: Sequence[str] | None) -> Kind:
+    """The kind with groups of these names, or with none. "0", "1", ... are as good as no names."""
+    if names is None and kind.options.num_groups is None:
+        return kind
+    numbered = all(name == str(index) for index, name in enumerate(names or ()))
+    options = replace(
+        kind.options,
+        num_groups=None if names is None else len(names),
+        group_names=None if numbered else tuple(names or ()),
+        groups_are_ids=False,
+    )
+    return kind_for(options)
+
+
+def _with_unknown_for_negatives(snapshot: Snapshot) -> Snapshot:
+    """Turn each label's true negatives into its unknown samples, or back: it is the same step."""
+    if not snapshot.options.task.multilabel or snapshot.options.curves:
+        return snapshot
+    cells = snapshot.layout.cells(counts := snapshot.counts.clone())
+    sizes = cells["wrong_and_right_rows"].sum(-1, keepdim=True)
+    rest = sizes - cells["matrix"].sum((-2, -1))
+    cells["matrix"][..., 0, 0] = rest.where(rest > ROUNDING * sizes, 0)
+    return Snapshot(snapshot.kind, counts)
+
+
+def summed(table: SparseTable, index: Array, count: int) -> Array:
+    """The dense sums of the rows with the same index."""
+    row, column, amount = entries(table)
+    sums = np.bincount(index[row] * table.shape[1] + column, amount, count * table.shape[1])
+    return sums.astype(table.dtype, copy=False).reshape(count, -1)

@@ -1,1 +1,0 @@
-"""Confidence intervals and tests, over independent samples and over groups. All on the CPU."""
