@@ -13,8 +13,8 @@ import gate_trials
 import operations
 import pytest
 import real_trials
+import results_speed
 import samples_speed
-import slices_speed
 import slices_trials
 import speed
 import workloads
@@ -121,6 +121,6 @@ def test_the_benchmarks_of_samples_and_entities(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
-def test_the_benchmarks_of_slices():
-    assert slices_speed.row("10 classes", 1000, 5, False)
+def test_the_benchmarks_of_results_and_slices():
+    assert "MB" in results_speed.cell("`evaluate`, 500 masks", "ours", results_speed.ROOT)
     assert list(slices_trials.rows(next(iter(slices_trials.CASES)), 1))

@@ -13,7 +13,7 @@ COMPARED = f"{SLICES}.compare({OLD_SLICES}, draws=200)"
 OF_SLICES = [
     *(f"{SLICES}.{x}" for x in ("report()", "select([0, 1]).exclude(0).to_rows()", "worst()")),
     *(f"{COMPARED}.{x}" for x in ("report()", "regressed()", "improved()", "gate(tolerance=0.1)")),
-    f"{SLICES} == {OLD_SLICES}",
+    *(f"{SLICES} == {OLD_SLICES}", f"{SLICES}.to_csv()"),
 ]
 SLICED = {Scores: OF_SLICES, Curves: OF_SLICES}
 ON_THE_DEVICE = {

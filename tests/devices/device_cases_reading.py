@@ -17,7 +17,7 @@ PER_CLASS = """precision ppv recall sensitivity specificity npv fpr fnr f1 f2 di
 binary_accuracy youden informedness gmean lr_positive lr_negative""".split()
 COUNTS = ["tp", "fp", "fn", "tn", "support"]
 TALLIES = ["x.num_ignored", "x.num_invalid"]
-OF_A_GATE = ["verdict", "failed", "undecided", "report()", "to_rows()"]
+OF_A_GATE = ["verdict", "failed", "undecided", "report()", "to_rows()", "to_csv()"]
 
 # Tensors on the result's device, which cost no wait.
 SCORES = {
@@ -49,6 +49,7 @@ PLAIN = {
         *("str(x.compare(old))", "x.compare(old).report('f1')", "x.compare(old).to_rows()"),
         *("x.compare(old).regressed()", "x.compare(old).improved()", "x == old"),
         *("x.compare(old).class_names", "x.compare(old).select([0, 1]).exclude(0).to_rows()"),
+        *("x.to_csv()", "x.compare(old).to_csv()", "x.compare(old) == x.compare(old)"),
         *(f"x.compare(old).gate(tolerance=0.02).{part}" for part in OF_A_GATE),
     ],
     Curves: [
@@ -56,6 +57,7 @@ PLAIN = {
         *("x.to_rows(intervals=True)", "x.worst()", "x.class_names", "str(x.best())"),
         *("x.at(recall=0.8).report(intervals=True)", "x.at(threshold=0.3).to_rows()"),
         *("x.best().class_names", "x.best().group_names", "x == old"),
+        *("x.to_csv()", "x.best().to_csv()"),
     ],
 }
 # Worked out on the CPU, and then sent to the result's device.

@@ -85,7 +85,7 @@ def samples_are_read_as_on_the_cpu(gpu):
             *(str(new), repr(new), new.to_rows(), new.to_json(), new.mistakes(since=old)),
             *(new.scores(group), str(new.compare(old, group=group)), new + new, new.exclude(0)),
             *(pickle.loads(pickle.dumps(new)), new.scores(slice_by=group).to_rows()),
-            *(new.most_confused(), new.compare(old).gained().tolist()),
+            *(new.to_csv(), new.most_confused(), new.compare(old).gained().tolist()),
             *(new.compare(old).lost().tolist(), new.compare(old).to_rows()),
             *(new.report(), new.class_names, new.select([2, 0]), Samples.from_json(new.to_json())),
         ], new

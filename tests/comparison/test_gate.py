@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tests.comparing.changes import arrays_with, comparison_with, of_every_kind
+from tests.comparison.changes import arrays_with, comparison_with, of_every_kind
 from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, compare, evaluate, reference
 

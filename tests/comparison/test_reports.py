@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from tests.comparing.changes import comparison_with, of_every_kind
+from tests.comparison.changes import comparison_with, of_every_kind
 from tests.support.helpers import close
 from tests.support.trial_data import paired_delong, ranked
 from torch_perclass import compare, evaluate

@@ -6,7 +6,7 @@ import torch
 from scipy import optimize, stats
 from statsmodels.stats.contingency_tables import mcnemar
 
-from tests.comparing.changes import arrays_with, comparison_with, of_every_kind
+from tests.comparison.changes import arrays_with, comparison_with, of_every_kind
 from tests.support.helpers import close
 from torch_perclass import PerClassSamples, compare, reference
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.comparing.changes import comparison_with
+from tests.comparison.changes import comparison_with
 from tests.support.helpers import close
 from torch_perclass import compare
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.comparing.changes import of_every_kind
+from tests.comparison.changes import of_every_kind
 from tests.support.helpers import close
 from torch_perclass import AmbiguousInputWarning, compare, evaluate
 from torch_perclass._slices import cutting

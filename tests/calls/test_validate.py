@@ -18,10 +18,10 @@ from torch.utils import data
 from torch.utils.data import DataLoader, DistributedSampler
 
 from tests.advice.following import advice, follow
+from tests.calls import validate_cases as cases
+from tests.calls.validate_cases import DATA, INPUTS, SITE, SITES, TARGET, check, network
 from tests.support import worlds
 from tests.support.helpers import ROOT
-from tests.validating import validate_cases as cases
-from tests.validating.validate_cases import DATA, INPUTS, SITE, SITES, TARGET, check, network
 from torch_perclass import (
     InvalidInputError,
     PerClassCurves,
