@@ -31,6 +31,7 @@ SECTIONS = {
     "Slices": ("`Slices`", "A read-only mapping from each slice to its result."),
     "Comparison": ("`Comparison`", ""),
     "Gate": ("`Gate`", ""),
+    "Leaderboard": ("`Leaderboard`", ""),
     "reference": ("`reference`", "A slow mirror in NumPy, to test against."),
     "integrations.lightning": (
         "`integrations.lightning`",
@@ -43,9 +44,8 @@ SECTIONS = {
     "integrations.torchmetrics": ("`integrations.torchmetrics`", ""),
 }
 UNLISTED = re.compile(r"on_\w+|setup|extra_repr|__version__")  # hooks of frameworks, mostly
-NEVER_CALLED = (
-    "AmbiguousInputWarning Scores Curves OperatingPoint Samples Slices Comparison Gate".split()
-)
+NEVER_CALLED = """AmbiguousInputWarning Scores Curves OperatingPoint Samples Slices Comparison Gate
+Leaderboard""".split()
 
 
 def row(name, thing):

@@ -4,9 +4,11 @@ from ._calls.compare import compare
 from ._calls.entity_mistakes import EntityMistake, entity_mistakes
 from ._calls.evaluate import evaluate
 from ._calls.history import plot_history
+from ._calls.leaderboard import leaderboard
 from ._calls.validate import validate
 from ._comparison.comparison import Comparison
 from ._comparison.gate import Gate
+from ._comparison.leaderboard import Leaderboard
 from ._confusion.metric import PerClassMetrics
 from ._confusion.scores import Scores
 from ._curves.curves import Curves
@@ -29,6 +31,7 @@ __all__ = [
     "EntityMistake",
     "Gate",
     "InvalidInputError",
+    "Leaderboard",
     "OperatingPoint",
     "PerClassCurves",
     "PerClassMetrics",
@@ -40,6 +43,7 @@ __all__ = [
     "compare",
     "entity_mistakes",
     "evaluate",
+    "leaderboard",
     "padding_mask",
     "plot_history",
     "sample_index",

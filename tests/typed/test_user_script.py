@@ -32,4 +32,4 @@ def test_the_typed_options_are_those_of_the_accumulators_but_for_ranks():
         for cls in (torch_perclass.PerClassMetrics, torch_perclass.PerClassCurves)
     )
     assert annotations.MetricOptions.__optional_keys__ == metrics
-    assert annotations.MetricOrCurveOptions.__optional_keys__ == metrics | curves
+    assert annotations.ArrayOptions.__optional_keys__ == metrics | curves

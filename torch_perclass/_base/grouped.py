@@ -1,4 +1,4 @@
-"""What `Scores` and `Curves` share: their groups, slices, comparisons and logger keys."""
+"""What `Scores` and `Curves` share: their groups, slices, comparisons, gates and logger keys."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from torch import Tensor
 
 from .._comparison import comparison
 from .._comparison.comparison import Comparison
+from .._comparison.floors import Floor
+from .._comparison.gate import Gate
 from .._inputs.slices import find_slices
 from .._schema.checks import listed
 from .._scoring.names import Name
@@ -19,10 +21,10 @@ from .._statistics.sets import Resampling, Sets
 from .._statistics.units import Units
 from . import export, group_names
 from .result import Result
-from .scored import Scored
+from .scored import Resample, Scored
 
 if TYPE_CHECKING:
-    from .._schema.annotations import Chosen, Data
+    from .._schema.annotations import Chosen, Data, PerClass
 
 R = TypeVar("R", bound="Grouped")
 
@@ -135,7 +137,7 @@ class Grouped(Result, Scored):
                 groups' names as its index. Each column of such a DataFrame is sliced on its own.
         """
         members = find_slices(group_names.slice_columns(self._groups, slices), len(self.groups))
-        return Slices(self, {key: self._of_groups(own.tolist()) for key, own in members.items()})
+        return Slices(self, members.map(lambda own: self._of_groups(own.tolist())))
 
     def compare(
         self: R, baseline: R, *, level: float = 0.95, draws: int = 2000, seed: int = 0
@@ -162,6 +164,41 @@ class Grouped(Result, Scored):
         """
         resampling = Resampling.checked(level, draws, seed)
         return comparison.of_groups(self, self._check_type(baseline), resampling)
+
+    def _is_paired_with(self, baseline: Any) -> bool:
+        try:
+            self.compare(baseline)
+        except ValueError:
+            return False
+        return True
+
+    def gate(
+        self,
+        name: str | None = None,
+        *,
+        at_least: PerClass | None = None,
+        at_most: PerClass | None = None,
+        level: float = 0.95,
+        resample: Resample = None,
+    ) -> Gate:
+        """Decide whether a model can ship without a baseline: every class must meet a level.
+
+        A class passes if its bound meets the level, and fails if it misses the level beyond chance.
+        Otherwise it is undecided. With groups, a proportion's mean over them must meet it too.
+
+        >>> gate = Scores.from_matrix([[90, 10], [2, 18]]).gate("recall", at_least=0.8)
+        >>> gate.verdict, gate.undecided
+        ('undecided', ['1'])
+
+        Args:
+            name: Any score with a range. None is the one that `Comparison.regressed` takes.
+            at_least: The level. With a dict by class name, only those classes are gated.
+            at_most: Likewise, for a score such as "fpr", where lower is better.
+            level: The confidence of the bound and of the test.
+            resample: As in `interval`.
+        """
+        floor = Floor.checked(result := self._on_cpu, name, at_least, at_most, level, resample)
+        return floor.gate(result, floor.judge([result])[0])
 
 
 @final

@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 
 from .._schema.checks import check_k
-from .._schema.counts import Counts
 from .._scoring.devices import to_float
-from .._scoring.formulas import Score
-from .._scoring.names import CATALOGUE, Name
+from .._scoring.names import Name
 from .._statistics import wilson
 from .._statistics.sets import to_share
 
@@ -51,8 +49,10 @@ def most_troubled(
     qualities, rule = quality(result, name), f"by {name}"
     if baseline is not None:
         qualities, rule = qualities - quality(baseline, name), f"{rule} change"
-    if len(qualities) <= limit or (sizes := _sample_sizes(result, name)) is None:
+    is_counted = name.has_interval and (name.is_group_mean or not result._options.use_weights)
+    if len(qualities) <= limit or not is_counted:
         return worst_first(qualities)[:limit], rule
+    sizes = result._sample_sizes(name)
     if baseline is not None:
         ranks = qualities * sizes.sqrt()
     else:
@@ -73,21 +73,6 @@ def to_draw(result: Scored, max_classes: int | None, by: Name, title: str) -> tu
         positions, rule = most_troubled(result, by, most)
         title = f"The {most} worst of {total:,} classes {rule}"
     return positions, titled(title, result._remark)
-
-
-def _sample_sizes(result: Scored, name: Name) -> Tensor | None:
-    """How many samples or groups each class's score rests on. None if that cannot be told."""
-    if not name.has_interval:
-        return None
-    if name.is_group_mean:
-        return (~result._by_group(name).isnan()).sum(0).double()
-    if result._options.use_weights:
-        return None
-    if isinstance(name.score, Score):
-        parse = CATALOGUE.parse  # the result's own would refuse the TN of entities
-        counts = Counts(*(result._value(parse(count)) for count in Counts._fields))
-        return name.score.sample_size(counts).double()
-    return result._plain("support").double()
 
 
 def worst(result: Scored, k: int | None, by: str) -> list[tuple[str, float]]:

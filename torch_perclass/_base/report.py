@@ -161,10 +161,13 @@ class Report:
         table = result._add_words(self, Table(header, sections, digits=self.request.digits))
         if self.baseline is not None:
             unlike = result._unlike(self.baseline)
-            overlap = ["which overlapping intervals cannot"] if self.request.level else []
+            advice = ["scores.compare(baseline) tests them"]
+            advice += ["which overlapping intervals cannot"] if self.request.level else []
+            if not result._is_paired_with(self.baseline):
+                advice = ["not tested", "so they may be due to chance"]
             notes[:0] = [
                 ("The baseline was counted differently", [unlike] if unlike else []),
-                ("Changes", ["scores.compare(baseline) tests them", *overlap]),
+                ("Changes", advice),
             ]
         return replace(table, notes=[*table.notes, *notes])
 

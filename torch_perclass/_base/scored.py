@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
@@ -12,9 +13,12 @@ from torch import Tensor
 from .._counting.snapshot import Snapshot
 from .._schema.checks import check_choice, check_level, level_of, listed
 from .._schema.classes import Classes
+from .._schema.counts import Counts
 from .._schema.layout import POOLED_ROWS, SINGLE_GROUPS, Cells
 from .._scoring.devices import to_float
-from .._scoring.names import GROUP, Catalogue, Name, Pick
+from .._scoring.formulas import Score
+from .._scoring.names import CATALOGUE, GROUP, WORST, Catalogue, Name, Pick
+from .._statistics.dealing import MOST_CURVES_WITH_ROWS
 from .._statistics.distributions import Bounds
 from .._statistics.sets import Estimate, Resampled, Sets, estimate
 from .._statistics.units import Units, with_groups
@@ -99,8 +103,9 @@ class Scored(Counted):
     # Names and their values
 
     def __getitem__(self, name: str) -> Tensor:
-        """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`.
+        """A score by name, such as "recall", "macro/f1", "worst/recall" or "recall/cat".
 
+        Every key of `to_dict` is a name.
         Whatever follows a per-class score is a class, as in "recall/macro" or "recall/a/b". It may
         be spelled as in the keys, so "recall/B-PER" and "recall/B_PER" are the same.
         """
@@ -160,11 +165,19 @@ class Scored(Counted):
 
     def _value(self, name: Name) -> Tensor:
         """One value per class shown, or a single one."""
+        if name.is_worst:
+            return self._worst(name, self._unfilled(name.unaveraged))
         if not name.is_group_mean:
             return self._pooled_value(name)
         if name.averages_last:
             return self._grouped.over_classes(name.average, self._value(name.unaveraged))
         return to_float(self._by_group(name)).nanmean(0)
+
+    def _worst(self, name: Name, values: Tensor) -> Tensor:
+        """The worst of the classes' values on the last axis, or NaN if no class has one."""
+        has_none = values.isnan() | ~self._enters_averages()
+        worst = (name.sign * values).masked_fill(has_none, math.inf).amin(-1)
+        return (name.sign * worst).masked_fill(has_none.all(-1), math.nan)
 
     def _plain(self, text: str) -> Tensor:
         """As `_value`, for a name that the code spells out, such as "support"."""
@@ -216,6 +229,8 @@ class Scored(Counted):
 
     def _by_group(self, name: Name) -> Tensor:
         """A name's value in each group, on the first axis. One group is its own mean."""
+        if name.average == WORST:
+            return self._worst(name, self._grouped.unfilled(name.unaveraged.pooled))
         if name.is_group_mean:
             return self._grouped.where_defined(name.pooled)
         return self._grouped.by_set(name)
@@ -283,12 +298,24 @@ class Scored(Counted):
     def _recipe_for_groups(self) -> str:
         if self._has_groups or self._rows is not None:
             return "Leave out resample, so that the interval goes by the groups or rows."
-        arrays = "" if self._options.curves else ", or pass whole arrays to evaluate"
+        is_large = self._options.curves and self._options.num_classes > MOST_CURVES_WITH_ROWS
+        arrays = "" if is_large else ", or pass whole arrays to evaluate"
         return (
             f"Count with a group for each patient, image or sentence{arrays}. Independent rows can "
             "be dealt into random groups: torch.randint(256, (len(data),)) has one for each, with "
             "num_groups=256."
         )
+
+    def _sample_sizes(self, name: Name) -> Tensor:
+        """How many unweighted samples, or how many groups, each class's score rests on."""
+        if name.is_group_mean:
+            return (~self._by_group(name).isnan()).sum(0).double()
+        if not isinstance(name.score, Score):
+            return self._plain("support").double()
+        parse = CATALOGUE.parse  # the result's own would refuse the TN of entities
+        return name.score.sample_size(
+            Counts(*(self._value(parse(x)) for x in Counts._fields))
+        ).double()
 
     def _has_interval(self, name: Name, resample: str | None) -> bool:
         return name.has_interval and not self._source(name, resample)[1]
@@ -320,6 +347,7 @@ class Scored(Counted):
 
         found = []
         for name in names:
+            name.check_not_worst()
             if not name.has_interval:
                 problem = "is a count" if name.score.kind == "count" else "has no interval"
                 raise ValueError(
@@ -394,6 +422,10 @@ class Scored(Counted):
             found.append(f"its task is {theirs.task.name}, and this one is {mine.task.name}")
         names = ("ignore_index", "threshold", "use_weights", "zero_division", "scheme")
         return "; ".join(filter(None, [*found, mine.differences(theirs, names)]))
+
+    def _is_paired_with(self, baseline: Any) -> bool:
+        """Whether `compare` would take the baseline."""
+        return False
 
     def _same_classes(self: S, baseline: S) -> S:
         """A baseline with the classes that this result shows."""

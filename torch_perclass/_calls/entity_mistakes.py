@@ -12,8 +12,9 @@ from .._inputs.batch import Batch
 from .._inputs.shapes import without
 from .._kinds.entities import NO_PARTNER, Entities
 from .._schema.frames import check_rows
+from .._schema.options import Options
 from .._schema.tasks import ENTITIES
-from .whole_arrays import WholeArrays, check_options
+from .whole_arrays import WholeArrays
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -67,14 +68,15 @@ def entity_mistakes(
             end may be left out.
         **options: Those of `PerClassMetrics`, such as `class_names`, `ignore_index` and `scheme`.
     """
-    check_options("entity_mistakes()", options, PerClassMetrics)
     if options.setdefault("task", "entities") != ENTITIES.name:
         raise ValueError(
             f"task is {options['task']!r}; expected 'entities'. Leave it out. To list the mistakes "
             "of another task, use PerClassSamples."
         )
-    arrays = WholeArrays.read({"preds": preds}, target, mask, None, group, options)
-    metric = PerClassMetrics(**arrays.options)
+    arrays = WholeArrays.read(
+        "entity_mistakes", {"preds": preds}, target, mask, None, group, options
+    )
+    metric = PerClassMetrics._of_options(Options.check(arrays.options), options.get("device"))
     kind = metric._state.kind
     assert isinstance(kind, Entities)
     check_rows(tokens=tokens, target=target, group=group)

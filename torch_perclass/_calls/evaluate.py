@@ -2,43 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Literal, overload
 
-from .._confusion.metric import PerClassMetrics
 from .._confusion.scores import Scores
-from .._schema.options import Options
+from .._curves.curves import Curves
 from .._slices.slices import Slices
 from .counting import Counter
-from .whole_arrays import WholeArrays, check_options
+from .whole_arrays import WholeArrays
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .._schema.annotations import Data, MetricOptions, SliceBy
+    from .._schema.annotations import ArrayOptions, Data, Evaluated, SliceBy
+
+No = Literal[False]
+Yes = Literal[True]
 
 
 @overload
 def evaluate(
-    *,
-    preds: Data,
-    target: Data,
-    mask: Data | None = None,
-    sample_weight: Data | None = None,
-    group: Data | None = None,
-    slice_by: None = None,
-    **options: Unpack[MetricOptions],
+    *, curves: No = False, slice_by: None = None, **given: Unpack[Evaluated]
 ) -> Scores: ...
 @overload
 def evaluate(
-    *,
-    preds: Data,
-    target: Data,
-    mask: Data | None = None,
-    sample_weight: Data | None = None,
-    group: Data | None = None,
-    slice_by: SliceBy,
-    **options: Unpack[MetricOptions],
+    *, curves: No = False, slice_by: SliceBy, **given: Unpack[Evaluated]
 ) -> Slices[Scores]: ...
+@overload
+def evaluate(*, curves: Yes, slice_by: None = None, **given: Unpack[Evaluated]) -> Curves: ...
+@overload
+def evaluate(*, curves: Yes, slice_by: SliceBy, **given: Unpack[Evaluated]) -> Slices[Curves]: ...
 def evaluate(
     *,
     preds: Data,
@@ -47,9 +39,10 @@ def evaluate(
     sample_weight: Data | None = None,
     group: Data | None = None,
     slice_by: SliceBy | None = None,
-    **options: Unpack[MetricOptions],
-) -> Scores | Slices[Scores]:
-    """The `Scores` of whole arrays in one call, never summed over ranks.
+    curves: bool = False,
+    **options: Unpack[ArrayOptions],
+) -> Scores | Curves | Slices[Scores] | Slices[Curves]:
+    """The `Scores` or `Curves` of whole arrays in one call, never summed over ranks.
 
     Unless told, it takes the classes from the class axis of the scores, or else from the labels
     that occur, and the groups likewise. They are sorted, unless ordered categories or the column
@@ -64,11 +57,15 @@ def evaluate(
     Args:
         preds: As for `PerClassMetrics.update`, like the next four.
         slice_by: A column with a value for each row, such as its site, or a DataFrame or dict of
-            such columns. The result is then `Slices`, with the `Scores` of each value.
-        **options: Those of `PerClassMetrics`, except the two about ranks.
+            such columns. The result is then `Slices`, with the result of each value.
+        curves: Give `Curves`. For the binary task their bins are fitted to the scores, so the AUROC
+            is exact for up to 2,048 distinct scores in the rarer class, and else nearly so.
+        **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`,
+            except the two about ranks.
     """
-    check_options("evaluate()", options, PerClassMetrics)
-    arrays = WholeArrays.read({"preds": preds}, target, mask, sample_weight, group, options)
-    counter = Counter(arrays, Options.check(arrays.options), PerClassMetrics, is_compared=False)
-    [whole], parts = counter.results(slice_by)
-    return whole if parts is None else Slices(whole, {key: own for key, [own] in parts.items()})
+    models = {"preds": preds}
+    arrays = WholeArrays.read(
+        "evaluate", models, target, mask, sample_weight, group, options, curves
+    )
+    [whole], parts = Counter.of(arrays).results(slice_by)
+    return whole if parts is None else Slices(whole, parts.map(lambda own: own[0]))

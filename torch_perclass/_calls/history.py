@@ -11,6 +11,8 @@ from .._base import ranking
 from .._base.grouped import Grouped
 from .._confusion.scores import Scores
 from .._curves.curves import Curves
+from .._slices.report import key_labels
+from .._slices.slices import Slices
 from .._table.labels import labels, printable
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def plot_history(
-    results: Iterable[Scores] | Iterable[Curves],
+    results: Iterable[Scores] | Iterable[Curves] | Slices[Scores] | Slices[Curves],
     name: str = "recall",
     *,
     max_classes: int | None = 10,
@@ -32,26 +34,37 @@ def plot_history(
     >>> plot_history(epochs, "recall").savefig("history.png")
 
     Args:
-        results: `Scores` or `Curves` of the same classes, the oldest first.
+        results: `Scores` or `Curves` of the same classes, the oldest first, or their `Slices`, such
+            as weeks.
         name: A per-class score, or a single one such as "macro/f1" or "recall/cat".
-        max_classes: Of more classes than this, the worst in the last result are drawn.
+        max_classes: Of more classes than this, the worst in the last result are drawn. Of slices,
+            they are those that `worst` lists first.
         ax: As in `Scores.plot`.
         label: Names this run in the legend, beside others on the same axes.
     """
+    slices = results if isinstance(results, Slices) else None
     given: list[Any] = [] if isinstance(results, Grouped) else list(results)
+    given = given if slices is None else list(slices.values())
     if not given or not all(isinstance(result, Grouped) for result in given):
-        raise TypeError(f"results is {results!r:.60}; expected a list of Scores or of Curves.")
+        raise TypeError(
+            f"results is {results!r:.60}; expected a list or Slices of Scores or Curves."
+        )
     for number, result in enumerate(given):
         if result.class_names != given[0].class_names:
             raise ValueError(
                 f"Result {number} has the classes {result.class_names!r:.60}; expected those of "
                 f"the first, {given[0].class_names!r:.60}."
             )
-    return _plot([result._on_cpu for result in given], name, max_classes, ax, label)
+    return _plot([result._on_cpu for result in given], slices, name, max_classes, ax, label)
 
 
 def _plot(
-    results: list[Grouped], name: str, max_classes: int | None, ax: Axes | None, label: str | None
+    results: list[Grouped],
+    slices: Slices[Any] | None,
+    name: str,
+    max_classes: int | None,
+    ax: Axes | None,
+    label: str | None,
 ) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
@@ -59,7 +72,8 @@ def _plot(
 
     scoped = [result._scoped(name) for result in results]
     values = torch.stack([pick.of(own._value(pick.name)).double() for own, _, pick in scoped])
-    (last, _, pick), epochs, marked = scoped[-1], range(1, len(results) + 1), len(results) <= 30
+    (last, _, pick), marked = scoped[-1], len(results) <= 30
+    epochs = range(1, len(results) + 1) if slices is None else range(len(results))
     last._warn_if_far_off([pick])
     if pick.is_single:
         figure, ax = figures.axes(ax, 7.5, 4.8)
@@ -67,6 +81,10 @@ def _plot(
         title = figures.titled(printable(name), last._remark)
     else:
         positions, title = ranking.to_draw(last, max_classes, pick.name, f"{name} by class")
+        if slices is not None and len(positions) < values.shape[1]:
+            worst = dict.fromkeys(own for (_, own), _ in slices.worst(None, name))
+            positions = [last.class_names.index(own) for own in list(worst)[: len(positions)]]
+            title = f"The {len(positions)} of {values.shape[1]:,} classes that drop most surely"
         names = labels(last._classes, last._at(positions)._classes.indices, figures.NAME_ROOM)
         texts = [
             lines.legend_entry(each, values[-1, position].item(), pick.name, label)
@@ -80,9 +98,13 @@ def _plot(
             lines.draw_line(
                 ax, epochs, values.nanmean(1), text, color="black", linewidth=2.5, linestyle="-"
             )
-            title = f"{title}\nat the last evaluation"
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set_xlabel("evaluation")
+            title += "\nat the last evaluation" * (slices is None)
+    if slices is None:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set_xlabel("evaluation")
+    else:
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        figures.ticks(ax.xaxis, key_labels(list(slices), figures.NAME_ROOM), 20, **slanted)
     ax.set_ylabel(printable(name), parse_math=False)
     lines.finish(ax, title, "" if pick.is_single else "class (last value)", "best")
     return figure

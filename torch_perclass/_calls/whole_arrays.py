@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from .._confusion.metric import PerClassMetrics
+from .._curves.metric import PerClassCurves
 from .._inputs.discovery import (
     Argument,
     find_classes,
@@ -22,6 +24,7 @@ from .._inputs.discovery import (
 )
 from .._inputs.tensors import Array
 from .._schema.backend import widest_float
+from .._schema.checks import check_flag
 from .._schema.columns import in_class_order
 from .._schema.faults import MISSING
 from .._schema.frames import check_rows, column_names
@@ -36,19 +39,22 @@ if TYPE_CHECKING:
 _ON_ONE_RANK = ("sync_on_compute", "process_group")
 
 
-def check_options(call: str, options: Mapping[str, Any], accumulator: type) -> None:
+def _check_options(call: str, options: Mapping[str, Any], curves: bool) -> None:
     """Refuse the keywords that a call cannot pass on to its accumulator."""
+    accumulator, other = (PerClassMetrics, PerClassCurves)[:: -1 if curves else 1]
     known = options_of(accumulator)
-    for name in options:
-        if name in known:
+    for name, value in options.items():
+        if name in known or (value is None and name in options_of(other)):
             continue
-        if name in _ON_ONE_RANK:
+        if name in options_of(other):
+            fix = f"It goes with curves={not curves}."
+        elif name in _ON_ONE_RANK:
             fix = f"It never sums over ranks; to do that, use {accumulator.__name__}."
         elif nearest := difflib.get_close_matches(name, known, 1):
             fix = f"Did you mean {nearest[0]!r}?"
         else:
             fix = f"Expected an option of {accumulator.__name__}."
-        raise TypeError(f"{call} got an unexpected keyword argument {name!r}. {fix}")
+        raise TypeError(f"{call}() got an unexpected keyword argument {name!r}. {fix}")
 
 
 @cache
@@ -70,6 +76,7 @@ class WholeArrays:
 
     @staticmethod
     def read(
+        call: str,
         models: Mapping[str, Data],
         target: Data,
         mask: Data | None,
@@ -79,13 +86,14 @@ class WholeArrays:
         curves: bool = False,
     ) -> WholeArrays:
         """Convert the arguments, and fill in the classes and groups that `options` leave open."""
+        _check_options(call, options, curves := check_flag("curves", curves))
         # The options are read more than once, so an iterator of names must last.
         options = {
             name: list(value) if isinstance(value, Iterator) else value
             for name, value in options.items()
             if value is not None
         }
-        options.setdefault("use_weights", sample_weight is not None)
+        options = {"use_weights": sample_weight is not None, "curves": curves} | options
         are_named = bool(options.keys() & {"num_classes", "class_names", "labels"})
         given = dict(models, target=target, mask=mask, sample_weight=sample_weight, group=group)
         check_rows(**given)
@@ -93,7 +101,7 @@ class WholeArrays:
         if options.get("task") != ENTITIES.name:
             read = _as_arguments(arrays, has_ratings="score_range" in options)
             options |= {} if are_named else find_classes(read[:-1], read[-1], mask, options)
-            moved = _reordered({"target": target, **models, "mask": mask}, options, curves)
+            moved = _reordered({"target": target, **models, "mask": mask}, options)
             mask = moved.pop("mask", mask)
             read += _as_arguments(moved, has_ratings="score_range" in options)
             by_name = {each.name: each for each in read}
@@ -130,8 +138,8 @@ def _as_scores(model: Argument) -> Argument:
     return replace(model, values=scores.masked_fill(scores == MISSING, torch.nan))
 
 
-def _reordered(tables: Mapping[str, Any], options: dict[str, Any], curves: bool) -> dict[str, Any]:
+def _reordered(tables: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
     """The DataFrames whose columns had to be put into the order of the classes."""
     if not any(map(column_names, tables.values())):
         return {}
-    return in_class_order(Options.check(options | {"curves": curves, "bins": MIN_BINS}), tables)
+    return in_class_order(Options.check(options | {"bins": MIN_BINS}), tables)

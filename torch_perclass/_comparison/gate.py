@@ -6,17 +6,25 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn, final
 
-from .._table.cells import Cell, Number, count, signed
+import torch
+from torch import Tensor
+
+from .._scoring.names import Pick
+from .._table.cells import Cell, Number, count, decimals, signed
 from .._table.formats import Format
 from .._table.labels import LISTED, labels_for, more
 from .._table.printable import Printable
 from .._table.table import Note, Request, Section, Table
+from .protocol import Result
 
 _REMARKS = {
     "loss": "Enough {units}, but the observed loss is the obstacle",
     "undefined": "The score is undefined in one of the models",
     "bins": "Too many scores share a bin, so pass logits, a score_range or more bins",
     "dropouts": "Some groups have the score in only one model, so gate it without group_mean/",
+    "no value": "The score is undefined",
+    "misses": "The value itself misses the level, though not beyond chance",
+    "mean": "The mean over groups misses the level, so look at the worst groups",
     "empty": "Without samples, so add some, or leave these out with exclude() or a mask",
     "predicted": "Without samples, but now predicted more often, so look at those predictions",
 }
@@ -25,7 +33,10 @@ EMPTY = ("empty", "predicted")  # the remarks on a class without samples
 
 
 class Check(NamedTuple):
-    """What the gate found for one class, or for a single score."""
+    """What the gate found for one class, or for a single score.
+
+    Against a level, that level is `old`, the tolerance is 0, and `bound` is the worst value.
+    """
 
     key: Any  # as `failed` and `undecided` list it
     label: str
@@ -42,31 +53,29 @@ class Check(NamedTuple):
     score: str | None = None  # if it is not that of the whole gate
 
     @staticmethod
-    def of(key: str, outcome: str, numbers: Sequence[float], has: int, needed: float) -> Check:
-        """`outcome` is a verdict, or a remark on an undecided check, or "few" if it needs more."""
-        verdict = outcome if outcome in ("pass", "fail", "skipped") else "undecided"
-        would_do = outcome in ("few", "loss") and math.isfinite(needed)
-        old, new, change, bound, tolerance = numbers
-        enough, remark = math.floor(needed) + 1 if would_do else None, outcome in _REMARKS
-        return Check(
-            key,
-            key,
-            verdict,
-            old,
-            new,
-            change,
-            bound,
-            tolerance,
-            has,
-            enough,
-            None,
-            outcome if remark else None,
-        )
+    def all_of(
+        result: Result, pick: Pick, outcomes: list[str], columns: list[Tensor]
+    ) -> list[Check]:
+        """From the position of each outcome, `needed`, `has`, and the fields from `old` on.
+
+        An outcome is a verdict, or a remark on an undecided check, or "few" if it needs more units.
+        """
+        rows = torch.stack([column.double().reshape(-1) for column in columns], 1).tolist()
+        keys, checks = result._classes.names if pick.is_per_class else [pick.text], []
+        for key, (at, needed, has, old, new, *rest) in zip(keys, rows, strict=True):
+            outcome, (change, bound, tolerance) = outcomes[int(at)], rest
+            verdict = outcome if outcome in ("pass", "fail", "skipped") else "undecided"
+            would_do = outcome in ("few", "loss") and math.isfinite(needed)
+            enough = math.floor(needed) + 1 if would_do else None
+            check = Check(key, key, verdict, old, new, change, bound, tolerance, int(has), enough)
+            if not math.isnan(tolerance):  # a dict leaves this class out
+                checks.append(check._replace(remark=outcome if outcome in _REMARKS else None))
+        return checks
 
 
 @final
 class Gate(Printable):
-    """Whether a new model can ship, from `Comparison.gate`. It is immutable.
+    """Whether a new model can ship, against an old one or against a level. It is immutable.
 
     `print(gate)` gives the verdict in a sentence, and the classes that keep it from passing.
 
@@ -83,6 +92,7 @@ class Gate(Printable):
     _checks: list[Check]
     _left_out: tuple[str, ...]  # the classes without samples, of a macro average
     _unlike: str  # how the baseline was counted differently
+    _is_floor = False
 
     def __init__(self, **_fields: Any) -> None:
         vars(self).update({f"_{name}": value for name, value in _fields.items()})
@@ -100,7 +110,7 @@ class Gate(Printable):
 
     @property
     def failed(self) -> list[Any]:
-        """The classes that regressed beyond chance and by at least the tolerance, worst first."""
+        """The classes that miss the tolerance or the level beyond chance, the worst first."""
         return [check.key for check in self._with_verdict("fail")]
 
     @property
@@ -126,13 +136,31 @@ class Gate(Printable):
         undecided = self._with_verdict("undecided")
         blocking = self._with_verdict("fail") + undecided
         shown = blocking[: request.limit(len(blocking))]
-        header = [self._score, "verdict", "old", "new", "change", "bound", "tolerance"]
+        header = [self._score, "verdict", *self._numbers]
         header += [f"{self._noun}s", "needed"] if undecided else []
         names = labels_for([check.label for check in shown], request.room)
-        rows = [_row(*each)[: len(header)] for each in zip(names, shown, strict=True)]
+        rows = [self._row(*each)[: len(header)] for each in zip(names, shown, strict=True)]
         omitted = f"... and {len(blocking) - len(shown):,} more" if blocking != shown else ""
         notes, lead = self._notes(request), [self._sentence()]
         return Table(header if shown else [], [Section(rows, omitted)], lead, notes, request.digits)
+
+    @property
+    def _numbers(self) -> dict[str, str]:
+        """The title of each column of numbers, and its field in `Check`."""
+        if not self._is_floor:
+            return {field: field for field in ("old", "new", "change", "bound", "tolerance")}
+        return {
+            "value": "new",
+            "bound": "bound",
+            "at_most" if self._lower_is_better else "at_least": "old",
+        }
+
+    def _row(self, name: str, check: Check) -> list[Cell]:
+        *values, limit = (getattr(check, field) for field in self._numbers.values())
+        cells: list[Cell] = [f"{name} ({check.score})" if check.score else name, check.verdict]
+        cells += [*map(Number, values[:2]), *(Number(change, "change") for change in values[2:])]
+        needed = None if check.verdict == "fail" else count(check.needed or math.nan)
+        return [*cells, f"{limit:g}", count(check.has), needed]
 
     def _sentence(self) -> str:
         deciding = self._with_verdict(self.verdict)
@@ -143,6 +171,13 @@ class Gate(Printable):
         what = "classes" if "slice" not in names else "slices"
         what = "pairs of slice and class" if {"slice", "class"} <= names.keys() else what
         among = "" if gated == 1 else f" in {len(deciding):,} of {gated:,} {what}"
+        if self._is_floor:
+            verb = {
+                "fail": "fails: {} misses",
+                "undecided": "is undecided: {} may miss",
+                "pass": "passes: {} meets",
+            }
+            return f"The gate {verb[self.verdict].format(score)} its level{among}."
         return {
             "fail": f"The gate fails: {score} got worse by at least the tolerance{among}.",
             "undecided": f"The gate is undecided: {score} may be worse by the tolerance{among}.",
@@ -157,10 +192,15 @@ class Gate(Printable):
             return labels_for(names[:LISTED], request.room) + more(names)
 
         units, closest = f"{self._noun}s", []
-        needed = [f"about so many {units} would let an equally good model pass nine times in ten"]
+        model = "a model with this value" if self._is_floor else "an equally good model"
+        needed = [f"about so many {units} would let {model} pass nine times in ten"]
         if self._num_gated() > 1:
             needed.append("in that row alone; passing every row at once takes more")
-        if self.verdict == "pass":
+        if self.verdict == "pass" and self._is_floor:
+            check = min(self._with_verdict("pass"), key=lambda x: abs(x.bound - x.old))
+            bound = f"with the bound {decimals(check.bound, request.digits)}"
+            closest = [*listing([check.label]), f"{bound} at a level of {check.old:g}"]
+        elif self.verdict == "pass":
             check = min(self._with_verdict("pass"), key=lambda x: x.tolerance - self._loss(x.bound))
             bound = f"with the bound {signed(check.bound, request.digits)}"
             closest = [*listing([check.label]), f"{bound} at a tolerance of {check.tolerance:g}"]
@@ -169,9 +209,10 @@ class Gate(Printable):
             for key, title in _REMARKS.items()
         ]
         skipped = [check.label for check in self._with_verdict("skipped")]
-        bound_is = [f"the worst change at {100 * self._level:g}% confidence", f"by {self._method}"]
+        what, limit = ("value", "level") if self._is_floor else ("change", "tolerance")
+        bound_is = [f"the worst {what} at {100 * self._level:g}% confidence", f"by {self._method}"]
         return [
-            ("Closest to its tolerance", closest),
+            (f"Closest to its {limit}", closest),
             ("Needed", needed if any(check.needed for check in self._checks) else []),
             *remarks,
             ("Skipped, as they have no samples", listing(skipped)),
@@ -181,7 +222,7 @@ class Gate(Printable):
         ]
 
     def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
-        """A dict per class, with its `verdict`, `change`, `bound` and the number `needed`.
+        """A dict per class, with its `verdict`, `change` or `value`, `bound` and `needed`.
 
         Only an undecided class has `needed`, which is for that class alone: all classes passing at
         once takes more. The class that `ignore_index` names has the verdict "skipped".
@@ -193,10 +234,10 @@ class Gate(Printable):
         return self._export().csv()
 
     def _export(self) -> Table:
-        fields = ("verdict", "old", "new", "change", "bound", "tolerance")
+        fields = {"verdict": "verdict"} | self._numbers
         rows: list[dict[str, Any]] = [
             {**(check.names or {"class": check.label}), "score": check.score or self._score}
-            | {field: getattr(check, field) for field in fields}
+            | {title: getattr(check, field) for title, field in fields.items()}
             | {f"{self._noun}s": check.has, "needed": check.needed}
             for check in self._checks
         ]
@@ -215,11 +256,3 @@ class Gate(Printable):
 
     def __repr__(self) -> str:
         return self.report()  # a failed assert shows it
-
-
-def _row(name: str, check: Check) -> list[Cell]:
-    needed = None if check.verdict == "fail" else count(check.needed or math.nan)
-    cells: list[Cell] = [f"{name} ({check.score})" if check.score else name, check.verdict]
-    cells += [Number(check.old), Number(check.new)]
-    cells += [Number(check.change, "change"), Number(check.bound, "change")]
-    return [*cells, f"{check.tolerance:g}", count(check.has), needed]

@@ -19,6 +19,7 @@ from .._statistics.units import FN, FP, entries
 from .change import Change, alpha_of
 from .gate import Check, Gate
 from .pair import Pair, changes
+from .protocol import Result
 
 POWER = 0.9  # how often an equally good model should pass with the number of samples that we name
 _NEARLY = 1 - 1e-12  # a loss that equals the tolerance may fall short of it by rounding
@@ -117,23 +118,9 @@ def _checks(pair: Pair, change: Change, pick: Pick, tolerances: Tensor) -> list[
         "few": torch.ones_like(is_empty),
     }
     first = torch.stack(list(outcomes.values())).byte().argmax(0)
-    columns = (
-        first,
-        needed,
-        has,
-        change.old,
-        change.new,
-        change.size,
-        name.sign * lowest,
-        tolerances,
-    )
-    rows = torch.stack([pick.of(column.double()).reshape(-1) for column in columns], 1).tolist()
-    keys = pair.new._classes.names if pick.is_per_class else [pick.text]
-    return [
-        Check.of(key, list(outcomes)[int(outcome)], numbers, int(has), needed)
-        for key, (outcome, needed, has, *numbers) in zip(keys, rows, strict=True)
-        if not math.isnan(numbers[-1])  # a dict of tolerances leaves this class out
-    ]
+    columns = first, needed, has, change.old, change.new, change.size, name.sign * lowest
+    picked = [pick.of(column) for column in (*columns, tolerances)]
+    return Check.all_of(pair.new, pick, list(outcomes), picked)
 
 
 def _lowest_gain(pair: Pair, change: Change, tolerances: Tensor) -> tuple[Tensor, Tensor]:
@@ -147,23 +134,24 @@ def _lowest_gain(pair: Pair, change: Change, tolerances: Tensor) -> tuple[Tensor
         if not name.is_group_mean:  # a made-up unit is as heavy for its class as any real one is
             units = units.minimum(has / pair.units[0].finest.heaviest_ratio)
         reach = (change.gain - lowest).nan_to_num(0)
-        lowest = gate_bounds.lowest_gain(change.gain, error, degrees, units, span, level).minimum(
-            lowest
-        )
-        growth = gate_bounds.growth_needed(
-            reach, error, units.clamp(min=1), span, tolerances, level, POWER
-        )
+        made_up = gate_bounds.lowest_gain(change.gain, error, degrees, units, span, level)
+        lowest, units = lowest.minimum(made_up), units.clamp(min=1)
+        growth = gate_bounds.growth_needed(reach, error, units, span, tolerances, level, POWER)
         needed = has.clamp(min=1) * growth
     return (lowest - change.blur - change.bias.clamp(min=0)).clamp(min=-span), needed
 
 
-def _check_comparable(pair: Pair, name: Name) -> None:
-    pair.check_testable(name)
-    if name.score.kind == "overall" and pair.new._selection is not None:
+def check_covers_shown(result: Result, name: Name) -> None:
+    if name.score.kind == "overall" and result._selection is not None:
         raise ValueError(
             f"{name!r} covers all classes, also those that select() or exclude() left out. Gate an "
             "average of the classes that are left, such as 'micro/recall' or 'macro/recall'."
         )
+
+
+def _check_comparable(pair: Pair, name: Name) -> None:
+    pair.check_testable(name)
+    check_covers_shown(pair.new, name)
     if unlike := pair.new._options.differences(pair.old._options, ["top_k"]):
         raise ValueError(
             f"The two results were counted differently: {unlike}. Count both with the same top_k."

@@ -94,6 +94,7 @@ class Pair:
         )
 
     def check_testable(self, name: Name) -> None:
+        name.check_not_worst()
         if not name.score.has_interval:
             raise ValueError(
                 f"A change in {name!r} has no interval or test; expected a score such as "

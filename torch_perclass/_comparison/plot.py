@@ -1,12 +1,15 @@
-"""The changes of a comparison as dots with their intervals, one row per class."""
+"""Dots with their intervals: each class's change, or each model of a leaderboard."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from .._figures import figures
-from .._figures.dots import draw_dots, finish, rows_of_classes
+from .._figures.dots import draw_dots, draw_numbers, finish, rows_of_classes
 from .._figures.figures import NAME_ROOM, Axes, Figure
 from .._scoring.names import Name
-from .._table.labels import labels
+from .._table.labels import labels, labels_for
+from .leaderboard import Standing
 from .pair import Pair
 
 
@@ -29,4 +32,19 @@ def plot(pair: Pair, names: list[Name], max_classes: int | None, ax: Axes | None
     level = f"{100 * pair.resampling.level:g}%"
     ax.set_xlabel(f"new minus old, with its {level} interval; * is beyond chance")
     finish(ax, figures.titled(title, pair.new._remark))
+    return figure
+
+
+def plot_board(
+    standings: Mapping[str, Standing], name: str, level: float, ax: Axes | None
+) -> Figure:
+    texts, rows = labels_for(list(standings), NAME_ROOM), list(standings.values())
+    texts = [text if row.beaten_by else f"{text} *" for text, row in zip(texts, rows, strict=True)]
+    figure, ax = rows_of_classes(ax, texts, series=1)
+    draw_numbers(ax, [row.number for row in rows])
+    ax.set_xlabel(f"{name}, with its {100 * level:g}% interval", **figures.AS_TEXT)
+    ax.set_title(
+        "Leaderboard\n* No other model beats it beyond chance, in paired tests", fontsize=10
+    )
+    figures.make_room(ax)
     return figure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,13 +52,12 @@ def merge(scores: Scores, merges: Mapping[Any, Any]) -> Scores:
     slots, amounts = scores._snapshot.filled()
     group, place = np.divmod(slots.numpy(), scores._snapshot.layout.width)
     slots = torch.from_numpy(group * kind.layout.width + _moved(place, renumber, kind))
-    rows = (
-        scores._rows if scores._rows is not None and scores._rows.kind.options.keep_matrix else None
-    )
-    if rows is not None:
-        unit, place, amount = entries(rows.cells)
+    old, rows = scores._rows, None
+    if old is not None and old.kind.options.keep_matrix:
+        unit, place, amount = entries(old.cells)
         place = _moved(place, renumber, kind)
-        rows = Units.of_entries(with_groups(kind, None), len(rows), rows.noun, unit, place, amount)
+        rows = Units.of_entries(with_groups(kind, None), len(old), old.noun, unit, place, amount)
+        rows = replace(rows, positions=old.positions)
     selection = scores._selection
     if selection is not None:
         shown = dict.fromkeys([*range(len(merges)), *map(new_index.__getitem__, selection.indices)])

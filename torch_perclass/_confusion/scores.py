@@ -28,7 +28,7 @@ from .._statistics.score_sets import ScoreSets
 from .._statistics.units import Units
 from .._storage import json_text, old_releases, pickles
 from .._table.table import Table
-from . import entities, from_matrix, matrix, merge_classes, words
+from . import entities, from_matrix, hardest, matrix, merge_classes, words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,10 +78,10 @@ class Scores(Grouped, Accessors, CountAccessors):
         task = self._options.task
         if len(self._classes.indices) == 1:
             return []
-        if task.sentences or task.multilabel:
-            return (
-                ["micro", "macro", "weighted"] if task.sentences else ["macro", "weighted", "micro"]
-            )
+        if task.sentences:
+            return ["micro", "macro", "weighted"]
+        if task.multilabel:
+            return ["macro", "weighted", "micro"]
         # Two classes mirror each other: the recall of one is the specificity of the other.
         return ["macro", "weighted"] if self._options.num_classes > 2 else []
 
@@ -93,9 +93,8 @@ class Scores(Grouped, Accessors, CountAccessors):
 
     @property
     def _verdicts(self) -> list[str]:
-        return (
-            ["micro/f1", "macro/f1"] if self._options.task.sentences else ["macro/f1", "accuracy"]
-        )
+        is_of_entities = self._options.task.sentences
+        return ["micro/f1", "macro/f1"] if is_of_entities else ["macro/f1", "accuracy"]
 
     @property
     def _summary(self) -> str:
@@ -110,9 +109,8 @@ class Scores(Grouped, Accessors, CountAccessors):
             return [Pick(f"{name}/{positive}", parse(name), position) for name in names]
         if self._compared == "f1":  # accuracy would bring the classes that were left out back in
             return [self._pick("micro/f1")]
-        return list(
-            map(self._pick, ["accuracy"] if deciding else ["accuracy", "balanced_accuracy"])
-        )
+        usual = ("accuracy",) if deciding else ("accuracy", "balanced_accuracy")
+        return list(map(self._pick, usual))
 
     @property
     def _remark(self) -> str:
@@ -131,17 +129,14 @@ class Scores(Grouped, Accessors, CountAccessors):
         """A score by name, such as "recall", "macro/f1", "recall/cat" or any key of `to_dict`."""
         # Training loops read a plain score at every step, so that takes the short way.
         plain = self._catalogue.names.get(str(name))
-        return (
-            super().__getitem__(name)
-            if plain is None or plain.is_group_mean
-            else self._tables[plain]
-        )
+        if plain is None or plain.is_group_mean or plain.is_worst:
+            return super().__getitem__(name)
+        return self._tables[plain]
 
     @cached_property
     def _tables(self) -> Tables:
-        snapshot = (
-            self._snapshot
-        )  # if the tables held the result, only the collector could free both
+        # If the tables held the result, only the garbage collector could free the two.
+        snapshot = self._snapshot
         return self._tabulate(snapshot.class_counts, lambda: snapshot.cells)
 
     def _tabulate(self, counts: Counts, cells: Callable[[], Cells]) -> Tables:
@@ -164,7 +159,9 @@ class Scores(Grouped, Accessors, CountAccessors):
         return self._tables[name]
 
     def _unfilled(self, name: Name) -> Tensor:
-        return to_float(self._value(name) if name.is_group_mean else self._tables.unfilled(name))
+        if name.is_group_mean or name.is_worst:
+            return super()._unfilled(name)
+        return to_float(self._tables.unfilled(name))
 
     def _evaluate(self, score: Score, average: str | None = None) -> Tensor:
         if self._options.task.sentences:
@@ -355,12 +352,26 @@ class Scores(Grouped, Accessors, CountAccessors):
         """
         return ranking.worst(self._on_cpu, k, by)
 
+    def hardest(self, k: int | None = 5, by: str | None = None) -> list[tuple[Any, float]]:
+        """Up to `k` pairs (key, value) of the groups or rows with the worst score, the worst first.
+
+        A key is a group's name, or without groups the row's position in the arrays that `evaluate`
+        got. Ties go by FP + FN, the largest first. Undefined values are left out.
+
+        >>> target = [[0, 1, 1, 0], [0, 1, 1, 1], [0, 0, 0, 0]]
+        >>> preds = [[0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0]]
+        >>> evaluate(preds=preds, target=target).exclude(0).hardest()
+        [(1, 0.5), (0, 1.0)]
+
+        Args:
+            k: How many. None gives all.
+            by: A score, such as "recall", "dice/liver" or "macro/iou". One with a value per class
+                pools the classes shown. None is F1, so without the background it is the Dice.
+        """
+        return hardest.of(self._on_cpu, check_k(k), by or "f1")
+
     def most_confused(
-        self,
-        k: int | None = 5,
-        *,
-        true: Chosen | None = None,
-        predicted: Chosen | None = None,
+        self, k: int | None = 5, *, true: Chosen | None = None, predicted: Chosen | None = None
     ) -> list[tuple[str, str, float]]:
         """Up to `k` triples (true class, predicted class, count), the most frequent first.
 

@@ -55,6 +55,8 @@ def errors(result: Curves, histograms: Tensor) -> dict[str, Tensor]:
 def error_of(result: Curves, name: Name) -> Tensor:
     """How far the bins may have moved an area."""
     area = name.score.name
+    if name.is_worst:
+        return error_of(result, name.unaveraged).nan_to_num(0).max()
     if name.is_group_mean:
         return result._mean_over_groups(name, partial(_errors_in_groups, result, name))
     if name.average == "micro":
@@ -86,6 +88,8 @@ def crowded_bins(histograms: Tensor, bins: Bins) -> Tensor:
     filled = flags[:, 0] | flags[:, 1]
     may_differ = filled.copy()
     may_differ[:, bins.exact] = False
+    if bins.are_fitted:  # a score that is frequent has a bin of its own
+        return torch.from_numpy(may_differ)
     crowded = np.zeros_like(filled)
     crowded[:, 1:] = may_differ[:, :-1]
     crowded[:, :-1] |= may_differ[:, 1:]
@@ -132,8 +136,8 @@ def finer_bins(result: Curves) -> str:
 
 def _advice(options: Options, bins: Bins, pooled: Tensor, worst: int) -> str:
     """What would split the bin `worst`. A new range must hold all the scores that are `pooled`."""
-    if bins.from_logits and not options.task.thresholded:
-        return _more_bins(options)  # the scores that are ranked are not the logits that were given
+    if bins.are_fitted or (bins.from_logits and not options.task.thresholded):
+        return _more_bins(options)  # a softmax ranks other scores than the logits that were given
     instead = " in place of from_logits" if bins.from_logits else ""
     if worst in (*bins.outermost, *bins.exact):
         if bins.for_probabilities:

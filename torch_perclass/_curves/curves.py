@@ -62,7 +62,7 @@ Measure = Callable[[Tensor], Tensor]  # of histograms, with a class on the first
 
 @final
 class Curves(Grouped):
-    """An immutable result, from `PerClassCurves` or `from_json`.
+    """An immutable result, from `PerClassCurves`, `evaluate` or `from_json`.
 
     Each class is scored against the rest. Values have one entry per class; for the binary task
     they are 0-d and describe the positive class. `print(curves)` shows the report. Reading an area
@@ -238,7 +238,14 @@ class Curves(Grouped):
         average, score = name.average, name.score
         if score.name not in AREAS:
             raise ValueError(f"{name!r} has no bounds; expected auroc or average_precision.")
-        measure = partial(histograms.bounds, name=score.name, weighted=self._options.use_weights)
+        if name.is_worst:
+            low, high = (self._worst(name, x) for x in self._bounds(name.unaveraged))
+            return low, high
+        bins, weighted, tied = self._kind.bins, self._options.use_weights, None
+        if bins.are_fitted:
+            tied = torch.zeros(len(bins), dtype=torch.bool, device="cpu")
+            tied[bins.exact] = True
+        measure = partial(histograms.bounds, name=score.name, weighted=weighted, tied=tied)
         if name.is_group_mean:
             low, high = (
                 self._on_cpu._mean_over_groups(name, partial(_end, measure, end)) for end in (0, 1)
@@ -295,9 +302,7 @@ class Curves(Grouped):
 
     def _sets(self, models: Sequence[Units], seed: int, apart: bool) -> list[CurveSets]:
         filled = models[0].samples > 0
-        most = (
-            len(filled) if self._has_groups else dealing.sets_for_curves(self._options.num_classes)
-        )
+        most = len(filled) if self._has_groups else dealing.sets_for_curves(self._options)
         index, count = dealing.deal(models, filled, most, seed)
         is_dealt, found = filled.sum() > most or models[0].finer is not None, []
         for units in models:
@@ -340,7 +345,7 @@ class Curves(Grouped):
         )
 
     def _shows_interval(self, name: Name, resample: str | None) -> bool:
-        is_bare = str(name) == "average_precision" and not self._has_interval(name, resample)
+        is_bare = str(name) != "auroc" and not self._has_interval(name, resample)
         return name.has_interval and not is_bare
 
     def interval(
@@ -358,7 +363,8 @@ class Curves(Grouped):
         '0.64 to 0.83'
 
         Args:
-            name: Such as "auroc" or "auroc/cat". Average precision and averages need groups.
+            name: Such as "auroc" or "auroc/cat". Average precision and averages need groups, or
+                the rows that `evaluate` keeps.
             level: The confidence, between 0 and 1.
             resample: What is independent, as in `Scores.interval`.
             method: "score" is a score interval. "delong" is DeLong's, which papers often cite,

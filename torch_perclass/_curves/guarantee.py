@@ -59,6 +59,11 @@ def of(curves: Curves, name: str, given: Any, confidence: Any, resample: Any) ->
         )
     if (unit := curves._independent(resample)) is None:
         raise ValueError(curves._why_not_independent())
+    if unit == "rows":
+        raise ValueError(
+            "Each row holds several samples, which belong together. For confidence, pass group to "
+            "evaluate, with a value for each row or for its patient."
+        )
     over_groups = unit == "groups"
     result, side = curves._on_cpu, 0 if name == "specificity" else 1
     totals = independent = result._averaged(lambda chunk: chunk[:, side].sum(-1), None)

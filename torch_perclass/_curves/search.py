@@ -114,7 +114,7 @@ def _upper_edge(curves: Curves, given: Any) -> Choice:
     def pick(cuts: Cuts) -> Tensor:
         asked = wanted[cuts.positions]
         # float32 would round another edge, perhaps past a score.
-        usable = cuts.filled | torch.from_numpy(bins.fits_float32 | bins.even)
+        usable = cuts.filled | torch.from_numpy(bins.fits_float32 | bins.even | bins.are_fitted)
         usable &= ~thresholds.isnan()
         first = number.where(usable & (thresholds >= asked[:, None]), len(bins)).amin(-1)
         last = number.where(usable, -1).amax(-1)  # just below 1, there may be no usable edge above
@@ -151,8 +151,9 @@ def _best(
             lowest = lowest_edge(cuts)[:, None]
             number = torch.arange(len(bins), device="cpu")
             usable = (usable & (number > lowest) & (lowest >= 0)) | (number == lowest)
-        if bins.for_probabilities and not allow_one:
-            usable[:, -1] = False
+        if bins.for_probabilities:  # no threshold parts the probabilities of 1 and above
+            usable[:, :-1] &= torch.from_numpy(bins.edges[:-1] < 1)
+            usable[:, -1] &= allow_one
         usable &= counts.tp + counts.fn > 0
         for score, minimum in minima:
             usable &= score.formula(counts) >= minimum[positions]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from .._table.cells import Number
 from .._table.labels import printable
 from . import figures
 from .figures import MAX_TICKS, STYLES, Axes, Figure
@@ -45,6 +48,13 @@ def draw_dots(
     (line,) = ax.plot(values.numpy(), rows, marker, color=colour, mfc=fill, ms=5 if few else 2)
     # A parsed name would keep the figure from being pickled.
     setattr(line, _DRAWN, facts | {"name": str(facts.get("name")), "line": line, "bars": bars})
+
+
+def draw_numbers(ax: Axes, numbers: Sequence[Number]) -> None:
+    """The cells of a table as the only series."""
+    rows = [(number.value, *(number.bounds or [np.nan] * 2)) for number in numbers]
+    values, low, high = torch.tensor(rows, dtype=torch.float64, device="cpu").T
+    draw_dots(ax, values, (low, high), {})
 
 
 def finish(ax: Axes, title: str) -> None:

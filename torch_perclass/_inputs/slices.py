@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._schema.checks import as_name
 from .._schema.faults import MISSING
-from .._schema.frames import as_names, columns_of, header_of, is_frame
+from .._schema.frames import as_names, columns_of, header_of, is_frame, ordered_categories
 from .._schema.spellings import find_twins, folded
 from .arrays import Array, is_text
 from .discovery import Argument, explain_twins, find_groups
@@ -21,6 +22,22 @@ Columns = dict[str | None, Any]  # by name; a column that was passed on its own 
 
 NO_VALUE = "(missing)"
 MAX_SLICES = 1000
+_DATE = re.compile(r"[0-9]{4}(-W?|-?Q)[0-9]")  # how dates and periods begin, which sort as text
+V = TypeVar("V")
+W = TypeVar("W")
+
+
+class BySlice(dict[Key, V]):
+    """Something for each slice."""
+
+    is_ordered = False  # whether the order is one of dates or of ordered categories
+
+    def like(self, items: Iterable[tuple[Key, W]]) -> BySlice[W]:
+        (found := BySlice(items)).is_ordered = self.is_ordered
+        return found
+
+    def map(self, function: Callable[[V], W]) -> BySlice[W]:
+        return self.like((key, function(value)) for key, value in self.items())
 
 
 def columns_in(given: Any) -> Columns:
@@ -42,9 +59,10 @@ def argument_name(column: str | None) -> str:
     return "slice_by" if column is None else f"slice_by[{column!r:.40}]"
 
 
-def find_slices(columns: Columns, length: int) -> dict[Key, Array]:
+def find_slices(columns: Columns, length: int) -> BySlice[Array]:
     """The rows of each slice, in their own order. It takes one pass over each column."""
-    slices: dict[Key, Array] = {}
+    slices = BySlice[Array]()
+    slices.is_ordered = True
     for column, given in columns.items():
         names, codes = _read(argument_name(column), given, length)
         if (total := len(slices) + len(names)) > MAX_SLICES:
@@ -53,6 +71,8 @@ def find_slices(columns: Columns, length: int) -> dict[Key, Array]:
                 f"most {MAX_SLICES:,}. Bin the column first, as with pandas.qcut, or merge its "
                 "rare values. Pass the ids of patients or documents as group."
             )
+        are_dates = all(_DATE.match(name) for name in names if name != NO_VALUE)
+        slices.is_ordered &= are_dates or ordered_categories(given) is not None
         # NumPy sorts 16-bit integers stably by radix, in linear time.
         order = codes.astype(np.int16).argsort(kind="stable")
         ends = np.bincount(codes, minlength=len(names)).cumsum()

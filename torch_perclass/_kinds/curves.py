@@ -22,8 +22,8 @@ from .._counting.tuning import CPU_SCORE_CHUNK, SCORE_CHUNK
 from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, as_array, widen
-from .._schema.backend import Backend, widest_float
-from .._schema.bins import LARGEST_LOGIT, Bins
+from .._schema.backend import CPU, HOST, Backend, widest_float
+from .._schema.bins import LARGEST_LOGIT, Bins, fitted_edges
 from .._schema.counts import Counts
 from .._schema.faults import MISSING
 from .._schema.layout import TALLIES, Cells
@@ -89,6 +89,20 @@ class Histograms(Kind):
         are_probabilities = not options.from_logits and options.score_range is None
         return target, reasons + score_faults(batch.preds, batch.axis, are_probabilities)
 
+    def fitted_edges(self, batch: Batch) -> tuple[float, ...]:
+        """For the binary task: the option `edges` that suits the samples of this batch."""
+        constants = Constants(self.options, self.layout.dtype, CPU, {})
+        batch = batch.replace(group=None).map(Tensor.cpu)
+        if constants.labels is not None:
+            batch = constants.labels.to_indices(batch, HOST)
+        target, reasons = self._true_class(batch, HOST)
+        counted = Verdict(batch, self.layout, place_of(target, reasons)).counted()
+        scores, target, counted = torch.broadcast_tensors(batch.preds.detach(), target, counted)
+        if not counted.all():
+            scores, target = scores[counted], target[counted]
+        sizes = self.options.bins or 0, self.bins.for_probabilities
+        return tuple(fitted_edges(scores.flatten(), target.flatten() == 1, *sizes).tolist())
+
     def additions(self, batch: Batch, constants: Constants, backend: Backend) -> Additions:
         options, size = self.options, len(self.bins)
         target, reasons = self._true_class(batch, backend)
@@ -148,7 +162,7 @@ class Histograms(Kind):
     # From counts to a result
 
     def meaning_of_cells(self) -> object:
-        return self.options.from_logits, self.options.score_range
+        return self.options.from_logits, self.options.score_range, self.options.edges
 
     def class_counts(self, cells: Cells) -> Counts:
         """The counts at the edge of each bin, which is a further last axis."""

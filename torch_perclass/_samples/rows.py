@@ -13,7 +13,7 @@ from .._confusion.scores import Scores
 from .._counting.kind import Kind
 from .._inputs.batch import Batch
 from .._inputs.discovery import Argument, Found, find_groups
-from .._inputs.slices import Key, argument_name, columns_in, find_slices
+from .._inputs.slices import BySlice, argument_name, columns_in, find_slices
 from .._inputs.tensors import Array, as_tensor
 from .._kinds import kind_for
 from .._kinds.samples import BAD_INDEX
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 def results(
     models: Sequence[Samples], group: Any, slice_by: Any
-) -> tuple[list[Scores], dict[Key, list[Scores]]]:
+) -> tuple[list[Scores], BySlice[list[Scores]]]:
     """Each model's scores on all the data, and in each slice. Several models are to be compared."""
     first, is_compared = models[0]._on_cpu, len(models) > 1
     indices, found = (None, {}) if group is None else _read_groups(first, group)
@@ -55,7 +55,7 @@ def results(
         group=indices,
         groups=None if group is None else groups,
     )
-    slices: dict[Key, Array] = {}
+    slices = BySlice[Array]()
     if slice_by is not None:
         slices = find_slices(columns := columns_in(slice_by), rows.length)
         for name, column in columns.items():
@@ -65,7 +65,7 @@ def results(
         return [x._with(selection=y._selection) for x, y in zip(results, models, strict=True)]
 
     wholes = rows.whole()
-    parts = {key: shown(own) for key, own in rows.sliced(wholes, slices)}
+    parts = slices.like(rows.sliced(wholes, slices)).map(shown)
     pairs = zip(shown(wholes), models, strict=True)
     return [_with_bad_indices(x, y._on_cpu).to(y._snapshot.device) for x, y in pairs], parts
 

@@ -255,9 +255,7 @@ class Samples(Result):
                 with the `Scores` of each value.
         """
         [whole], parts = rows.results([self], group, slice_by)
-        return (
-            whole if slice_by is None else Slices(whole, {key: own for key, [own] in parts.items()})
-        )
+        return whole if slice_by is None else Slices(whole, parts.map(lambda own: own[0]))
 
     @overload
     def compare(

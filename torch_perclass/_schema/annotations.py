@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedD
 
 import torch
 from numpy.typing import ArrayLike
+from typing_extensions import Required
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -55,7 +56,7 @@ class _Bins(TypedDict, total=False):
 
 
 class MetricOptions(_Decisions, total=False):
-    """The options of `PerClassMetrics`, which `evaluate` passes on."""
+    """The options of `PerClassMetrics`, except those about ranks."""
 
     num_classes: int | None
     use_weights: bool
@@ -63,8 +64,28 @@ class MetricOptions(_Decisions, total=False):
     group_names: Iterable[object] | None
 
 
-class MetricOrCurveOptions(MetricOptions, _Bins, total=False):
-    """Those of `PerClassMetrics` and `PerClassCurves`, which `compare` passes on."""
+class ArrayOptions(MetricOptions, _Bins, total=False):
+    """Those of `PerClassMetrics` and `PerClassCurves`, which calls on whole arrays pass on."""
+
+
+class Evaluated(ArrayOptions, total=False):
+    """The keywords of `evaluate` that do not change the type of its result."""
+
+    preds: Required[Data]
+    target: Required[Data]
+    mask: Data | None
+    sample_weight: Data | None
+    group: Data | None
+
+
+class Compared(Evaluated, total=False):
+    """Likewise of `compare`."""
+
+    baseline: Required[Data]
+    curves: bool
+    level: float
+    draws: int
+    seed: int
 
 
 class TrainerOptions(_Decisions, _Bins, total=False):

@@ -3,12 +3,15 @@
 A bin holds the scores above the edge before it, up to and including its own edge, so a cut at an
 edge means "strictly above". The edges for probabilities and logits are floats with a short
 mantissa: they are dense in both tails, and every device finds the same bin without a logarithm.
+
+Whole arrays of the binary task add edges from their own scores, which makes the areas exact.
 """
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +28,7 @@ BELOW_HALF, ABOVE_HALF = (-41, -1), (-25, -1)  # of p, and of 1 - p
 MAGNITUDES = (-16, 16)  # of logits, on either side of 0
 LARGEST_LOGIT = 1e30  # replaces an infinite logit, so that a difference of logits is never NaN
 
+_CLEAR_LOGITS = 20  # up to here, a float64 probability tells neighbouring float32 logits apart
 _EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
 
 # These tensors are never freed, because a non-blocking copy may read them much later.
@@ -51,13 +55,17 @@ class Bins:
         else:  # exactly 0 and exactly 1 have a bin each, which also takes what overshoots them
             upper = 1 - self._octaves(*ABOVE_HALF)[-2::-1]
             edges = np.r_[0, self._octaves(*BELOW_HALF), upper, np.nextafter(1, 0), 1]
+        self.are_fitted = options.edges is not None
+        self._below, self._at = np.reshape(options.edges or (), (-1, 2)).T
+        edges = np.union1d(edges, options.edges) if options.edges else edges
         self.edges: NDArray[np.float64] = edges
         # Compiled code asks for the length, and under inference mode it cannot guard on an array.
         self._size = len(edges)
         # The `exact` bins hold a single value: 0 and 1 for probabilities, and else -inf. The two
         # `outermost` bins hold all other scores that lie beyond the regular edges.
         last = len(edges) - 1
-        self.exact = [0, last] if self.for_probabilities else [0]
+        self.exact = [0, int(edges.searchsorted(1))] if self.for_probabilities else [0]
+        self.exact += edges.searchsorted(self._at).tolist()  # each fitted one holds a single score
         self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges
@@ -76,7 +84,9 @@ class Bins:
     @cached_property
     def cutoffs(self) -> NDArray[np.float64]:
         """Each edge, or NaN where `scores > edge` may not pick exactly the bins above it."""
-        return np.append(self.edges[:-1], np.nan) if self.for_probabilities else self.edges
+        return (
+            np.where(self.edges < 1, self.edges, np.nan) if self.for_probabilities else self.edges
+        )
 
     @cached_property
     def thresholds(self) -> NDArray[np.float64]:
@@ -87,9 +97,14 @@ class Bins:
         if not self.from_logits:
             return self.cutoffs
         low, high = _EXACT_LOGITS
-        edges = self.edges.tolist()
+        edges = self.edges.copy()
+        # `logit` cannot restore a fitted edge exactly, so its threshold keeps clear of the score.
+        score = np.where(self._at <= _CLEAR_LOGITS, self._at, np.nan)
+        margin = 1e-15 * (1 + np.exp(score) + abs(score))
+        edges[self.edges.searchsorted(self._below)] = score - margin
+        edges[self.edges.searchsorted(self._at)] = score + margin
         return np.array(
-            [sigmoid(x) if low <= x <= high or math.isinf(x) else np.nan for x in edges]
+            [sigmoid(x) if low <= x <= high or math.isinf(x) else np.nan for x in edges.tolist()]
         )
 
     def probabilities(self, device: torch.device) -> Tensor:
@@ -101,9 +116,40 @@ class Bins:
             )
         dtype = widest_float(device)
         key = self.from_logits, self.mantissa_bits, dtype
+        if self.are_fitted:  # there is no end to such bins, so they cannot be kept for ever
+            return self._starts_and_middles().to(dtype).to(device)
         if key not in _PROBABILITIES:
-            ends = torch.from_numpy(self.edges)
-            ends = ends.sigmoid() if self.from_logits else ends
-            starts = torch.cat([ends[:1], ends[:-1]])
-            _PROBABILITIES[key] = torch.stack([starts, (starts + ends) / 2]).to(dtype)
+            _PROBABILITIES[key] = self._starts_and_middles().to(dtype)
         return _PROBABILITIES[key].to(device, non_blocking=True)
+
+    def _starts_and_middles(self) -> Tensor:
+        ends = torch.from_numpy(self.edges)
+        ends = ends.sigmoid() if self.from_logits else ends.clamp(max=1)
+        starts = torch.cat([ends[:1], ends[:-1]])
+        return torch.stack([starts, (starts + ends) / 2])
+
+
+def fitted_edges(scores: Tensor, is_own: Tensor, bins: int, are_probabilities: bool) -> Tensor:
+    """Pairs of edges that give a bin of its own to each score of the rarer class.
+
+    No pair of samples from the two classes then shares a bin, unless it really ties. Of more scores
+    than a quarter of the bins, the quantiles are taken. The quantiles of all scores bound the rest.
+    """
+    values, flags = (
+        scores.to(torch.promote_types(scores.dtype, torch.float32)).numpy(),
+        is_own.numpy(),
+    )
+    rarer = values[flags if 2 * flags.sum() <= len(flags) else ~flags]
+    chosen = np.union1d(_quantiles(rarer, bins // 4), _quantiles(values, bins // 8))
+    lowest = 0 if are_probabilities else torch.finfo(scores.dtype).min
+    at = torch.from_numpy(chosen[(chosen > lowest) & (chosen < np.inf)]).to(scores.dtype)
+    # In the scores' own dtype, so that `scores > cutoff` parts them as the edge does.
+    return torch.stack([at.nextafter(torch.full_like(at, -math.inf)), at], 1).flatten()
+
+
+def _quantiles(values: NDArray[Any], most: int) -> NDArray[Any]:
+    """The distinct values, or if those are too many, `most` of them at even ranks."""
+    rising = np.sort(values)
+    if np.count_nonzero(rising[1:] != rising[:-1]) < most:
+        return np.unique(rising)
+    return rising[np.linspace(0, len(rising) - 1, most).astype(np.int64)]

@@ -59,6 +59,10 @@ class Options:
     keep_matrix: bool = option(None, rules.keep_matrix)
     score_range: tuple[float, float] | None = option(None, rules.score_range)
     bins: int | None = option(None, rules.bins)
+    # Further edges of the bins, from the scores of whole arrays: just below and at each of some.
+    edges: tuple[float, ...] | None = option(
+        None, lambda _, x, __: None if x is None else _edges(x)
+    )
     num_samples: int | None = option(None, rules.num_samples)  # only `PerClassSamples` has it
     # `evaluate` found the classes as text and sorted them, so their order is no scale.
     unordered: bool = option(False, rules.flag, affects_counts=False)
@@ -173,6 +177,11 @@ class Options:
         """Why counts made under the two cannot be added, or "" if they can."""
         if self.curves != other.curves:
             return "only one of the two holds curves"
+        if self.edges != other.edges:
+            return (
+                "evaluate fits the bins of binary curves to their scores, so these have different "
+                "bins. To add up parts, count each with PerClassCurves"
+            )
         return self.differences(
             other, [f.name for f in fields(self) if f.metadata["affects_counts"]]
         )
@@ -180,6 +189,13 @@ class Options:
     def differences(self, other: Options, names: Iterable[str]) -> str:
         mine, theirs = self.plain(), other.plain()
         return "; ".join(_difference(n, mine[n], theirs[n]) for n in names if mine[n] != theirs[n])
+
+
+def _edges(given: Iterable[float]) -> tuple[float, ...]:
+    edges = tuple(map(float, given))
+    if len(edges) % 2 or not all(map(math.isfinite, edges)) or list(edges) != sorted(edges):
+        raise ValueError("edges must be pairs of finite numbers, in rising order.")
+    return edges
 
 
 def _difference(name: str, mine: Any, theirs: Any) -> str:

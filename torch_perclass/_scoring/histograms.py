@@ -51,14 +51,20 @@ def areas(histograms: Tensor) -> dict[str, Tensor]:
     }
 
 
-def bounds(histograms: Tensor, name: str, weighted: bool) -> Tensor:
-    """The values for the worst and the best order within each bin, on a last axis."""
-    own, others, tp, fp = _own_bins(histograms)
+def bounds(histograms: Tensor, name: str, weighted: bool, tied: Tensor | None = None) -> Tensor:
+    """The values for the worst and the best order within each bin, on a last axis.
+
+    `tied` marks the bins that are known to hold a single value, and so to have no order.
+    """
+    own, others, tp, fp = _own_bins(histograms) if tied is None else _falling_bins(histograms)
     positives, negatives = tp[..., -1], fp[..., -1]
+    tied = own.new_zeros((), dtype=torch.bool) if tied is None else tied.flip(-1)
     if name == "auroc":
-        low, high = (1 - (own * x).sum(-1) / (positives * negatives) for x in (fp, fp - others))
+        above = fp - others * tied / 2, fp - others + others * tied / 2
+        low, high = (1 - (own * x).sum(-1) / (positives * negatives) for x in above)
     else:
         lost, best = _precisions(own, others, tp, fp, weighted)
+        lost, best = (x.where(~tied, own * y / (tp + fp)) for x, y in ((lost, fp), (best, tp)))
         low, high = 1 - lost.nansum(-1) / positives, best.nansum(-1) / positives
     return torch.stack([low - _SLACK, high + _SLACK], -1).clamp(0, 1)
 

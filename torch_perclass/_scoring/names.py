@@ -18,7 +18,8 @@ from torch import Tensor
 
 from .formulas import SCORES, Quantity, Score
 
-AVERAGES = ("macro", "micro", "weighted")
+WORST = "worst"  # it takes the place of an average
+AVERAGES = ("macro", "micro", "weighted", WORST)
 GROUP = "group"
 _GROUP_MEAN = "group_mean/"
 _FEW = 8  # so many scores are listed in an error
@@ -49,6 +50,11 @@ class Name(NamedTuple):
         return self.average is not None or self.score.kind == "overall"
 
     @property
+    def is_worst(self) -> bool:
+        """Whether its last step is to take the worst class."""
+        return self.average == WORST and (self.averages_last or not self.is_group_mean)
+
+    @property
     def is_joint(self) -> bool:
         """Whether its interval needs to know how the classes vary together."""
         is_proportion = isinstance(self.score, Score) and self.score.proportion is not None
@@ -61,7 +67,15 @@ class Name(NamedTuple):
 
     @property
     def has_interval(self) -> bool:
-        return self.score.has_interval and self.score.kind in ("per_class", "overall")
+        is_score = self.score.kind in ("per_class", "overall")
+        return self.score.has_interval and is_score and self.average != WORST
+
+    def check_not_worst(self) -> None:
+        if self.average == WORST:
+            raise ValueError(
+                f"{self!r} has no interval or test, since the worst class is partly chosen by "
+                f"chance. Those of {self.unaveraged!r} cover each class."
+            )
 
     @property
     def of_counts(self) -> Score:

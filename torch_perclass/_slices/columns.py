@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._comparison.floors import chance_of_shortfall
 from .._comparison.protocol import Result
 from .._inputs.slices import Key
 from .._scoring.names import Pick
 from .._table.cells import Number
 from .changes import Tested
+
+if TYPE_CHECKING:
+    from .slices import Slices
 
 
 class Value(NamedTuple):
@@ -60,6 +64,28 @@ def ranked(by: Sequence[Column]) -> list[tuple[Key, Value]]:
 
     found = {key: worst(key) for key in by[0].values if key is not None}
     return [(key, found[key][1]) for key in sorted(found, key=lambda key: found[key][0])]
+
+
+def worst_classes(slices: Slices[Any], pick: Pick) -> list[tuple[Any, float]]:
+    """All pairs of slice and class that have a value, those that are most surely bad first."""
+    name, whole, found = pick.name, slices._result(None), []
+    for key in slices:
+        result = slices._result(key)
+        if slices._is_comparison:
+            change = slices._tested([pick])[0].changes[key]
+            values, lead = change.size, change.gain
+            chance = change.gain / (change.bounds[1] - change.bounds[0])
+        else:
+            values, overall = result._unfilled(name), whole._unfilled(name)
+            chance = lead = name.sign * (values - overall)
+            if result._has_interval(name, None):
+                [estimate] = result._estimates([name], 0.95, None)
+                chance = chance_of_shortfall(name, estimate, overall, 0.95)
+        values = values.masked_fill(~whole._enters_averages(), math.nan)
+        columns = (x.tolist() for x in (chance.nan_to_num(1), lead.nan_to_num(0), values))
+        rows = zip(*columns, whole._classes.names, strict=True)
+        found += [(rank, (key, own), value) for *rank, value, own in rows if not math.isnan(value)]
+    return [(keys, value) for _, keys, value in sorted(found, key=lambda each: each[0])]
 
 
 def _rank(column: Column, key: Key) -> tuple[int, float]:

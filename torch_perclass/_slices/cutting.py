@@ -28,9 +28,9 @@ _MOST_GROUPS, _MOST_CELLS = 2**14, 2**22  # that the results of a comparison kee
 
 
 def needs_rows(options: Options, noun: str) -> bool:
-    """Whether the pooled counts cannot give every interval of the scores."""
+    """Whether the pooled counts cannot give every interval."""
     is_enough = noun == "sample" and options.keep_matrix and not options.task.multilabel
-    return not options.curves and (options.use_weights or not is_enough)
+    return options.curves or options.use_weights or not is_enough
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Rows(Generic[R]):
 def _fit_as_groups(groups: int, options: Options) -> bool:
     classes = options.num_classes
     if options.curves:
-        return groups <= dealing.sets_for_curves(classes)
+        return groups <= dealing.sets_for_curves(options)
     cells = classes * (classes if options.keep_matrix and not options.task.multilabel else 3)
     return groups <= _MOST_GROUPS and groups * cells <= _MOST_CELLS
 

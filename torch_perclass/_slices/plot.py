@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from .._figures import figures
-from .._figures.dots import draw_dots, rows_of_classes
+from .._figures.dots import draw_numbers, rows_of_classes
 from .._figures.figures import AS_TEXT, NAME_ROOM, Axes, Figure
 from .._schema.checks import check_int
 from .._scoring.names import Pick
-from .._table.cells import amount
+from .._table.cells import Number, amount
 from .._table.labels import title_of
 from .._table.table import OVERALL, Request
 from . import columns
@@ -38,9 +36,9 @@ def plot(
     name = title_of(pick, whole._classes, Request().room)
     heading = f"Change in {name} by slice" if is_change else f"{name} by slice"
     limit = None if max_slices is None else check_int("max_slices", max_slices, 1)
-    keys, omitted = rows_to_show(slices, [pick], None, Request(max_rows=limit, level=level), tested)
-    if omitted:
-        heading += f"\nOf {len(slices):,}, {omitted.partition('these are ')[2]}"
+    keys, rule = rows_to_show(slices, [pick], None, Request(max_rows=limit, level=level), tested)
+    if rule:
+        heading += f"\nOf {len(slices):,}, the {rule}"
 
     [column] = (
         map(columns.of_changes, tested) if is_change else slices._columns([pick], level, keys)
@@ -50,12 +48,7 @@ def plot(
         _label, key_labels(keys, NAME_ROOM), values, (sizes_of(slices, key) for key in keys)
     )
     figure, ax = rows_of_classes(ax, list(texts), series=1)
-    numbers = [
-        (number.value, *(number.bounds or [math.nan] * 2)) if is_defined else [math.nan] * 3
-        for number, is_defined, _ in values
-    ]
-    dots, low, high = torch.tensor(numbers, dtype=torch.float64, device="cpu").T
-    draw_dots(ax, dots, (low, high), {})
+    draw_numbers(ax, [each.number if each.is_defined else Number(math.nan) for each in values])
     line = ax.axvline(column.values[None].number.value, color="0.3", linewidth=1, linestyle="--")
 
     interval = f", with its {100 * level:g}% interval" if level and pick.name.has_interval else ""

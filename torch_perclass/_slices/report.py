@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def of_results(slices: Slices[Any], picks: list[Pick], by: Pick | None, request: Request) -> Table:
     whole = slices._result(None)
-    keys, omitted = rows_to_show(slices, picks, by, request)
+    keys, rule = rows_to_show(slices, picks, by, request)
     shown = slices._columns(picks, request.level, keys)
     names = dict(zip([*keys, None], [*key_labels(keys, request.room), OVERALL], strict=True))
     rows = [
@@ -48,7 +48,7 @@ def of_results(slices: Slices[Any], picks: list[Pick], by: Pick | None, request:
         resampled = whole._resampled([pick.name for pick in picks], None)
         notes.append(("Intervals", [f"{100 * request.level:g}%", *resampled]))
     header = [*_header(slices), *(title_of(pick, whole._classes, request.room) for pick in picks)]
-    sections = [Section(rows[:-1], omitted), Section(rows[-1:], is_total=True)]
+    sections = [Section(rows[:-1], _omitted(slices, keys, rule)), Section(rows[-1:], is_total=True)]
     return Table(header, sections, notes=notes, digits=request.digits)
 
 
@@ -58,7 +58,7 @@ def of_changes(
     """Of `every`, one that has a value for each class gets no rows, but only words."""
     pair, room = slices.overall._pair, request.room
     shown = [each for each in every if each.pick.is_single]
-    keys, omitted = rows_to_show(slices, [each.pick for each in shown], by, request, shown)
+    keys, rule = rows_to_show(slices, [each.pick for each in shown], by, request, shown)
     titles = [title_of(each.pick, pair.new._classes, room) for each in shown]
     header = ["score", *changes.header_of(pair.resampling.level)]
 
@@ -98,7 +98,10 @@ def of_changes(
         ("Methods", list(dict.fromkeys(each.changes[None].methods for each in shown))),
     ]
     body = [row for each in zip(keys, key_labels(keys, room), strict=True) for row in rows(*each)]
-    sections = [Section(body, omitted), Section(rows(None, OVERALL), is_total=True)]
+    sections = [
+        Section(body, _omitted(slices, keys, rule)),
+        Section(rows(None, OVERALL), is_total=True),
+    ]
     return Table([*_header(slices), *header], sections, lead, notes, request.digits)
 
 
@@ -141,7 +144,7 @@ def rows_to_show(
     request: Request,
     tested: Sequence[Tested] = (),
 ) -> tuple[list[Key], str]:
-    """The slices of a table, and a line on those left out."""
+    """The slices of a table, and if some are left out, which these are."""
     limit = request.limit(total := len(slices))
     if by is None and total <= limit:
         return list(slices), ""
@@ -153,14 +156,24 @@ def rows_to_show(
     rule = f"{limit} worst by {' or '.join(title_of(x, classes, request.room) for x in deciding)}"
     if any(pick.name.has_interval for pick in deciding):
         rule += ", allowing for chance"
-    omitted = f"... {total - limit:,} more of {total:,} slices; these are the {rule}"
-    return [key for key, _ in ranked[:limit]], omitted if total > limit else ""
+    keys = [key for key, _ in ranked[:limit]]
+    if by is None and slices._parts.is_ordered:
+        keys = sorted(keys, key=list(slices).index)
+    return keys, rule if total > limit else ""
+
+
+def _omitted(slices: Slices[Any], keys: list[Key], rule: str) -> str:
+    return (
+        rule
+        and f"... {len(slices) - len(keys):,} more of {len(slices):,} slices; these are the {rule}"
+    )
 
 
 def key_labels(keys: Sequence[Key], room: int | None) -> list[str]:
     """The keys made fit to show, as "Oslo" or "site: Oslo"."""
     distinct = list(dict.fromkeys(keys))
-    texts = labels_for([key if isinstance(key, str) else ": ".join(key) for key in distinct], room)
+    texts = [key if isinstance(key, str) else ": ".join(key) for key in distinct]
+    texts = labels_for([text.removesuffix(" 00:00:00") for text in texts], room)  # of a day
     return list(map(dict(zip(distinct, texts, strict=True)).__getitem__, keys))
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, final
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, final
 
 from .._comparison.comparison import Comparison, of_units
+from .._comparison.floors import Floor
 from .._comparison.gate import Gate
 from .._comparison.protocol import Result
-from .._inputs.slices import Key
+from .._inputs.slices import BySlice, Key
 from .._schema.ambiguity import warn
 from .._schema.checks import as_name, check_k, level_of, listed
 from .._schema.classes import Classes
@@ -19,7 +20,7 @@ from .._storage import old_releases
 from .._table.formats import Format
 from .._table.printable import Printable
 from .._table.table import Request, Table
-from . import changes, columns, report
+from . import changes, columns, gates, report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", covariant=True)
 R = TypeVar("R", bound=Result)
+Limit = int | Literal["auto"] | None
 
 
 @final
@@ -45,15 +47,20 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
     """
 
     _overall: Any
-    _parts: dict[Key, Any]  # on the CPU
+    _parts: BySlice[Any]  # on the CPU
 
     def __init__(self, _overall: T, _parts: dict[Key, T], /, *_old: Any) -> None:
         if _old:
             _overall, _parts = old_releases.slices(_overall, _parts, *_old)
-        vars(self).update(_overall=_overall, _parts=_parts)
+        vars(self).update(
+            _overall=_overall, _parts=_parts if isinstance(_parts, BySlice) else BySlice(_parts)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Slices, (self._overall, self._parts)
+        return Slices, (self._overall, dict(self._parts)), {"is_ordered": self._parts.is_ordered}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        self._parts.is_ordered = state["is_ordered"]
 
     @property
     def overall(self) -> T:
@@ -113,7 +120,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         parts = {key: self._result(key)._with(selection=selection) for key in self}
         if self._is_comparison:
             parts = {key: self._parts[key]._with_new(new) for key, new in parts.items()}
-        return Slices(overall, parts)
+        return Slices(overall, self._parts.like(parts.items()))
 
     # What reports and plots read
 
@@ -140,6 +147,11 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
                 f"Got {text!r:.60}; expected the name of one number, such as 'accuracy'."
             )
         return next(iter(self._picks(text) or ()), None)
+
+    def _limit(self, given: Limit) -> int | None:
+        if given != "auto":
+            return given
+        return None if self._parts.is_ordered else 30
 
     def _level(self, intervals: bool | float) -> float | None:
         if not self._is_comparison:
@@ -182,7 +194,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         columns: Iterable[str] | str | None = None,
         *,
         sort_by: str | None = None,
-        max_rows: int | None = 30,
+        max_rows: Limit = "auto",
         digits: int = 3,
         intervals: bool | float = True,
         format: Format = "text",
@@ -204,13 +216,16 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
                 balanced accuracy.
             sort_by: A number to show and sort by, as in `worst`. With None the slices keep their
                 order if all fit, and else those that are worst in any score are shown.
-            max_rows: How many slices to show. None shows all.
+            max_rows: How many slices to show. None shows all, and so does "auto" for dates and
+                ordered categories, which keep their order. For other slices it is 30.
             digits: The decimals of a score.
             intervals: A confidence level, True for 95%, or False for no intervals.
             format: "text", "markdown", "html" or "latex".
         """
-        request = Request.checked(format, digits, max_rows)._replace(level=self._level(intervals))
-        return self._table(request, columns, sort_by).render(format)
+        request = Request.checked(format, digits, self._limit(max_rows))
+        return self._table(request._replace(level=self._level(intervals)), columns, sort_by).render(
+            format
+        )
 
     def _table(
         self, request: Request, texts: Iterable[str] | str | None = None, sort_by: str | None = None
@@ -255,7 +270,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         self,
         name: str | None = None,
         *,
-        max_slices: int | None = 30,
+        max_slices: Limit = "auto",
         intervals: bool | float = True,
         ax: Axes | None = None,
     ) -> Figure:
@@ -266,13 +281,13 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
 
         Args:
             name: That of one number. None takes the first column of the report.
-            max_slices: How many to draw. None draws all.
+            max_slices: How many to draw, as `max_rows` in `report`.
             intervals: As in `report`.
             ax: The axes to draw on. None makes a new figure.
         """
         from .plot import plot
 
-        return plot(self, self._pick(name), max_slices, self._level(intervals), ax)
+        return plot(self, self._pick(name), self._limit(max_slices), self._level(intervals), ax)
 
     def worst(self, k: int | None = 5, by: str | None = None) -> list[tuple[Any, float]]:
         """Up to `k` pairs (key, value), the worst first. Undefined values are left out.
@@ -282,12 +297,21 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         This is no test: among many slices, some look bad by chance.
 
         `by` is the name of one number. None takes the report's first column, or for the binary
-        task whichever of sensitivity and specificity is further below its overall value.
+        task whichever of sensitivity and specificity is further below its overall value. A score
+        with a value per class, such as "recall", gives keys (slice, class). Those go by how surely
+        the class does worse there than overall, or in a comparison than in the old model.
 
         >>> evaluate(preds=[0, 1, 1, 1], target=[0, 1, 0, 1], slice_by=list("aabb")).worst(1)
         [('b', 0.5)]
         """
-        pick, k = self._pick(by), check_k(k)
+        whole, k = self._result(None), check_k(k)
+        if (
+            isinstance(by, str)
+            and (own := whole._pick(by)).is_per_class
+            and len(whole._classes.indices) > 1
+        ):
+            return columns.worst_classes(self, own)[:k]
+        pick = self._pick(by)
         if self._is_comparison:
             every = self._tested(pick and [pick])
             deciding = [columns.of_changes(each) for each in every if each.pick.is_single]
@@ -341,7 +365,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
                 raise
 
         overall = self._overall.compare(baseline._overall, **settings)
-        return Slices(overall, {key: of_slice(key) for key in self})
+        return Slices(overall, self._parts.like((key, of_slice(key)) for key in self))
 
     def regressed(self: Slices[Comparison], name: str | None = None) -> list[Any]:
         """The keys of the slices that got worse beyond chance, the largest change first.
@@ -380,12 +404,21 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
             warn(" ".join(doubts))
         return list(dict.fromkeys(keys))
 
-    def gate(self: Slices[Comparison], name: str | None = None, *, tolerance: PerClass) -> Gate:
-        """As `Comparison.gate`. It passes only if every slice does.
+    def gate(
+        self,
+        name: str | None = None,
+        *,
+        tolerance: PerClass | None = None,
+        at_least: PerClass | None = None,
+        at_most: PerClass | None = None,
+        level: float | None = None,
+    ) -> Gate:
+        """As `Comparison.gate`, or for one model as `Scores.gate`. Every slice must pass.
 
         Its `failed` and `undecided` list keys, or for a name with a value per class, such as the
-        default, pairs (key, class). A class that only other slices have is gated on its
-        specificity, whereas one that you name, as in "recall/ill", leaves that slice undecided.
+        default, pairs (key, class). A class that only other slices have is skipped, or in a
+        comparison gated on its specificity. One that you name, as in "recall/ill", leaves that
+        slice undecided.
 
         >>> target, site = [0, 1] * 200, list("aabb") * 100
         >>> new = [0, 1, 0, 0] * 100
@@ -393,13 +426,26 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         >>> slices.gate("accuracy", tolerance=0.05).failed
         ['b']
         """
-        self._check_is_comparison()
-        return changes.gate(self._overall, self._parts, name, tolerance)
+        has_floor = at_least is not None or at_most is not None or level is not None
+        if self._is_comparison:
+            if tolerance is None or has_floor:
+                raise TypeError(
+                    "The gate of a comparison takes tolerance= alone. For at_least= or at_most=, "
+                    "gate the new model's slices from evaluate. The level is that of compare."
+                )
+            return gates.of_comparisons(self._overall, self._parts, name, tolerance)
+        if tolerance is not None:
+            self._check_is_comparison()
+        whole = self._result(None)
+        floor = Floor.checked(
+            whole, name, at_least, at_most, 0.95 if level is None else level, None
+        )
+        return gates.of_results(floor, whole, {key: self._result(key) for key in self})
 
 
 def compared(
     wholes: Sequence[Result],
-    parts: Mapping[Key, Sequence[Result]] | None,
+    parts: BySlice[list[R]] | None,
     resampling: Resampling,
     may_differ: bool,
 ) -> Comparison | Slices[Comparison]:
@@ -407,6 +453,4 @@ def compared(
     overall = of_units(wholes[0], wholes[1], resampling, may_differ)
     if parts is None:
         return overall
-    return Slices(
-        overall, {key: Comparison(new, old, resampling) for key, (new, old) in parts.items()}
-    )
+    return Slices(overall, parts.map(lambda both: Comparison(both[0], both[1], resampling)))

@@ -12,8 +12,10 @@ import numpy as np
 
 from .._inputs.tensors import Array
 from .._schema.option_rules import HISTOGRAM_BUDGET
+from .._schema.options import Options
 from .units import Units
 
+MOST_CURVES_WITH_ROWS = 256  # classes; the fewest sets of their usual bins take 1 GiB
 _MOST_SETS = 256  # more would add little power, and cost time and memory
 _FEWEST_SETS = 32
 _CELLS = 2**17  # sets times classes, up to which a jackknife takes a twentieth of a second
@@ -25,9 +27,10 @@ def sets_for_scores(classes: int, cells: int = _CELLS) -> int:
     return max(_FEWEST_SETS, min(_MOST_SETS, cells // classes))
 
 
-def sets_for_curves(classes: int) -> int:
+def sets_for_curves(options: Options) -> int:
     """Sets and bins share the memory, so many classes get fewer sets and keep fine bins."""
-    return sets_for_scores(classes, HISTOGRAM_BUDGET // (16 * _ENOUGH_BINS))
+    bins = max(_ENOUGH_BINS, options.bins or 0)
+    return sets_for_scores(options.num_classes, HISTOGRAM_BUDGET // (16 * bins))
 
 
 def deal(models: Sequence[Units], among: Array, most: int, seed: int) -> tuple[Array, int]:

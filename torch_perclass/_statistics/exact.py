@@ -1,6 +1,6 @@
-"""Exact methods for a proportion that two models have on the same independent samples.
+"""Exact methods for a proportion of independent samples: in two models, or against a level.
 
-All that matters then is how many samples one model has right and the other wrong.
+All that matters for two models is how many samples one model has right and the other wrong.
 """
 
 from __future__ import annotations
@@ -108,3 +108,43 @@ def _variance(gained: Values, lost: Values, change: Values) -> Values:
     likeliest_lost = (abs(linear * linear + 8 * lost * spread) ** 0.5 - linear) / 4
     variance: Values = abs(2 * likeliest_lost + spread)  # only rounding can make either negative
     return variance
+
+
+# One model's share against a level
+
+
+def size_behind(share: Tensor, end: Tensor, level: float) -> Tensor:
+    """For how many independent samples Wilson's interval of a share would have this end.
+
+    For such samples that is their number. For any other interval it is an effective size, with
+    which the exact methods below apply as Korn and Graubard (1998) have it.
+    """
+    size = normal_quantile(level) ** 2 * end * (1 - end) / (share - end).square()
+    return size.nan_to_num(0, 0)
+
+
+def lowest_share(share: Tensor, size: Tensor, level: float) -> Tensor:
+    """The lower end of Clopper and Pearson's interval."""
+    from scipy import special
+
+    hits, misses = (share * size).numpy(), ((1 - share) * size).numpy()
+    return torch.from_numpy(
+        np.asarray(special.betaincinv(hits, misses + 1, (1 - level) / 2))
+    ).nan_to_num(0)
+
+
+def chance_of_so_few(share: Tensor, size: Tensor, true: Tensor) -> Tensor:
+    """The one-sided binomial test: how likely so low a share is, if `true` is the real one."""
+    chance = binomial_cdf((share * size).numpy(), size.numpy(), true.numpy())
+    return torch.from_numpy(np.asarray(chance))
+
+
+def size_to_clear(share: Array, floor: Array, level: float, power: float) -> Array:
+    """With how many samples `lowest_share` would clear a floor with the chance `power`."""
+    from scipy.stats import binom
+
+    def is_too_few(logarithm: Array) -> Array:
+        size = np.ceil(np.exp(logarithm))
+        return np.asarray(binom.sf(binom.isf((1 - level) / 2, size, floor), size, share) < power)
+
+    return np.ceil(np.exp(boundary(is_too_few, 0 * share - 1, 0 * share + 25)))

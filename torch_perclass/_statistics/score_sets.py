@@ -61,6 +61,9 @@ class ScoreSets(Sets):
     def by_set(self, name: Name) -> Tensor:
         return self.tables[name]
 
+    def unfilled(self, name: Name) -> Tensor:
+        return self.tables.unfilled(name)
+
     def where_defined(self, name: Name) -> Tensor:
         return self.tables.where_defined(name)
 

@@ -78,7 +78,7 @@ class Test(NamedTuple):
 class Sets(ABC):
     """The sets are on the first axis. Each is a group or a row, or holds many of them.
 
-    `by_set`, `where_defined` and `over_classes` also work on an accelerator.
+    The methods down to `over_classes` also work on an accelerator.
     """
 
     test_name: ClassVar[str]  # for reports
@@ -86,6 +86,10 @@ class Sets(ABC):
     @abstractmethod
     def by_set(self, name: Name) -> Tensor:
         """The value in each set."""
+
+    def unfilled(self, name: Name) -> Tensor:
+        """The same, with NaN where a value would only stand in for a 0/0."""
+        return self.by_set(name)
 
     def where_defined(self, name: Name) -> Tensor:
         """The values that a mean over groups takes, with NaN for the groups that it leaves out."""

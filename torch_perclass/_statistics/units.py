@@ -46,6 +46,7 @@ class Units:
     noun: str  # what users call a unit: "group", "sample", "row" or "sentence"
     # Old pickles of compared curves hold sets of units, and the units only for their sizes.
     finer: Units | None = None
+    positions: Array | None = None  # among the rows that were given, if these are only some
 
     @staticmethod
     def of_entries(
@@ -76,8 +77,12 @@ class Units:
     def finest(self) -> Units:
         return self if self.finer is None else self.finer
 
+    @cached_property
+    def keys(self) -> Array:
+        return np.arange(len(self)) if self.positions is None else self.positions
+
     def take(self, rows: Array | slice) -> Units:
-        return replace(self, cells=self.cells[rows])
+        return replace(self, cells=self.cells[rows], positions=self.keys[rows])
 
     def merged(self, index: Array, count: int, noun: str = "group") -> Units:
         """The sums of the units that have the same index."""
@@ -97,7 +102,10 @@ class Units:
         if shapes[0] != shapes[1] or not type(self) is type(other) is Units:
             return None
         noun = self.noun if self.noun == other.noun else "row"
-        return Units(self.kind, sparse.vstack([self.cells, other.cells], "csr"), noun)
+        both = Units(self.kind, sparse.vstack([self.cells, other.cells], "csr"), noun)
+        if self.positions is None or other.positions is None:
+            return both
+        return replace(both, positions=np.concatenate([self.positions, other.positions]))
 
     def snapshot(self, names: Sequence[str] | None = None, stray: Tensor | None = None) -> Snapshot:
         """The counts of a result: of all units together, or with `names` in groups.
@@ -220,6 +228,12 @@ class Units:
         table.sum_duplicates()
         return Linear(tn * self.sizes, table)
 
+    def sum_over_classes(self, count: Callable[[Counts], Tensor], weights: Array) -> Array:
+        """For each unit, the sum of such a count of every class times that class's weight."""
+        usual, table = self.linear(count)
+        sums = (usual := usual * weights.sum()) + table @ weights
+        return np.where(sums > ROUNDING * usual, sums, 0)  # sums of weights do not cancel exactly
+
     # How evenly the units share a denominator
 
     @cached_property
@@ -247,9 +261,7 @@ class Units:
 
     def sizes_of_sum(self, denominator: Callable[[Counts], Tensor], weights: Tensor) -> Sizes:
         """The same for the sum of all classes' denominators, each times its weight."""
-        usual, table = self.linear(denominator)
-        shares = usual * float(weights.sum()) + table @ weights.numpy()
-        return sizes_of(torch.from_numpy(shares * (shares > ROUNDING * shares.max(initial=0))))
+        return sizes_of(torch.from_numpy(self.sum_over_classes(denominator, weights.numpy())))
 
     @cached_property
     def heaviest_ratio(self) -> float:

@@ -47,7 +47,7 @@ VERSION_3 = Format(  # it also adds curves with groups, and pickles of the fille
 )
 VERSION_4 = Format(
     4,
-    [*VERSION_3.options, "unordered", "groups_are_ids"],
+    [*VERSION_3.options, "unordered", "groups_are_ids", "edges"],
     [*VERSION_1.tallies, *"pooled_rows single_groups maybe_one_hot two_class_axes".split()],
 )
 FORMATS = [VERSION_1, VERSION_2, VERSION_3, VERSION_4]

@@ -69,12 +69,10 @@ def _pack_rows(rows: Units | None) -> dict[str, Any] | None:
         return {"noun": rows.noun, "old": rows.stored}
     (format, options), table = formats.describe(rows.kind), rows.cells
     arrays = {"sizes": np.diff(table.indptr), "places": table.indices, "amounts": table.data}
+    arrays |= {} if rows.positions is None else {"positions": rows.positions}
     packed = {"version": format.version, "options": options, "noun": rows.noun}
-    return (
-        packed
-        | {x: torch.from_numpy(arrays[x]) for x in arrays}
-        | {"finer": _pack_rows(rows.finer)}
-    )
+    packed |= {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return packed | {"finer": _pack_rows(rows.finer)}
 
 
 def _unpack_rows(packed: Mapping[str, Any] | None, whole: Snapshot) -> Units | None:
@@ -87,7 +85,8 @@ def _unpack_rows(packed: Mapping[str, Any] | None, whole: Snapshot) -> Units | N
     places = formats.places_today(format, packed["places"].cpu().long())
     arrays = (x.cpu().numpy() for x in (torch.repeat_interleave(sizes), places, packed["amounts"]))
     rows = Units.of_entries(kind, len(sizes), packed["noun"], *arrays)
-    return replace(rows, finer=_unpack_rows(packed["finer"], whole))
+    positions = packed["positions"].cpu().numpy() if "positions" in packed else None
+    return replace(rows, finer=_unpack_rows(packed["finer"], whole), positions=positions)
 
 
 def unpack(packed: Mapping[str, Any]) -> Snapshot:

@@ -13,7 +13,7 @@ from ..tuning import LONG_ROW
 
 def serves(bins: Bins, scores: Tensor) -> bool:
     """Whether `find` can handle these bins and scores."""
-    return scores.dtype != torch.float64 and scores.ndim > 0 and not bins.even
+    return scores.dtype != torch.float64 and scores.ndim > 0 and not (bins.even or bins.are_fitted)
 
 
 def find(bins: Bins, scores: Array) -> Array:
