@@ -7,6 +7,7 @@ import argparse
 import warnings
 
 import gate_trials
+import leaderboard_trials
 import numpy as np
 import real_trials
 import torch
@@ -168,6 +169,8 @@ TABLES = {
     "scores": print_scores,
     "curves": print_curves,
     "gate": gate_trials.print_table,
+    "floors": gate_trials.print_floors,
+    "leaderboard": leaderboard_trials.print_table,
 }
 
 

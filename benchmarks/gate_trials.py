@@ -1,11 +1,11 @@
-"""How often the gate passes a fall just beyond its tolerance, and an equally good model."""
+"""How often a gate passes a model at its tolerance or level, and an equally good model."""
 
 from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics as sk
 
-from torch_perclass import compare
+from torch_perclass import compare, evaluate
 
 NAMES = ["recall/1", "precision/1", "f1/1", "group_mean/dice/1", "auroc"]
 FAILING = 0.03  # the share of the units that fail outright
@@ -38,8 +38,8 @@ class Setting(NamedTuple):
         arrays = {"preds": sign * new, "baseline": sign * old, "target": target}
         return arrays | {"group": group, "sample_weight": weights}
 
-    def true_falls(self):
-        """By scikit-learn, on some millions of samples."""
+    def true_values(self):
+        """Those of the old model and the new, by scikit-learn on some millions of samples."""
         arrays = self._replace(units=2_000_000 // self.size).draw(np.random.default_rng(1))
         target, group, values = arrays["target"], arrays["group"], []
         weights = {"sample_weight": arrays["sample_weight"]}
@@ -52,7 +52,24 @@ class Setting(NamedTuple):
             dice = np.mean(2 * hits[sizes > 0] / sizes[sizes > 0])
             area = sk.roc_auc_score(target, scores, **weights)
             values.append([recall, precision, f1, dice, area])
-        return dict(zip(NAMES, np.subtract(*values).tolist(), strict=True))
+        return np.array(values)
+
+    def true_falls(self):
+        return dict(zip(NAMES, np.subtract(*self.true_values()).tolist(), strict=True))
+
+    def floors(self, levels, seed):
+        """The new model's gate for each name, at its level."""
+        arrays = self.draw(np.random.default_rng(seed))
+        arrays = {
+            x: y for x, y in arrays.items() if x != "baseline" and (x, self.size) != ("group", 1)
+        }
+        options = {"task": "binary", "from_logits": True}
+        scores = evaluate(**arrays, **options)
+        curves = "auroc" in levels and evaluate(**arrays, **options, curves=True, bins=256)
+        return [
+            (curves if name == "auroc" else scores).gate(name, at_least=level)
+            for name, level in levels.items()
+        ]
 
     def passes(self, tolerances, seed, has_fallen=True):
         arrays = self.draw(np.random.default_rng(seed), has_fallen)
@@ -104,3 +121,35 @@ def print_table(trials):
         cells = [*(shown.get(name, "-") for name in (*NAMES, None))]
         cells += [f"{share:.0%}" for share in np.mean(equal, 0)]
         print(f"| {case} | {' | '.join(cells)} |", flush=True)
+
+
+def print_floors(trials):
+    """Each cell has the passes and the failures of a model whose true value is the level."""
+    titles = [*NAMES, "Passes 0.03 lower in recall/1, with the number needed"]
+    print(f"\n| Data | {' | '.join(titles)} |\n| :-- |{' --: |' * len(titles)}")
+    for case, setting in SETTINGS.items():
+        levels = dict(zip(NAMES, setting.true_values()[1].tolist(), strict=True))
+        if setting.size == 1:
+            del levels["group_mean/dice/1"]
+        found = np.array([[x.verdict for x in setting.floors(levels, n)] for n in range(trials)])
+        rates = zip(levels, (found == "pass").mean(0), (found == "fail").mean(0), strict=True)
+        shown = {name: f"{passes:.1%} / {fails:.1%}" for name, passes, fails in rates}
+        cells = [shown.get(name, "-") for name in NAMES]
+        cells.append(_passes_with_needed(setting, levels["recall/1"] - 0.03, trials // 5))
+        print(f"| {case} | {' | '.join(cells)} |", flush=True)
+
+
+def _passes_with_needed(setting, level, trials):
+    """A small test set tells how many units are needed. This tries the median of its answers."""
+    small, levels = setting._replace(units=setting.units // 4), {"recall/1": level}
+    rows = [small.floors(levels, seed)[0].to_rows()[0] for seed in range(41)]
+    noun = "samples" if setting.size == 1 else "groups"
+    growth = [
+        x["needed"] / x[noun] if x["needed"] else np.inf if x["verdict"] != "pass" else 1
+        for x in rows
+    ]
+    if not np.isfinite(times := np.median(growth)):
+        return "-"
+    large = setting._replace(units=int(small.units * times))
+    passes = np.mean([large.floors(levels, seed)[0].verdict == "pass" for seed in range(trials)])
+    return f"{passes:.0%} of {large.units:,}"

@@ -122,6 +122,13 @@ def imagenet():
     return labels(1000, 50_000)
 
 
+def ten_models():
+    """Each is a little worse than the one before."""
+    arrays = one_model(imagenet())
+    preds = {number: changed(arrays["preds"], 1000, 0.03 + number / 200) for number in range(10)}
+    return arrays | {"preds": preds}
+
+
 ROWS = {  # the input, our call, and perhaps another library's
     "`compare`, ImageNet": (imagenet, compared),
     "`compare`, ImageNet, only `regressed`": (
@@ -151,6 +158,14 @@ ROWS = {  # the input, our call, and perhaps another library's
     ),
     "`evaluate`, 500 masks": (masks, evaluated),
     "`evaluate`, AudioSet": (lambda: one_model(multilabel(527, 20_371)), evaluated),
+    "`hardest`, AudioSet": (
+        lambda: one_model(multilabel(527, 20_371)),
+        lambda ours, arrays: ours.evaluate(**arrays).hardest(),
+    ),
+    "`leaderboard`, ten models on ImageNet": (
+        ten_models,
+        lambda ours, x: str(ours.leaderboard(**x)),
+    ),
     "`evaluate`, a million tokens": (lambda: one_model(labels(50_000, (2000, 500))), evaluated),
 }
 
@@ -209,7 +224,8 @@ def main():
         subprocess.run(["tar", "-x", "-C", release], input=files, check=True)
         print("| Input | Ours | Release 0.4 | statsmodels or SciPy |\n| :-- | --: | --: | --: |")
         for row in (row for row in ROWS if args.only in row):
-            cells = [cell(row, "ours", ROOT), "-" if args.alone else cell(row, "ours", release)]
+            is_new = args.alone or row.startswith(("`hardest`", "`leaderboard`"))
+            cells = [cell(row, "ours", ROOT), "-" if is_new else cell(row, "ours", release)]
             cells.append(cell(row, "peer", ROOT) if len(ROWS[row]) > 2 else "-")
             print(f"| {row} | {' | '.join(cells)} |", flush=True)
 

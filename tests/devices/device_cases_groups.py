@@ -109,6 +109,21 @@ def whole_arrays_are_sliced_as_on_the_cpu(gpu):
         assert call(**moved).to_rows() == call(**arrays).to_rows()
 
 
+def binary_curves_of_whole_arrays_are_exact_as_on_the_cpu(gpu):
+    target = torch.arange(200) % 2
+    arrays = {
+        "preds": torch.randn(200, generator=torch.Generator().manual_seed(0)),
+        "target": target,
+    }
+    moved, options = (
+        {x: gpu.tensor(y) for x, y in arrays.items()},
+        {"task": "binary", "from_logits": True},
+    )
+    found, expected = (evaluate(**each, **options, curves=True) for each in (moved, arrays))
+    assert found == expected
+    assert found.auroc.device == found.brier.device == gpu.device
+
+
 CASES = [
     each_groups_value_and_their_mean_cost_no_wait,
     reports_of_groups_are_those_of_the_cpu_after_one_copy,
@@ -118,4 +133,5 @@ CASES = [
     a_large_batch_of_scores_reaches_its_groups_without_a_wait,
     whole_arrays_are_compared_as_on_the_cpu,
     whole_arrays_are_sliced_as_on_the_cpu,
+    binary_curves_of_whole_arrays_are_exact_as_on_the_cpu,
 ]

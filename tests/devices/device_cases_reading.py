@@ -18,6 +18,14 @@ binary_accuracy youden informedness gmean lr_positive lr_negative""".split()
 COUNTS = ["tp", "fp", "fn", "tn", "support"]
 TALLIES = ["x.num_ignored", "x.num_invalid"]
 OF_A_GATE = ["verdict", "failed", "undecided", "report()", "to_rows()", "to_csv()"]
+OF_A_BOARD = [
+    ".contenders",
+    ".beaten_by(1)",
+    "[1, 2].report()",
+    ".report()",
+    ".to_rows()",
+    ".to_csv()",
+]
 
 # Tensors on the result's device, which cost no wait.
 SCORES = {
@@ -28,14 +36,14 @@ SCORES = {
         *(f"x.macro.{name}" for name in [*PER_CLASS, "fbeta(2)"]),
         *("x.macro['f1']", "x.micro.recall", "x.weighted.iou", "x.exclude(0).macro.f1"),
         *("x.matrix", "x.normalized()", "x.select([2, 0]).matrix", "x.by_group('macro/f1')"),
-        *("x.groups[1].recall", "(x + old).recall"),
+        *("x.groups[1].recall", "(x + old).recall", "x['worst/recall']", "x.by_group('worst/f1')"),
     ],
     Curves: [
         *TALLIES,
         *("x.auroc", "x.average_precision", "x.support", "x.brier", "x.calibration_error()"),
         *("x.macro.auroc", "x.micro.auroc", "x.weighted.average_precision"),
         *("x.exclude(0).macro.auroc", "x.select([2, 0]).auroc", "(x + old).auroc"),
-        *("x['auroc/b']", "x.macro['auroc']"),
+        *("x['worst/auroc']", "x['auroc/b']", "x.macro['auroc']"),
     ],
 }
 # Plain values, which are equal to the last bit on every device, and cost one wait.
@@ -50,6 +58,8 @@ PLAIN = {
         *("x.compare(old).regressed()", "x.compare(old).improved()", "x == old"),
         *("x.compare(old).class_names", "x.compare(old).select([0, 1]).exclude(0).to_rows()"),
         *("x.to_csv()", "x.compare(old).to_csv()", "x.compare(old) == x.compare(old)"),
+        *("x.hardest()", "x.gate(at_least=0.5).report()"),
+        *(f"leaderboard({{1: x, 2: old}}){part}" for part in OF_A_BOARD),
         *(f"x.compare(old).gate(tolerance=0.02).{part}" for part in OF_A_GATE),
     ],
     Curves: [
@@ -57,7 +67,7 @@ PLAIN = {
         *("x.to_rows(intervals=True)", "x.worst()", "x.class_names", "str(x.best())"),
         *("x.at(recall=0.8).report(intervals=True)", "x.at(threshold=0.3).to_rows()"),
         *("x.best().class_names", "x.best().group_names", "x == old"),
-        *("x.to_csv()", "x.best().to_csv()"),
+        *("x.to_csv()", "x.best().to_csv()", "x.gate(at_least=0.5).report()"),
     ],
 }
 # Worked out on the CPU, and then sent to the result's device.
@@ -80,7 +90,10 @@ SENT_BACK = {
 }
 PLOTS = {
     Scores: ["x.plot()", "x.plot_matrix()", "x.compare(old).plot()", "plot_history([old, x])"],
-    Curves: ["x.plot_roc()", "x.plot_precision_recall()", "x.plot_calibration()"],
+    Curves: [
+        *("x.plot_roc()", "x.plot_precision_recall()", "x.plot_calibration()"),
+        "leaderboard({1: x, 2: old}).plot()",
+    ],
 }
 
 

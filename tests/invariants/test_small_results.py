@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.invariants.kinds import BINARY, EVERY_ROW, GROUPS, KINDS, ROWS, Kind
-from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Samples
+from torch_perclass import Curves, PerClassCurves, PerClassMetrics, Samples, leaderboard
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 
@@ -79,13 +79,15 @@ def test_a_small_comparison_and_its_gate_print(name):
     comparison = new.compare(old, draws=200)
     check_prints(comparison)
     check_prints(comparison.gate(tolerance=0.02))
+    check_prints(leaderboard({"new": new, "old": old}, draws=200))
+    check_prints((new.scores() if isinstance(new, Samples) else new).gate(at_least=0.5))
 
 
 @pytest.mark.parametrize("name", SMALL)
 def test_small_slices_their_comparison_and_its_gate_print(name):
     new, old = both(name, Kind.slices)
     compared = new.compare(old, draws=200)
-    for each in (new, compared, compared.gate(tolerance=0.02)):
+    for each in (new, compared, compared.gate(tolerance=0.02), new.gate(at_least=0.5)):
         check_prints(each)
     if name in DRAWN:
         for each in (new, compared):
@@ -95,11 +97,11 @@ def test_small_slices_their_comparison_and_its_gate_print(name):
 @pytest.mark.parametrize("name", DRAWN)
 def test_a_small_result_and_its_comparison_plot(name):
     new, old = both(name)
-    figures = [new.compare(old, draws=200).plot()]
+    figures = [new.compare(old, draws=200).plot(), leaderboard({1: new, 2: old}).plot()]
     for method, plot in inspect.getmembers(type(new), inspect.isfunction):
         if method.startswith("plot"):
             images = [torch.rand(ROWS, 1, 2, 2), 2] if isinstance(new, Samples) else []
             figures.append(plot(new, *images))
-    assert len(figures) > 1
+    assert len(figures) > 2
     for figure in figures:
         check_draws(figure)

@@ -20,6 +20,7 @@ from torch_perclass import (
     EntityMistake,
     Gate,
     InvalidInputError,
+    Leaderboard,
     OperatingPoint,
     PerClassCurves,
     PerClassMetrics,
@@ -31,6 +32,7 @@ from torch_perclass import (
     compare,
     entity_mistakes,
     evaluate,
+    leaderboard,
     padding_mask,
     plot_history,
     reference,
@@ -258,6 +260,24 @@ def slice_the_data() -> None:
     assert_type(compared["Oslo"], Comparison)
     assert_type(compared.regressed() + compared.improved("accuracy"), list[Any])
     assert_type(compared.gate("accuracy", tolerance=0.02), Gate)
+
+
+def finish_the_job() -> None:
+    assert_type(some_scores().hardest(3, by="recall"), list[tuple[Any, float]])
+    assert_type(some_scores().gate("recall", at_least={"cat": 0.8}), Gate)
+    curves = evaluate(preds=LOGITS, target=TARGET, curves=True, from_logits=True, bins=256)
+    assert_type(assert_type(curves, Curves).gate(at_least=0.8), Gate)
+    sites = evaluate(preds=LOGITS.softmax(1), target=TARGET, curves=True, slice_by=GROUP % 2)
+    assert_type(assert_type(sites, Slices[Curves]).gate(at_least=0.8), Gate)
+    assert_type(plot_history(sites, "auroc"), Figure)
+
+    board = assert_type(leaderboard(preds={"a": LOGITS, "b": -LOGITS}, target=TARGET), Leaderboard)
+    assert_type(board.contenders + board.beaten_by("b"), list[str])
+    assert_type(board["a", "b"], Comparison)
+    assert_type(board.report() + board.to_csv(), str)
+    assert_type(board.to_rows(), Rows)
+    assert_type(board.plot(), Figure)
+    assert_type(leaderboard({1: some_scores(), 2: some_scores()}, by="accuracy"), Leaderboard)
 
 
 def check_against_the_reference() -> None:

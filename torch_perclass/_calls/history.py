@@ -84,7 +84,7 @@ def _plot(
         if slices is not None and len(positions) < values.shape[1]:
             worst = dict.fromkeys(own for (_, own), _ in slices.worst(None, name))
             positions = [last.class_names.index(own) for own in list(worst)[: len(positions)]]
-            title = f"The {len(positions)} of {values.shape[1]:,} classes that drop most surely"
+            title = f"The {len(positions)} of {values.shape[1]:,} classes with the worst slices"
         names = labels(last._classes, last._at(positions)._classes.indices, figures.NAME_ROOM)
         texts = [
             lines.legend_entry(each, values[-1, position].item(), pick.name, label)
@@ -103,8 +103,7 @@ def _plot(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.set_xlabel("evaluation")
     else:
-        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        figures.ticks(ax.xaxis, key_labels(list(slices), figures.NAME_ROOM), 20, **slanted)
+        figures.ticks(ax.xaxis, key_labels(list(slices), figures.NAME_ROOM), 20, **figures.SLANTED)
     ax.set_ylabel(printable(name), parse_math=False)
     lines.finish(ax, title, "" if pick.is_single else "class (last value)", "best")
     return figure

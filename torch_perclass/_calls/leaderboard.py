@@ -51,9 +51,10 @@ def leaderboard(
         by: The name of one number. Choose it before you look. None is the score that decides the
             verdict of a comparison. The other arguments are those of `compare`.
     """
-    resampling, given = Resampling.checked(level, draws, seed), results if preds is None else preds
+    resampling = Resampling.checked(level, draws, seed)
+    given: Any = results if preds is None else preds
     if hasattr(given, "columns"):  # a DataFrame with a column for each model
-        given = {name: given[name] for name in given.columns}  # type: ignore[union-attr,index]
+        given = {name: given[name] for name in given.columns}
     if (
         not isinstance(given, Mapping)
         or (preds is None) != (target is None)

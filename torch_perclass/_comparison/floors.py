@@ -122,8 +122,8 @@ class Floor(NamedTuple):
         first = torch.stack(list(outcomes.values())).byte().argmax(0)
         needed = torch.zeros_like(shares)
         if (is_open := (first == len(outcomes) - 1) & (shares > floor)).any():
-            own = (x.expand_as(shares)[is_open].numpy() for x in (shares, floor))
-            enough = torch.from_numpy(exact.size_to_clear(*own, self.confidence, POWER))
+            share, least = (x.expand_as(shares)[is_open].numpy() for x in (shares, floor))
+            enough = torch.from_numpy(exact.size_to_clear(share, least, self.confidence, POWER))
             needed[is_open] = enough * (held / sizes)[is_open]
         needed = (needed.amax(0) * (1 - 1e-9)).maximum(held[0])
 

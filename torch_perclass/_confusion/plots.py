@@ -119,8 +119,7 @@ def plot_matrix(result: Scores, max_classes: int | None, ax: Axes | None) -> Fig
             if text != "0":
                 colour = "white" if shares[y, x] > 0.4 else "black"
                 ax.text(x, y, text, ha="center", va="center", color=colour, fontsize=8)
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    figures.ticks(ax.xaxis, columns, **slant)
+    figures.ticks(ax.xaxis, columns, **figures.SLANTED if slanted else {})
     figures.ticks(ax.yaxis, rows)
     ax.grid(False)
     ax.set(

@@ -358,7 +358,7 @@ class Scores(Grouped, Accessors, CountAccessors):
         A key is a group's name, or without groups the row's position in the arrays that `evaluate`
         got. Ties go by FP + FN, the largest first. Undefined values are left out.
 
-        >>> target = [[0, 1, 1, 0], [0, 1, 1, 1], [0, 0, 0, 0]]
+        >>> target = [[0, 1, 1, 0], [0, 2, 2, 1], [0, 0, 0, 0]]
         >>> preds = [[0, 1, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0]]
         >>> evaluate(preds=preds, target=target).exclude(0).hardest()
         [(1, 0.5), (0, 1.0)]

@@ -25,6 +25,7 @@ __all__ = ["Axes", "Figure"]
 # Okabe and Ito's colours, each with a shape of its own, so none has to be told by hue.
 STYLES = (("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#777777", "v"))
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 9}
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 NAME_ROOM = 28  # terminal columns
 MAX_TICKS = 60
 

@@ -97,7 +97,7 @@ class Histograms(Kind):
             batch = constants.labels.to_indices(batch, HOST)
         target, reasons = self._true_class(batch, HOST)
         counted = Verdict(batch, self.layout, place_of(target, reasons)).counted()
-        scores, target, counted = torch.broadcast_tensors(batch.preds.detach(), target, counted)
+        scores, target = (x.expand_as(counted) for x in (batch.preds.detach(), target))
         if not counted.all():
             scores, target = scores[counted], target[counted]
         sizes = self.options.bins or 0, self.bins.for_probabilities

@@ -65,7 +65,7 @@ class Bins:
         # `outermost` bins hold all other scores that lie beyond the regular edges.
         last = len(edges) - 1
         self.exact = [0, int(edges.searchsorted(1))] if self.for_probabilities else [0]
-        self.exact += edges.searchsorted(self._at).tolist()  # each fitted one holds a single score
+        self.exact += map(int, edges.searchsorted(self._at))  # each fitted one holds one score
         self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges
@@ -101,7 +101,9 @@ class Bins:
         # `logit` cannot restore a fitted edge exactly, so its threshold keeps clear of the score.
         score = np.where(self._at <= _CLEAR_LOGITS, self._at, np.nan)
         margin = 1e-15 * (1 + np.exp(score) + abs(score))
-        edges[self.edges.searchsorted(self._below)] = score - margin
+        edges[self.edges.searchsorted(self._below)] = np.minimum(
+            self._below + margin, score - margin
+        )
         edges[self.edges.searchsorted(self._at)] = score + margin
         return np.array(
             [sigmoid(x) if low <= x <= high or math.isinf(x) else np.nan for x in edges.tolist()]

@@ -147,4 +147,4 @@ def size_to_clear(share: Array, floor: Array, level: float, power: float) -> Arr
         size = np.ceil(np.exp(logarithm))
         return np.asarray(binom.sf(binom.isf((1 - level) / 2, size, floor), size, share) < power)
 
-    return np.ceil(np.exp(boundary(is_too_few, 0 * share - 1, 0 * share + 25)))
+    return np.asarray(np.ceil(np.exp(boundary(is_too_few, 0 * share - 1, 0 * share + 25))))
