@@ -30,7 +30,8 @@ RECIPE = (
     "Pass whole arrays to compare(preds=..., baseline=..., target=...), use Samples.compare, or "
     "count both models on the same samples with the same group for each patient or image."
 )
-# A permutation test gets so many draws that its smallest p-value is this share of Holm's first cut.
+# A permutation test whose smallest p-value is over half of Holm's first cut is done again, with so
+# many draws that it is this share.
 _FLOOR_OF_CUT = 1 / 5
 
 
@@ -126,7 +127,7 @@ class Pair:
         change = self._changes[name, draws]
         needed = math.ceil(families / (alpha_of(self.resampling.level) * _FLOOR_OF_CUT))
         is_drawn = isinstance(change.basis, Error) and not self.new._options.curves
-        if families == 1 or needed <= draws or not is_drawn:
+        if families == 1 or 2 * _FLOOR_OF_CUT * needed <= draws or not is_drawn:
             return change
         if not (change.test.floor.any() and change.significant.any()):
             return change

@@ -56,6 +56,7 @@ _CATALOGUE = Catalogue(
 )
 
 _CALIBRATION_BINS = 15
+_MANY_UNITS, _SETS_OF_MANY = 2**17, 64  # more sets would narrow such small intervals by 2% at most
 
 Measure = Callable[[Tensor], Tensor]  # of histograms, with a class on the first axis of both
 
@@ -303,6 +304,8 @@ class Curves(Grouped):
     def _sets(self, models: Sequence[Units], seed: int, apart: bool) -> list[CurveSets]:
         filled = models[0].samples > 0
         most = len(filled) if self._has_groups else dealing.sets_for_curves(self._options)
+        if not self._has_groups and filled.sum() > _MANY_UNITS:
+            most = min(most, _SETS_OF_MANY)
         index, count = dealing.deal(models, filled, most, seed)
         is_dealt, found = filled.sum() > most or models[0].finer is not None, []
         for units in models:

@@ -48,6 +48,9 @@ def count_units(kind: Kind, batch: Batch, count: int, noun: str) -> Units:
 def _entries(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
     """The unit, the place and the amount of all that the batch adds, a part at a time."""
     task = kind.options.task
+    if _are_plain_labels(kind, batch):
+        yield from _entries_of_labels(kind, batch)
+        return
     constants = Constants(kind.options, kind.layout.dtype, CPU, kind.lookups(CPU))
     # A cut could run through an entity.
     for chunk in [batch] if task.sentences else batch.chunks(_CHUNK, task.multilabel):
@@ -64,6 +67,36 @@ def _entries(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
             arrays = np.broadcast_arrays(units.numpy(), places.numpy(), amounts.numpy())
             kept = arrays[2] != 0
             yield [each.ravel() if kept.all() else each[kept] for each in arrays]
+
+
+def _are_plain_labels(kind: Kind, batch: Batch) -> bool:
+    """Whether these are multilabel rows of 0 and 1 that all count."""
+    options, sides = kind.options, (batch.preds, batch.target)
+    others = options.labels, options.ignore_index, batch.mask, batch.weight
+    if not options.task.multilabel or options.curves or any(x is not None for x in others):
+        return False
+    if batch.group is None or batch.group.shape != (len(batch.preds), 1) or (batch.group < 0).any():
+        return False
+    are_integers = all(x.numel() and x.is_cpu and not x.is_floating_point() for x in sides)
+    return are_integers and all(x.numpy().min() >= 0 and x.numpy().max() <= 1 for x in sides)
+
+
+def _entries_of_labels(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
+    """Most labels are true negatives, which need no entry."""
+    assert batch.group is not None
+    unit, (preds, target) = (
+        batch.group.numpy()[:, 0],
+        (x.numpy().astype(bool) for x in (batch.preds, batch.target)),
+    )
+    row, label = np.divmod(np.flatnonzero(preds | target), preds.shape[1])
+    cell = 2 * target[row, label] + preds[row, label]
+    is_right = np.bincount(row, cell != 3, len(unit)) == 0
+    yield [unit[row], TALLIES + 4 * label + cell, np.ones_like(row)]
+    for place in (
+        np.full_like(unit, COUNTED),
+        kind.layout.offsets["wrong_and_right_rows"] + is_right,
+    ):
+        yield [unit, place, np.ones_like(unit)]
 
 
 def _added(kind: Kind, additions: Additions) -> Iterator[tuple[Tensor, Tensor]]:

@@ -57,6 +57,8 @@ class CurveSets(Sets):
         if self.dealt is None:
             return sizes_of(self._sizes).effective
         units, indices = self.dealt
+        if units.are_single_samples and self.samples is None:
+            return self._sizes.sum(0).double()
         sides = [units.sizes_by_class(denominator_of(x))[0] for x in (NEGATIVES, POSITIVES)]
         return torch.stack([side.effective for side in sides], -1)[indices]
 

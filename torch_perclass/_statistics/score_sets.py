@@ -24,6 +24,7 @@ from .sets import Resampling, Sets, Test, from_share, to_share
 from .units import Units, entries
 
 _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has less say among more
+_VERY_MANY = 500  # classes, from which it pays to work out only the terms that move
 _CELLS = 2**21  # units times classes, up to which each group or row is a set of its own
 _UNITS_OF_A_TEST = 2**12  # likewise for those that differ, since each is swapped in every draw
 _SETS_FOR_ONE_TEST = 64  # more help only a test of each class, which is in few of them
@@ -130,7 +131,7 @@ class ScoreSets(Sets):
         assert other.source is not None
         rules, models = self.source[0], [self.source[1], other.source[1]]
         differs, held = models[0].differs_from(models[1]), narrowed(rules, _occurring(models))
-        most = min(_UNITS_OF_A_TEST, _CELLS // len(held.classes))
+        most = min(_UNITS_OF_A_TEST, _CELLS // 8 // len(held.classes))
         if differs.sum() > most or models[0].are_single_samples:
             most = dealing.sets_for_scores(len(held.classes), _CELLS)
             most = min(most, _SETS_FOR_ONE_TEST) if name.is_single else most
@@ -230,14 +231,24 @@ class ScoreSets(Sets):
         """The score after each kind of move, for a few classes in turn: (moves, classes, ...)."""
         whole, moves = self._whole, self._doubts(level)[:, None]
         counts = _stacked(whole.counts)
+        totals = whole.totals if self._needs_totals(name) else None
         if name.is_single:
             classes = torch.arange(counts.shape[-1], device="cpu")
             shaky = (moves[:, 0].abs().sum(1) / counts[:3].sum(0)).nan_to_num(0)
             if name.average is not None:  # an average covers the classes shown
                 classes, shaky = whole.narrow(classes), whole.narrow(shaky)
             chosen = classes[shaky.topk(min(_SHAKIEST, len(classes))).indices]
+            if name.average == "macro" and len(classes) > _VERY_MANY:  # only one term changes
+                values, weights = whole.terms(name)
+                alone = replace(whole, selection=None, ignored=None)
+                before = counts[:, chosen].movedim(0, 1)
+                after = (before + moves[:, 0].gather(2, chosen[:, None].expand_as(before))).clamp(
+                    min=0
+                )
+                old, new = (alone.with_counts(_unstacked(x)).terms(name) for x in (before, after))
+                gain = (new[0] * new[1]).nan_to_num(0) - (old[0] * old[1]).nan_to_num(0)
+                return ((values * weights).nansum() + gain) / (weights.sum() + new[1] - old[1])
             moves = moves * torch.nn.functional.one_hot(chosen, counts.shape[-1])[:, :, None]
-        totals = whole.totals if self._needs_totals(name) else None
         return whole.with_counts(_unstacked((counts + moves).clamp(min=0)), totals)[name]
 
     def _doubts(self, level: float) -> Tensor:
