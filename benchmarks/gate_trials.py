@@ -140,16 +140,13 @@ def print_floors(trials):
 
 
 def _passes_with_needed(setting, level, trials):
-    """A small test set tells how many units are needed. This tries the median of its answers."""
+    """A small test set with about the true value tells how many units are needed."""
     small, levels = setting._replace(units=setting.units // 4), {"recall/1": level}
-    rows = [small.floors(levels, seed)[0].to_rows()[0] for seed in range(41)]
-    noun = "samples" if setting.size == 1 else "groups"
-    growth = [
-        x["needed"] / x[noun] if x["needed"] else np.inf if x["verdict"] != "pass" else 1
-        for x in rows
-    ]
-    if not np.isfinite(times := np.median(growth)):
+    rows = [small.floors(levels, seed)[0].to_rows()[0] for seed in range(20)]
+    if not (rows := [row for row in rows if row["needed"]]):
         return "-"
+    row = min(rows, key=lambda row: abs(row["value"] - level - 0.03))
+    times = row["needed"] / row["samples" if setting.size == 1 else "groups"]
     large = setting._replace(units=int(small.units * times))
     passes = np.mean([large.floors(levels, seed)[0].verdict == "pass" for seed in range(trials)])
     return f"{passes:.0%} of {large.units:,}"

@@ -12,7 +12,7 @@ from torch import Tensor
 from .._scoring.names import Pick
 from .._table.cells import Cell, Number, count, decimals, signed
 from .._table.formats import Format
-from .._table.labels import LISTED, labels_for, more
+from .._table.labels import LISTED, as_classes, labels_for, more
 from .._table.printable import Printable
 from .._table.table import Note, Request, Section, Table
 from .protocol import Result
@@ -189,7 +189,8 @@ class Gate(Printable):
 
     def _notes(self, request: Request) -> list[Note]:
         def listing(names: Sequence[str]) -> list[str]:
-            return labels_for(names[:LISTED], request.room) + more(names)
+            texts = labels_for(names[:LISTED], request.room)
+            return (texts if self._checks[0].names else as_classes(texts)) + more(names)
 
         units, closest = f"{self._noun}s", []
         model = "a model with this value" if self._is_floor else "an equally good model"

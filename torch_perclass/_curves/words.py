@@ -9,7 +9,7 @@ from .._base.report import Report
 from .._schema.option_rules import USUAL_BINS
 from .._scoring.histograms import AREAS
 from .._table.cells import brackets, decimals
-from .._table.labels import LISTED, labels, more
+from .._table.labels import LISTED, as_classes, labels, more
 from .._table.table import Note, Request
 from . import crowding
 from .guarantee import Guarantee
@@ -66,13 +66,8 @@ def _decisions(curves: Curves) -> Note:
 
 def on_point(point: OperatingPoint, report: Report) -> list[Note]:
     title, lacking = report.listing("No such point", point._plain("tp").isnan())
-    # A bare number would read as a count.
-    lacking = [f"class {name}" if name.isdecimal() else name for name in lacking]
-    notes = [
-        (title, lacking),
-        _decisions(point._curves),
-        *_on_confidence(point, report.request.room),
-    ]
+    notes = [(title, as_classes(lacking)), _decisions(point._curves)]
+    notes += _on_confidence(point, report.request.room)
     if "threshold" in map(str, report.columns) and len(point._settings) > 1:
         beyond = point._plain("threshold").isnan() & ~point._plain("cutoff").isnan()
         notes.append(report.listing("No probability is this extreme; use cutoff", beyond))
@@ -106,14 +101,8 @@ def _on_confidence(result: OperatingPoint, room: int | None) -> list[Note]:
 
 def _shortage(guarantee: Guarantee, index: int, name: str) -> str:
     total, independent = guarantee.totals[index], guarantee.independent[index]
-    has = (
-        f"{total:,.0f}"
-        if total == independent
-        else f"{total:,.0f} that count as {independent:,.0f}"
-    )
-    # A bare number would read as a count.
-    subject = f"class {name}" if name.isdecimal() else name
-    return f"{subject} has {has} and needs {guarantee.needed[index]:,.0f}"
+    has = f"{total:,.0f}" + f" that count as {independent:,.0f}" * bool(total != independent)
+    return f"{as_classes([name])[0]} has {has} and needs {guarantee.needed[index]:,.0f}"
 
 
 def _saturated(result: OperatingPoint, guarantee: Guarantee, indices: list[int]) -> Note:

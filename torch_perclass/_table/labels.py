@@ -122,3 +122,8 @@ def more(items: Sized) -> list[str]:
 
 def first_few(items: Sequence[str]) -> list[str]:
     return [*items[:LISTED], *more(items)]
+
+
+def as_classes(names: Iterable[str]) -> list[str]:
+    """In a sentence, a bare number would read as a count."""
+    return [f"class {name}" if name.isdecimal() else name for name in names]
