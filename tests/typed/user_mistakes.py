@@ -27,4 +27,4 @@ def misread_results(x: list[int]) -> None:
     print(PerClassCurves(3)(x, x).f1)  # type: ignore[attr-defined]
     print(evaluate(preds=x, target=x).macro.auroc)  # type: ignore[attr-defined]
     print(evaluate(preds=x, target=x, slice_by=x).recall)  # type: ignore[attr-defined]
-    evaluate(preds=x, target=x, slice_by=x).gate(tolerance=0.1)  # type: ignore[misc]
+    evaluate(preds=x, target=x, slice_by=x).improved()  # type: ignore[misc]

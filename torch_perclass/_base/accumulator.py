@@ -180,9 +180,8 @@ class Accumulator(nn.Module, Generic[R]):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._persistent:
-            destination[prefix + "_state"] = checkpoints.pack(
-                self._snapshot(), ranks.rank_and_world()
-            )
+            entry = checkpoints.pack(self._snapshot(), ranks.rank_and_world())
+            destination[prefix + "_state"] = entry
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         # torch hands each module a dict of its own, so this does not touch the caller's.
@@ -285,13 +284,4 @@ class GroupedAccumulator(Accumulator[R]):
         return self._count_and_score(batch)
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`
-
-        def __call__(
-            self,
-            preds: Data,
-            target: Data,
-            *,
-            mask: Data | None = None,
-            sample_weight: Data | None = None,
-            group: Data | None = None,
-        ) -> R: ...
+        __call__ = forward

@@ -72,31 +72,24 @@ def table(
     size = len(result._classes.indices)
 
     def columns(own: Scored, values: dict[Name, Any], bounded: list[Name]) -> dict[str, list[Any]]:
-        estimates = dict(
-            zip(bounded, own._estimates(bounded, level or 0.95, resample), strict=True)
-        )
+        estimates = own._estimates(bounded, level or 0.95, resample)
         found: dict[str, list[Any]] = {"index": list(result._classes.indices)}
         found["class"] = list(result.class_names)
         for name in names:
             found[str(name)] = values[name].tolist()
-            if name in estimates:
-                found[f"{name}_low"], found[f"{name}_high"] = (
-                    x.tolist() for x in estimates[name][1:]
-                )
+            if name in bounded:
+                _, low, high = estimates[bounded.index(name)]
+                found[f"{name}_low"], found[f"{name}_high"] = low.tolist(), high.tolist()
         return found
 
     whole = columns(result, {name: result._value(name) for name in names}, bounded)
     if not by_group:
         return Table.of_columns(whole)
     groups, pooled = result.group_names, [name for name in bounded if not name.is_group_mean]
-    by_name = {
-        name: result._value(name).expand(len(groups), -1)  # all groups share a threshold
-        if name.score.kind == "setting"
-        else result._by_group(name)
-        for name in names
-    }
+    shared = {name: result._value(name) for name in names if name.score.kind == "setting"}
+    by_name = {name: result._by_group(name) for name in names if name not in shared}
     for index in range(len(groups)):
-        values = {name: each[index] for name, each in by_name.items()}
+        values = shared | {name: each[index] for name, each in by_name.items()}
         own = columns(result._group(index) if pooled else result, values, pooled)
         for key, column in whole.items():
             column += own.get(key, [math.nan] * size)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
 from .._scoring.names import Name, Pick
 from .._table.cells import Cell, Number, count
-from .._table.labels import labels, labels_of, listing, title_of
+from .._table.labels import labels, labels_of, listing, title_of, titled
 from .._table.table import OVERALL, Note, Request, Section, Table
 from . import ranking
 
@@ -25,12 +25,12 @@ class Report:
     result: Scored
     request: Request
     columns: list[Name]
+    numbers: Sequence[Pick] = ()  # the names of one number, which only a table of groups can show
     sort_by: Name | None = None
     in_class_order: bool = False  # the user asked for that, in place of a score to sort by
+    sort_groups_by: Pick | None = None
     resample: str | None = None
     baseline: Scored | None = None
-    numbers: Sequence[Pick] = ()  # the names of one number, which only a table of groups can show
-    sort_groups_by: Pick | None = None
 
     @staticmethod
     def of(
@@ -44,9 +44,8 @@ class Report:
         """A table also shows what it is sorted by."""
 
         def split(texts: list[str]) -> tuple[list[Name], list[Pick]]:
-            singles = [
-                x for x in texts if result._has_groups and not result._scoped(x)[2].is_per_class
-            ]
+            grouped = texts if result._has_groups else []
+            singles = [text for text in grouped if not result._scoped(text)[2].is_per_class]
             names = [result._catalogue.per_class(text) for text in texts if text not in singles]
             return names, list(map(result._pick_one, singles))
 
@@ -57,17 +56,8 @@ class Report:
         names += [name for name in by if not any(map(name.is_alias_of, names))]
         numbers += [pick for pick in groups_by if not any(map(pick.is_alias_of, numbers))]
         first, first_number = next(iter(by), None), next(iter(groups_by), None)
-        return Report(
-            result,
-            request,
-            names,
-            first,
-            sort_by == "class",
-            resample,
-            baseline,
-            numbers,
-            first_number,
-        )
+        order = first, sort_by == "class", first_number
+        return Report(result, request, names, numbers, *order, resample, baseline)
 
     def tables(self, by_group: bool) -> list[Table]:
         result = self.result
@@ -77,9 +67,8 @@ class Report:
                 "class. With by_group=True, a report shows it for each group."
             )
         if not self.columns:
-            return [
-                replace(self._groups(), notes=self._on_intervals([x.name for x in self.numbers]))
-            ]
+            notes = self._on_intervals([pick.name for pick in self.numbers])
+            return [replace(self._groups(), notes=notes)]
         classes = self._classes()
         if not by_group:
             return [classes]
@@ -91,15 +80,19 @@ class Report:
         classes = replace(classes, sections=[*classes.sections, self._classes_of_groups()])
         return [classes, self._groups()] if self.numbers else [classes]
 
+    @property
+    def _bare(self) -> Report:
+        """Without intervals."""
+        return replace(self, request=self.request._replace(level=None))
+
     def cells(self, names: Sequence[Name]) -> dict[Name, list[Number]]:
         """Each name's values, with their intervals and their changes."""
         found = self.result._numbers(names, self.request.level, self.resample)
-        for name in names if self.baseline is not None else ():
-            if name.score.kind in ("per_class", "overall"):
-                changes = (self.result._value(name) - self.baseline._value(name)).reshape(-1)  # type: ignore[union-attr]
-                found[name] = [
-                    x._replace(change=y) for x, y in zip(found[name], changes.tolist(), strict=True)
-                ]
+        for name in names:
+            if self.baseline is not None and name.score.kind in ("per_class", "overall"):
+                changes = (self.result._value(name) - self.baseline._value(name)).reshape(-1)
+                both = zip(found[name], changes.tolist(), strict=True)
+                found[name] = [number._replace(change=change) for number, change in both]
         return found
 
     def listing(self, title: str, flags: Tensor) -> Note:
@@ -127,51 +120,32 @@ class Report:
         baseline = self.baseline and self.baseline._at(positions)
         shown = replace(self, result=result._at(positions), baseline=baseline)
         names = labels_of(result._classes, shown.result._classes.indices)
-        rows: list[list[Cell]] = [
-            [name, *row] for name, row in zip(names, shown._rows(), strict=True)
-        ]
+        rows = [[name, *row] for name, row in zip(names, shown._rows(), strict=True)]
 
-        scores, kinds, notes = (
-            _scores(self.columns),
-            result._averages,
-            self._on_intervals(self.columns),
-        )
+        scores, kinds = _scores(self.columns), result._averages
+        notes = self._on_intervals(self.columns)
         bounded = self
-        if self.request.level and kinds:
-            if not all(
-                result._has_interval(x.averaged("macro"), self.resample)
-                for x in scores
-                if x.has_interval
-            ):
-                bounded = replace(self, request=self.request._replace(level=None))
-                notes.append(("Averages have no intervals", [result._advice_on_averages]))
+        macro = (name.averaged("macro") for name in scores if name.has_interval and kinds)
+        if self.request.level and not all(result._has_interval(x, self.resample) for x in macro):
+            bounded = self._bare
+            notes.append(("Averages have no intervals", [result._advice_on_averages]))
         found = bounded.cells([name.averaged(kind) for kind in kinds for name in scores])
-        averages: list[list[Cell]] = [
-            [
-                f"{kind} avg",
-                *(found[x.averaged(kind)][0] if x in scores else None for x in self.columns),
-            ]
-            for kind in (kinds if scores else ())
-        ]
-        header = [
-            f"class ({result._remark})" if result._remark else "class",
-            *map(str, self.columns),
-        ]
+        averages: list[list[Cell]] = []
+        for kind in kinds if scores else ():
+            cells = (found[x.averaged(kind)][0] if x in scores else None for x in self.columns)
+            averages.append([f"{kind} avg", *cells])
+        header = [titled("class", result._remark), *map(str, self.columns)]
         sections = [Section(rows, omitted), Section(averages, is_total=True)]
         table = result._add_words(self, Table(header, sections, digits=self.request.digits))
         if self.baseline is not None:
-            unlike = result._unlike(self.baseline)
             advice = ["scores.compare(baseline) tests them"]
             advice += ["which overlapping intervals cannot"] if self.request.level else []
             if not result._is_paired_with(self.baseline):
                 advice = ["not tested", "so they may be due to chance"]
-            notes[:0] = [
-                ("The baseline was counted differently", [unlike] if unlike else []),
-                ("Changes", advice),
-            ]
+            notes[:0] = [result._note_on_baseline(self.baseline), ("Changes", advice)]
         return replace(table, notes=[*table.notes, *notes])
 
-    def _rows(self) -> list[tuple[Number, ...]]:
+    def _rows(self) -> list[tuple[Any, ...]]:
         found = self.cells(self.columns)
         return list(zip(*(found[name] for name in self.columns), strict=True))
 
@@ -194,34 +168,25 @@ class Report:
     def _within(self, index: int) -> Report:
         """That of one group, whose interval over groups would only be the whole range."""
         baseline, result = self.baseline, self.result
-        is_paired = (
-            baseline is not None and baseline._has_groups and baseline._groups == result._groups
-        )
-        return replace(
-            self,
-            result=result._group(index),
-            request=self.request
-            if self.resample == "samples"
-            else self.request._replace(level=None),
-            columns=[name.pooled for name in self.columns],
-            baseline=baseline._group(index) if baseline is not None and is_paired else None,
-        )
+        is_paired = baseline and baseline._has_groups and baseline._groups == result._groups
+        own = baseline._group(index) if baseline is not None and is_paired else None
+        report = self if self.resample == "samples" else self._bare
+        columns = [name.pooled for name in self.columns]
+        return replace(report, result=result._group(index), columns=columns, baseline=own)
 
     def _classes_of_groups(self) -> Section:
         result, by = self.result, self.sort_by or self.usual_order()
         if by is None or by.score.kind == "setting":
             by = result._catalogue.parse(result._headline)
         order, classes = ranking.worst_groups(result, by), result._classes
-        limit = max(
-            1, self.request.limit(len(order) * len(classes.indices)) // len(classes.indices)
-        )
+        size = len(classes.indices)
+        limit = max(1, self.request.limit(len(order) * size) // size)
         shown, omitted = _choose(order, limit, str(by), keep_order=self.sort_by is None)
         room = self.request.room and self.request.room // 2
         rows: list[list[Cell]] = []
+        names = labels(classes, classes.indices, room)
         for index, group in zip(shown, labels(result._groups, shown, room), strict=True):
-            for name, row in zip(
-                labels(classes, classes.indices, room), self._within(index)._rows(), strict=True
-            ):
+            for name, row in zip(names, self._within(index)._rows(), strict=True):
                 # A threshold is shown once, since all groups share it.
                 rows.append([f"{group}: {name}", *(None if x.style == "exact" else x for x in row)])
         return Section(rows, omitted)
@@ -237,9 +202,8 @@ class Report:
             order, rule = ranking.worst_groups(result, per_class), str(per_class)
         else:
             first = by or picks[0]
-            order = ranking.by_value(
-                result, first.name.sign * first.of(result._by_group(first.name))
-            )
+            values = first.of(result._by_group(first.name))
+            order = ranking.by_value(result, first.name.sign * values)
             rule = title_of(first, result._classes, room)
         keep_order = by is None and per_class is None
         shown, omitted = _choose(order, self.request.limit(len(order)), rule, keep_order)
@@ -257,11 +221,8 @@ class Report:
     def _row(self, title: str, picks: Sequence[Pick]) -> list[Cell]:
         row: list[Cell] = [title, count(int(self.result._num_samples or 0))]
         for pick in picks:
-            level = (
-                self.request.level if self.result._has_interval(pick.name, self.resample) else None
-            )
-            cells = replace(self, request=self.request._replace(level=level)).cells([pick.name])
-            row.append(cells[pick.name][pick.position or 0])
+            report = self if self.result._has_interval(pick.name, self.resample) else self._bare
+            row.append(report.cells([pick.name])[pick.name][pick.position or 0])
         return row
 
 

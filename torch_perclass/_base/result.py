@@ -79,6 +79,12 @@ class Counted(Printable):
         """The name of each class; without names, its index as text."""
         return self._classes.names
 
+    def _check_type(self: C, other: object, name: str = "baseline") -> C:
+        """What was given as another model's result."""
+        if not isinstance(other, type(self)):
+            raise TypeError(f"{name} is {type(other).__name__}; expected {type(self).__name__}.")
+        return other
+
     def _at(self: C, positions: Sequence[int]) -> C:
         """The result of some of the classes shown."""
         indices = self._classes.indices
@@ -141,12 +147,6 @@ class Result(Counted):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Counted.__init__(self, *pickles.unpack_result(state))
-
-    def _check_type(self: R, other: object, name: str = "baseline") -> R:
-        """What was given as another model's result."""
-        if not isinstance(other, type(self)):
-            raise TypeError(f"{name} is {type(other).__name__}; expected {type(self).__name__}.")
-        return other
 
     @property
     def num_samples(self) -> Tensor:

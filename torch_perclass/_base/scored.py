@@ -24,12 +24,13 @@ from .._statistics.sets import Estimate, Resampled, Sets, estimate
 from .._statistics.units import Units, with_groups
 from .._table.cells import Number
 from .._table.formats import Format
-from .._table.table import Request, Table
+from .._table.table import Note, Request, Table
 from . import export, logger_keys
 from .report import Report
 from .result import Counted
 
 S = TypeVar("S", bound="Scored")
+_UNITS = "samples", "groups"
 Resample = Literal["samples", "groups"] | None
 
 
@@ -251,10 +252,7 @@ class Scored(Counted):
 
         None means that the counts pooled samples that belong together.
         """
-        if (
-            resample is not None
-            and check_choice("resample", resample, ("samples", "groups")) == "samples"
-        ):
+        if resample is not None and check_choice("resample", resample, _UNITS) == "samples":
             return "samples"
         tallies = self._on_cpu._snapshot.tallies
         if self._has_groups or tallies[SINGLE_GROUPS] == 1:
@@ -394,9 +392,8 @@ class Scored(Counted):
     ) -> dict[Name, list[Number]]:
         """The cells of a table, for each class or a single one. The result must be on the CPU."""
         bounded = [name for name in names if level and self._shows_interval(name, resample)]
-        estimates = dict(
-            zip(bounded, self._estimates(bounded, level or 0.95, resample), strict=True)
-        )
+        each = self._estimates(bounded, level or 0.95, resample)
+        estimates = dict(zip(bounded, each, strict=True))
         found = {}
         for name in names:
             values = self._readable(name).reshape(-1).tolist()
@@ -422,6 +419,9 @@ class Scored(Counted):
             found.append(f"its task is {theirs.task.name}, and this one is {mine.task.name}")
         names = ("ignore_index", "threshold", "use_weights", "zero_division", "scheme")
         return "; ".join(filter(None, [*found, mine.differences(theirs, names)]))
+
+    def _note_on_baseline(self, baseline: Scored) -> Note:
+        return "The baseline was counted differently", list(filter(None, [self._unlike(baseline)]))
 
     def _is_paired_with(self, baseline: Any) -> bool:
         """Whether `compare` would take the baseline."""
@@ -482,17 +482,11 @@ class Scored(Counted):
             by_group: Add a row for each group and class, or if those do not fit, a table of the
                 worst groups. `columns` and `sort_by` may then name one number, as "accuracy".
         """
-        request = Request.checked(
-            format, self._digits if digits is None else digits, max_rows, intervals
-        )
-        if baseline is not None and not isinstance(baseline, type(self)):
-            raise TypeError(
-                f"baseline is {type(baseline).__name__}; expected {type(self).__name__}."
-            )
-        earlier = None if baseline is None else self._same_classes(baseline._on_cpu)
-        report = Report.of(
-            self._on_cpu, request, self._columns(columns), sort_by, resample, earlier
-        )
+        digits, texts = self._digits if digits is None else digits, self._columns(columns)
+        request = Request.checked(format, digits, max_rows, intervals)
+        if baseline is not None:
+            baseline = self._same_classes(self._check_type(baseline)._on_cpu)
+        report = Report.of(self._on_cpu, request, texts, sort_by, resample, baseline)
         return "\n\n".join(table.render(format) for table in report.tables(by_group))
 
     def to_rows(
@@ -517,10 +511,8 @@ class Scored(Counted):
             resample: As in `interval`.
             by_group: Add each group's rows, and a column "group" that is None for the whole.
         """
-        table = export.table(
-            self._on_cpu, self._columns(names), level_of(intervals), resample, by_group
-        )
-        return table.rows(escape_formulas)
+        texts, level = self._columns(names), level_of(intervals)
+        return export.table(self._on_cpu, texts, level, resample, by_group).rows(escape_formulas)
 
     def to_csv(
         self,

@@ -55,10 +55,8 @@ def compare(
         level: As in `Scores.compare`, like `draws` and `seed`.
         **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`.
     """
-    models, resampling = (
-        {"preds": preds, "baseline": baseline},
-        Resampling.checked(level, draws, seed),
-    )
+    models = {"preds": preds, "baseline": baseline}
+    resampling = Resampling.checked(level, draws, seed)
     arrays = WholeArrays.read(
         "compare", models, target, mask, sample_weight, group, options, curves
     )

@@ -87,11 +87,8 @@ class Counter:
             return self._by_metric(self.options)
         results = self._rows.whole()
         faults = [_faults(each) if self.options.on_invalid != "skip" else {} for each in results]
-        if (
-            any(faults)
-            or any(x.doubt is not None or not x.is_on_cpu() for x in batches)
-            or "device" in self.arrays.options
-        ):
+        is_plain = all(batch.doubt is None and batch.is_on_cpu() for batch in batches)
+        if any(faults) or not is_plain or "device" in self.arrays.options:
             # A metric knows best what is wrong with the samples, and where a result belongs.
             groups = self.options.num_groups if results[0]._has_groups else None
             plain = self._by_metric(self.options if groups else _without_groups(self.options))
@@ -105,17 +102,12 @@ class Counter:
     def _by_metric(self, options: Options) -> list[Any]:
         arrays, results = self.arrays, []
         group = None if options.num_groups is None else arrays.group
+        others = {"mask": arrays.mask, "sample_weight": arrays.sample_weight}
         for (name, preds), edges in zip(arrays.models.items(), self._edges, strict=True):
             own = replace(options, edges=edges) if edges is not None else options
             metric = self._accumulator._of_options(own, arrays.options.get("device"))
             with _naming(name):
-                metric.update(
-                    preds,
-                    arrays.target,
-                    mask=arrays.mask,
-                    sample_weight=arrays.sample_weight,
-                    group=group,
-                )
+                metric.update(preds, arrays.target, **others, group=group)
                 results.append(metric.compute())
         return results
 

@@ -13,7 +13,7 @@ from .whole_arrays import WholeArrays
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .._schema.annotations import ArrayOptions, Data, Evaluated, SliceBy
+    from .._schema.annotations import ArrayOptions, Binned, Data, Evaluated, SliceBy
 
 No = Literal[False]
 Yes = Literal[True]
@@ -28,9 +28,9 @@ def evaluate(
     *, curves: No = False, slice_by: SliceBy, **given: Unpack[Evaluated]
 ) -> Slices[Scores]: ...
 @overload
-def evaluate(*, curves: Yes, slice_by: None = None, **given: Unpack[Evaluated]) -> Curves: ...
+def evaluate(*, curves: Yes, slice_by: None = None, **given: Unpack[Binned]) -> Curves: ...
 @overload
-def evaluate(*, curves: Yes, slice_by: SliceBy, **given: Unpack[Evaluated]) -> Slices[Curves]: ...
+def evaluate(*, curves: Yes, slice_by: SliceBy, **given: Unpack[Binned]) -> Slices[Curves]: ...
 def evaluate(
     *,
     preds: Data,

@@ -93,9 +93,8 @@ class Change:
         """Where the test rejects, it ends at 0 at the latest (Strassburger and Bretz, 2008)."""
         low, high = self.bounds[0] - self.large_blur, self.bounds[1] + self.large_blur
         direction = self.name.sign * self.significant
-        return low.where(direction <= 0, low.clamp(min=0)), high.where(
-            direction >= 0, high.clamp(max=0)
-        )
+        low = low.where(direction <= 0, low.clamp(min=0))
+        return low, high.where(direction >= 0, high.clamp(max=0))
 
     @cached_property
     def unconfirmed(self) -> Tensor:

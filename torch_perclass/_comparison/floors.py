@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._schema.checks import check_level
-from .._schema.classes import Classes, check_per_class
 from .._scoring.formulas import Score
 from .._scoring.names import Name, Pick
 from .._statistics import exact, gate_bounds
 from .._statistics.holm import holm
-from .._statistics.jackknife import sizes_of
 from .._statistics.sets import Estimate, to_share
 from .change import alpha_of
 from .gate import Check, Gate
-from .judging import POWER, check_covers_shown, span_of
+from .judging import POWER, check_covers_shown, per_check, span_of
 from .pair import sizes_of_score
 from .protocol import Result
 
@@ -39,7 +37,7 @@ class Floor(NamedTuple):
         if not isinstance(text, str | None):
             raise ValueError(f"name is {text!r}; expected one score's name. Gate each in turn.")
         pick = result._pick(result._compared if text is None else text)
-        name, classes = pick.name, result._classes
+        name = pick.name
         name.check_not_worst()
         span_of(name)
         check_covers_shown(result, name)
@@ -49,13 +47,7 @@ class Floor(NamedTuple):
         if given is None or wrong is not None:
             better = "lower" if name.score.lower_is_better else "higher"
             raise ValueError(f"A {better} {name} is better, so its gate takes {key}= alone.")
-        if not pick.is_per_class:
-            if isinstance(given, Mapping):
-                raise ValueError(
-                    f"{key} is a dict, but {text!r} is a single score; expected one number."
-                )
-            classes = Classes(range(1), (pick.text,))
-        levels = check_per_class(key, given, classes, *name.limits, partial=True)
+        levels = per_check(result, pick, key, given, *name.limits)
         if any((levels == end).any() for end in name.limits):
             low, high = name.limits
             raise ValueError(
@@ -71,16 +63,9 @@ class Floor(NamedTuple):
             method = "a jackknife bound that allows for an unseen outright failure"
         elif not isinstance(name.score, Score) or name.score.proportion is None or name.average:
             method = "a bound a little wider than the score's interval"
-        return Gate(
-            score=str(name) if self.pick.position is None else f"one class's {name}",
-            lower_is_better=name.score.lower_is_better,
-            noun=result._units.noun if has_units else "sample",
-            level=self.confidence,
-            method=method,
-            checks=checks,
-            left_out=(),
-            unlike="",
-            is_floor=True,
+        noun = result._units.noun if has_units else "sample"
+        return Gate._of(
+            self.pick, checks, noun=noun, level=self.confidence, method=method, is_floor=True
         )
 
     def judge(self, results: Sequence[Result]) -> list[list[Check]]:
@@ -143,7 +128,7 @@ class Floor(NamedTuple):
             jackknife = sets.spread(name, self.confidence).jackknife
             error, groups = (sets.shown(name, x) for x in (jackknife.error, jackknife.groups))
             if name.is_group_mean:
-                held, effective = (sets.shown(name, x) for x in sizes_of(jackknife.held))
+                held, effective = sets.sizes_of_mean(name)
             else:  # a made-up unit is as heavy for its class as any real one is
                 held, effective = sizes_of_score(result, [units], name)
                 effective = effective.minimum(held / units.heaviest_ratio)
@@ -174,11 +159,8 @@ def _goodness(name: Name, values: Tensor) -> Tensor:
 
 def _has_units(result: Result, name: Name, resample: str | None) -> bool:
     """Whether one unit may weigh more than a single sample does."""
-    return (
-        name.is_group_mean
-        or result._options.use_weights
-        or result._independent(resample) != "samples"
-    )
+    is_pooled = result._independent(resample) != "samples"
+    return is_pooled or name.is_group_mean or result._options.use_weights
 
 
 def _mean_over_groups(result: Result, name: Name, resample: str | None) -> list[Name]:

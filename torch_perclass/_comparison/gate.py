@@ -13,7 +13,7 @@ from .._scoring.names import Pick
 from .._table.cells import Cell, Number, count, decimals, signed
 from .._table.formats import Format
 from .._table.labels import LISTED, as_classes, labels_for, more
-from .._table.printable import Printable
+from .._table.printable import Exported
 from .._table.table import Note, Request, Section, Table
 from .protocol import Result
 
@@ -74,10 +74,12 @@ class Check(NamedTuple):
 
 
 @final
-class Gate(Printable):
+class Gate(Exported):
     """Whether a new model can ship, against an old one or against a level. It is immutable.
 
-    `print(gate)` gives the verdict in a sentence, and the classes that keep it from passing.
+    `print(gate)` gives the verdict in a sentence, and the classes that keep it from passing. Its
+    rows have each class's `verdict`, `change` or `value`, and `bound`. An undecided class also has
+    `needed`, which is for that class alone. The class that `ignore_index` names is "skipped".
 
     >>> target = [0, 1] * 100
     >>> gate = compare(preds=target, baseline=target, target=target).gate(tolerance=0.05)
@@ -90,12 +92,18 @@ class Gate(Printable):
     _level: float
     _method: str
     _checks: list[Check]
-    _left_out: tuple[str, ...]  # the classes without samples, of a macro average
-    _unlike: str  # how the baseline was counted differently
+    _left_out: tuple[str, ...] = ()  # the classes without samples, of a macro average
+    _unlike = ""  # how the baseline was counted differently
     _is_floor = False
 
     def __init__(self, **_fields: Any) -> None:
         vars(self).update({f"_{name}": value for name, value in _fields.items()})
+
+    @classmethod
+    def _of(cls, pick: Pick, checks: list[Check], **facts: Any) -> Gate:
+        name, is_lower = pick.name, pick.name.score.lower_is_better
+        score = str(name) if pick.position is None else f"one class's {name}"
+        return cls(score=score, lower_is_better=is_lower, checks=checks, **facts)
 
     def _fields(self, **changes: Any) -> dict[str, Any]:
         return {name[1:]: value for name, value in vars(self).items()} | changes
@@ -149,11 +157,8 @@ class Gate(Printable):
         """The title of each column of numbers, and its field in `Check`."""
         if not self._is_floor:
             return {field: field for field in ("old", "new", "change", "bound", "tolerance")}
-        return {
-            "value": "new",
-            "bound": "bound",
-            "at_most" if self._lower_is_better else "at_least": "old",
-        }
+        limit = "at_most" if self._lower_is_better else "at_least"
+        return {"value": "new", "bound": "bound", limit: "old"}
 
     def _row(self, name: str, check: Check) -> list[Cell]:
         *values, limit = (getattr(check, field) for field in self._numbers.values())
@@ -172,11 +177,8 @@ class Gate(Printable):
         what = "pairs of slice and class" if {"slice", "class"} <= names.keys() else what
         among = "" if gated == 1 else f" in {len(deciding):,} of {gated:,} {what}"
         if self._is_floor:
-            verb = {
-                "fail": "fails: {} misses",
-                "undecided": "is undecided: {} may miss",
-                "pass": "passes: {} meets",
-            }
+            verb = {"fail": "fails: {} misses", "pass": "passes: {} meets"}
+            verb["undecided"] = "is undecided: {} may miss"
             return f"The gate {verb[self.verdict].format(score)} its level{among}."
         return {
             "fail": f"The gate fails: {score} got worse by at least the tolerance{among}.",
@@ -221,18 +223,6 @@ class Gate(Printable):
             ("The baseline was counted differently", [self._unlike] if self._unlike else []),
             ("Bound", bound_is),
         ]
-
-    def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
-        """A dict per class, with its `verdict`, `change` or `value`, `bound` and `needed`.
-
-        Only an undecided class has `needed`, which is for that class alone: all classes passing at
-        once takes more. The class that `ignore_index` names has the verdict "skipped".
-        """
-        return self._export().rows(escape_formulas)
-
-    def to_csv(self) -> str:
-        """The rows of `to_rows` as CSV text, in which no name can run as a formula."""
-        return self._export().csv()
 
     def _export(self) -> Table:
         fields = {"verdict": "verdict"} | self._numbers

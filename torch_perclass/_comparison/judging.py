@@ -29,15 +29,10 @@ def gate(pair: Pair, pick: Pick, is_named: bool, tolerance: Any) -> Gate:
     [checks] = judge([pair], pick, is_named, tolerance)
     gated, left_out = _without_absent(pair, pick.name)
     method = "a jackknife bound that allows for an unseen outright failure"
-    return Gate(
-        score=str(pick.name) if pick.position is None else f"one class's {pick.name}",
-        lower_is_better=pick.name.score.lower_is_better,
-        noun=pair.noun,
-        level=pair.resampling.level,
-        method=method if gated.discordant(pick.name) is None else "Tango's bound",
-        checks=checks,
-        left_out=left_out,
-        unlike=pair.new._unlike(pair.baseline),
+    method = method if gated.discordant(pick.name) is None else "Tango's bound"
+    facts = {"noun": pair.noun, "level": pair.resampling.level, "method": method}
+    return Gate._of(
+        pick, checks, **facts, left_out=left_out, unlike=pair.new._unlike(pair.baseline)
     )
 
 
@@ -172,18 +167,21 @@ def span_of(name: Name) -> float:
     return high - low
 
 
+def per_check(result: Result, pick: Pick, key: str, given: Any, low: float, high: float) -> Tensor:
+    """A value for each class, with NaN for those that a dict leaves out, or a single one."""
+    if not pick.is_per_class and isinstance(given, Mapping):
+        raise ValueError(
+            f"{key} is a dict, but {pick.text!r} is a single score; expected one number."
+        )
+    classes = result._classes if pick.is_per_class else Classes(range(1), (pick.text,))
+    return check_per_class(key, given, classes, low, high, partial=True)
+
+
 def _tolerances(pair: Pair, pick: Pick, given: Any) -> Tensor:
-    """One for each class, with NaN for those that are not gated, or a single one."""
-    classes, span = pair.new._classes, span_of(pick.name)
-    if not pick.is_per_class:
-        if isinstance(given, Mapping):
-            raise ValueError(
-                f"tolerance is a dict, but {pick.text!r} is a single score; expected one number."
-            )
-        classes = Classes(range(1), (pick.text,))
+    span = span_of(pick.name)
     meaning = "It is a loss in the score's own units, such as 0.02 for two percentage points."
     try:
-        values = check_per_class("tolerance", given, classes, 0, span, partial=True)
+        values = per_check(pair.new, pick, "tolerance", given, 0, span)
     except ValueError as error:
         raise ValueError(f"{error} {meaning}") from None
     if (values == span).any():

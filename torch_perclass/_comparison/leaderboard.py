@@ -15,7 +15,7 @@ from .._statistics.sets import Resampling
 from .._table.cells import Cell, Number
 from .._table.formats import Format
 from .._table.labels import first_few, labels_for, title_of
-from .._table.printable import Printable
+from .._table.printable import Exported
 from .._table.table import Request, Section, Table
 from . import report
 from .change import Change
@@ -37,8 +37,10 @@ class Standing(NamedTuple):
 
 
 @final
-class Leaderboard(Printable):
+class Leaderboard(Exported):
     """Several models on the same samples, with all pairs tested together. It is immutable.
+
+    Its rows have each model's `value`, its `change` from the best, and `beaten_by`.
 
     >>> target = [0, 1] * 20
     >>> board = leaderboard(preds={"a": target, "b": target, "c": [0] * 40}, target=target)
@@ -80,12 +82,8 @@ class Leaderboard(Printable):
 
     @cached_property
     def _standings(self) -> dict[str, Standing]:
-        name, level, best, found = (
-            self._pick.name,
-            self._resampling.level,
-            next(iter(self._scored)),
-            {},
-        )
+        name, level, found = self._pick.name, self._resampling.level, {}
+        best = next(iter(self._scored))
         for model, result in self._scored.items():
             number = result._numbers([name], level)[name][self._pick.position or 0]
             beaten_by = [
@@ -133,10 +131,8 @@ class Leaderboard(Printable):
             rows.append(
                 [names[model], number, *behind, ", ".join(map(names.__getitem__, beaten_by))]
             )
-        title, pair = (
-            title_of(self._pick, result._classes, request.room),
-            Pair(first, others[0], self._resampling),
-        )
+        title = title_of(self._pick, result._classes, request.room)
+        pair = Pair(first, others[0], self._resampling)
         entries = [(x.change, _only(x.change)) for x in self._standings.values() if x.change]
         marks, _, paired = report.notes_on(pair, entries)
         unlike = [
@@ -172,23 +168,13 @@ class Leaderboard(Printable):
             lines.append("That score leaves out the classes that are only predicted.")
         return lines
 
-    def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
-        """A dict per model, the best first: `value`, `change` from the best, and `beaten_by`."""
-        return self._export().rows(escape_formulas)
-
-    def to_csv(self) -> str:
-        """The rows of `to_rows` as CSV text, in which no name can run as a formula."""
-        return self._export().csv()
-
     def _export(self) -> Table:
         header, rows = ["model", "score", "value", "low", "high"], []
         header += ["change", "change_low", "change_high", "p_value", "beaten_by"]
         for model, (number, change, beaten_by) in self._standings.items():
-            behind = (
-                [0.0, *[math.nan] * 3]
-                if change is None
-                else [x.item() for x in (change.size, *change.interval, change.p)]
-            )
+            behind = [0.0, math.nan, math.nan, math.nan]
+            if change is not None:
+                behind = [x.item() for x in (change.size, *change.interval, change.p)]
             value = number.value, *(number.bounds or [math.nan] * 2)
             rows.append((model, self._pick.text, *value, *behind, ", ".join(beaten_by)))
         return Table(header, [Section(rows)])

@@ -216,11 +216,8 @@ class Pair:
 
     def sizes(self, name: Name) -> Sizes:
         """How the units share the score's denominator, in the model where that is less even."""
-        if name.is_group_mean:  # every group in which the score is defined has the same share
-            sets = self.sets(name)[0]
-            return Sizes(
-                *(sets.shown(name, x) for x in sizes_of(sets.jackknife_of_mean(name).held))
-            )
+        if name.is_group_mean:
+            return self.sets(name)[0].sizes_of_mean(name)
         return sizes_of_score(self.new, [each.finest for each in self.units], name)
 
     # Averages that cover other classes or groups in the two models

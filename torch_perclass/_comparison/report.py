@@ -10,9 +10,9 @@ from torch import Tensor
 from .._scoring.names import Name, Pick
 from .._statistics.exact import Discordant
 from .._table.cells import Cell, Number, count
-from .._table.labels import LISTED, first_few, labels_of, listing
+from .._table.labels import LISTED, first_few, labels_of, listing, titled
 from .._table.table import OVERALL, Note, Request, Section, Table
-from .change import Change, largest_first, units_needed
+from .change import ROUNDING, Change, largest_first, units_needed
 from .pair import Pair
 
 _UNCONFIRMED = "?"
@@ -55,25 +55,16 @@ def table(
 
     notes = [note for change in by_class for note in _cannot_tell(pair, change, request.room)]
     adjusted = ["the p-values", "not the intervals"] if shown and not result._is_scalar else []
-    notes += [
-        (
-            "Only predicted, and never true",
-            listing(result._classes, pair.only_predicted, request.room),
-        ),
-        *notes_on(pair, entries),
-        ("Adjusted for the number of classes", adjusted),
-        ("Methods", methods_of([*by_class, *(change for change, _ in entries)])),
-    ]
+    strays = listing(result._classes, pair.only_predicted, request.room)
+    notes += [("Only predicted, and never true", strays), *notes_on(pair, entries)]
+    notes.append(("Adjusted for the number of classes", adjusted))
+    notes.append(("Methods", methods_of([*by_class, *(change for change, _ in entries)])))
     lead = _verdict(decider, by, overall)
     if by.name == usual and (decider is not pair or by.text != result._verdicts[0]):
         lead.insert(1, "That leaves out the classes that are only predicted.")
-    return Table(
-        [f"class ({result._remark})" if result._remark else "class", *header],
-        [Section(rows[: len(shown)], omitted), Section(rows[len(shown) :], is_total=True)],
-        lead + _classes_in_words(pair, by_class, by),
-        notes,
-        request.digits,
-    )
+    lead += _classes_in_words(pair, by_class, by)
+    sections = [Section(rows[: len(shown)], omitted), Section(rows[len(shown) :], is_total=True)]
+    return Table([titled("class", result._remark), *header], sections, lead, notes, request.digits)
 
 
 def header_of(level: float) -> list[str]:
@@ -89,13 +80,10 @@ def cells_of(change: Change, position: int | None) -> list[Cell]:
     p, bounds = at(change.p), (at(change.interval[0]), at(change.interval[1]))
     mark = _UNCONFIRMED if at(change.unconfirmed) else ""
     cells: list[Cell] = [Number(at(change.old)), Number(at(change.new))]
-    cells += [
-        Number(at(change.size), "change"),
-        Number(at(change.size), "interval", bounds, mark=mark),
-    ]
-    cells.append(
-        Number(p, "p at most" if p <= at(change.test.floor) * (1 + 1e-9) and p < 1 else "p")
-    )
+    size = at(change.size)
+    cells += [Number(size, "change"), Number(size, "interval", bounds, mark=mark)]
+    is_at_floor = p <= at(change.test.floor) * (1 + ROUNDING) and p < 1
+    cells.append(Number(p, "p at most" if is_at_floor else "p"))
     if isinstance(change.basis, Discordant):
         return [*cells, count(int(at(change.basis.gained))), count(int(at(change.basis.lost)))]
     return [*cells, None, None]
@@ -111,12 +99,8 @@ def notes_on(pair: Pair, entries: Iterable[Entry]) -> list[Note]:
     """What every table of changes says."""
     is_marked = any(change.unconfirmed.reshape(-1)[at or 0] for change, at in entries)
     meaning = ["the interval leaves out 0", "but the test does not confirm the change"]
-    unlike = pair.new._unlike(pair.baseline)
-    return [
-        (_UNCONFIRMED, meaning if is_marked else []),
-        ("The baseline was counted differently", [unlike] if unlike else []),
-        ("Paired over", [f"{pair.num_units:,} {pair.noun}s"]),
-    ]
+    paired = "Paired over", [f"{pair.num_units:,} {pair.noun}s"]
+    return [(_UNCONFIRMED, meaning * is_marked), pair.new._note_on_baseline(pair.baseline), paired]
 
 
 def methods_of(changes: Iterable[Change]) -> list[str]:
@@ -164,7 +148,7 @@ def _verdict(pair: Pair, by: Pick, overall: list[Change]) -> list[str]:
 
 
 def misleading(name: Name) -> str:
-    """What to say if `Paired.is_misleading`."""
+    """What to say if `Change.is_misleading`."""
     if name.is_group_mean:
         return (
             f"The change in {name} comes mostly from groups in which it is defined for only one "
@@ -206,13 +190,9 @@ def _cannot_tell(pair: Pair, change: Change, room: int | None) -> list[Note]:
     items, untested = listing(classes, undecided, room), largest_first(change.untested.double())
     for number, at in enumerate(undecided[:LISTED]):
         items[number] = f"class {items[number]} (in {change.test.differing[at]:.0f})"
-    return [
-        (f"Too few {pair.noun}s differ in {change.name}", items),
-        (
-            f"Not tested, as the change in {change.name} is undefined",
-            listing(classes, untested, room),
-        ),
-    ]
+    undefined = f"Not tested, as the change in {change.name} is undefined"
+    too_few = f"Too few {pair.noun}s differ in {change.name}"
+    return [(too_few, items), (undefined, listing(classes, untested, room))]
 
 
 def doubt(pair: Pair, pick: Pick, sign: int, names: Sequence[str]) -> str:

@@ -52,13 +52,11 @@ def notes(scores: Scores) -> list[Note]:
         f"{overlooked:,} overlooked",
     ]
     true, tokens = int(scores.support.sum()), int(scores.num_samples)
+    dropped = [f"{malformed:,} in the target"] if malformed else []
     return [
         ("True entities", [f"{true:,} in {tokens:,} {'token' if tokens == 1 else 'tokens'}"]),
         (f"Missed {missed:,}", misses if missed else []),
-        (
-            "Runs of tags that the scheme dropped",
-            [f"{malformed:,} in the target"] if malformed else [],
-        ),
+        ("Runs of tags that the scheme dropped", dropped),
     ]
 
 

@@ -54,11 +54,8 @@ def _by_unit(scores: Scores, pick: Pick, filled: np.ndarray[Any, Any]) -> Tensor
     for start in range(0, len(filled), step):
         [sets] = scores._sets([scores._units.take(filled[start : start + step])], 0, apart=True)
         if name.is_worst:
-            found.append(
-                scores._worst(name, sets.shown(name.unaveraged, sets.unfilled(name.unaveraged)))[
-                    :-1
-                ]
-            )
+            each = name.unaveraged
+            found.append(scores._worst(name, sets.shown(each, sets.unfilled(each)))[:-1])
         else:
             found.append(sets.where_defined(name)[:-1])  # the last set is a spare one
     return torch.cat(found)

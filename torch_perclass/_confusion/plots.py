@@ -14,7 +14,7 @@ from .._schema.checks import level_of
 from .._scoring.formulas import divide
 from .._scoring.names import Name
 from .._table.cells import amount
-from .._table.labels import labels
+from .._table.labels import labels, titled
 
 if TYPE_CHECKING:
     from .scores import Scores
@@ -47,11 +47,8 @@ def plot(
     figure, ax = rows_of_classes(ax, texts, len(names), stripes=not earlier)
     number = 1 + (earlier[-1]["result"] if earlier else 0)
     facts = {"result": number, "remark": result._remark, "support": support, "by": title}
-    facts |= {
-        "label": label,
-        "indices": list(shown._classes.indices),
-        "classes": shown._classes.names,
-    }
+    facts |= {"label": label, "classes": shown._classes.names}
+    facts["indices"] = list(shown._classes.indices)
     for i, name in enumerate(names):
         draw_dots(ax, shown._value(name), bounds[i] if bounds else None, facts | {"name": name})
     source = ", ".join(result._resampled(names, resample))
@@ -122,10 +119,8 @@ def plot_matrix(result: Scores, max_classes: int | None, ax: Axes | None) -> Fig
     figures.ticks(ax.xaxis, columns, **figures.SLANTED if slanted else {})
     figures.ticks(ax.yaxis, rows)
     ax.grid(False)
-    ax.set(
-        title=figures.titled(title, result._remark),
-        xlabel="outcome" if multilabel else "predicted class",
-    )
+    ax.set_title(titled(title, result._remark))
+    ax.set_xlabel("outcome" if multilabel else "predicted class")
     ax.set_ylabel("label" if multilabel else "true class")
     figures.make_room(ax)
     return figure

@@ -52,7 +52,7 @@ _CATALOGUE = Catalogue(
         Quantity("brier", lower_is_better=True, has_interval=False),
         Quantity("support", "count", has_interval=False),
         Quantity("calibration_error", "overall", lower_is_better=True, has_interval=False),
-    ],
+    ]
 )
 
 _CALIBRATION_BINS = 15
@@ -93,12 +93,15 @@ class Curves(Grouped):
         return self._kind.class_indices[0] == 1
 
     @property
+    def _is_narrowed(self) -> bool:
+        """Whether the classes shown are not simply those that have histograms."""
+        return self._selection is not None and not self._is_scalar
+
+    @property
     def _averages(self) -> list[str]:
         if len(self._classes.indices) == 1:
             return []
-        if self._options.task.multilabel:
-            return ["macro", "weighted", "micro"]
-        return ["macro", "weighted"]
+        return ["macro", "weighted", *["micro"] * self._options.task.multilabel]
 
     @property
     def _verdicts(self) -> list[str]:
@@ -176,11 +179,7 @@ class Curves(Grouped):
         step = max(1, _CHUNK // held.shape[-1])
         for start in range(0, len(indices), step):
             at = slice(start, start + step)
-            yield (
-                held[at]
-                if self._selection is None or self._is_scalar
-                else take(held, indices[at], 0)
-            )
+            yield take(held, indices[at], 0) if self._is_narrowed else held[at]
 
     def _pooled_value(self, name: Name) -> Tensor:
         average, score = name.average, name.score
@@ -202,11 +201,7 @@ class Curves(Grouped):
     @cached_property
     def _support(self) -> Tensor:
         every = self._snapshot.cells["histograms"][:, 1].sum(-1)
-        return (
-            every
-            if self._selection is None or self._is_scalar
-            else take(every, self._classes.indices)
-        )
+        return take(every, self._classes.indices) if self._is_narrowed else every
 
     @cached_property
     def _pooled(self) -> Tensor:
@@ -311,33 +306,26 @@ class Curves(Grouped):
         for units in models:
             assert isinstance(units.kind, Histograms)
             blocks = torch.from_numpy(summed(units.cells, index, count))
-            sets = self._as_sets(
-                units.kind, units.kind.layout.cells_of_block(blocks), blocks[:, COUNTED]
-            )
+            cells = units.kind.layout.cells_of_block(blocks)
+            sets = self._as_sets(units.kind, cells, blocks[:, COUNTED])
             # Only their positives and negatives matter, which are the same for all models.
-            sets.dealt = (
-                (models[0].finest, torch.tensor(self._classes.indices, device="cpu"))
-                if is_dealt
-                else None
-            )
+            if is_dealt:
+                sets.dealt = models[0].finest, torch.tensor(self._classes.indices, device="cpu")
             found.append(sets)
         return found
 
     def _as_sets(self, kind: Histograms, cells: Cells, samples: Tensor) -> CurveSets:
         counts = cells["histograms"]
-        if self._selection is not None and not self._is_scalar:
+        if self._is_narrowed:
             counts = take(counts, self._classes.indices, 1)
-        measure, weighted = (
-            partial(_measure, kind.bins),
-            samples if kind.options.use_weights else None,
-        )
+        measure = partial(_measure, kind.bins)
+        weighted = samples if kind.options.use_weights else None
         return CurveSets(counts, self._enters_averages(), measure, weighted, cells.get("top"))
 
     def _over_samples(self) -> AreasOfSamples:
         sizes = self._averaged(lambda chunk: chunk.sum(-1), None)
-        return AreasOfSamples(
-            self._plain("auroc"), self._averaged(histograms.delong_error, None), sizes
-        )
+        error = self._averaged(histograms.delong_error, None)
+        return AreasOfSamples(self._plain("auroc"), error, sizes)
 
     def _lacks_interval(self, name: Name) -> str:
         if str(name) == "auroc":
@@ -382,9 +370,8 @@ class Curves(Grouped):
     def _delong(self, pick: Pick, level: float, resample: Resample) -> Estimate:
         (unit, lack), name = self._source(pick.name, resample), pick.name
         if unit == "groups" or str(name) != "auroc":
-            lack = lack or "If the groups are only sites or folds, pass resample='samples'." * (
-                str(name) == "auroc"
-            )
+            if not lack and str(name) == "auroc":
+                lack = "If the groups are only sites or folds, pass resample='samples'."
             raise ValueError(
                 "DeLong's method covers only each class's 'auroc', over independent samples; got "
                 f"{name!r} over {unit or 'rows'}. Leave out method. {lack}".rstrip()
@@ -578,9 +565,9 @@ class Curves(Grouped):
             point: Marks on each line where this point's threshold falls. It may have been chosen
                 on other samples, such as a validation split.
         """
-        from .plots import plot_roc
+        from .plots import plot_curves
 
-        return plot_roc(self._on_cpu, max_classes, ax, label, log_fpr, by_group, point)
+        return plot_curves(self._on_cpu, "auroc", max_classes, ax, label, by_group, point, log_fpr)
 
     def plot_precision_recall(
         self,
@@ -598,9 +585,11 @@ class Curves(Grouped):
         >>> curves = PerClassCurves(task="binary")([0.25, 0.75], [0, 1])
         >>> curves.plot_precision_recall().savefig("precision.png")
         """
-        from .plots import plot_precision_recall
+        from .plots import plot_curves
 
-        return plot_precision_recall(self._on_cpu, max_classes, ax, label, by_group, point)
+        return plot_curves(
+            self._on_cpu, "average_precision", max_classes, ax, label, by_group, point
+        )
 
     def plot_calibration(
         self, *, bins: int = 15, ax: Axes | None = None, label: str | None = None

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from functools import lru_cache
+from itertools import repeat
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -111,10 +112,7 @@ def _holds_in_mean(histograms: Tensor, side: int, targets: Tensor, confidence: f
         shares += (chunk.double() / chunk.sum(-1, keepdim=True)).nan_to_num(0).sum(0)
     groups, below = histograms.sum(-1).count_nonzero(0), shares.cumsum(-1)
     mistakes = below if side else groups[:, None] - below
-    allowed = [
-        _most_mistakes(size, target, confidence)
-        for size, target in zip(groups.tolist(), targets.tolist(), strict=True)
-    ]
+    allowed = list(map(_most_mistakes, groups.tolist(), targets.tolist(), repeat(confidence)))
     return mistakes <= shares.new_tensor(allowed)[:, None] + ROUNDING * groups[:, None]
 
 

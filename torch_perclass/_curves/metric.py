@@ -10,13 +10,7 @@ from .._schema.options import Options
 from .curves import Curves
 
 if TYPE_CHECKING:
-    from .._schema.annotations import (
-        ClassNames,
-        Device,
-        Labels,
-        OnInvalid,
-        Ranks,
-    )
+    from .._schema.annotations import ClassNames, Device, Labels, OnInvalid, Ranks
 
 
 class PerClassCurves(GroupedAccumulator[Curves]):

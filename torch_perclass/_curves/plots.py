@@ -28,25 +28,40 @@ Line = tuple[str, "Curves"]  # a name, and the curves of one class in all groups
 _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 0}
 
 
-def plot_roc(
+def plot_curves(
     result: Curves,
+    area: str,
     max_classes: int | None,
     ax: Axes | None,
     label: str | None,
-    log_fpr: bool | None,
     by_group: bool,
     point: OperatingPoint | None,
+    log_fpr: bool | None = None,
 ) -> Figure:
+    """The curves that have this area under them."""
     _check_point(result, point)
-    by = result._catalogue.parse("auroc")
-    lines, title = _choose_lines(result, by, "ROC", max_classes, by_group)
-    texts, figure, ax = _start(lines, by, ax, label)
+    by, is_roc = result._catalogue.parse(area), area == "auroc"
+    title = "ROC" if is_roc else "Precision and recall"
+    lines, title = _choose_lines(result, by, title, max_classes, by_group)
+    lines = [(legend_entry(name, x._value(by).item(), by, label), x) for name, x in lines]
+    figure, ax = figures.axes(ax, 6 + max(1.2, figures.inches([text for text, _ in lines])), 4.8)
+    if is_roc:
+        _draw_roc(ax, lines, point, log_fpr)
+    else:
+        _draw_precision(ax, lines, point)
+    title += "" if point is None else "\nA dot marks the chosen threshold"
+    heading = f"{'group' if by_group else 'class'} ({'AUROC' if is_roc else 'average precision'})"
+    finish(ax, title, heading, "lower right" if is_roc else "lower left")
+    return figure
+
+
+def _draw_roc(ax: Axes, lines: list[Line], point: OperatingPoint | None, log_fpr: Any) -> None:
     smallest = 1.0
-    for (_, line), text in zip(lines, texts, strict=True):
+    for text, line in lines:
         counts, _ = line._curve()
-        _curve(ax, fpr(counts), recall(counts), text, _place(point, line))
+        _curve(ax, fpr(counts), recall(counts), text, point and point._place_on(line))
         smallest = min([smallest, *fpr(counts)[counts.fp > 0][:1].tolist()])
-    areas = torch.cat([line._value(by) for _, line in lines])
+    areas = torch.cat([line._plain("auroc") for _, line in lines])
     cornered = areas.nanmean() > 0.98 and smallest < 0.01  # on a linear axis
     if cornered if log_fpr is None else check_flag("log_fpr", log_fpr):
         linear_up_to = 10.0 ** math.ceil(math.log10(smallest))
@@ -55,40 +70,22 @@ def plot_roc(
         ax.set_xscale("linear")
     chance = torch.logspace(-6, 0, 200, device="cpu")
     ax.plot(chance, chance, **_GUIDE)
-    ax.set(
-        xlim=(0, 1), ylim=(0, 1.01), xlabel="false positive rate (1 - specificity)", ylabel="recall"
-    )
-    finish(ax, _marked(title, point), f"{'group' if by_group else 'class'} (AUROC)", "lower right")
-    return figure
+    ax.set(xlim=(0, 1), ylim=(0, 1.01), ylabel="recall")
+    ax.set_xlabel("false positive rate (1 - specificity)")
 
 
-def plot_precision_recall(
-    result: Curves,
-    max_classes: int | None,
-    ax: Axes | None,
-    label: str | None,
-    by_group: bool,
-    point: OperatingPoint | None,
-) -> Figure:
-    _check_point(result, point)
-    by = result._catalogue.parse("average_precision")
-    lines, title = _choose_lines(result, by, "Precision and recall", max_classes, by_group)
-    texts, figure, ax = _start(lines, by, ax, label)
-    for (_, line), text in zip(lines, texts, strict=True):
+def _draw_precision(ax: Axes, lines: list[Line], point: OperatingPoint | None) -> None:
+    for text, line in lines:
         counts, _ = line._curve()
         # Each precision holds back to the recall before it, so the area is the average precision.
         precisions = precision(counts)
         if len(precisions) > 1:
             precisions[0] = precisions[1]
-        place = _place(point, line)
-        if place == 0:  # it calls nothing positive, so it has no precision that could be marked
-            place = None
+        # The first point calls nothing positive, so it has no precision that could be marked.
+        place = (point and point._place_on(line)) or None
         _curve(ax, recall(counts), precisions, text, place, drawstyle="steps-pre")
     top = min(1.01, 1.05 * ax.dataLim.y1) if ax.dataLim.y1 > 0 else 1.01  # rare classes lie low
     ax.set(xlim=(0, 1.01), ylim=(0, top), xlabel="recall", ylabel="precision")
-    heading = f"{'group' if by_group else 'class'} (average precision)"
-    finish(ax, _marked(title, point), heading, "lower left")
-    return figure
 
 
 def plot_calibration(result: Curves, bins: int, ax: Axes | None, label: str | None) -> Figure:
@@ -96,9 +93,8 @@ def plot_calibration(result: Curves, bins: int, ax: Axes | None, label: str | No
     figure, ax = figures.axes(ax, 7.5, 4.8)
     filled, top = share > 0, not result._options.task.thresholded
     error = decimals(result.calibration_error(bins).item(), 3)
-    line = draw_line(
-        ax, claimed[filled], found[filled], figures.labelled(label, f"error {error}"), marked=True
-    )
+    text = figures.labelled(label, f"error {error}")
+    line = draw_line(ax, claimed[filled], found[filled], text, marked=True)
     starts, heights = [i / bins for i in range(bins)], share.nan_to_num(0).tolist()
     ax.bar(starts, heights, 1 / bins, align="edge", color=line.get_color(), alpha=0.15)
     ax.plot([0, 1], [0, 1], **_GUIDE)
@@ -162,21 +158,6 @@ def _check_point(result: Curves, point: OperatingPoint | None) -> None:
             "point was chosen on curves with other bins. Find it on these curves first, as in "
             f"point=curves.at(threshold=point.{point._settings[0]})."
         )
-
-
-def _place(point: OperatingPoint | None, line: Curves) -> int | None:
-    return None if point is None else point._place_on(line)
-
-
-def _marked(title: str, point: OperatingPoint | None) -> str:
-    return title if point is None else f"{title}\nA dot marks the chosen threshold"
-
-
-def _start(
-    lines: list[Line], by: Name, ax: Axes | None, label: str | None
-) -> tuple[list[str], Figure, Axes]:
-    texts = [legend_entry(name, line._value(by).item(), by, label) for name, line in lines]
-    return texts, *figures.axes(ax, 6 + max(1.2, figures.inches(texts)), 4.8)
 
 
 def _curve(ax: Axes, x: Tensor, y: Tensor, text: str, place: int | None, **style: Any) -> None:

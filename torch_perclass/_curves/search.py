@@ -134,14 +134,11 @@ def _best(
     """
     bins = curves._kind.bins
     lowest_edge = _upper_edge(curves, targets["threshold"]) if "threshold" in targets else None
-    minima = [
-        (
-            CATALOGUE.per_class(name).of_counts,
-            check_per_class(name, given, curves._classes)[:, None],
-        )
+    minima = {
+        CATALOGUE.per_class(name).of_counts: check_per_class(name, given, curves._classes)[:, None]
         for name, given in targets.items()
         if name != "threshold"
-    ]
+    }
 
     def pick(cuts: Cuts) -> Tensor:
         filled, counts, positions = cuts
@@ -155,7 +152,7 @@ def _best(
             usable[:, :-1] &= torch.from_numpy(bins.edges[:-1] < 1)
             usable[:, -1] &= allow_one
         usable &= counts.tp + counts.fn > 0
-        for score, minimum in minima:
+        for score, minimum in minima.items():
             usable &= score.formula(counts) >= minimum[positions]
         informedness = recall(counts).nan_to_num(0) - fpr(counts).nan_to_num(0)
         edge = _highest(merit(cuts).where(usable, math.nan), informedness)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._schema.checks import check_int
-from .._table.labels import printable, width
+from .._table.labels import printable, titled, width
 
 try:
     from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ except ImportError as error:
         "or run `pip install matplotlib`."
     ) from error
 
-__all__ = ["Axes", "Figure"]
+__all__ = ["Axes", "Figure", "titled"]
 
 # Okabe and Ito's colours, each with a shape of its own, so none has to be told by hue.
 STYLES = (("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#777777", "v"))
@@ -40,10 +40,6 @@ class NotebookFigure(Figure):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (Figure,), self.__getstate__()  # so the pickle names no private path
-
-
-def titled(title: str, remark: str) -> str:
-    return f"{title} ({remark})" if remark else title
 
 
 def limit(max_classes: int | None, total: int) -> int:

@@ -18,10 +18,8 @@ def draw_line(ax: Axes, x: Any, y: Any, text: str, marked: bool = False, **style
     """Lines go on where those of an earlier call on these axes ended, so all can be told apart."""
     drawn = sum(hasattr(line, _DRAWN) for line in ax.lines)
     colour, marker = STYLES[drawn % len(STYLES)]
-    usual: dict[str, Any] = {
-        "color": colour,
-        "linestyle": _DASHES[drawn // len(STYLES) % len(_DASHES)],
-    }
+    dashes = _DASHES[drawn // len(STYLES) % len(_DASHES)]
+    usual: dict[str, Any] = {"color": colour, "linestyle": dashes}
     (line,) = ax.plot(x, y, marker=marker if marked else "", markersize=4, **usual | style)
     setattr(line, _DRAWN, text)
     return line

@@ -20,15 +20,7 @@ from .checks import check_index
 from .samples import Samples
 
 if TYPE_CHECKING:
-    from .._schema.annotations import (
-        ClassNames,
-        Data,
-        Device,
-        Labels,
-        OnInvalid,
-        PerClass,
-        Ranks,
-    )
+    from .._schema.annotations import ClassNames, Data, Device, Labels, OnInvalid, PerClass, Ranks
 
 
 class PerClassSamples(Accumulator[Samples]):
@@ -104,10 +96,7 @@ class PerClassSamples(Accumulator[Samples]):
         return samples
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`
-
-        def __call__(
-            self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
-        ) -> Samples: ...
+        __call__ = forward
 
     def _read(self, preds: Any, target: Any, index: Any, mask: Any) -> Batch:
         kind = self._state.kind

@@ -41,10 +41,8 @@ def results(
         pairs = zip(models, kinds, strict=True)
         return [_count(each._on_cpu, kind, index, total, noun) for each, kind in pairs]
 
-    groups = Classes(
-        range(found.get("num_groups") or len(found.get("group_names", ()))),
-        found.get("group_names"),
-    )
+    names = found.get("group_names")
+    groups = Classes(range(found.get("num_groups") or len(names or ())), names)
     rows = Rows(
         count=count,
         make=lambda snapshot, units: Scores(snapshot, None, units),

@@ -25,8 +25,9 @@ from . import checks, rows, tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from typing_extensions import Unpack
 
-    from .._schema.annotations import Chosen, Data, SliceBy
+    from .._schema.annotations import Chosen, Data, SliceBy, Tested
 
 MAX_IMAGES = 400  # more than these are too small to look at, and slow to draw
 
@@ -139,11 +140,7 @@ class Samples(Result):
         ]
 
     def most_confused(
-        self,
-        k: int | None = 5,
-        *,
-        true: Chosen | None = None,
-        predicted: Chosen | None = None,
+        self, k: int | None = 5, *, true: Chosen | None = None, predicted: Chosen | None = None
     ) -> list[tuple[str, str, float]]:
         """As `Scores.most_confused`, but without a matrix, so the classes may be very many.
 
@@ -259,25 +256,11 @@ class Samples(Result):
 
     @overload
     def compare(
-        self,
-        baseline: Samples,
-        *,
-        group: Data | None = None,
-        slice_by: None = None,
-        level: float = 0.95,
-        draws: int = 2000,
-        seed: int = 0,
+        self, baseline: Samples, *, slice_by: None = None, **settings: Unpack[Tested]
     ) -> Comparison: ...
     @overload
     def compare(
-        self,
-        baseline: Samples,
-        *,
-        group: Data | None = None,
-        slice_by: SliceBy,
-        level: float = 0.95,
-        draws: int = 2000,
-        seed: int = 0,
+        self, baseline: Samples, *, slice_by: SliceBy, **settings: Unpack[Tested]
     ) -> Slices[Comparison]: ...
     def compare(
         self,
@@ -312,13 +295,7 @@ class Samples(Result):
 
     # Reading
 
-    def report(
-        self,
-        *,
-        max_rows: int | None = 10,
-        digits: int = 4,
-        format: Format = "text",
-    ) -> str:
+    def report(self, *, max_rows: int | None = 10, digits: int = 4, format: Format = "text") -> str:
         """A table of the most confident mistakes, and how many samples were missing or repeated.
 
         >>> print(PerClassSamples(2, num_samples=2)([[0.25, 0.75], [1.0, 0.0]], [0, 0]).report())

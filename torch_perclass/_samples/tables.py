@@ -22,12 +22,8 @@ def report(samples: Samples, request: Request) -> Table:
     pairs = [(row.true, row.predicted) for row in shown]
     names = pair_labels(samples._classes, pairs, request.room and _NAME_ROOM)
     rows: list[list[Cell]] = [
-        [
-            f"{true} as {predicted}",
-            row.sample,
-            Number(math.nan if row.margin is None else row.margin),
-        ]
-        for row, (true, predicted) in zip(shown, names, strict=True)
+        [" as ".join(pair), row.sample, Number(math.nan if row.margin is None else row.margin)]
+        for row, pair in zip(shown, names, strict=True)
     ]
     omitted = ""
     if total > len(shown):

@@ -68,7 +68,7 @@ class ArrayOptions(MetricOptions, _Bins, total=False):
     """Those of `PerClassMetrics` and `PerClassCurves`, which calls on whole arrays pass on."""
 
 
-class Evaluated(ArrayOptions, total=False):
+class Evaluated(MetricOptions, total=False):
     """The keywords of `evaluate` that do not change the type of its result."""
 
     preds: Required[Data]
@@ -78,14 +78,24 @@ class Evaluated(ArrayOptions, total=False):
     group: Data | None
 
 
-class Compared(Evaluated, total=False):
+class Binned(Evaluated, _Bins, total=False):
+    """The same with `curves=True`."""
+
+
+class Tested(TypedDict, total=False):
+    """Likewise of `Samples.compare`."""
+
+    group: Data | None
+    level: float
+    draws: int
+    seed: int
+
+
+class Compared(Binned, Tested, total=False):
     """Likewise of `compare`."""
 
     baseline: Required[Data]
     curves: bool
-    level: float
-    draws: int
-    seed: int
 
 
 class TrainerOptions(_Decisions, _Bins, total=False):

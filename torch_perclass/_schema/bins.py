@@ -65,7 +65,7 @@ class Bins:
         # `outermost` bins hold all other scores that lie beyond the regular edges.
         last = len(edges) - 1
         self.exact = [0, int(edges.searchsorted(1))] if self.for_probabilities else [0]
-        self.exact += map(int, edges.searchsorted(self._at))  # each fitted one holds one score
+        self.exact += np.flatnonzero(np.isin(edges, self._at)).tolist()  # and the fitted ones
         self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges

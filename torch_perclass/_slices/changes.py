@@ -62,14 +62,11 @@ def tested(
     else:
         picks = picks or usual
         found = [changes(pairs, [pick.name])[0] for pick in picks]
-    return [
-        Tested(
-            pick,
-            {None: overall._tested(pick.text)[1]} | dict(zip(parts, own, strict=True)),
-            overall.class_names,
-        )
-        for pick, own in zip(picks, found, strict=True)
-    ]
+    every = []
+    for pick, own in zip(picks, found, strict=True):
+        by_key = {None: overall._tested(pick.text)[1]} | dict(zip(parts, own, strict=True))
+        every.append(Tested(pick, by_key, overall.class_names))
+    return every
 
 
 def doubts(tested: Tested, sign: int) -> list[str]:

@@ -12,7 +12,7 @@ from .._comparison import report as changes
 from .._inputs.slices import Key
 from .._scoring.names import Pick
 from .._table.cells import Cell, count
-from .._table.labels import first_few, labels_for, printable, title_of
+from .._table.labels import first_few, labels_for, printable, title_of, titled
 from .._table.table import OVERALL, Note, Request, Section, Table
 from . import columns
 from .changes import Tested
@@ -89,19 +89,12 @@ def of_changes(
             notes.append((f"Regressed in {score}", first_few(names)))
     by_class = len(pair.new._classes.indices) > 1 and not all(x.pick.name.is_single for x in every)
     entries = [(each.changes[key], each.pick.position) for each in shown for key in (*keys, None)]
-    notes += [
-        *changes.notes_on(pair, entries),
-        (
-            f"Adjusted for the number of slices{' and classes' * by_class}",
-            ["the p-values", "not the intervals"],
-        ),
-        ("Methods", list(dict.fromkeys(each.changes[None].methods for each in shown))),
-    ]
+    adjusted = f"Adjusted for the number of slices{' and classes' * by_class}"
+    notes += [*changes.notes_on(pair, entries), (adjusted, ["the p-values", "not the intervals"])]
+    notes.append(("Methods", list(dict.fromkeys(each.changes[None].methods for each in shown))))
     body = [row for each in zip(keys, key_labels(keys, room), strict=True) for row in rows(*each)]
-    sections = [
-        Section(body, _omitted(slices, keys, rule)),
-        Section(rows(None, OVERALL), is_total=True),
-    ]
+    omitted = _omitted(slices, keys, rule)
+    sections = [Section(body, omitted), Section(rows(None, OVERALL), is_total=True)]
     return Table([*_header(slices), *header], sections, lead, notes, request.digits)
 
 
@@ -111,11 +104,8 @@ def _sentences(tested: Tested, title: str, slices: int) -> list[str]:
     moved = {"regressed": tested.where("found", -1), "improved": tested.where("found", 1)}
     if counts := [f"{word} in {len(keys):,}" for word, keys in moved.items() if keys]:
         sentences.append(f"Beyond chance, {title} {' and '.join(counts)} of {total}.")
-    unclear = {
-        *tested.where("undecided", -1),
-        *tested.where("undecided"),
-        *tested.where("is_misleading"),
-    }
+    unclear = {*tested.where("undecided", -1), *tested.where("undecided")}
+    unclear.update(tested.where("is_misleading"))
     if unclear:
         sentences.append(f"Cannot tell by {title} in {len(unclear):,} of {total}.")
     if not sentences:
@@ -163,10 +153,8 @@ def rows_to_show(
 
 
 def _omitted(slices: Slices[Any], keys: list[Key], rule: str) -> str:
-    return (
-        rule
-        and f"... {len(slices) - len(keys):,} more of {len(slices):,} slices; these are the {rule}"
-    )
+    left_out = f"{len(slices) - len(keys):,} more of {len(slices):,} slices"
+    return rule and f"... {left_out}; these are the {rule}"
 
 
 def key_labels(keys: Sequence[Key], room: int | None) -> list[str]:
@@ -194,7 +182,7 @@ def _header(slices: Slices[Any]) -> list[str]:
     """The titles of the columns that every table of slices starts with."""
     whole, (_, *groups) = slices._result(None), sizes_of(slices, None)
     samples = "tokens" if whole._options.task.sentences else "samples"
-    return [f"slice ({whole._remark})" if whole._remark else "slice", samples, *groups]
+    return [titled("slice", whole._remark), samples, *groups]
 
 
 def export(slices: Slices[Any], picks: list[Pick] | None, level: float | None) -> Table:

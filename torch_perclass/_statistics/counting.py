@@ -84,10 +84,8 @@ def _are_plain_labels(kind: Kind, batch: Batch) -> bool:
 def _entries_of_labels(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
     """Most labels are true negatives, which need no entry."""
     assert batch.group is not None
-    unit, (preds, target) = (
-        batch.group.numpy()[:, 0],
-        (x.numpy().astype(bool) for x in (batch.preds, batch.target)),
-    )
+    unit = batch.group.numpy()[:, 0]
+    preds, target = (x.numpy().astype(bool) for x in (batch.preds, batch.target))
     row, label = np.divmod(np.flatnonzero(preds | target), preds.shape[1])
     cell = 2 * target[row, label] + preds[row, label]
     is_right = np.bincount(row, cell != 3, len(unit)) == 0

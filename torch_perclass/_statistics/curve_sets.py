@@ -137,11 +137,7 @@ class CurveSets(Sets):
         positives = self._sizes[..., 1].sum(0)
         weights = averages.weights_of(name.average, each.jackknife.value, self.averaged, positives)
         down, up = ((weights * side).amax() for side in each.allowance(level))
-        units = (
-            None
-            if self.dealt is None
-            else sizes_of(torch.from_numpy(self.dealt[0].sizes)).effective
-        )
+        units = self.dealt and sizes_of(torch.from_numpy(self.dealt[0].sizes)).effective
         sizes = self._sizes[:, self.averaged, 1].sum(1)
         bounds = wilson.over_groups(jackknife, sizes_of(sizes), level, units=units)
         plain = Spread(jackknife, self._groups(name), *bounds)

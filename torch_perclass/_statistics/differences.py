@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import torch
 from torch import Tensor
 
 from .distributions import Bounds
@@ -35,10 +36,8 @@ def interval(new: Spread, old: Spread, limits: tuple[float, float], level: float
 
 def _within(spread: Spread, limits: tuple[float, float]) -> Spread:
     """A value that `zero_division` stands in for could be anything."""
-    return spread._replace(
-        low=spread.low.nan_to_num(limits[0], math.inf),
-        high=spread.high.nan_to_num(limits[1], math.inf),
-    )
+    low, high = map(torch.nan_to_num, (spread.low, spread.high), limits, [math.inf] * 2)
+    return spread._replace(low=low, high=high)
 
 
 def _unseen(spread: Spread, limits: tuple[float, float]) -> Tensor:

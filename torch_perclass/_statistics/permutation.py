@@ -114,9 +114,8 @@ class _Swaps:
             self._bits = np.arange(self.draws, dtype="<u8")[:, None].view(np.uint8)
         else:
             shape = self.draws, (len(differing) + 7) // 8
-            self._bits = np.random.default_rng(resampling.seed).integers(
-                256, size=shape, dtype="u1"
-            )
+            generator = np.random.default_rng(resampling.seed)
+            self._bits = generator.integers(256, size=shape, dtype="u1")
             self._bits[0] = 0
 
     def _flags(self, draws: slice) -> Tensor:

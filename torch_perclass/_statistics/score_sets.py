@@ -116,9 +116,8 @@ class ScoreSets(Sets):
     # Tests
 
     def test(self, baseline: ScoreSets, name: Name, resampling: Resampling) -> Test:
-        both = (
-            [self, baseline] if name.is_group_mean else self._differing(baseline, name, resampling)
-        )
+        both = [self, baseline]
+        both = both if name.is_group_mean else self._differing(baseline, name, resampling)
         new, old = (each._swappable(name) for each in both)
         if math.isinf(name.score.range[1]):  # as a share, an infinite ratio can be tested too
             ratio = new.of
@@ -169,23 +168,18 @@ class ScoreSets(Sets):
             return self._composite(name, level)
         counts = self.tables.counts_for(score)
         if name.is_single:
-            return self._proportion(score.proportion, counts, level, self._units(None), None)
+            return self._proportion(score.proportion, counts, level, self._units(None))
         units = self._units(score.proportion)
         units = None if units is None else self.tables.narrow(units)
-        share = self._proportion(score.proportion, counts, level, units, None)
+        share = self._proportion(score.proportion, counts, level, units)
         low, high = map(score.from_proportion, (share.low, share.high))
-        return Spread(
-            self._statistic(name).jackknife(share.jackknife.held), share.groups, low, high
-        )
+        jackknife = self._statistic(name).jackknife(share.jackknife.held)
+        return Spread(jackknife, share.groups, low, high)
 
     def _proportion(
-        self,
-        proportion: Proportion,
-        counts: Counts,
-        level: float,
-        units: Tensor | None,
-        times: Tensor | None,
+        self, proportion: Proportion, counts: Counts, level: float, units: Tensor | None
     ) -> Spread:
+        times = self.times
         hits, misses = (count.double() for count in proportion(counts))
         sizes = hits + misses
         all_hits, total = weighted_sum(hits, times), weighted_sum(sizes, times)
@@ -258,7 +252,7 @@ class ScoreSets(Sets):
         counts, (tp, fp, fn, tn) = self.tables.counts, self._whole.counts
 
         def allowance(proportion: Proportion, total: Tensor) -> list[Tensor]:
-            share = self._proportion(proportion, counts, level, self._units(proportion), self.times)
+            share = self._proportion(proportion, counts, level, self._units(proportion))
             return [side * total for side in share.allowance(level)]
 
         more_fn, fewer_fn = allowance(POSITIVES, tp + fn)
@@ -289,16 +283,15 @@ class Narrowed:
         position = np.zeros(options.num_classes, np.int64)
         position[classes] = np.arange(len(classes))
         cell = ((column & 3) * count + index[unit]) * len(classes) + position[column >> 2]
-        sums = (
-            np.bincount(cell, amount, 4 * count * len(classes))
-            .astype(float, copy=False)
-            .reshape(4, count, -1)
-        )
+        sums = np.bincount(cell, amount, 4 * count * len(classes)).astype(float, copy=False)
 
         def by_set(values: Array) -> Tensor:
             return torch.from_numpy(np.bincount(index, values, count).astype(np.float64))
 
-        sizes, (unknown, fp, fn, tp) = by_set(units.sizes), torch.from_numpy(sums)
+        sizes, (unknown, fp, fn, tp) = (
+            by_set(units.sizes),
+            torch.from_numpy(sums).view(4, count, -1),
+        )
         tn = unknown.add_(tp).add_(fp).add_(fn).neg_().add_(sizes[:, None])
         if options.task.sentences:
             tn.zero_()

@@ -13,7 +13,7 @@ from .._schema.checks import check_int, check_level
 from .._scoring.names import Name
 from . import allowances, wilson
 from .distributions import Bounds
-from .jackknife import Jackknife, Spread, Statistic, sizes_of
+from .jackknife import Jackknife, Sizes, Spread, Statistic, sizes_of
 
 S = TypeVar("S", bound="Sets")
 
@@ -41,9 +41,7 @@ def estimate(counts: Resampled | None, name: Name, value: Tensor, level: float) 
     """A value gets its whole range where there is nothing to resample, or nothing varies."""
     low, high = (value, value) if counts is None else counts.interval(name, level)
     is_unknown = ~(low < high)
-    low, high = (
-        x.masked_fill(is_unknown, end) for x, end in zip((low, high), name.limits, strict=True)
-    )
+    low, high = map(Tensor.masked_fill, (low, high), [is_unknown] * 2, name.limits)
     return Estimate(value, *(bound.masked_fill(value.isnan(), math.nan) for bound in (low, high)))
 
 
@@ -126,9 +124,8 @@ class Sets(ABC):
         share, count = jackknife.map(lambda x: to_share(x, limits)), jackknife.groups
         found = Spread(share, count, *wilson.over_groups(share, sizes_of(share.held), level))
         found = allowances.widened_share(found, allowances.unseen_failure(share))
-        return Spread(
-            jackknife, count, from_share(found.low, limits), from_share(found.high, limits)
-        )
+        low, high = from_share(found.low, limits), from_share(found.high, limits)
+        return Spread(jackknife, count, low, high)
 
     def values_of_mean(self, name: Name) -> Tensor:
         """What a name with `group_mean/` takes from each group."""
@@ -147,6 +144,10 @@ class Sets(ABC):
 
         defined = ~values.isnan()
         return Statistic(torch.stack([values.where(defined, 0), defined.double()], 1), of)
+
+    def sizes_of_mean(self, name: Name) -> Sizes:
+        """Every group in which the score is defined has the same share."""
+        return Sizes(*(self.shown(name, x) for x in sizes_of(self.jackknife_of_mean(name).held)))
 
     def jackknife_of_mean(self, name: Name) -> Jackknife:
         mean = self.mean(name)

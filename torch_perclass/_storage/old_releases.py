@@ -122,11 +122,8 @@ class OldUnits(Units):
         keep_matrix = options.keep_matrix and (options.task.multilabel or options.task.sentences)
         kind = kind_for(replace(with_groups(whole.kind, None).options, keep_matrix=keep_matrix))
         columns = 4 * stored["index"].long().numpy() + np.array([[TP], [FP], [FN], [UNKNOWN]])
-        entries = (
-            np.tile(stored["unit"].numpy(), 4),
-            columns.ravel(),
-            stored["counts"].double().numpy().ravel(),
-        )
+        amounts = stored["counts"].double().numpy().ravel()
+        entries = np.tile(stored["unit"].numpy(), 4), columns.ravel(), amounts
         counts = sparse_table(*entries, (len(sizes), 4 * options.num_classes))
         samples = sizes if stored["samples"] is None else stored["samples"].double().numpy()
         totals = None if stored["totals"] is None else Totals(*stored["totals"][0].double())

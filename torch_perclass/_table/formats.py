@@ -171,12 +171,7 @@ def as_latex(table: Table) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-FORMATS: dict[str, Callable[[Table], str]] = {
-    "text": as_text,
-    "markdown": as_markdown,
-    "html": as_html,
-    "latex": as_latex,
-}
+FORMATS = {"text": as_text, "markdown": as_markdown, "html": as_html, "latex": as_latex}
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")

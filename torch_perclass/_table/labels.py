@@ -29,13 +29,12 @@ def printable(text: str) -> str:
     """Spell out what would steer a terminal or reorder a line, such as a newline or an escape."""
     if text.isprintable():
         return text
-    return "".join(
-        ascii(c)[1:-1]
-        if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-        and c not in (_JOINER, _NON_JOINER)
-        else c
-        for c in text
-    )
+
+    def steers(char: str) -> bool:
+        is_control = unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+        return is_control and char not in (_JOINER, _NON_JOINER)
+
+    return "".join(ascii(char)[1:-1] if steers(char) else char for char in text)
 
 
 def width(text: str) -> int:
@@ -127,3 +126,7 @@ def first_few(items: Sequence[str]) -> list[str]:
 def as_classes(names: Iterable[str]) -> list[str]:
     """In a sentence, a bare number would read as a count."""
     return [f"class {name}" if name.isdecimal() else name for name in names]
+
+
+def titled(title: str, remark: str) -> str:
+    return f"{title} ({remark})" if remark else title
