@@ -128,7 +128,7 @@ def test_the_advice_for_too_many_curves_leads_to_the_same_areas(monkeypatch):
     expected = compare(**MODELS, curves=True, from_logits=True).change("auroc")
     with monkeypatch.context() as patch:
         for limit in ("HISTOGRAM_BUDGET", "MAX_CURVE_BYTES"):
-            patch.setattr(f"torch_perclass._calls.compare.{limit}", 1000)
+            patch.setattr(f"torch_perclass._calls.counting.{limit}", 1000)
         with pytest.raises(ValueError, match="task='multilabel'.*softmax and of a one-hot"):
             compare(**MODELS, curves=True, from_logits=True)
     new, old = (softmax(x, 1)[:, :2] for x in (NEW, OLD))

@@ -205,5 +205,5 @@ def test_an_option_that_is_none_has_its_default():
     arrays = {"preds": [0, 1], "target": [0, 1], "labels": None, "group_names": None}
     assert evaluate(**arrays, group=[4, 2]).group_names == ("2", "4")
     assert compare(**arrays, baseline=[0, 0], bins=None).change("accuracy") == 0.5
-    with pytest.raises(TypeError, match=r"curves=False.*'bins'"):
+    with pytest.raises(TypeError, match=r"'bins'.*curves=True"):
         compare(**arrays, baseline=[0, 0], bins=256)

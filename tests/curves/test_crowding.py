@@ -113,7 +113,7 @@ def test_scores_beyond_the_range_and_saturated_probabilities():
     assert "wider score_range" in warning_of(lambda: curves.average_precision)
     assert "0.5000 to 1.0000" in str(curves)
     low, high = curves.bounds("average_precision")
-    assert f"average precision lies in: [{low:.4f}, {high:.4f}] for class 1" in str(curves)
+    assert f"{low:.4f} to {high:.4f}" in str(curves)
     assert binary(scores, own, score_range=(-1, 7)).average_precision == 1
 
     for logits in (torch.tensor(20 + 10 * NARROW), torch.tensor(-50 + 10 * NARROW)):

@@ -180,7 +180,8 @@ def test_comparisons_keep_their_changes_and_level(stored):
     opened, expected = stored("comparisons"), comparisons()
     names = ["recall", "auroc", "recall", "recall"]
     for comparison, fresh, name in zip(opened, expected, names, strict=True):
-        close(comparison.change(name), fresh.change(name))
+        # Today's areas are exact, and the stored ones are those of 256 bins.
+        close(comparison.change(name), fresh.change(name), 0.002 if name == "auroc" else 1e-10)
     assert "90%" in opened[0].report()
 
 

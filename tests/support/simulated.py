@@ -121,6 +121,8 @@ def _keep_to_the_rules(operator, args, kwargs, tensors):
 def _register():
     """Tensors come about in factories, and in copies that torch makes past the subclass."""
     _SET_UP()
+    # Otherwise torch's checkpoints would look for its streams, in every later test.
+    getattr(torch, NAME).is_available = lambda: False
     library = torch.library.Library("aten", "IMPL")
     for name in _FACTORIES:
         packet, _, overload = name.partition(".")
