@@ -184,7 +184,7 @@ class OperatingPoint(Scored, Accessors, CountAccessors):
         filled = torch.cat([chunk.any(-2) for chunk in self._curves._chunks()])
         for position in (~values.isnan()).nonzero()[:, 0].tolist():
             exact = values[position].item()
-            values[position] = _shortest_cut(
+            values[position] = shortest_cut(
                 bins, filled[position], edges[position], name.score.name, exact
             )
         return values
@@ -207,7 +207,7 @@ class OperatingPoint(Scored, Accessors, CountAccessors):
         return self.report()
 
 
-def _shortest_cut(bins: Bins, filled: Tensor, edge: int, name: str, exact: float) -> float:
+def shortest_cut(bins: Bins, filled: Tensor, edge: int, name: str, exact: float) -> float:
     """Round the "threshold" or "cutoff" at an edge, whose value is `exact`, for a report.
 
     Any cut in the gap between the filled bins below and above the edge gives the same counts. This

@@ -1,18 +1,20 @@
-"""Whether the indices of `Samples` can be right, and whether two hold the same samples."""
+"""Whether the indices of `Samples` can be right, and whether others or a data set match them."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sized
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from .._ranks.sync import rank_and_world
+from .._schema.checks import unwrap
 from .._schema.faults import InvalidInputError
 from .._schema.layout import FIRST_FAULT
 
 if TYPE_CHECKING:
-    from .samples import Samples
+    from .samples import Row, Samples
 
 _FEW_REPEATS = 64  # padding alone may repeat a tiny data set
 
@@ -112,3 +114,54 @@ def _check_same_targets(samples: Samples, other: Samples, name: str) -> None:
             f"{len(ids):,} samples have another true class in {name}, first index "
             f"{int(ids[0])}. Count both models with the same targets and index."
         )
+
+
+def check_is_data_set(data: Any) -> None:
+    if not hasattr(data, "__getitem__"):
+        fix = " Pass its .dataset." if hasattr(data, "dataset") else ""
+        raise TypeError(f"data is {type(data).__name__}; expected a data set of images.{fix}")
+    if hasattr(data, "keys") and any(isinstance(key, str) for key in data.keys()):
+        raise TypeError(
+            f"data is a {type(data).__name__} with named columns; expected a data set in which "
+            "data[index] is a sample. Pass the column of images, as a list."
+        )
+
+
+def check_length(samples: Samples, data: Any) -> None:
+    """Refuse what cannot be the data set that was counted, such as the one for training."""
+    check_is_data_set(data)
+    if isinstance(data, Sized) and not isinstance(data, Mapping):
+        if len(data) > len(samples._records) or samples._records[len(data) :].any():
+            raise ValueError(
+                f"data has {len(data):,} items, but num_samples is {len(samples._records):,}. "
+                "Pass the data set that was counted, so that data[index] is that sample."
+            )
+
+
+def _possible_labels(item: Any) -> list[Any]:
+    if isinstance(item, Mapping):
+        return [unwrap(item.get("label", item.get("labels")))]
+    return [unwrap(each) for each in item[1:]] if isinstance(item, tuple | list) else []
+
+
+def check_labels(samples: Samples, rows: list[Row], items: list[Any]) -> None:
+    """Items with a label show whether the index led to the samples that were counted."""
+    values = samples._options.labels or range(samples._options.num_classes)
+    # Items may hold a site or their index too, so one column with the counted labels is enough.
+    columns = [
+        column
+        for column in zip(*map(_possible_labels, items), strict=False)
+        if all(type(x) is type(values[0]) and x in values for x in column)
+    ]
+    counted, indices = tuple(values[row.true] for row in rows), tuple(row.sample for row in rows)
+    others = [column for column in columns if column != indices]
+    if counted in columns or not others:
+        return
+    given = others[0]
+    row, label = next((r, x) for r, x in zip(rows, given, strict=True) if x != values[r.true])
+    raise ValueError(
+        f"data[{row.sample}] has the label {label!r}, but that sample was counted with the target "
+        f"{values[row.true]!r}, so these are probably other images. Check the index that update "
+        "got, and that this is the same data set. If you changed the labels on purpose, pass the "
+        "images alone, as a list or as a dict by index."
+    )

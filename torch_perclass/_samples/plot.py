@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sized
 from typing import Any
 
 from torch import Tensor
@@ -18,9 +17,8 @@ from .._figures.figures import (
     inches,
     titled,
 )
-from .._schema.checks import unwrap
 from .._table.labels import pair_labels
-from . import images
+from . import checks, images
 from .samples import Row, Samples
 
 _SIDE, _GAP, _LINE, _HEADING = 1.15, 0.14, 0.17, 0.42  # inches
@@ -29,11 +27,11 @@ _SMALL = 64  # pixels, up to which an image is shown as squares and not smoothed
 
 
 def plot(samples: Samples, data: Any, among: Tensor, k: int) -> Figure:
-    _check_length(samples, data)
+    checks.check_length(samples, data)
     rows = samples._most_confident(among, k)
     items = [data[row.sample] for row in rows]
     pictures = [images.image_in(item, row.sample) for item, row in zip(items, rows, strict=True)]
-    _check_labels(samples, rows, items)
+    checks.check_labels(samples, rows, items)
 
     names = pair_labels(samples._classes, [(row.true, row.predicted) for row in rows], NAME_ROOM)
     captions = [
@@ -86,50 +84,3 @@ def _write_above(ax: Axes, caption: tuple[str, str, str]) -> None:
     for lines_below, text, colour in zip((2, 1, 0), caption, colours, strict=True):
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         ax.annotate(text, (0, 1), (0, 4 + 11.5 * lines_below), color=colour, **place, **AS_TEXT)
-
-
-def _check_length(samples: Samples, data: Any) -> None:
-    """Refuse what cannot be the data set that was counted, such as the one for training."""
-    if not hasattr(data, "__getitem__"):
-        fix = " Pass its .dataset." if hasattr(data, "dataset") else ""
-        raise TypeError(f"data is {type(data).__name__}; expected a data set of images.{fix}")
-    if hasattr(data, "keys") and any(isinstance(key, str) for key in data.keys()):
-        raise TypeError(
-            f"data is a {type(data).__name__} with named columns; expected a data set in which "
-            "data[index] is a sample. Pass the column of images, as a list."
-        )
-    if isinstance(data, Sized) and not isinstance(data, Mapping):
-        if len(data) > len(samples._records) or samples._records[len(data) :].any():
-            raise ValueError(
-                f"data has {len(data):,} items, but num_samples is {len(samples._records):,}. "
-                "Pass the data set that was counted, so that data[index] is that sample."
-            )
-
-
-def _possible_labels(item: Any) -> list[Any]:
-    if isinstance(item, Mapping):
-        return [unwrap(item.get("label", item.get("labels")))]
-    return [unwrap(each) for each in item[1:]] if isinstance(item, tuple | list) else []
-
-
-def _check_labels(samples: Samples, rows: list[Row], items: list[Any]) -> None:
-    """Items with a label show whether the index led to the samples that were counted."""
-    values = samples._options.labels or range(samples._options.num_classes)
-    # Items may hold a site or their index too, so one column with the counted labels is enough.
-    columns = [
-        column
-        for column in zip(*map(_possible_labels, items), strict=False)
-        if all(type(x) is type(values[0]) and x in values for x in column)
-    ]
-    counted, indices = tuple(values[row.true] for row in rows), tuple(row.sample for row in rows)
-    others = [column for column in columns if column != indices]
-    if counted in columns or not others:
-        return
-    given = others[0]
-    row, label = next((r, x) for r, x in zip(rows, given, strict=True) if x != values[r.true])
-    raise ValueError(
-        f"data[{row.sample}] has the label {label!r}, but that sample was counted with the target "
-        f"{values[row.true]!r}, so these are probably other images. Check the index that update "
-        "got, and that this is the same data set. If you changed the labels on purpose, pass the "
-        "images alone, as a list or as a dict by index."
-    )
