@@ -14,6 +14,7 @@ from ._confusion.scores import Scores
 from ._curves.curves import Curves
 from ._curves.metric import PerClassCurves
 from ._curves.point import OperatingPoint
+from ._page.page import write_page
 from ._ranks.padding import padding_mask, sample_index
 from ._samples.metric import PerClassSamples
 from ._samples.samples import Samples
@@ -48,6 +49,7 @@ __all__ = [
     "plot_history",
     "sample_index",
     "validate",
+    "write_page",
 ]
 
 _pickles.name_public_paths(globals()[name] for name in __all__ if name != "__version__")

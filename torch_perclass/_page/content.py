@@ -1,0 +1,124 @@
+"""The items of a data set as texts, thumbnails and coloured masks."""
+
+from __future__ import annotations
+
+import base64
+import colorsys
+import io
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._confusion.scores import Scores
+from .._inputs.tensors import Array
+from .._samples import images
+from .._schema.checks import unwrap
+
+Parts = dict[Any, list[dict[str, Any]]]  # by key: {"text"}, {"image"} or {"image", "classes"}
+_MAX_TEXT = 2000  # characters
+_TEXT_KEYS = ("text", "sentence")  # under which Hugging Face's data sets hold a text
+_LOSSLESS = 32  # pixels, up to which a picture is enlarged so much that JPEG's blur would show
+# Black for the background, and then Okabe and Ito's colours.
+_COLOURS = ("1b1f24", "e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
+_IGNORED = "ffffff"
+
+
+def of(items: Iterator[tuple[Any, Any]], count: int, masks: Scores | None) -> Parts:
+    """The fewer the items, the larger their pictures. Each is shrunk as soon as it is read."""
+    side = min(256, max(64, round(64 * math.sqrt(2500 / max(count, 1)))))
+    parts = {key: list(_parts(item, key, side, masks)) for key, item in items}
+    pictures = [part for own in parts.values() for part in own if "pixels" in part]
+    scaled = images.in_unit_range([part.pop("pixels") for part in pictures])
+    for part, pixels in zip(pictures, scaled, strict=True):
+        is_tiny = max(pixels.shape[:2]) <= _LOSSLESS
+        part["image"] = _address((255 * pixels).round(), "png" if is_tiny else "jpeg")
+    return parts
+
+
+def within(parts: Parts, room: int) -> Parts:
+    """The first of them that fit into so many bytes, in which an escaped character takes six."""
+    texts = map(json.dumps, parts.items())
+    ends = accumulate(len(text) + 5 * sum(map(text.count, "<>&'")) for text in texts)
+    return {key: own for (key, own), end in zip(parts.items(), ends, strict=True) if end <= room}
+
+
+def _parts(item: Any, key: Any, side: int, masks: Scores | None) -> Iterator[dict[str, Any]]:
+    if isinstance(item, list) and item and all(isinstance(each, str) for each in item):
+        item = " ".join(item)  # the tokens of a sentence
+    elif isinstance(item, Mapping):
+        item = next((item[name] for name in _TEXT_KEYS if name in item), item)
+    first, *others = item if isinstance(item, tuple | list) and item else [item]
+    yield _part(first, key, side, masks)
+    for each in others:
+        with suppress(TypeError):  # a label, say
+            yield _part(each, key, side, masks)
+
+
+def _part(given: Any, key: Any, side: int, masks: Scores | None) -> dict[str, Any]:
+    if isinstance(given, str):
+        return {"text": given[:_MAX_TEXT] + " […]" * (len(given) > _MAX_TEXT)}
+    if masks is not None and getattr(given, "mode", None) == "P":
+        given = np.asarray(given)  # a PIL mask, whose palette would hide the classes
+    pixels = images.image_in(given, key)
+    mask = None if masks is None else _mask(pixels, side, masks)
+    return mask or {"pixels": _shrunk(pixels, side)}
+
+
+def _size(pixels: Array, side: int) -> list[int]:
+    scale = min(1, side / max(pixels.shape[:2]))
+    return [max(1, round(scale * length)) for length in pixels.shape[:2]]
+
+
+def _shrunk(pixels: Array, side: int) -> Array:
+    """It keeps bytes as bytes, since their type tells their range."""
+    planes = torch.from_numpy(np.atleast_3d(pixels).astype(np.float32)).movedim(-1, 0)
+    small = torch.nn.functional.adaptive_avg_pool2d(planes, _size(pixels, side))
+    found = small.movedim(0, -1).squeeze(-1).numpy()
+    return found.round().astype(np.uint8) if pixels.dtype == np.uint8 else found
+
+
+def _mask(pixels: Array, side: int, scores: Scores) -> dict[str, Any] | None:
+    """None unless it holds only classes, and perhaps `ignore_index`."""
+    options = scores._options
+    if pixels.ndim != 2 or pixels.dtype.kind == "f":
+        return None
+    index = {value: at for at, value in enumerate(options.labels or range(options.num_classes))}
+    values, inverse = np.unique(pixels, return_inverse=True)
+    if not {*unwrap(values)} <= {*index, options.ignore_index}:
+        return None
+    colours = [_colour(index[x]) if x in index else _IGNORED for x in unwrap(values)]
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(pixels.shape, _size(pixels, side), strict=True)
+    )
+    palette = np.array([list(bytes.fromhex(colour)) for colour in colours])
+    image = _address(palette[inverse.reshape(pixels.shape)[np.ix_(rows, columns)]], "png")
+    return {
+        "image": image,
+        "classes": list(zip(map(index.get, unwrap(values)), colours, strict=True)),
+    }
+
+
+def _colour(index: int) -> str:
+    if index < len(_COLOURS):
+        return _COLOURS[index]
+    # Steps of the golden ratio keep the hues of neighbours far apart.
+    shares = colorsys.hls_to_rgb(index * 0.618034 % 1, (0.35, 0.55, 0.75)[index % 3], 0.7)
+    return bytes(round(255 * share) for share in shares).hex()
+
+
+def _address(pixels: Array, format: str) -> str:
+    try:
+        from PIL import Image
+    except ImportError as error:
+        raise ImportError(
+            "Images need Pillow: install torch_perclass with its [plot] extra, or leave out data."
+        ) from error
+    Image.fromarray(pixels.astype(np.uint8)).save(file := io.BytesIO(), format, optimize=True)
+    return f"data:image/{format};base64,{base64.b64encode(file.getvalue()).decode()}"

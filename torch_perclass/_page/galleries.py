@@ -1,0 +1,169 @@
+"""Which confusions and samples the page lists, and which of those it reads from the data set."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sized
+from contextlib import suppress
+from typing import Any
+
+from .._calls.entity_mistakes import EntityMistake
+from .._confusion.scores import Scores
+from .._samples import checks, tables
+from .._samples.samples import Row, Samples
+from .._schema.checks import as_name
+from .._schema.classes import Classes
+from .._schema.frames import check_in_order
+from .._table.cells import amount, decimals
+from .._table.labels import labels, printable
+from .._table.table import Request, Section, Table
+
+_MAX_MISTAKES, _MAX_PAIRS, _HARDEST = 150_000, 50_000, 24
+_SCREENFUL = 24  # samples that one confusion gets before the next has its turn
+_BATCH = 64  # items that are held at their full size at a time
+
+
+class Galleries:
+    """The mistakes of samples or of entities, and the hardest rows or groups. All on the CPU."""
+
+    def __init__(
+        self,
+        scores: Scores | None,
+        samples: Samples | None,
+        entities: list[EntityMistake] | None,
+        since: Samples | None,
+    ) -> None:
+        if since is not None and samples is None:
+            raise TypeError("Got since without Samples; pass the new model's Samples too.")
+        self.scores, self.samples, self.entities = scores, samples, entities
+        types = sorted({name for x in entities or () for name in (x.true, x.predicted)})
+        axis = Classes(range(len(types)), tuple(types))
+        axis = axis if scores is None else scores._with(selection=None)._axis
+        self.names = labels(axis, axis.indices, None)
+
+        # What is known of each mistake beside its row: whether it is new, or an entity's text.
+        self.rows: list[Row] = []
+        self.details: dict[str, list[Any]] = {}
+        self.since: dict[str, int] = {}
+        cells: list[tuple[int, int]] = []
+        if samples is not None:
+            wrong = samples._wrong()
+            self.rows = samples._most_confident(wrong, _MAX_MISTAKES)
+            cells = list(
+                zip(*(x[wrong].tolist() for x in samples._true_and_predicted()), strict=True)
+            )
+            if since is not None:
+                new, old = samples._wrong(since=since), since._on_cpu._with(selection=None)
+                fixed = old._wrong() & samples._shown() & ~wrong
+                self.since = {"new": int(new.sum()), "fixed": int(fixed.sum())}
+                self.details["isNew"] = new[[row.sample for row in self.rows]].int().tolist()
+        elif entities is not None:
+            cells = [(axis.names.index(x.true), axis.names.index(x.predicted)) for x in entities]
+            listed = entities[:_MAX_MISTAKES]
+            self.rows = [Row(x.sentence, *at, None) for x, at in zip(listed, cells, strict=False)]
+            self.details["text"] = [
+                printable(x.text or f"tokens {x.start}:{x.end}") for x in listed
+            ]
+        self.total = len(cells)
+
+        pairs: list[Any] = [(*cell, n) for cell, n in Counter(sorted(cells)).most_common()]
+        if scores is not None and scores._has_pairs:
+            pairs = scores._most_confused(_MAX_PAIRS + 1)
+        self.has_pairs = (
+            samples is not None or entities is not None or bool(scores and scores._has_pairs)
+        )
+        self.has_all_pairs = len(pairs) <= _MAX_PAIRS
+        self.pairs = [(true, predicted, amount(n)) for true, predicted, n in pairs[:_MAX_PAIRS]]
+
+        self.hardest: list[tuple[Any, float]] = []
+        if scores is not None:
+            with suppress(ValueError):  # it has no rows or groups to rank
+                self.hardest = [x for x in scores.hardest(_HARDEST) if x[1] < 1]
+
+    @property
+    def mistakes(self) -> dict[str, list[Any]] | None:
+        """By column, which takes fewer bytes."""
+        if self.samples is None and self.entities is None:
+            return None
+        fields = {"index": 0, "true": 1, "predicted": 2}
+        margins = ["" if x.margin is None else decimals(x.margin, 4) for x in self.rows]
+        columns = {name: [row[at] for row in self.rows] for name, at in fields.items()}
+        return {**columns, "margin": margins, **self.details}
+
+    @property
+    def table(self) -> Table:
+        """The first mistakes, for a reader without scripts."""
+        if self.samples is not None:
+            return tables.report(self.samples, Request("html", 4, _SCREENFUL))
+        texts = zip(self.details["text"][:_SCREENFUL], self.rows, strict=False)
+        rows = [
+            (x, row.sample, self.names[row.true], self.names[row.predicted]) for x, row in texts
+        ]
+        omitted = f"... {self.total - len(rows):,} more" if self.total > len(rows) else ""
+        return Table(["entity", "sentence", "true", "predicted"], [Section(rows, omitted)])
+
+    @property
+    def masks(self) -> Scores | None:
+        """The scores whose classes an integer image may hold. A single sample has no mask."""
+        return self.scores if self.samples is None and self.hardest else None
+
+    @property
+    def is_by_group(self) -> bool:
+        return self.samples is None and self.scores is not None and self.scores._has_groups
+
+    def read(self, data: Any, most: int) -> Iterator[tuple[Any, Any]]:
+        """Up to so many items of the data set with their keys, the most wanted first."""
+        hardest, rows = [key for key, _ in self.hardest], self._by_priority(most)[:most]
+        check_in_order("data", data)
+        if self.samples is not None:
+            checks.check_length(self.samples, data)
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH]
+                items = {row.sample: data[row.sample] for row in batch}
+                checks.check_labels(self.samples, batch, list(items.values()))
+                yield from items.items()
+        elif self.is_by_group:
+            yield from _groups_in(data, hardest[:most])
+        else:
+            self._check_rows(data)
+            keys = list(dict.fromkeys([*hardest, *(row.sample for row in rows)]))
+            yield from ((key, data[key]) for key in keys[:most])
+
+    def _by_priority(self, most: int) -> list[Row]:
+        """A few of the most confident, then a screenful of each confusion in turn."""
+        order = {(true, predicted): at for at, (true, predicted, _) in enumerate(self.pairs)}
+        seen: Counter[tuple[int, int]] = Counter()
+
+        def turn(row: Row) -> tuple[int, int]:
+            seen[cell := (row.true, row.predicted)] += 1
+            return (seen[cell] - 1) // _SCREENFUL, order.get(cell, len(order))
+
+        return [*self.rows[: most // 100], *sorted(self.rows[most // 100 :], key=turn)]
+
+    def _check_rows(self, data: Any) -> None:
+        rows = None if self.scores is None else self.scores._rows
+        if self.entities is None and (rows is None or rows.are_single_samples):
+            raise ValueError(
+                "Got data, but no result tells which samples to show. Pass the Samples of a "
+                "PerClassSamples too, or for masks, multilabel rows and sentences the Scores "
+                "of evaluate. Or leave out data."
+            )
+        checks.check_is_data_set(data)
+        if isinstance(data, Sized) and not hasattr(data, "keys"):
+            least = max((x.sentence + 1 for x in self.entities or ()), default=0)
+            if len(data) < least or (rows is not None and len(data) != len(rows)):
+                raise ValueError(
+                    f"data has {len(data):,} items; expected {len(rows or range(least)):,}, one "
+                    "for each row that was counted. Pass that data set, or a dict by position."
+                )
+
+
+def _groups_in(data: Any, names: list[str]) -> Iterator[tuple[str, Any]]:
+    keys = {as_name(key): key for key in data.keys()} if hasattr(data, "keys") else None
+    if keys is None or (lacking := [name for name in names if name not in keys]):
+        found = f"is a {type(data).__name__}" if keys is None else f"lacks {lacking[0]!r:.40}"
+        raise ValueError(
+            f"data {found}; expected a dict with a sample for each group's name, since these "
+            "scores were counted in groups. To show single rows, pass scores without groups."
+        )
+    return ((name, data[keys[name]]) for name in names)

@@ -1,0 +1,197 @@
+"""An evaluation as one HTML file."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import uuid
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from .._calls.entity_mistakes import EntityMistake
+from .._comparison.comparison import Comparison
+from .._comparison.gate import Gate
+from .._confusion.scores import Scores
+from .._curves.curves import Curves
+from .._curves.point import OperatingPoint
+from .._samples.samples import Samples
+from .._schema.checks import check_int
+from .._slices.slices import Slices
+from .._table import cells, labels
+from .._table.table import Request
+from . import content, numbers
+from .galleries import Galleries
+
+_MAX_BYTES = 9_900_000  # so that it passes as a mail's attachment
+_MAX_ROWS = 200  # of a table that is not that of the classes
+_TABLES = (OperatingPoint, Slices, Comparison, Gate)  # a page may have several of each
+_SINGLE = (Scores, Samples, Curves, list)
+
+
+def write_page(
+    path: str | os.PathLike[str],
+    *results: Scores
+    | Samples
+    | Curves
+    | OperatingPoint
+    | Slices[Any]
+    | Comparison
+    | Gate
+    | list[EntityMistake],
+    data: Any = None,
+    since: Samples | None = None,
+    title: str = "Model evaluation",
+    max_samples: int = 2500,
+) -> Path:
+    """Write results as one HTML file to click through, and return its path.
+
+    The file makes no request. Without `data` it holds no sample's content, only indices, the names
+    of groups and the entity mistakes that were passed.
+
+    >>> samples = PerClassSamples(2, num_samples=3)([1, 0, 1], [0, 0, 1])
+    >>> write_page("report.html", samples, data=["Dull.", "Too long.", "A joy."]).name
+    'report.html'
+
+    Args:
+        path: The file. An existing one is replaced only once the new one is complete.
+        *results: In any order, each for a section. `Samples` and `Slices` bring their scores.
+        data: `data[index]` is a sample: an image as `Samples.plot` takes it, a string, or a tuple
+            of those. Beside scores of pixels, an integer mask is drawn in the classes' colours.
+            For the hardest groups, pass a dict by their names. Images need the [plot] extra.
+        since: An older model's `Samples`. The mistakes that it did not make are marked as new.
+        title: The page's heading.
+        max_samples: How many samples to read from `data` at most. Those of the commonest
+            confusions come first, and the page holds as many as fit into 10 MB.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"path is {type(path).__name__}; expected the file's name first, as in "
+            "write_page('report.html', scores)."
+        )
+    max_samples = check_int("max_samples", max_samples, 0)
+    scores, samples, curves, entities = _of_one_model(results)
+    galleries = Galleries(scores, samples, entities, since)
+    count = min(max_samples, len(galleries.rows) + len(galleries.hardest))
+    parts = {} if data is None else content.of(galleries.read(data, count), count, galleries.masks)
+
+    view = {
+        "title": labels.printable(str(title)),
+        "scores": scores and numbers.of_scores(scores),
+        "curves": curves and numbers.of_curves(curves),
+        "galleries": galleries,
+        "has_data": data is not None,
+        "tables": [_table(each) for kind in _TABLES for each in results if isinstance(each, kind)],
+    }
+    room = _MAX_BYTES - len(_render(view, {})) if parts else 0
+    return _replace(Path(path), _render(view, content.within(parts, room)))
+
+
+def _of_one_model(results: Sequence[Any]) -> tuple[Any, ...]:
+    """The scores, samples and curves on the CPU, and the entity mistakes. Any may be None."""
+    _check_types(results)
+    wholes = [each.overall for each in results if isinstance(each, Slices)]
+    scores, samples, curves, entities = (
+        next((getattr(x, "_on_cpu", x) for x in (*results, *wholes) if isinstance(x, kind)), None)
+        for kind in _SINGLE
+    )
+    if samples is not None and scores is None:
+        scores = samples.scores()
+    elif samples is not None:
+        _check_same_counts(scores, samples.scores())
+    _check_same_classes([*results, *wholes], scores, entities)
+    return scores, samples, curves, entities
+
+
+def _check_types(results: Sequence[Any]) -> None:
+    expected = (
+        "expected results: Scores, Samples, Curves, OperatingPoint, Slices, Comparison, Gate, "
+        "Leaderboard, or the list of entity_mistakes"
+    )
+    if not results:
+        raise TypeError(f"Got only a path; {expected}.")
+    for each in results:
+        is_other_list = isinstance(each, list) and {*map(type, each)} - {EntityMistake}
+        if is_other_list or not isinstance(each, _SINGLE + _TABLES):
+            fix = "Pass each on its own, and a data set as data=."
+            fix = "Pass its compute()." if hasattr(each, "compute") else fix
+            raise TypeError(f"Got a {type(each).__name__}; {expected}. {fix}")
+    for kind in _SINGLE:
+        if (count := sum(isinstance(each, kind) for each in results)) > 1:
+            raise ValueError(
+                f"Got {count} of {kind.__name__}; expected one, since a page describes one model. "
+                "To show another beside it, pass their comparison, or its Samples as since=."
+            )
+
+
+def _check_same_classes(results: Sequence[Any], scores: Any, entities: Any) -> None:
+    counted = [each._new if isinstance(each, Comparison) else each for each in results]
+    options = [each._options for each in counted if hasattr(each, "_options")]
+    names = [x.class_names or tuple(map(str, range(x.num_classes))) for x in options]
+    if entities and scores is not None:
+        found = {name for each in entities for name in (each.true, each.predicted)}
+        if not found <= set(scores._with(selection=None)._axis.names):
+            names.append(tuple(sorted(found)))
+    if len(distinct := list(dict.fromkeys(names))) > 1:
+        raise ValueError(
+            f"One result has the classes {distinct[0]!r:.60}, and another {distinct[1]!r:.60}; "
+            "expected the same. Give all the same labels or class_names, or write a page for each."
+        )
+
+
+def _check_same_counts(scores: Scores, own: Scores) -> None:
+    """Otherwise a cell would open other samples than it counts."""
+    names = ["tp", "fp", "fn"]
+    if scores.class_names != own.class_names:
+        problem = f"show the classes {scores.class_names!r:.60} and {own.class_names!r:.60}"
+    elif not scores._options.use_weights and scores.to_rows(names) != own.to_rows(names):
+        problem = f"count different decisions: {scores!r} and {own!r}"
+    else:
+        return
+    raise ValueError(
+        f"The scores and the samples {problem}; expected those of one model on the same data, "
+        "with the same classes. Pass the samples alone, or samples.scores(group) as the scores."
+    )
+
+
+def _table(result: Any) -> dict[str, Any]:
+    if isinstance(result, OperatingPoint):
+        return {"kind": "point", "table": numbers.classes_of(result._on_cpu)}
+    digits = result._new._digits if isinstance(result, Comparison) else 3
+    table = result._table(Request("html", digits, _MAX_ROWS, numbers.LEVEL))
+    verdict = getattr(result, "verdict", "")
+    return {"kind": type(result).__name__.lower(), "table": table, "verdict": verdict}
+
+
+def _render(view: dict[str, Any], parts: content.Parts) -> bytes:
+    import jinja2
+
+    template, script, styles = (
+        (resources.files(__package__) / f"page.{kind}").read_text(encoding="utf-8")
+        for kind in ("html", "js", "css")
+    )
+    jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    jinja.filters |= {
+        "amount": cells.amount,
+        "decimals": cells.decimals,
+        "printable": labels.printable,
+        "label": lambda x: labels.fitted([x], None)[0],
+    }
+    jinja.tests["number_cell"] = lambda cell: isinstance(cell, cells.Number)
+    jinja.tests["label"] = lambda cell: isinstance(cell, labels.Label)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    files = {"script": script, "digest": digest, "styles": styles}
+    return jinja.from_string(template).render(view | files, parts=parts).encode()
+
+
+def _replace(path: Path, page: bytes) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.html")
+    try:
+        draft.write_bytes(page)
+        return draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
