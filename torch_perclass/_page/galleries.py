@@ -18,7 +18,7 @@ from .._table.cells import amount, decimals
 from .._table.labels import labels, printable
 from .._table.table import Request, Section, Table
 
-_MAX_MISTAKES, _MAX_PAIRS, _HARDEST = 150_000, 50_000, 24
+_MAX_MISTAKES, _MAX_PAIRS, _HARDEST = 150_000, 50_000, 12
 _SCREENFUL = 24  # samples that one confusion gets before the next has its turn
 _BATCH = 64  # items that are held at their full size at a time
 

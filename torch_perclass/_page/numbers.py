@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._base import ranking
 from .._base.report import Report
 from .._base.scored import Scored
 from .._confusion.scores import Scores
@@ -42,19 +41,13 @@ def _headline(result: Scored, more: list[str]) -> list[tuple[str, Any]]:
 
 
 def of_scores(scores: Scores) -> dict[str, Any]:
-    f1, options = scores._catalogue.parse("f1"), scores._options
-    values, whole = scores._unfilled(f1).tolist(), scores._with(selection=None)
-    worst, _ = ranking.most_troubled(scores, f1, 3) if len(values) > 2 else ([], "")
-    worst = [at for at in worst if values[at] < 1]  # neither flawless nor undefined
-    names = labels(scores._classes, [scores._classes.indices[at] for at in worst], None)
+    whole = scores._with(selection=None)
     has_grid = scores._has_pairs and len(whole._axis.indices) <= _MAX_GRID
     return {
         "table": classes_of(scores),
         "headline": _headline(scores, ["macro/f1"] if scores._averages else []),
-        "weakest": [(name, decimals(values[at], 3)) for name, at in zip(names, worst, strict=True)],
         "matrix": whole.matrix.tolist() if has_grid else None,
         "result": scores,
-        "noun": "tokens" if options.task.sentences else "samples",
     }
 
 

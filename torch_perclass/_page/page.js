@@ -4,7 +4,7 @@ const { names, pairs, mistakes, hardest, isComplete, points, ...data } = JSON.pa
   document.getElementById("data").textContent,
 );
 const parts = new Map(data.parts);
-const SCREENFUL = 24;
+const SCREENFUL = data.parts[0]?.[1][0].text || mistakes?.text ? 10 : 20;
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -108,15 +108,18 @@ function card(at) {
   const line = (title, ...value) => make("p", {}, make("span", {}, title), " ", ...value);
   const first = line(text ? `Sentence ${index[at]}` : `#${index[at]}`);
   if (isNew?.[at]) first.append(make("mark", {}, "new"));
+  const facts = [
+    first,
+    line("True", make("b", {}, nameOf(mistakes.true[at]))),
+    line("Predicted", make("b", {}, nameOf(mistakes.predicted[at]))),
+    ...(margin[at] ? [line("Margin", margin[at])] : []),
+  ];
   return make(
     "li",
     { tabIndex: -1 },
     ...(text ? [make("h3", { dir: "auto" }, text[at])] : []),
     ...contentOf(index[at]),
-    first,
-    line("True", make("b", {}, nameOf(mistakes.true[at]))),
-    line("Predicted", make("b", {}, nameOf(mistakes.predicted[at]))),
-    ...(margin[at] ? [line("Margin", margin[at])] : []),
+    make("footer", {}, ...facts),
   );
 }
 
