@@ -1,1 +1,1 @@
-"""`write_page`. Python gathers the numbers, page.html lays them out, and page.js only shows them."""
+"""`write_page`. Python gathers the numbers, page.html lays them out, and page.js shows them."""

@@ -18,14 +18,13 @@ import torch
 from .._confusion.scores import Scores
 from .._inputs.tensors import Array
 from .._samples import images
-from .._schema.checks import unwrap
 
-Parts = dict[Any, list[dict[str, Any]]]  # by key: {"text"}, {"image"} or {"image", "classes"}
+Parts = dict[Any, list[dict[str, Any]]]  # by key: a "text", or an "image" that may be a mask
 _MAX_TEXT = 2000  # characters
 _TEXT_KEYS = ("text", "sentence")  # under which Hugging Face's data sets hold a text
 _LOSSLESS = 32  # pixels, up to which a picture is enlarged so much that JPEG's blur would show
 # Black for the background, and then Okabe and Ito's colours.
-_COLOURS = ("1b1f24", "e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
+_COLOURS = ("000000", "e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7")
 _IGNORED = "ffffff"
 
 
@@ -66,13 +65,13 @@ def _part(given: Any, key: Any, side: int, masks: Scores | None) -> dict[str, An
     if masks is not None and getattr(given, "mode", None) == "P":
         given = np.asarray(given)  # a PIL mask, whose palette would hide the classes
     pixels = images.image_in(given, key)
-    mask = None if masks is None else _mask(pixels, side, masks)
+    mask = None if masks is None else _mask(pixels, key, side, masks)
     return mask or {"pixels": _shrunk(pixels, side)}
 
 
-def _size(pixels: Array, side: int) -> list[int]:
+def _size(pixels: Array, side: int) -> tuple[int, int]:
     scale = min(1, side / max(pixels.shape[:2]))
-    return [max(1, round(scale * length)) for length in pixels.shape[:2]]
+    return max(1, round(scale * pixels.shape[0])), max(1, round(scale * pixels.shape[1]))
 
 
 def _shrunk(pixels: Array, side: int) -> Array:
@@ -83,29 +82,42 @@ def _shrunk(pixels: Array, side: int) -> Array:
     return found.round().astype(np.uint8) if pixels.dtype == np.uint8 else found
 
 
-def _mask(pixels: Array, side: int, scores: Scores) -> dict[str, Any] | None:
+def _mask(pixels: Array, key: Any, side: int, scores: Scores) -> dict[str, Any] | None:
     """None unless it holds only classes, and perhaps `ignore_index`."""
-    options = scores._options
     if pixels.ndim != 2 or pixels.dtype.kind == "f":
         return None
+    options = scores._options
     index = {value: at for at, value in enumerate(options.labels or range(options.num_classes))}
-    values, inverse = np.unique(pixels, return_inverse=True)
-    if not {*unwrap(values)} <= {*index, options.ignore_index}:
+    values, inverse, sizes = np.unique(pixels, return_inverse=True, return_counts=True)
+    if not {*values.tolist()} <= {*index, options.ignore_index}:
         return None
-    colours = [_colour(index[x]) if x in index else _IGNORED for x in unwrap(values)]
+    classes = [None if x == options.ignore_index else index[x] for x in values.tolist()]
+    colours = list(map(_colour, classes))
     rows, columns = (
         ((np.arange(new) + 0.5) * old / new).astype(int)
         for old, new in zip(pixels.shape, _size(pixels, side), strict=True)
     )
     palette = np.array([list(bytes.fromhex(colour)) for colour in colours])
-    image = _address(palette[inverse.reshape(pixels.shape)[np.ix_(rows, columns)]], "png")
     return {
-        "image": image,
-        "classes": list(zip(map(index.get, unwrap(values)), colours, strict=True)),
+        "image": _address(palette[inverse.reshape(pixels.shape)[np.ix_(rows, columns)]], "png"),
+        "classes": list(zip(classes, colours, strict=True)),
+        "title": _title(dict(zip(classes, sizes.tolist(), strict=True)), key, scores),
     }
 
 
-def _colour(index: int) -> str:
+def _title(sizes: dict[int | None, int], key: Any, scores: Scores) -> str:
+    """A data set does not say which mask is the true one, but the counts of its row often do."""
+    units = scores._units
+    row = (scores._groups.names if scores._has_groups else units.keys.tolist()).index(key)
+    own = Scores(units.take(np.array([row])).snapshot())
+    found = [sizes.get(index, 0) for index in own._classes.indices]
+    is_true, is_predicted = (found == x.tolist() for x in (own.support, own.tp + own.fp))
+    return "Mask" if is_true == is_predicted else "True mask" if is_true else "Predicted mask"
+
+
+def _colour(index: int | None) -> str:
+    if index is None:
+        return _IGNORED
     if index < len(_COLOURS):
         return _COLOURS[index]
     # Steps of the golden ratio keep the hues of neighbours far apart.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -76,9 +76,11 @@ class Galleries:
         self.pairs = [(true, predicted, amount(n)) for true, predicted, n in pairs[:_MAX_PAIRS]]
 
         self.hardest: list[tuple[Any, float]] = []
-        if scores is not None:
-            with suppress(ValueError):  # it has no rows or groups to rank
+        self.has_hardest = False
+        with suppress(ValueError):  # there are no rows or groups to rank
+            if scores is not None:
                 self.hardest = [x for x in scores.hardest(_HARDEST) if x[1] < 1]
+                self.has_hardest = True
 
     @property
     def mistakes(self) -> dict[str, list[Any]] | None:
@@ -104,8 +106,10 @@ class Galleries:
 
     @property
     def masks(self) -> Scores | None:
-        """The scores whose classes an integer image may hold. A single sample has no mask."""
-        return self.scores if self.samples is None and self.hardest else None
+        """The scores whose classes an integer image may hold, if they may be those of pixels."""
+        if self.scores is None or self.samples is not None or self.entities is not None:
+            return None
+        return None if self.scores._options.task.multilabel else self.scores
 
     @property
     def is_by_group(self) -> bool:
@@ -142,19 +146,20 @@ class Galleries:
 
     def _check_rows(self, data: Any) -> None:
         rows = None if self.scores is None else self.scores._rows
-        if self.entities is None and (rows is None or rows.are_single_samples):
+        if self.entities is None and (rows is None or not self.has_hardest):
             raise ValueError(
                 "Got data, but no result tells which samples to show. Pass the Samples of a "
                 "PerClassSamples too, or for masks, multilabel rows and sentences the Scores "
                 "of evaluate. Or leave out data."
             )
         checks.check_is_data_set(data)
-        if isinstance(data, Sized) and not hasattr(data, "keys"):
-            least = max((x.sentence + 1 for x in self.entities or ()), default=0)
-            if len(data) < least or (rows is not None and len(data) != len(rows)):
+        keys = [x.sentence for x in self.entities or ()] if rows is None else rows.keys.tolist()
+        least, is_whole = max(keys, default=-1) + 1, rows is not None and rows.positions is None
+        if isinstance(data, Sized) and not isinstance(data, Mapping):
+            if len(data) < least or (is_whole and len(data) > least):
                 raise ValueError(
-                    f"data has {len(data):,} items; expected {len(rows or range(least)):,}, one "
-                    "for each row that was counted. Pass that data set, or a dict by position."
+                    f"data has {len(data):,} items; expected {'at least ' * (not is_whole)}"
+                    f"{least:,}. Pass the data set that was counted, with an item for each row."
                 )
 
 

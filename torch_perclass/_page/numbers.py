@@ -16,7 +16,7 @@ from .._curves.point import shortest_cut
 from .._schema.counts import Counts
 from .._scoring.formulas import precision, recall, specificity
 from .._table.cells import amount, decimals
-from .._table.labels import Label, labels
+from .._table.labels import Label
 from .._table.table import Request, Table
 
 LEVEL = 0.95
@@ -88,7 +88,7 @@ def _points(curves: Curves, filled: Tensor, cuts: Tensor, most: int) -> list[str
     if len(edges) > most:
         marks = torch.linspace(0, 1, most - 1, dtype=way.dtype, device="cpu") * way[-1]
         usual = (thresholds[edges] <= 0.5).sum().clamp(min=1) - 1  # where the slider starts
-        kept = torch.cat([torch.searchsorted(way, marks), usual[None]]).unique()
+        kept = torch.unique(torch.cat([torch.searchsorted(way, marks), usual[None]]))
     edges, counts = edges[kept], cuts[:, edges[kept]]
     counts = counts if curves._options.use_weights else counts.long()
     return [

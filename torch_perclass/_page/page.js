@@ -50,7 +50,7 @@ function makeFilter(input) {
     const wanted = input.value.trim().toLowerCase();
     for (const row of rows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
     const shown = rows.filter((row) => !row.hidden).length.toLocaleString("en");
-    $("output", report).value = wanted ? `${shown} of ${counted(rows.length, "row")}` : "";
+    $("output", report).value = (wanted ? `${shown} of ` : "") + counted(rows.length, "row");
   };
 }
 
@@ -80,7 +80,7 @@ function confusions(index, side, title) {
   const chips = pairs
     .filter((pair) => pair[side] === index)
     .map((pair) => {
-      const words = [nameOf(pair[1 - side]), " ", make("b", {}, `× ${pair[2]}`)];
+      const words = ["“", make("b", {}, nameOf(pair[1 - side])), `” (${pair[2]})`];
       const link = { className: "chip", href: `#cell=${pair[0]},${pair[1]}` };
       return make(mistakes ? "a" : "span", link, ...words);
     });
@@ -90,15 +90,15 @@ function confusions(index, side, title) {
 // Samples
 
 function contentOf(key) {
-  const figures = (parts.get(key) ?? []).map(({ text, image, classes }) => {
+  const figures = (parts.get(key) ?? []).map(({ text, image, classes, title = "Image" }) => {
     if (text !== undefined) return make("blockquote", { dir: "auto", tabIndex: 0 }, text);
     const legend = (classes ?? []).map(([index, colour]) => {
       const swatch = make("span", { className: "swatch" });
       swatch.style.background = `#${colour}`;
       return make("span", {}, swatch, index === null ? "ignored" : nameOf(index));
     });
-    const picture = make("img", { src: image, alt: `${classes ? "Mask" : "Image"} of ${key}` });
-    return make("figure", {}, picture, make("figcaption", {}, ...legend));
+    const picture = make("img", { src: image, alt: `${title} of ${key}` });
+    return make("figure", {}, picture, make("figcaption", {}, ...(classes ? [make("b", {}, title)] : []), ...legend));
   });
   return figures.length ? [make("div", { className: "content" }, ...figures)] : [];
 }

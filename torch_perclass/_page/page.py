@@ -9,11 +9,12 @@ import uuid
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._calls.entity_mistakes import EntityMistake
 from .._comparison.comparison import Comparison
 from .._comparison.gate import Gate
+from .._comparison.leaderboard import Leaderboard
 from .._confusion.scores import Scores
 from .._curves.curves import Curves
 from .._curves.point import OperatingPoint
@@ -27,20 +28,14 @@ from .galleries import Galleries
 
 _MAX_BYTES = 9_900_000  # so that it passes as a mail's attachment
 _MAX_ROWS = 200  # of a table that is not that of the classes
-_TABLES = (OperatingPoint, Slices, Comparison, Gate)  # a page may have several of each
+_TABLES = (OperatingPoint, Slices, Comparison, Gate, Leaderboard)  # a page may have several of each
 _SINGLE = (Scores, Samples, Curves, list)
+_OfOneModel: TypeAlias = Scores | Samples | Curves | OperatingPoint | list[EntityMistake]
 
 
 def write_page(
     path: str | os.PathLike[str],
-    *results: Scores
-    | Samples
-    | Curves
-    | OperatingPoint
-    | Slices[Any]
-    | Comparison
-    | Gate
-    | list[EntityMistake],
+    *results: _OfOneModel | Slices[Any] | Comparison | Gate | Leaderboard,
     data: Any = None,
     since: Samples | None = None,
     title: str = "Model evaluation",
@@ -93,15 +88,14 @@ def _of_one_model(results: Sequence[Any]) -> tuple[Any, ...]:
     """The scores, samples and curves on the CPU, and the entity mistakes. Any may be None."""
     _check_types(results)
     wholes = [each.overall for each in results if isinstance(each, Slices)]
-    scores, samples, curves, entities = (
-        next((getattr(x, "_on_cpu", x) for x in (*results, *wholes) if isinstance(x, kind)), None)
-        for kind in _SINGLE
-    )
+    given: list[Any] = [getattr(each, "_on_cpu", each) for each in (*results, *wholes)]
+    found: list[Any] = [next((x for x in given if isinstance(x, kind)), None) for kind in _SINGLE]
+    scores, samples, curves, entities = found
+    _check_same_classes(given, scores, entities)
     if samples is not None and scores is None:
         scores = samples.scores()
     elif samples is not None:
         _check_same_counts(scores, samples.scores())
-    _check_same_classes([*results, *wholes], scores, entities)
     return scores, samples, curves, entities
 
 
@@ -127,7 +121,7 @@ def _check_types(results: Sequence[Any]) -> None:
 
 
 def _check_same_classes(results: Sequence[Any], scores: Any, entities: Any) -> None:
-    counted = [each._new if isinstance(each, Comparison) else each for each in results]
+    counted = list(map(_scored, results))
     options = [each._options for each in counted if hasattr(each, "_options")]
     names = [x.class_names or tuple(map(str, range(x.num_classes))) for x in options]
     if entities and scores is not None:
@@ -156,10 +150,17 @@ def _check_same_counts(scores: Scores, own: Scores) -> None:
     )
 
 
+def _scored(result: Any) -> Any:
+    """The scores or curves behind a comparison or a leaderboard, and anything else as it is."""
+    if isinstance(result, Leaderboard):
+        return result._result
+    return result._new if isinstance(result, Comparison) else result
+
+
 def _table(result: Any) -> dict[str, Any]:
     if isinstance(result, OperatingPoint):
         return {"kind": "point", "table": numbers.classes_of(result._on_cpu)}
-    digits = result._new._digits if isinstance(result, Comparison) else 3
+    digits = getattr(_scored(result), "_digits", 3)
     table = result._table(Request("html", digits, _MAX_ROWS, numbers.LEVEL))
     verdict = getattr(result, "verdict", "")
     return {"kind": type(result).__name__.lower(), "table": table, "verdict": verdict}
