@@ -8,7 +8,7 @@ PINS := $(foreach word,$(TORCH),'$(word)')
 export PYTHONPATH := $(CURDIR)
 
 .PHONY: mnist threshold compare distributed test lint check-gpu
-.PHONY: bench bench-samples bench-entities bench-results
+.PHONY: bench bench-samples bench-entities bench-results bench-page
 .PHONY: comparison-trials slices-trials threshold-trials interval-coverage twin-ranks check-package
 
 mnist: $(VENV)/.examples
@@ -36,7 +36,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
-bench-samples bench-entities bench-results: bench-%: $(VENV)/.bench
+bench-samples bench-entities bench-results bench-page: bench-%: $(VENV)/.bench
 	$(BIN)/python benchmarks/$*_speed.py $(ARGS)
 
 # It builds no environment: PYTHON needs torch and NumPy, and nothing else.

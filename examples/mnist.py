@@ -15,6 +15,7 @@ from torch_perclass import (
     PerClassSamples,
     plot_history,
     sample_index,
+    write_page,
 )
 
 
@@ -69,7 +70,7 @@ def main(argv=None):
     source.add_argument("--full", action="store_true", help="download all 70,000 digits")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default="out", help="a folder for the plots and JSON")
+    parser.add_argument("--out", type=Path, default="out", help="a folder for what it writes")
     args = parser.parse_args(argv)
     if args.epochs < 1:
         parser.error(f"--epochs is {args.epochs}; expected at least 1")
@@ -91,14 +92,19 @@ def main(argv=None):
             after_one_epoch = samples
 
     print(f"Final result\n{scores}\n")
-    if args.epochs > 1:
-        print(f"Is it better than after epoch 1?\n{samples.compare(after_one_epoch)}\n")
+    results, since = [samples, curves], after_one_epoch if args.epochs > 1 else None
+    if since is not None:
+        results.append(comparison := samples.compare(since))
+        print(f"Is it better than after epoch 1?\n{comparison}\n")
+    title = f"A small CNN on MNIST, after epoch {args.epochs}"
+    page = write_page(args.out / "report.html", *results, data=val_set, since=since, title=title)
     scores.plot().savefig(args.out / "scores.png")
     scores.plot_matrix().savefig(args.out / "matrix.png")
     plot_history(history).savefig(args.out / "history.png")
     samples.plot(val_set).savefig(args.out / "mistakes.png")
     (args.out / "scores.json").write_text(scores.to_json())
     print(f"Wrote scores.png, matrix.png, history.png, mistakes.png and scores.json to {args.out}")
+    print(f"Open {page} in a browser, and click from a confusion to its digits.")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,10 @@ def test_the_default_run(tmp_path, capsys):
     assert printed.count("macro AUROC 0.99") == 3
     for name in ("scores", "matrix", "history", "mistakes"):
         assert (tmp_path / f"{name}.png").stat().st_size
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("data:image/png") == scores.fn.sum()
+    assert "The new model is better" in page
+    assert "Mistakes since the earlier model" in page
 
 
 def test_choosing_a_threshold(capsys):

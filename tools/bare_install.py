@@ -26,6 +26,10 @@ def main():
     assert torch_perclass.PerClassCurves(task="binary")([0.2, 0.7], [0, 1]).best().f1 == 1
     grouped = torch_perclass.evaluate(preds=["a", "b"], target=["a", "a"], group=[0, 1])
     assert "too few" in str(grouped.compare(grouped))
+    samples = torch_perclass.PerClassSamples(2, num_samples=2)([1, 1], [0, 1])
+    page = torch_perclass.write_page("page.html", samples, data=["a wrong one", "a right one"])
+    for part in ("a wrong one", "function showChoice", "prefers-color-scheme"):
+        assert part in page.read_text(encoding="utf-8"), part
     for extra, use in {
         "[plot]": scores.plot,
         "[lightning]": lambda: importlib.import_module("torch_perclass.integrations.lightning"),

@@ -1,0 +1,136 @@
+"""What `write_page` reads, writes and refuses. These need no browser."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+from torch_perclass import (
+    PerClassCurves,
+    PerClassMetrics,
+    PerClassSamples,
+    entity_mistakes,
+    evaluate,
+    write_page,
+)
+
+PREDS, TARGET = [1, 0, 2, 2, 2, 1], [0, 0, 1, 1, 1, 1]
+SAMPLES = PerClassSamples(3, num_samples=6)(PREDS, TARGET)
+MASKS = dict(zip(("preds", "target"), torch.arange(96).view(2, 4, 3, 4) % 5 % 2, strict=True))
+TAGS = {"preds": [["O"], ["B-X"]], "target": [["O"], ["O"]]}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "page.html"
+
+
+class Watched:
+    def __init__(self, item):
+        self.item, self.read = item, []
+
+    def __getitem__(self, index):
+        self.read.append(index)
+        return self.item(index)
+
+
+@pytest.mark.parametrize(("most", "read"), [(0, []), (3, [2, 3, 4]), (100, [2, 3, 4, 0])])
+def test_only_mistakes_are_read_and_the_commonest_confusion_first(path, most, read):
+    data = Watched("text of {}".format)
+    page = write_page(path, SAMPLES, data=data, max_samples=most).read_text(encoding="utf-8")
+    assert data.read == list(map(int, re.findall(r"text of (\d)", page))) == read
+    assert (f"content of {most} of the 4 mistakes" in page) == (most < 4)
+
+
+def test_one_large_confusion_leaves_room_for_the_others(path):
+    samples = PerClassSamples(2, num_samples=105)([1] * 100 + [0] * 5, [0] * 100 + [1] * 5)
+    write_page(path, samples, data=(data := Watched(str)), max_samples=50)
+    assert {*range(24), *range(100, 105)} <= set(data.read)
+
+
+@pytest.mark.parametrize("item", ["<é" * 1000, np.random.default_rng(0).random((32, 32, 3))])
+def test_it_stays_under_ten_megabytes_and_says_what_it_left_out(path, item):
+    samples = PerClassSamples(2, num_samples=2500)([1] * 2500, [0] * 2500)
+    write_page(path, samples, data=[item] * 2500)
+    assert 9e6 < path.stat().st_size < 1e7
+    assert re.search(r"content of [\d,]+ of the 2,500 mistakes", path.read_text(encoding="utf-8"))
+
+
+def test_a_page_is_replaced_only_by_a_whole_one(tmp_path, monkeypatch):
+    path = tmp_path / "new folder" / "page.html"
+    assert write_page(str(path), SAMPLES) == path
+    before, write = path.read_bytes(), Path.write_bytes
+
+    def fill_the_disk(file, content):
+        write(file, content[:100])
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_page(path, SAMPLES, title="Another")
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+def test_slices_bring_their_intervals_over_groups(path):
+    slices = SAMPLES.scores(list("aabbcc"), slice_by=list("xxxxyy"))
+    page = write_page(path, SAMPLES, slices).read_text(encoding="utf-8")
+    assert "<span>{:.3f} to {:.3f}</span>".format(*slices.overall.interval("accuracy")) in page
+
+
+def test_a_slice_reads_its_rows_from_the_whole_data_set(path):
+    night = evaluate(**MASKS, slice_by=["day", "night", "day", "night"])["night"]
+    page = write_page(path, night, data=[f"text of {row}" for row in range(4)])
+    assert sorted(re.findall(r"text of (\d)", page.read_text(encoding="utf-8"))) == ["1", "3"]
+
+
+def test_only_images_need_the_extra(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    write_page(path, SAMPLES, data=list("abcdef"))
+    with pytest.raises(ImportError, match=r"\[plot\]"):
+        write_page(path, SAMPLES, data=torch.rand(6, 4, 4))
+
+
+REFUSALS = {
+    "Got only a path": ([], {}),
+    "Got a dict; expected results": ([{"accuracy": 1}], {}),
+    "Got a list; .* each on its own": ([[SAMPLES]], {}),
+    "Pass its compute": ([PerClassMetrics(2)], {}),
+    "Got 2 of Samples": ([SAMPLES, SAMPLES], {}),
+    "One result has the classes": ([SAMPLES, PerClassCurves(4).compute()], {}),
+    "and another .*'X'": ([SAMPLES.scores(), entity_mistakes(**TAGS)], {}),
+    "Got Samples and entity mistakes": ([SAMPLES, entity_mistakes(**TAGS)], {}),
+    "count different decisions": ([SAMPLES, PerClassMetrics(3)(TARGET, TARGET)], {}),
+    "show the classes": ([SAMPLES, SAMPLES.scores().exclude(0)], {}),
+    "since without Samples": ([SAMPLES.scores()], {"since": SAMPLES}),
+    "since is Scores": ([SAMPLES], {"since": SAMPLES.scores()}),
+    "max_samples is -1": ([SAMPLES], {"max_samples": -1}),
+    "data has 5 items, but": ([SAMPLES], {"data": list("abcde")}),
+    "data has 5 items; expected 4": ([evaluate(**MASKS)], {"data": list("abcde")}),
+    "expected at least 2": ([entity_mistakes(**TAGS)], {"data": ["a"]}),
+    "Pass its .dataset": ([SAMPLES], {"data": DataLoader(range(6))}),
+    "probably other images": (
+        [SAMPLES],
+        {"data": TensorDataset(torch.rand(6, 4, 4), torch.tensor(PREDS))},
+    ),
+    r"data\[2\] has the shape": ([SAMPLES], {"data": torch.rand(6, 7)}),
+    "no result tells which samples": ([SAMPLES.scores()], {"data": list("abcdef")}),
+    "data is a list; expected a dict": ([evaluate(**MASKS, group=list("aabb"))], {"data": [0, 1]}),
+    "data lacks 'b'": ([evaluate(**MASKS, group=list("aabb"))], {"data": {"a": "text"}}),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals(path, message):
+    results, options = REFUSALS[message]
+    with pytest.raises((TypeError, ValueError), match=message):
+        write_page(path, *results, **options)
+    assert not path.exists()
+
+
+def test_the_path_comes_first():
+    with pytest.raises(TypeError, match="the file's name first"):
+        write_page(SAMPLES)
