@@ -83,7 +83,7 @@ def main(arguments=None):
                 path = write_page(Path(out) / "page.html", *results, data=data)
                 writing.append(time.perf_counter() - start)
             opening = [seconds_to_open(browser, path) for _ in rounds]
-            counts = int(results[0].scores().fn.sum()), path.read_bytes().count(b"data:image/")
+            counts = int(results[0].scores().fn.sum()), path.read_bytes().count(b";base64,")
             cells = [name, *map("{:,}".format, counts), show_bytes(path.stat().st_size)]
             cells += [show_time(statistics.median(each)) for each in (writing, opening)]
             print(f"| {' | '.join(cells)} |", flush=True)

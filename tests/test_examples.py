@@ -37,7 +37,7 @@ def test_the_default_run(tmp_path, capsys):
     for name in ("scores", "matrix", "history", "mistakes"):
         assert (tmp_path / f"{name}.png").stat().st_size
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.count("data:image/png") == scores.fn.sum()
+    assert page.count(";base64,") == scores.fn.sum()
     assert "The new model is better" in page
     assert "Mistakes since the earlier model" in page
 

@@ -155,6 +155,22 @@ def test_many_classes_are_sorted_filtered_and_opened(show):
     assert listed == samples.most_confused(100)
 
 
+def test_a_long_table_has_all_its_rows_for_a_reader_who_scrolls_filters_or_prints(show):
+    scores, body = (
+        PerClassMetrics(100)(torch.arange(100), torch.arange(100)),
+        "[data-class]:visible",
+    )
+    page = show(scores)
+    page.emulate_media(media="print")
+    assert page.locator(body).count() == 100
+    page.emulate_media(media="screen")
+    page.locator("#classes .frame").press("End")
+    page.locator(body).nth(99).wait_for()
+    page = show(scores)
+    page.get_by_role("searchbox").fill("99")
+    assert texts(page, f"{body} th") == ["99"]
+
+
 def test_confusions_need_no_matrix(show):
     samples = PerClassSamples(20_000, num_samples=4)([7, 7, 2, 5], [9, 9, 2, 6])
     page = show(samples.select([2, 9]))
@@ -354,7 +370,6 @@ def test_imagenet(show, data):
     arrays = np.load(data / "predictions" / "imagenet.npz")
     samples = PerClassSamples(1000, num_samples=50_000)(arrays["preds"], arrays["target"])
     page = show(samples, data=list(map(str, range(50_000))))
-    assert page.locator("[data-class]").count() == 1000
     assert "2,500 of the 13,634 mistakes" in page.inner_text("#samples")
     choose(page, page.locator(".pairs a").first)
     [(true, predicted, _)] = samples.most_confused(1)

@@ -44,7 +44,10 @@ function makeSortable(table) {
 
 function makeFilter(input) {
   const report = input.closest(".report");
+  const showWhole = () => report.classList.add("whole");
+  $(".frame", report).onscroll = showWhole;
   input.oninput = () => {
+    showWhole();
     closeDetails(report);
     const rows = $$("tbody:not(.total) tr", report);
     const wanted = input.value.trim().toLowerCase();
