@@ -102,6 +102,14 @@ def test_a_cell_shows_exactly_its_mistakes_and_their_images(show):
     assert texts(page, ".matrix [aria-current]") == [str(len(expected))]
 
 
+def test_only_cells_with_listed_samples_are_links_and_unseen_samples_are_named(show):
+    metric = PerClassSamples(3, num_samples=5)
+    page = show(metric([1, 2, 2], [0, 1, 1], index=[0, 1, 2]).select(2))
+    assert rows(page, ".matrix tbody")[0] == ["0", "0", "1", "0"]
+    assert texts(page, ".matrix a") == ["2"]
+    assert "Missing: 2 of 5 samples" in page.inner_text("#samples")
+
+
 def test_since_marks_what_is_newly_wrong(show):
     new, old = samples_of(), samples_of(seed=1)
     page, newly = show(new, since=old), new.mistakes(None, since=old)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sized
-from contextlib import suppress
 from typing import Any
 
 from .._calls.entity_mistakes import EntityMistake
@@ -51,9 +50,8 @@ class Galleries:
         if samples is not None:
             wrong = samples._wrong()
             self.rows = samples._most_confident(wrong, _MAX_MISTAKES)
-            cells = list(
-                zip(*(x[wrong].tolist() for x in samples._true_and_predicted()), strict=True)
-            )
+            true, predicted = (side[wrong].tolist() for side in samples._true_and_predicted())
+            cells = list(zip(true, predicted, strict=True))
             if since is not None:
                 new, old = samples._wrong(since=since), since._on_cpu._with(selection=None)
                 fixed = old._wrong() & samples._shown() & ~wrong
@@ -68,21 +66,16 @@ class Galleries:
             ]
         self.total = len(cells)
 
-        pairs: list[Any] = [(*cell, n) for cell, n in Counter(sorted(cells)).most_common()]
+        pairs: list[Any]
         if scores is not None and scores._has_pairs:
-            pairs = scores._most_confused(_MAX_PAIRS + 1)
-        self.has_pairs = (
-            samples is not None or entities is not None or bool(scores and scores._has_pairs)
-        )
+            pairs, self.has_pairs = scores._most_confused(_MAX_PAIRS + 1), True
+        else:
+            pairs = [(*cell, n) for cell, n in Counter(sorted(cells)).most_common()]
+            self.has_pairs = samples is not None or entities is not None
         self.has_all_pairs = len(pairs) <= _MAX_PAIRS
         self.pairs = [(true, predicted, amount(n)) for true, predicted, n in pairs[:_MAX_PAIRS]]
 
-        self.hardest: list[tuple[Any, float]] = []
-        self.has_hardest = False
-        with suppress(ValueError):  # there are no rows or groups to rank
-            if scores is not None:
-                self.hardest = [x for x in scores.hardest(_HARDEST) if x[1] < 1]
-                self.has_hardest = True
+        self.hardest = _hardest(scores)
 
     @property
     def mistakes(self) -> dict[str, list[Any]] | None:
@@ -113,13 +106,9 @@ class Galleries:
             return None
         return None if self.scores._options.task.multilabel else self.scores
 
-    @property
-    def is_by_group(self) -> bool:
-        return self.samples is None and self.scores is not None and self.scores._has_groups
-
     def read(self, data: Any, most: int) -> Iterator[tuple[Any, Any]]:
         """Up to so many items of the data set with their keys, the most wanted first."""
-        hardest, rows = [key for key, _ in self.hardest], self._by_priority(most)[:most]
+        hardest, rows = [key for key, _ in self.hardest or ()], self._by_priority(most)[:most]
         check_in_order("data", data)
         if self.samples is not None:
             checks.check_length(self.samples, data)
@@ -128,7 +117,7 @@ class Galleries:
                 items = {row.sample: data[row.sample] for row in batch}
                 checks.check_labels(self.samples, batch, list(items.values()))
                 yield from items.items()
-        elif self.is_by_group:
+        elif self.scores is not None and self.scores._has_groups:
             yield from _groups_in(data, hardest[:most])
         else:
             self._check_rows(data)
@@ -148,7 +137,7 @@ class Galleries:
 
     def _check_rows(self, data: Any) -> None:
         rows = None if self.scores is None else self.scores._rows
-        if self.entities is None and (rows is None or not self.has_hardest):
+        if self.entities is None and (rows is None or self.hardest is None):
             raise ValueError(
                 "Got data, but no result tells which samples to show. Pass the Samples of a "
                 "PerClassSamples too, or for masks, multilabel rows and sentences the Scores "
@@ -163,6 +152,14 @@ class Galleries:
                     f"data has {len(data):,} items; expected {'at least ' * (not is_whole)}"
                     f"{least:,}. Pass the data set that was counted, with an item for each row."
                 )
+
+
+def _hardest(scores: Scores | None) -> list[tuple[Any, float]] | None:
+    """Those with a mistake. None if there are no rows or groups to rank."""
+    try:
+        return None if scores is None else [x for x in scores.hardest(_HARDEST) if x[1] < 1]
+    except ValueError:
+        return None
 
 
 def _groups_in(data: Any, names: list[str]) -> Iterator[tuple[str, Any]]:

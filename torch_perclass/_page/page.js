@@ -183,7 +183,7 @@ function showCurve() {
   }
   const slider = $("#slider");
   slider.max = own.length - 1;
-  slider.value = own.findLastIndex(([threshold]) => !(threshold > 0.5));
+  slider.value = own.findLastIndex(([threshold]) => threshold <= 0.5);
   slider.oninput = () => {
     const words = own[slider.value];
     for (const element of $$("[data-word]")) element.textContent = words[element.dataset.word];

@@ -69,7 +69,7 @@ def write_page(
     max_samples = check_int("max_samples", max_samples, 0)
     scores, samples, curves, entities = _of_one_model(results)
     galleries = Galleries(scores, samples, entities, since)
-    count = min(max_samples, len(galleries.rows) + len(galleries.hardest))
+    count = min(max_samples, len(galleries.rows) + len(galleries.hardest or ()))
     parts = {} if data is None else content.of(galleries.read(data, count), count, galleries.masks)
 
     view = {
