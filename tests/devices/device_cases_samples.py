@@ -2,6 +2,7 @@
 
 import importlib.util
 import pickle
+import tempfile
 
 import torch
 from torch.utils.data import DataLoader
@@ -10,12 +11,14 @@ from tests.support.helpers import FLOATS, NAN, raises
 from tests.support.sample_problems import sample_problem, shuffled_batches
 from torch_perclass import (
     InvalidInputError,
+    PerClassCurves,
     PerClassMetrics,
     PerClassSamples,
     Samples,
     padding_mask,
     sample_index,
     validate,
+    write_page,
 )
 
 
@@ -96,6 +99,25 @@ def samples_are_read_as_on_the_cpu(gpu):
     assert len(samples.plot(images.to(gpu.device), 3).axes) == 3
 
 
+def a_page_is_written_as_on_the_cpu(gpu):
+    gpu.needs(importlib.util.find_spec("PIL"), "Pillow")
+    preds, images = torch.randint(1, 8, (2, 40, 3)) / 8, torch.rand(40, 1, 4, 4)
+
+    def page(device):
+        target = (torch.arange(40) % 3).to(device)
+        metric = PerClassSamples(3, num_samples=40, device=device)
+        old, new = (metric(each.to(device), target).to(device) for each in preds)
+        curves = PerClassCurves(task="binary", device=device)(
+            preds[0, :, 0].to(device), target == 0
+        )
+        results = new, new.compare(old), new.scores(slice_by=target)
+        with tempfile.TemporaryDirectory() as folder:
+            first = write_page(f"{folder}/a.html", *results, data=images.to(device), since=old)
+            return first.read_bytes(), write_page(f"{folder}/b.html", curves).read_bytes()
+
+    assert page(gpu.device) == page("cpu")
+
+
 def cuda_captures_an_update_of_samples(gpu):
     gpu.needs(gpu.is_real and gpu.rules == "cuda", "a real CUDA GPU")
     for seed in range(12):
@@ -116,5 +138,6 @@ CASES = [
     validate_moves_each_batch_and_waits_no_more_for_many_than_for_one,
     a_bad_index_or_score_raises_in_compute,
     samples_are_read_as_on_the_cpu,
+    a_page_is_written_as_on_the_cpu,
     cuda_captures_an_update_of_samples,
 ]

@@ -4,6 +4,8 @@ test_user_script.py fails until it uses every public name. To add one, call it i
 its result, and wrap the call in `assert_type` so that it cannot be `Any`.
 """
 
+import tempfile
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +40,7 @@ from torch_perclass import (
     reference,
     sample_index,
     validate,
+    write_page,
 )
 
 Bounds = tuple[Tensor, Tensor]
@@ -299,6 +302,13 @@ def validate_a_model() -> None:
     assert_type(validate(model, loader, [hard, soft], sync=False), list[Any])
     grouped = {"hard": PerClassMetrics(3, num_groups=3)}
     assert_type(validate(model, loader, grouped, group=TARGET), dict[str, Any])
+
+
+def write_a_page() -> None:
+    samples = PerClassSamples(3, num_samples=len(TARGET))(LOGITS, TARGET)
+    results = samples.scores(slice_by=TARGET), samples.compare(samples).gate(tolerance=0.1)
+    with tempfile.TemporaryDirectory() as folder:
+        assert_type(write_page(f"{folder}/page.html", samples, *results, since=samples), Path)
 
 
 def use_frameworks() -> None:
