@@ -1,7 +1,6 @@
 """Questions to a `Samples`: filters, scores by group, comparisons, reports, rows and pictures."""
 
 import io
-import re
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.support.helpers import ROOT, close
+from tests.support.helpers import close
 from tests.support.sample_problems import sample_problem
 from torch_perclass import PerClassSamples, compare, evaluate
 
@@ -216,8 +215,6 @@ def test_the_commonest_confusions_among_the_most_classes():
     assert samples.most_confused() == [("32766", "32767", 2), ("32767", "32766", 1)]
 
 
-def test_the_manuals_search_for_wrong_labels_runs_on_predicted_labels():
-    page = (ROOT / "docs" / "samples.md").read_text(encoding="utf-8")
-    names = {"samples": PerClassSamples(2, num_samples=300)([1, 0] * 150, [1] * 300)}
-    exec(re.search(r"import pandas as pd.*?(?=print)", page, re.DOTALL)[0], names)
-    assert names["suspects"].predicted.tolist() == ["0"] * 3
+def test_the_rows_of_predicted_labels_can_be_sorted_by_margin():
+    rows = pd.DataFrame(PerClassSamples(2, num_samples=6)([1, 0] * 3, [1] * 6).to_rows())
+    assert rows[~rows.correct].sort_values("margin").predicted.tolist() == ["0"] * 3

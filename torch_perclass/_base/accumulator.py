@@ -28,7 +28,9 @@ from .._storage import checkpoints, old_releases, pickles
 from .result import Result
 
 if TYPE_CHECKING:
-    from .._schema.annotations import Data
+    from typing_extensions import Unpack
+
+    from .._schema.annotations import Data, PerSample
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -284,4 +286,5 @@ class GroupedAccumulator(Accumulator[R]):
         return self._count_and_score(batch)
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`
-        __call__ = forward
+
+        def __call__(self, preds: Data, target: Data, **others: Unpack[PerSample]) -> R: ...

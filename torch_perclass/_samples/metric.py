@@ -96,7 +96,10 @@ class PerClassSamples(Accumulator[Samples]):
         return samples
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`
-        __call__ = forward
+
+        def __call__(
+            self, preds: Data, target: Data, *, index: Data | None = None, mask: Data | None = None
+        ) -> Samples: ...
 
     def _read(self, preds: Any, target: Any, index: Any, mask: Any) -> Batch:
         kind = self._state.kind

@@ -68,14 +68,17 @@ class ArrayOptions(MetricOptions, _Bins, total=False):
     """Those of `PerClassMetrics` and `PerClassCurves`, which calls on whole arrays pass on."""
 
 
-class Evaluated(MetricOptions, total=False):
+class PerSample(TypedDict, total=False):
+    mask: Data | None
+    sample_weight: Data | None
+    group: Data | None
+
+
+class Evaluated(MetricOptions, PerSample, total=False):
     """The keywords of `evaluate` that do not change the type of its result."""
 
     preds: Required[Data]
     target: Required[Data]
-    mask: Data | None
-    sample_weight: Data | None
-    group: Data | None
 
 
 class Binned(Evaluated, _Bins, total=False):
