@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from .._schema.annotations import Chosen, PerClass
 
 T = TypeVar("T", covariant=True)
-R = TypeVar("R", bound=Result)
+R = TypeVar("R")
 Limit = int | Literal["auto"] | None
 
 
@@ -445,7 +445,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
 
 def compared(
     wholes: Sequence[Result],
-    parts: BySlice[list[R]] | None,
+    parts: BySlice[list[Any]] | None,
     resampling: Resampling,
     may_differ: bool,
 ) -> Comparison | Slices[Comparison]:
