@@ -96,6 +96,22 @@ def test_slices_share_the_adjustment_and_skip_the_classes_of_others():
     assert slices.gate("recall/1", at_least=0.5).undecided == ["19"]
 
 
+@pytest.mark.parametrize("positives", [10, 50, 300])
+def test_an_auroc_allows_for_positives_that_are_missed_outright(positives):
+    """Such a model's AUROC is the share that it finds, so the number of misses is binomial."""
+    target = np.arange(3000) < positives
+    for misses in range(6):
+        preds = np.where(target & (np.arange(3000) >= misses), 0.9, np.where(target, 0.1, 0.3))
+        [row] = evaluate(preds=preds, target=target, curves=True).gate(at_least=0.5).to_rows()
+        assert binom.cdf(misses, positives, 1 - row["bound"]) <= 0.05
+
+
+def test_the_report_names_what_the_score_does_not_cover():
+    scores = evaluate(preds=[0] * 999, target=[0] * 900 + [1] * 99, class_names=["a", "b", "c"])
+    assert "as they have no samples: c" in str(scores.gate("balanced_accuracy", at_least=0.1))
+    assert "rests on no samples: b" in str(scores.gate("precision", at_least=0.4))
+
+
 def test_curves():
     rng = np.random.default_rng(0)
     target = rng.random(1000) < 0.5
@@ -108,7 +124,7 @@ def test_curves():
     )
     low, high = curves.interval("auroc")
     verdicts = [
-        curves.gate(at_least=float(x)).verdict for x in (low - 0.01, low + 0.001, high + 0.01)
+        curves.gate(at_least=float(x)).verdict for x in (low - 0.02, low + 0.001, high + 0.01)
     ]
     assert verdicts == ["pass", "undecided", "fail"]
 
@@ -122,6 +138,7 @@ def test_curves():
         ("fpr", {"at_least": 0.1}, "takes at_most="),
         ("recall", {}, "takes at_least="),
         ("accuracy", {"at_least": {"0": 0.5}}, "single score"),
+        ("recall", {"at_least": {}}, "empty dict"),
         ("fp", {"at_most": 3}, "no upper limit"),
     ],
 )

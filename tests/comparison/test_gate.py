@@ -39,7 +39,8 @@ def test_a_dict_gates_only_its_classes():
     assert MIXED.gate("recall", tolerance={"a": 0.01, "c": 0.1}).verdict == "pass"
     assert MIXED.gate("recall", tolerance={"a": 0.01, "c": 0.05}).verdict == "undecided"
     assert verdicts(MIXED.gate(tolerance={"d": 0.5})) == {"d": "undecided"}
-    assert MIXED.gate(tolerance={}).verdict == "undecided"
+    with pytest.raises(ValueError, match="empty dict"):
+        MIXED.gate(tolerance={})
     assert MIXED.select("d").gate(tolerance=0.5).verdict == "undecided"
 
 
@@ -83,7 +84,7 @@ def test_many_classes_pass_together_with_the_multiples_in_the_guide(classes, fac
 
 def test_with_enough_samples_the_observed_loss_is_the_obstacle():
     gate = comparison_with((0, 40, 1000)).gate(tolerance=0.05)
-    assert "Enough samples, but the observed loss is the obstacle: 0" in words(gate)
+    assert "Enough samples, but the observed loss is the obstacle: class 0" in words(gate)
 
 
 def test_flawless_patients_leave_room_for_one_who_fails_outright():
@@ -187,7 +188,7 @@ def test_a_class_that_is_only_predicted_neither_hides_a_loss_nor_makes_one_up():
         comparison = compare(preds=new, baseline=old, target=target)
         gate = comparison.gate("macro/f1", tolerance=0.05)
         assert gate.verdict == verdict
-        assert "Left out of the average, as they have no samples: 2" in words(gate)
+        assert "Left out of the average, as they have no samples: class 2" in words(gate)
         with pytest.warns(AmbiguousInputWarning, match="classes that have no samples"):
             comparison.improved("macro/f1")
         assert "comes mostly from classes" in comparison.report(by="macro/f1")

@@ -31,6 +31,8 @@ def test_the_values_the_order_and_who_beats_whom():
     )
     assert board.contenders == board.beaten_by("distilled") == order[:2]
     assert board.beaten_by("small") == order[:3]
+    assert list(board) == order
+    assert leaderboard(PREDS, target=TARGET).to_csv() == board.to_csv()
     assert str(board).startswith("No clear winner by macro/f1")
     assert board["vit", "small"] == compare(
         preds=PREDS["vit"], baseline=PREDS["small"], target=TARGET

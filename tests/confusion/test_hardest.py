@@ -106,6 +106,6 @@ def test_the_worst_class_in_groups_in_curves_and_in_torchmetrics():
 def test_the_worst_class_has_no_interval_or_test():
     scores, comparison = evaluate(**MASKS), compare(**MASKS, baseline=TARGET)
     for read in (scores.interval, comparison.p_value, lambda x: scores.gate(x, at_least=0.5)):
-        with pytest.raises(ValueError, match="Those of 'recall' cover each class"):
+        with pytest.raises(ValueError, match="Use 'recall'"):
             read("worst/recall")
     close(comparison.change("worst/recall"), scores.recall.min() - 1)

@@ -135,3 +135,10 @@ def test_pixels_are_resampled_by_image():
 def test_an_option_of_the_other_result_says_so():
     with pytest.raises(TypeError, match="curves=True"):
         evaluate(preds=[0.1], target=[0], bins=256)
+
+
+def test_one_score_per_sample_is_binary_and_infinite_ties_are_exact():
+    logits, target = [0.1, 0.9, 0.8, -np.inf, np.inf, np.inf] * 50, [0, 1, 0, 0, 1, 0] * 50
+    curves = evaluate(preds=logits, target=target, curves=True, from_logits=True)
+    check_areas(curves, np.clip(logits, -9, 9), target, 1e-9)
+    assert "share a bin" not in str(curves)

@@ -20,6 +20,7 @@ TALLIES = ["x.num_ignored", "x.num_invalid"]
 OF_A_GATE = ["verdict", "failed", "undecided", "report()", "to_rows()", "to_csv()"]
 OF_A_BOARD = [
     ".contenders",
+    ".__iter__().__next__()",
     ".beaten_by(1)",
     "[1, 2].report()",
     ".report()",

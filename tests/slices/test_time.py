@@ -63,7 +63,23 @@ def test_the_class_and_the_week_of_a_drift():
 
     ax = plot_history(slices, "recall").axes[0]
     close(ax.lines[0].get_ydata(), [each.recall[7] for each in slices.values()])
-    assert [x.get_text() for x in ax.get_xticklabels()] == DAYS[::2]
+    assert [x.get_text() for x in ax.get_xticklabels()] == DAYS
+
+
+def test_a_class_that_arrives_and_fails_is_found():
+    target = np.where(WEEK == 39, 12, TARGET)
+    assert evaluate(preds=PREDS, target=target, slice_by=WEEK).worst(1, "recall") == [
+        (("39", "12"), 0)
+    ]
+
+
+def test_only_a_real_order_is_drawn_as_a_line():
+    arrays = {"preds": PREDS, "target": TARGET}
+    with_gap = evaluate(**arrays, slice_by=DAY.where(WEEK > 0))
+    assert [x.get_text() for x in plot_history(with_gap).axes[0].get_xticklabels()] == DAYS[1:]
+    for column in (DAY.dt.month_name(), [f"2026-{week % 12 + 1}" for week in WEEK]):
+        with pytest.raises(ValueError, match="no order in time"):
+            plot_history(evaluate(**arrays, slice_by=column))
 
 
 def test_a_report_advises_compare_only_where_that_works():

@@ -275,7 +275,7 @@ def finish_the_job() -> None:
     assert_type(plot_history(sites, "auroc"), Figure)
 
     board = assert_type(leaderboard(preds={"a": LOGITS, "b": -LOGITS}, target=TARGET), Leaderboard)
-    assert_type(board.contenders + board.beaten_by("b"), list[str])
+    assert_type(list(board) + board.contenders + board.beaten_by("b"), list[str])
     assert_type(board["a", "b"], Comparison)
     assert_type(board.report() + board.to_csv(), str)
     assert_type(board.to_rows(), Rows)

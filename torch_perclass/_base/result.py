@@ -223,10 +223,9 @@ class Result(Counted):
         if not isinstance(other, type(self)):
             return NotImplemented
         if differences := self._options.counting_differences(other._options):
-            raise ValueError(
-                f"Cannot add counts made with other options: {differences}. Give each the same. "
-                "evaluate finds only the classes that occur, unless you pass labels."
-            )
+            fix = " Give each the same, and pass labels, or evaluate finds only those that occur."
+            fix *= self._options.edges == other._options.edges
+            raise ValueError(f"Cannot add counts made with other options: {differences}.{fix}")
         if self._presentation() != other._presentation():
             raise ValueError(
                 "Cannot add results that differ in zero_division or in their selection of "

@@ -59,7 +59,7 @@ def evaluate(
         slice_by: A column with a value for each row, such as its site, or a DataFrame or dict of
             such columns. The result is then `Slices`, with the result of each value.
         curves: Give `Curves`. For the binary task their bins are fitted to the scores, so the AUROC
-            is exact for up to 2,048 distinct scores in the rarer class, and else nearly so.
+            is exact for up to 2,048 distinct scores in the rarer class and 1,024 groups.
         **options: Those of `PerClassMetrics`, or with `curves=True` those of `PerClassCurves`,
             except the two about ranks.
     """

@@ -11,6 +11,7 @@ from .._base import ranking
 from .._base.grouped import Grouped
 from .._confusion.scores import Scores
 from .._curves.curves import Curves
+from .._inputs.slices import NO_VALUE
 from .._slices.report import key_labels
 from .._slices.slices import Slices
 from .._table.labels import labels, printable
@@ -44,7 +45,7 @@ def plot_history(
     """
     slices = results if isinstance(results, Slices) else None
     given: list[Any] = [] if isinstance(results, Grouped) else list(results)
-    given = given if slices is None else list(slices.values())
+    given = given if slices is None else [slices[key] for key in _in_time(slices)]
     if not given or not all(isinstance(result, Grouped) for result in given):
         raise TypeError(
             f"results is {results!r:.60}; expected a list or Slices of Scores or Curves."
@@ -56,6 +57,17 @@ def plot_history(
                 f"the first, {given[0].class_names!r:.60}."
             )
     return _plot([result._on_cpu for result in given], slices, name, max_classes, ax, label)
+
+
+def _in_time(slices: Slices[Any]) -> list[Any]:
+    keys = [key for key in slices if key != NO_VALUE]
+    is_one_column = all(isinstance(key, str) for key in keys)
+    if not is_one_column or not (slices._parts.is_ordered or all(map(str.isdecimal, keys))):
+        raise ValueError(
+            f"The slices {keys!r:.60} have no order in time. Slice by one column of dates, whole "
+            "numbers or ordered categories. For other slices, use their plot()."
+        )
+    return keys
 
 
 def _plot(
@@ -74,9 +86,10 @@ def _plot(
     values = torch.stack([pick.of(own._value(pick.name)).double() for own, _, pick in scoped])
     (last, _, pick), marked = scoped[-1], len(results) <= 30
     epochs = range(1, len(results) + 1) if slices is None else range(len(results))
+    across = 6.5 if slices is None else min(12, max(6.5, 0.2 * len(results)))  # for their names
     last._warn_if_far_off([pick])
     if pick.is_single:
-        figure, ax = figures.axes(ax, 7.5, 4.8)
+        figure, ax = figures.axes(ax, across + 1, 4.8)
         lines.draw_line(ax, epochs, values, figures.labelled(label, printable(name)), marked)
         title = figures.titled(printable(name), last._remark)
     else:
@@ -90,7 +103,7 @@ def _plot(
             lines.legend_entry(each, values[-1, position].item(), pick.name, label)
             for position, each in zip(positions, names, strict=True)
         ]
-        figure, ax = figures.axes(ax, 6.5 + figures.inches(texts), 4.8)
+        figure, ax = figures.axes(ax, across + figures.inches(texts), 4.8)
         for position, text in zip(positions, texts, strict=True):
             lines.draw_line(ax, epochs, values[:, position], text, marked)
         if len(positions) < values.shape[1]:
@@ -103,7 +116,7 @@ def _plot(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.set_xlabel("evaluation")
     else:
-        figures.ticks(ax.xaxis, key_labels(list(slices), figures.NAME_ROOM), 20, **figures.SLANTED)
+        figures.ticks(ax.xaxis, key_labels(_in_time(slices), figures.NAME_ROOM), **figures.SLANTED)
     ax.set_ylabel(printable(name), parse_math=False)
     lines.finish(ax, title, "" if pick.is_single else "class (last value)", "best")
     return figure

@@ -49,17 +49,14 @@ def leaderboard(
             groups. `Samples` also take `group`.
         preds: In place of those, each model's predictions by its name, with their `target`.
         by: The name of one number. Choose it before you look. None is the score that decides the
-            verdict of a comparison. The other arguments are those of `compare`.
+            verdict of a comparison. The other arguments are those of `compare`, which alone
+            has `slice_by`.
     """
     resampling = Resampling.checked(level, draws, seed)
     given: Any = results if preds is None else preds
     if hasattr(given, "columns"):  # a DataFrame with a column for each model
         given = {name: given[name] for name in given.columns}
-    if (
-        not isinstance(given, Mapping)
-        or (preds is None) != (target is None)
-        or (preds is not None and results is not None)
-    ):
+    if not isinstance(given, Mapping) or (preds is not None and (results or target is None)):
         raise TypeError(
             "Expected a dict from each model's name to its result, or the keywords preds, with a "
             "dict from each name to its predictions, and target."

@@ -48,6 +48,8 @@ def _check_options(call: str, options: Mapping[str, Any], curves: bool) -> None:
             continue
         if name in options_of(other):
             fix = f"It goes with curves={not curves}."
+        elif name == "slice_by":
+            fix = "Call it on each slice's rows."
         elif name in _ON_ONE_RANK:
             fix = f"It never sums over ranks; to do that, use {accumulator.__name__}."
         elif nearest := difflib.get_close_matches(name, known, 1):
@@ -100,6 +102,8 @@ class WholeArrays:
         arrays = dict(models, target=target)
         if options.get("task") != ENTITIES.name:
             read = _as_arguments(arrays, has_ratings="score_range" in options)
+            if curves and "task" not in options and all(_is_one_score(x) for x in read[:-1]):
+                options["task"] = "binary"  # curves of any other task need a score for each class
             options |= {} if are_named else find_classes(read[:-1], read[-1], mask, options)
             moved = _reordered({"target": target, **models, "mask": mask}, options)
             mask = moved.pop("mask", mask)
@@ -129,6 +133,10 @@ def _as_arguments(arrays: Mapping[str, Any], has_ratings: bool) -> list[Argument
     """With `has_ratings`, a model's integers are scores, and become floats."""
     read = [Argument.read(*item) for item in arrays.items()]
     return [_as_scores(x) if has_ratings and x.name != "target" else x for x in read]
+
+
+def _is_one_score(model: Argument) -> bool:
+    return model.is_float and model.values.ndim == 1
 
 
 def _as_scores(model: Argument) -> Argument:

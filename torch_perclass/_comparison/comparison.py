@@ -96,7 +96,7 @@ class Comparison(Printable):
         if needs_groups and not self._new._has_groups:
             raise ValueError(
                 f"{text!r} needs your own groups, and this comparison has none, or too many to "
-                "keep apart. Count each model with them, as evaluate(..., group=...) does, and "
+                "keep apart. Pass group, or count each model with evaluate(..., group=...) and "
                 "call new.compare(old)."
             )
         return is_in_group

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from .._schema.checks import check_level
 from .._scoring.formulas import Score
 from .._scoring.names import Name, Pick
 from .._statistics import exact, gate_bounds
+from .._statistics.distributions import normal_quantile
 from .._statistics.holm import holm
 from .._statistics.sets import Estimate, to_share
 from .change import alpha_of
@@ -59,13 +61,23 @@ class Floor(NamedTuple):
     def gate(self, result: Result, checks: list[Check]) -> Gate:
         name, has_units = self.pick.name, _has_units(result, self.pick.name, self.resample)
         method = "Clopper and Pearson's bound"
-        if has_units:
-            method = "a jackknife bound that allows for an unseen outright failure"
+        if has_units or name.score.name == "auroc":
+            method = "a bound that allows for an unseen outright failure"
         elif not isinstance(name.score, Score) or name.score.proportion is None or name.average:
-            method = "a bound a little wider than the score's interval"
+            method += " for an effective number of samples"
+        left_out: list[str] = []
+        if name.average == "macro" or name.score.name == "balanced_accuracy":
+            is_absent = (result["support"] == 0) & result._enters_averages()
+            left_out = list(compress(result._classes.names, is_absent.tolist()))
         noun = result._units.noun if has_units else "sample"
         return Gate._of(
-            self.pick, checks, noun=noun, level=self.confidence, method=method, is_floor=True
+            self.pick,
+            checks,
+            noun=noun,
+            level=self.confidence,
+            method=method,
+            is_floor=True,
+            left_out=tuple(left_out),
         )
 
     def judge(self, results: Sequence[Result]) -> list[list[Check]]:
@@ -98,6 +110,7 @@ class Floor(NamedTuple):
             "skipped": is_empty & (pick.is_per_class and pick.of(~result._enters_averages())),
             "empty": is_empty,
             "no value": shares[0].isnan(),
+            "never": held[0] == 0,
             "fail": fails,
             "pass": lowest >= floor,
             "misses": shares[0] <= floor,
@@ -115,7 +128,8 @@ class Floor(NamedTuple):
         value, (low, high) = pick.of(result._value(name)), name.limits
         bound = high - lowest * (high - low) if name.sign < 0 else low + lowest * (high - low)
         columns = first, needed, held[0], self.levels, value, value - self.levels, bound
-        return Check.all_of(result, pick, list(outcomes), [*columns, 0 * self.levels])
+        tolerance = 0 * self.levels  # it is NaN for a class that is not gated
+        return Check.all_of(result, pick, list(outcomes), [*columns, tolerance])
 
     def _evidence(self, result: Result, name: Name) -> tuple[Tensor, Tensor, Tensor]:
         """How good the value is from 0 to 1, the samples that it is worth, and its units."""
@@ -123,6 +137,7 @@ class Floor(NamedTuple):
         share, end = _goodness(name, value), _goodness(name, low if name.sign > 0 else high)
         if (blur := result._binning_error(name)) is not None:
             end = end - blur.nan_to_num(0)
+        made_up = None  # the standard error, its degrees of freedom, and the units that count
         if _has_units(result, name, self.resample):
             sets, units = result._over_units(name.is_group_mean), result._units.finest
             jackknife = sets.spread(name, self.confidence).jackknife
@@ -132,13 +147,14 @@ class Floor(NamedTuple):
             else:  # a made-up unit is as heavy for its class as any real one is
                 held, effective = sizes_of_score(result, [units], name)
                 effective = effective.minimum(held / units.heaviest_ratio)
-            # The made-up units lie at both ends of the range, half of it away from the middle.
-            spread = error / span_of(name), groups - 1, effective
-            end = end.minimum(
-                0.5 + gate_bounds.lowest_gain(share - 0.5, *spread, 0.5, self.confidence)
-            )
+            made_up = error / span_of(name), groups - 1, effective
         else:
             held = result.num_samples.double() if name.is_single else result._sample_sizes(name)
+            if name.score.name == "auroc":  # a few positives often lack one that is missed outright
+                made_up = (high - value) / normal_quantile(self.confidence), held, held
+        if made_up:  # they lie at both ends of the range, half of it away from the middle
+            lowest = 0.5 + gate_bounds.lowest_gain(share - 0.5, *made_up, 0.5, self.confidence)
+            end = end.minimum(lowest)
         return share, exact.size_behind(share, end.clamp(min=0), self.confidence), held
 
 
@@ -158,9 +174,10 @@ def _goodness(name: Name, values: Tensor) -> Tensor:
 
 
 def _has_units(result: Result, name: Name, resample: str | None) -> bool:
-    """Whether one unit may weigh more than a single sample does."""
+    """Whether the bound goes by groups or rows, one of which may outweigh a single sample."""
     is_pooled = result._independent(resample) != "samples"
-    return is_pooled or name.is_group_mean or result._options.use_weights
+    is_mean = name.is_group_mean or (name.is_single and result._options.curves)
+    return is_pooled or is_mean or result._options.use_weights
 
 
 def _mean_over_groups(result: Result, name: Name, resample: str | None) -> list[Name]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from .._scoring.names import Pick
 from .._table.cells import Cell, Number, count, decimals, signed
 from .._table.formats import Format
-from .._table.labels import LISTED, as_classes, labels_for, more
+from .._table.labels import LISTED, as_classes, labels_for, more, printable
 from .._table.printable import Exported
 from .._table.table import Note, Request, Section, Table
 from .protocol import Result
@@ -23,9 +23,10 @@ _REMARKS = {
     "bins": "Too many scores share a bin, so pass logits, a score_range or more bins",
     "dropouts": "Some groups have the score in only one model, so gate it without group_mean/",
     "no value": "The score is undefined",
+    "never": "Never predicted, so the score rests on no samples",
     "misses": "The value itself misses the level, though not beyond chance",
     "mean": "The mean over groups misses the level, so look at the worst groups",
-    "empty": "Without samples, so add some, or leave these out with exclude() or a mask",
+    "empty": "Without samples, so add some, or leave these out with exclude() or from the data",
     "predicted": "Without samples, but now predicted more often, so look at those predictions",
 }
 
@@ -102,7 +103,7 @@ class Gate(Exported):
     @classmethod
     def _of(cls, pick: Pick, checks: list[Check], **facts: Any) -> Gate:
         name, is_lower = pick.name, pick.name.score.lower_is_better
-        score = str(name) if pick.position is None else f"one class's {name}"
+        score = str(name) if pick.position is None else printable(pick.text)
         return cls(score=score, lower_is_better=is_lower, checks=checks, **facts)
 
     def _fields(self, **changes: Any) -> dict[str, Any]:

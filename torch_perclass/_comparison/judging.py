@@ -173,6 +173,8 @@ def per_check(result: Result, pick: Pick, key: str, given: Any, low: float, high
         raise ValueError(
             f"{key} is a dict, but {pick.text!r} is a single score; expected one number."
         )
+    if isinstance(given, Mapping) and not given:
+        raise ValueError(f"{key} is an empty dict; expected a value for at least one class.")
     classes = result._classes if pick.is_per_class else Classes(range(1), (pick.text,))
     return check_per_class(key, given, classes, low, high, partial=True)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, final
 
@@ -112,6 +112,10 @@ class Leaderboard(Exported):
         new, old = (self._models[self._key(name)] for name in names)
         return Comparison(new, old, self._resampling)
 
+    def __iter__(self) -> Iterator[str]:
+        """The names of the models, the best first."""
+        return iter(self._scored)
+
     def _key(self, given: Any) -> str:
         if (name := as_name(given)) not in self._models:
             raise KeyError(f"There is no model {given!r}; expected one of {list(self._models)}.")
@@ -154,8 +158,9 @@ class Leaderboard(Exported):
         lines = [f"The best model by {title} is {last}: every other one is beaten beyond chance."]
         if rest:
             lines = [f"No clear winner by {title}: {', '.join(rest)} and {last} remain unbeaten."]
+        too_few = f"too few {self._result._units.noun}s differ for so many tests"
         causes: dict[str, Callable[[Change], Any]] = {
-            "too little differs": lambda x: x.test.best_p > x.alpha and x.size.abs() > 0,
+            too_few: lambda x: x.test.best_p > x.alpha and x.size.abs() > 0,
             "the average covers other classes or groups in each": lambda x: x.is_misleading,
             "one has no value": lambda x: x.size.isnan(),
         }

@@ -39,7 +39,8 @@ if TYPE_CHECKING:
 _CATALOGUE = Catalogue(
     SCORES,
     lacking=map(Quantity, AREAS),
-    why="needs the model's scores, and not only its decisions. Count with PerClassCurves.",
+    why="needs the model's scores, and not only its decisions. Pass curves=True with whole "
+    "arrays, or count with PerClassCurves.",
 )
 
 

@@ -327,6 +327,11 @@ class Curves(Grouped):
         error = self._averaged(histograms.delong_error, None)
         return AreasOfSamples(self._plain("auroc"), error, sizes)
 
+    def _sample_sizes(self, name: Name) -> Tensor:
+        if str(name) != "auroc":
+            return super()._sample_sizes(name)
+        return self._over_samples().sizes.amin(-1).double()
+
     def _lacks_interval(self, name: Name) -> str:
         if str(name) == "auroc":
             return ""

@@ -91,6 +91,6 @@ def legend(ax: Axes, lines: Sequence[Any], texts: Sequence[str], **style: Any) -
         entry.set(text=text, **AS_TEXT)
 
 
-def ticks(axis: Any, texts: Sequence[str], most: int = MAX_TICKS, **style: Any) -> None:
-    step = math.ceil(len(texts) / most)
+def ticks(axis: Any, texts: Sequence[str], **style: Any) -> None:
+    step = math.ceil(len(texts) / MAX_TICKS)
     axis.set_ticks(range(0, len(texts), step), texts[::step], **AS_TEXT, **style)

@@ -22,7 +22,7 @@ Columns = dict[str | None, Any]  # by name; a column that was passed on its own 
 
 NO_VALUE = "(missing)"
 MAX_SLICES = 1000
-_DATE = re.compile(r"[0-9]{4}(-W?|-?Q)[0-9]")  # how dates and periods begin, which sort as text
+_DATE = re.compile(r"[12]\d{3}(-[01]\d\b|-W\d\d|-?Q\d)")  # how dates begin that sort as text
 V = TypeVar("V")
 W = TypeVar("W")
 

@@ -28,6 +28,7 @@ BELOW_HALF, ABOVE_HALF = (-41, -1), (-25, -1)  # of p, and of 1 - p
 MAGNITUDES = (-16, 16)  # of logits, on either side of 0
 LARGEST_LOGIT = 1e30  # replaces an infinite logit, so that a difference of logits is never NaN
 
+_LARGEST = [torch.finfo(x).max for x in (torch.half, torch.bfloat16, torch.float, torch.double)]
 _CLEAR_LOGITS = 20  # up to here, a float64 probability tells neighbouring float32 logits apart
 _EXACT_LOGITS = (-700, 28)  # beyond these, a float64 probability cannot tell edges apart
 
@@ -66,6 +67,8 @@ class Bins:
         last = len(edges) - 1
         self.exact = [0, int(edges.searchsorted(1))] if self.for_probabilities else [0]
         self.exact += np.flatnonzero(np.isin(edges, self._at)).tolist()  # and the fitted ones
+        if np.isin(self._at, _LARGEST).any():  # only +inf lies beyond
+            self.exact.append(last)
         self.outermost = [1, last - 1] if self.for_probabilities else [1, last]
         single = edges.astype(np.float32)
         self.fits_float32: NDArray[np.bool_] = single == edges
@@ -144,7 +147,9 @@ def fitted_edges(scores: Tensor, is_own: Tensor, bins: int, are_probabilities: b
     rarer = values[flags if 2 * flags.sum() <= len(flags) else ~flags]
     chosen = np.union1d(_quantiles(rarer, bins // 4), _quantiles(values, bins // 8))
     lowest = 0 if are_probabilities else torch.finfo(scores.dtype).min
-    at = torch.from_numpy(chosen[(chosen > lowest) & (chosen < np.inf)]).to(scores.dtype)
+    at = torch.from_numpy(
+        np.unique(chosen[chosen > lowest].clip(max=torch.finfo(scores.dtype).max))
+    ).to(scores.dtype)
     # In the scores' own dtype, so that `scores > cutoff` parts them as the edge does.
     return torch.stack([at.nextafter(torch.full_like(at, -math.inf)), at], 1).flatten()
 

@@ -74,7 +74,7 @@ class Name(NamedTuple):
         if self.average == WORST:
             raise ValueError(
                 f"{self!r} has no interval or test, since the worst class is partly chosen by "
-                f"chance. Those of {self.unaveraged!r} cover each class."
+                f"chance. Use {self.unaveraged!r}, which covers each class."
             )
 
     @property

@@ -77,12 +77,17 @@ def worst_classes(slices: Slices[Any], pick: Pick) -> list[tuple[Any, float]]:
             chance = change.gain / (change.bounds[1] - change.bounds[0])
         else:
             values, overall = result._unfilled(name), whole._unfilled(name)
+            # A class that no other slice has would equal itself, so the classes' mean stands in.
+            overall = overall.where(result["support"] < whole["support"], overall.nanmean())
             chance = lead = name.sign * (values - overall)
             if result._has_interval(name, None):
                 [estimate] = result._estimates([name], 0.95, None)
                 chance = chance_of_shortfall(name, estimate, overall, 0.95)
         values = values.masked_fill(~whole._enters_averages(), math.nan)
-        columns = (x.tolist() for x in (chance.nan_to_num(1), lead.nan_to_num(0), values))
+        columns = (
+            x.tolist()
+            for x in (chance.nan_to_num(1).where(lead < 0, 1), name.sign * values, values)
+        )
         rows = zip(*columns, whole._classes.names, strict=True)
         found += [(rank, (key, own), value) for *rank, value, own in rows if not math.isnan(value)]
     return [(keys, value) for _, keys, value in sorted(found, key=lambda each: each[0])]
