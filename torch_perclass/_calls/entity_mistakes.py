@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._confusion.metric import PerClassMetrics
 from .._counting import dispatch
 from .._counting.inputs import read
-from .._inputs.batch import Batch
-from .._inputs.shapes import without
 from .._kinds.entities import NO_PARTNER, Entities
 from .._schema.frames import check_rows
 from .._schema.options import Options
@@ -87,20 +85,14 @@ def entity_mistakes(
     names = (*metric.compute(sync=False).class_names, *NO_PARTNER)
 
     spans, reach = kind.mistakes(batch)
-    words = None if tokens is None else _read_tokens(tokens, _row_lengths(batch), reach)
+    rows, length = batch.sample_shape()
+    lengths = batch.lengths or [length] * rows
+    words = None if tokens is None else _read_tokens(tokens, lengths, reach)
     mistakes = []
     for sentence, start, end, row, column in spans:
         text = None if words is None else " ".join(words[sentence][start:end])
         mistakes.append(EntityMistake(sentence, start, end, text, names[row], names[column]))
     return mistakes
-
-
-def _row_lengths(batch: Batch) -> Sequence[int]:
-    if batch.lengths is not None:
-        return batch.lengths
-    shape = batch.preds.shape
-    rows, length = shape if batch.axis is None else without(shape, batch.axis)
-    return [length] * rows
 
 
 def _read_tokens(tokens: Any, lengths: Sequence[int], reach: dict[int, int]) -> list[list[str]]:

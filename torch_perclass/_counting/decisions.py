@@ -86,7 +86,12 @@ def decide(
     reasons: Reasons = []
     target = true_class(batch, options, backend, reasons)
     if batch.axis is not None:
-        pred = _predicted_class(batch.preds, batch.axis, target, options.top_k, backend, reasons)
+        scores, axis, k = batch.preds, batch.axis, options.top_k
+        is_hit = None if k == 1 else _rank(scores, axis, target, backend) < k
+        best, is_nan = best_class(scores, axis, backend)
+        reasons.append((Fault.PREDS_NAN, is_nan))
+        # The target stands for the prediction wherever it is among the `top_k` best classes.
+        pred = best.int() if is_hit is None else torch.where(is_hit, target, best.int())
     elif options.task.thresholded and batch.preds.is_floating_point():
         # In half precision the threshold would be rounded, and might cross a score.
         scores = widen(batch.preds)
@@ -171,21 +176,11 @@ def _label_indices(
 
 def group_indices(given: Tensor, groups: int) -> Tensor:
     """The groups as int64, with `groups` in place of an invalid one."""
-    if not given.is_floating_point():
-        return given.long().clamp(-1, groups).remainder_(groups + 1)
     given = widen(given)
-    whole = to_int64(given).masked_fill_(given != given.floor(), -1)
-    return whole.clamp_(-1, groups).remainder_(groups + 1)
-
-
-def _predicted_class(
-    scores: Tensor, axis: int, target: Tensor, top_k: int, backend: Backend, reasons: Reasons
-) -> Tensor:
-    """The target where it is among the `top_k` best classes, else the best."""
-    hit = None if top_k == 1 else _rank(scores, axis, target, backend) < top_k
-    index, nan = best_class(scores, axis, backend)
-    reasons.append((Fault.PREDS_NAN, nan))
-    return index.int() if hit is None else torch.where(hit, target, index.int())
+    whole = to_int64(given)
+    if given.is_floating_point():
+        whole.masked_fill_(given != given.floor(), -1)
+    return whole.clamp(-1, groups).remainder_(groups + 1)
 
 
 def _rank(scores: Tensor, axis: int, target: Tensor, backend: Backend) -> Tensor:

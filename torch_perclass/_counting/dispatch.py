@@ -83,7 +83,7 @@ def _count_alone(state: State, batch: Batch, backend: Backend) -> Tensor | Spars
     device = batch.target.device
     if device == state.device and state.kind.keeps_sparse(batch):
         additions = _additions(state, batch, _with_indices(state, batch, backend), backend)
-        found = state.flatten(additions, backend, complete=True)
+        found = state.flatten(additions, batch.doubt, backend, complete=True)
         if (rows := batch.pooled_rows(state.kind.options.task.multilabel)) > 0:
             found.append(state.pooled(rows, backend))
         slots, amounts = [each.at for each in found], [each.amounts for each in found]
@@ -113,7 +113,7 @@ def _count_chunk(state: State, given: Batch, backend: Backend, pooled_rows: int)
     batch = _with_indices(state, given, backend)
     steps = state.kind.count_on_host(state.array(), batch) if backend.reads_back else None
     if steps is None:
-        steps = state.steps_to_add(_additions(state, given, batch, backend), backend)
+        steps = state.steps_to_add(_additions(state, given, batch, backend), batch.doubt, backend)
     elif batch.doubt is not None:
         steps = state.with_mark(steps, batch.doubt)
     if pooled_rows > 0:
@@ -131,8 +131,7 @@ def _additions(state: State, given: Batch, with_indices: Batch, backend: Backend
     additions = state.kind.additions(with_indices, state.constants, backend)
     if _raises_on_invalid(state, backend):
         refuse_invalid(given, additions.verdict, state.kind.options)
-    verdict, others, samples, _ = additions  # torch 2.4 could not compile `_replace`
-    return Additions(verdict, others, samples, given.doubt)
+    return additions
 
 
 def _judge(state: State, batch: Batch, backend: Backend) -> Verdict:

@@ -10,7 +10,7 @@ from torch.compiler import is_compiling
 from .._inputs.batch import Batch
 from .._inputs.name_lookup import Text
 from .._inputs.sentences import read_ragged
-from .._inputs.shapes import Shape, class_axis, fit, without
+from .._inputs.shapes import class_axis, fit
 from .._inputs.tensors import as_tensor
 from .._schema.columns import in_class_order
 from .._schema.frames import check_rows, is_frame
@@ -44,41 +44,25 @@ def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any
             return text.finish(ragged)
     preds, target = as_tensor("preds", preds, text), as_tensor("target", target, text)
     batch = kind.read(preds, target)
-    if not (mask is None and weight is None and group is None):
-        if text is not None and group is not None:
-            group = as_tensor("group", group, text)
-        _fit_keywords(options, batch, preds, target, mask, weight, group)
+    if mask is not None and options.task.multilabel:  # it may go by entry
+        whole = preds if preds.ndim > target.ndim else target
+        mask = fit("mask", mask, whole.shape, target.shape)
+        batch.mask = mask.movedim(class_axis(options, whole), -1)
+    elif mask is not None:
+        batch.mask = fit("mask", mask, batch.sample_shape(), target.shape)
+    if weight is not None:
+        batch.weight = _fit("sample_weight", weight, batch, target, options)
+    if group is not None:
+        group = group if text is None else as_tensor("group", group, text)
+        batch.group = _fit("group", group, batch, target, options)
     return batch if text is None else text.finish(batch)
 
 
-def _fit_keywords(
-    options: Options,
-    batch: Batch,
-    preds: Tensor,
-    target: Tensor,
-    mask: Any,
-    weight: Any,
-    group: Any,
-) -> None:
-    """Reshape the mask, the weights and the groups to fit the batch, and put them into it."""
-    samples: Shape = batch.target.shape
-    if options.task.multilabel:  # a mask may go by entry; weights and groups go by row
-        if mask is not None:
-            whole = preds if preds.ndim > target.ndim else target
-            mask = fit("mask", mask, whole.shape, target.shape)
-            batch.mask = mask.movedim(class_axis(options, whole), -1)
-        if weight is not None:
-            batch.weight = fit("sample_weight", weight, samples[:-1])[..., None]
-        if group is not None:
-            batch.group = fit("group", group, samples[:-1])[..., None]
-        return
-    if batch.axis is not None and batch.is_soft():
-        samples = without(samples, batch.axis)
-    if mask is not None:
-        batch.mask = fit("mask", mask, samples, target.shape)
-    if weight is not None:
-        batch.weight = fit("sample_weight", weight, samples, target.shape)
-    if group is not None and options.task.sentences:  # an entity has one group
-        batch.group = fit("group", group, samples[:1])[:, None]
-    elif group is not None:
-        batch.group = fit("group", group, samples, target.shape)
+def _fit(name: str, given: Any, batch: Batch, target: Tensor, options: Options) -> Tensor:
+    """Shape weights or groups to broadcast to the samples. `target` is as it was given."""
+    samples = batch.sample_shape()
+    if options.task.multilabel:  # they go by row, and not by entry
+        return fit(name, given, samples[:-1])[..., None]
+    if options.task.sentences:  # an entity has one group
+        return fit(name, given, samples[:1])[:, None]
+    return fit(name, given, samples, target.shape)

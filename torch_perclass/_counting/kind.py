@@ -103,9 +103,9 @@ class Kind(ABC):
         """As `class_counts`, or None if the counts must be made dense for that."""
         return None
 
-    @abstractmethod
     def outcomes(self, cells: Cells) -> Tensor:
         """The counts arranged so that the last axis holds the outcomes of one true class."""
+        return cells["matrix"]
 
     @abstractmethod
     def check(self, stored: StoredCounts) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._schema.backend import Backend
 from .._schema.parts import SUM
+from .additions import Addition
 from .commit import merge_at
 from .device_constants import Constants
 from .tuning import LANE_SAMPLES, LANES
@@ -22,18 +23,24 @@ def spread(slots: Tensor, lanes: int, size: int, constants: Constants, backend: 
         _deal(slots[None], constants.arange(lanes, backend)[None], size, constants, backend)
 
 
-def count_rows(
-    slots: Tensor, amounts: Tensor, size: int, constants: Constants, backend: Backend
-) -> Tensor:
-    """Count each row into new tables, shaped (rows, lanes, size) and no larger than the input."""
-    (rows, samples), lanes = slots.shape, LANES
-    while lanes * size > samples:
+def count_by_image(
+    addition: Addition, group: Tensor, size: int, constants: Constants, backend: Backend
+) -> tuple[Tensor, Tensor]:
+    """Count each image into temporary lanes, and return the slots and amounts of their totals.
+
+    This is for a state with so many groups that it cannot afford all its lanes. Each lane is a
+    block of `size` places, and together they are no larger than the input.
+    """
+    images, lanes = group.numel(), LANES
+    places, amounts = addition.at.reshape(images, -1), addition.amounts.reshape(-1)
+    while lanes * size > places.shape[1]:
         lanes //= 2
-    numbers = constants.arange(rows * lanes, backend).view(rows, lanes)
-    _deal(slots, numbers, size, constants, backend)
-    tables = amounts.new_zeros(rows * lanes * size)
-    merge_at(tables, slots.reshape(-1), amounts.reshape(-1), SUM, backend, lasts=False)()
-    return tables.view(rows, lanes, size)
+    numbers = constants.arange(images * lanes, backend).view(images, lanes)
+    _deal(places, numbers, size, constants, backend)
+    tables = amounts.new_zeros(images * lanes * size)
+    merge_at(tables, places.reshape(-1), amounts, SUM, backend, lasts=False)()
+    every_place = constants.arange(size, backend).expand(images, lanes, size)
+    return every_place.add(group.reshape(-1, 1, 1), alpha=size), tables
 
 
 def _deal(slots: Tensor, tables: Tensor, size: int, constants: Constants, backend: Backend) -> None:

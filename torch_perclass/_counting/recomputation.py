@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 
 import torch
 
@@ -16,10 +17,8 @@ def is_recomputing() -> bool:
     """Whether a forward pass is running again, inside `backward`. A gradient hook does not."""
     if _backward_pass() == -1:
         return False
-    frame = inspect.currentframe()
-    while frame is not None:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         module = frame.f_globals.get("__name__", "")
         if module in _RECOMPUTING or module.startswith(_ENGINE):
             return module in _RECOMPUTING
-        frame = frame.f_back
     return False

@@ -32,9 +32,8 @@ class Snapshot:
 
     @property
     def _dense(self) -> Tensor:
-        if not isinstance(held := self._held, Sparse):
-            return held
-        return held.amounts.new_zeros(self.layout.size).index_add_(0, *held)
+        held = self._held
+        return held.sum_at(held.slots, self.layout.size) if isinstance(held, Sparse) else held
 
     @property
     def counts(self) -> Tensor:
@@ -47,7 +46,7 @@ class Snapshot:
             return self.to(CPU).filled()
         if isinstance(held := self._held, Sparse):
             slots, which = held.slots.unique(return_inverse=True)  # type: ignore[no-untyped-call]
-            amounts = held.amounts.new_zeros(len(slots)).index_add_(0, which, held.amounts)
+            amounts = held.sum_at(which, len(slots))
             return Sparse(slots[amounts != 0], amounts[amounts != 0])
         slots = held.nonzero()[:, 0]
         return Sparse(slots, held[slots].to(self.layout.dtype))
@@ -68,7 +67,7 @@ class Snapshot:
         if not isinstance(held := self._held, Sparse):
             return self.layout.tallies(held)
         place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # cells go to a spare place
-        return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[:TALLIES]
+        return held.sum_at(place, TALLIES + 1)[:TALLIES]
 
     @property
     def without_group(self) -> Tensor:
@@ -76,16 +75,15 @@ class Snapshot:
         if not isinstance(held := self._held, Sparse):
             return self.counts[-TALLIES:]
         place = (held.slots - (self.layout.size - TALLIES - 1)).clamp_(min=0)
-        return held.amounts.new_zeros(TALLIES + 1).index_add_(0, place, held.amounts)[1:]
+        return held.sum_at(place, TALLIES + 1)[1:]
 
     @property
     def cells(self) -> Cells:
         """The cells of all groups together."""
         if not isinstance(held := self._held, Sparse):
             return self._merged_cells
-        place = held.slots % self.layout.width
-        block = held.amounts.new_zeros(self.layout.width).index_add_(0, place, held.amounts)
-        return self.layout.cells_of_block(block)
+        width = self.layout.width
+        return self.layout.cells_of_block(held.sum_at(held.slots % width, width))
 
     @cached_property
     def _merged_cells(self) -> Cells:

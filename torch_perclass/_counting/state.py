@@ -1,4 +1,4 @@
-"""The running counts of an accumulator. Reading, moving and resetting them all happens here."""
+"""The running counts of an accumulator. Changing, moving and reading them all happens here."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._schema.backend import CPU, HOST, Backend, home_of_counts
 from .._schema.layout import COUNTED, POOLED_ROWS, Sparse
 from .._schema.parts import SUM, Step
 from . import lanes
-from .additions import Addition, Additions, flatten
+from .additions import Addition, Additions
 from .commit import commit, merge_at
 from .device_constants import Constants
 from .kind import Kind
@@ -98,21 +98,55 @@ class State:
             self._array = self.counts.numpy()
         return self._array
 
-    def flatten(self, additions: Additions, backend: Backend, complete: bool) -> list[Addition]:
-        """The additions with flat slots. With `complete`, they always tally the samples too."""
-        return flatten(
-            additions,
-            self.layout,
-            self.constants,
-            backend,
-            tally_samples=complete or not self._derives_samples,
-            lanes_per_image=not self.on_cpu and self.lanes < LANES,
-        )
+    def flatten(
+        self, additions: Additions, mark: int | None, backend: Backend, complete: bool
+    ) -> list[Addition]:
+        """The additions with flat slots, and with the tallies. This overwrites their places.
 
-    def steps_to_add(self, additions: Additions, backend: Backend) -> list[Step]:
+        The samples are also tallied under `mark`. With `complete`, they are never left to derive.
+        """
+        verdict, others, samples = additions
+        group = verdict.group
+        flat = [self._in_slots(other, group, backend, may_overrun=True) for other in others]
+        tallies = [COUNTED] if complete or not self._derives_samples else []
+        if mark is not None:
+            tallies.append(mark)
+        for tally in tallies:
+            flags = verdict.counted() if samples is None else samples
+            # Sum them first, because a GPU makes additions to the same address one after another.
+            totals = flags.sum_to_size(() if group is None else group.shape)
+            places = torch.full_like(totals, tally, dtype=torch.int32)
+            flat.append(self._in_slots(Addition(places, totals, SUM), group, backend))
+        own = Addition(verdict.place, verdict.amounts(self.constants.one), SUM)
+        return [*flat, self._in_slots(own, group, backend)]
+
+    def _in_slots(
+        self, addition: Addition, group: Tensor | None, backend: Backend, may_overrun: bool = False
+    ) -> Addition:
+        """Move each place to the block of its group, and flatten it all."""
+        slots, amounts, merge = addition
+        amounts, width = amounts.to(self.layout.dtype).expand(slots.shape), self.layout.width
+        if group is not None:
+            lacks_lanes = not self.on_cpu and self.lanes < LANES
+            if lacks_lanes and merge is SUM and slots.numel() // group.numel() >= 2 * width:
+                each = Addition(slots, amounts, SUM)
+                slots, amounts = lanes.count_by_image(each, group, width, self.constants, backend)
+                may_overrun = True
+            else:
+                group = group[..., None] if slots.ndim > group.ndim else group  # a place per class
+                if slots.dtype == group.dtype:
+                    slots.add_(group, alpha=width)
+                else:  # MPS cannot add mixed dtypes in place
+                    slots = slots.add(group, alpha=width)
+            # An invalid group has tallies but no cells. It adds 0 to cells, so any slot will do.
+            if may_overrun:
+                slots.clamp_(max=self.layout.size - 1)
+        return Addition(slots.reshape(-1), amounts.reshape(-1), merge)
+
+    def steps_to_add(self, additions: Additions, mark: int | None, backend: Backend) -> list[Step]:
         """The calls that make these additions, spread over the lanes."""
         counts, steps = self._writable(), []
-        for slots, amounts, merge in self.flatten(additions, backend, complete=False):
+        for slots, amounts, merge in self.flatten(additions, mark, backend, complete=False):
             lanes.spread(slots, self.lanes, self.layout.size, self.constants, backend)
             steps.append(merge_at(counts, slots, amounts, merge, backend, self._lasts))
         return steps

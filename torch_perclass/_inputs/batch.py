@@ -57,15 +57,18 @@ class Batch:
         """Whether the target is one-hot or soft, and so has the class axis too."""
         return self.axis is not None and self.target.ndim == self.preds.ndim
 
+    def sample_shape(self) -> tuple[int, ...]:
+        """The shape of the target, without the class axis that a soft one has."""
+        shape, axis = self.target.shape, self.axis
+        return shape if axis is None or not self.is_soft() else (*shape[:axis], *shape[axis + 1 :])
+
     def pooled_rows(self, multilabel: bool) -> int:
         """How many rows hold several samples, such as pixels, and have no group that says so."""
         if self.target.ndim < (3 if multilabel else 2) or self.group is not None:
             return 0
         if self.lengths is not None:
             return len(self.lengths)
-        samples = list(self.target.shape)
-        if multilabel or self.is_soft():
-            samples.pop(-1 if self.axis is None else self.axis)
+        samples = self.target.shape[:-1] if multilabel else self.sample_shape()
         return samples[0] if math.prod(samples[1:]) > 1 else 0
 
     def label_arguments(self, thresholded: bool) -> list[str]:

@@ -36,16 +36,6 @@ from .._schema.tasks import MULTICLASS
 NO_PARTNER = ("(other bounds)", "(no entity)")
 
 
-class Span(NamedTuple):
-    """An entity's place in the input, and its row and column in the matrix."""
-
-    sentence: int
-    start: int
-    end: int
-    row: int
-    column: int
-
-
 class _Found(NamedTuple):
     """What ends at each token. The last axis has all tokens twice: for the target, then for preds.
 
@@ -132,9 +122,8 @@ class Entities(Kind):
         live, _ = host.small.live_samples(given.target, given.mask, options.ignored_code)
         sentences = _sentences_of(batch, live)
         tallies = given.flatten_and_tally(counts, options.ignored_code)
-        target, pred = (
-            host.small.cells_of((ids,), (self._outside,)) for ids in (given.target, given.pred)
-        )
+        target = host.small.cells_of((given.target,), (self._outside,))
+        pred = host.small.cells_of((given.pred,), (self._outside,))
         if tallies is None or target is None or pred is None:
             return None
 
@@ -144,8 +133,8 @@ class Entities(Kind):
         add_tokens = given.step_to_add(counts, np.zeros(len(target), np.intp))
         return [partial(np.add.at, counts, slots, 1), add_tokens, *tallies]
 
-    def mistakes(self, batch: Batch) -> tuple[list[Span], dict[int, int]]:
-        """What the batch adds off the matrix's diagonal, in the order of the text.
+    def mistakes(self, batch: Batch) -> tuple[list[list[int]], dict[int, int]]:
+        """The sentence, start, end, row and column of each entity off the diagonal, in that order.
 
         Also returns the position after the last counted token, for each sentence that has one.
         """
@@ -165,7 +154,7 @@ class Entities(Kind):
         is_wrong = (row != column) & (places != self.layout.offsets["malformed"])
         fields = np.stack([sentences[first], positions[first], positions[last] + 1, row, column])
         reach = dict(zip(sentences.tolist(), (positions + 1).tolist(), strict=True))
-        return sorted(map(Span._make, fields[:, is_wrong].T.tolist())), reach
+        return sorted(fields[:, is_wrong].T.tolist()), reach
 
     def _list_entities(
         self, target: Array, pred: Array, sentences: Array
@@ -226,9 +215,6 @@ class Entities(Kind):
         predicted, true = (matrix.sum(axis)[..., :types] for axis in (-2, -1))
         return Counts(tp, predicted - tp, true - tp, torch.zeros_like(tp))
 
-    def outcomes(self, cells: Cells) -> Tensor:
-        return cells["matrix"]
-
     def check(self, stored: StoredCounts) -> None:
         tokens, malformed = stored.by_group("tokens"), stored.by_group("malformed")
         stored.check_samples(tokens)
@@ -248,10 +234,9 @@ def _sentences_of(batch: Batch, live: Array | None) -> Array:
     if batch.lengths is not None:
         sentences = sentence_of_each_token(batch.lengths)
         return sentences if live is None else sentences[live[0]]
-    if live is None:
-        rows, length = batch.target.shape
-        return sentence_of_each_token(np.full(rows, length))
-    return sentence_of_each_token(np.count_nonzero(live, 1))
+    rows, length = batch.sample_shape()
+    lengths = np.full(rows, length) if live is None else np.count_nonzero(live, 1)
+    return sentence_of_each_token(lengths)
 
 
 def _traits_of_tags(options: Options) -> list[tuple[int, ...]]:

@@ -5,6 +5,7 @@ With weights there is a fourth, the unweighted `mistakes` that `with_true_negati
 
 from __future__ import annotations
 
+from functools import partial
 from typing import final
 
 import numpy as np
@@ -46,15 +47,15 @@ class Margins(Kind):
         others = [Addition(pred + offsets["fp"], verdict.weigh(wrong), SUM)]
         if self.options.use_weights:
             has_weight = wrong if verdict.weight is None else wrong & (verdict.weight > 0)
-            others += [
-                Addition(side + offsets["mistakes"], has_weight, SUM) for side in (pred, target)
-            ]
+            for side in (pred, target):
+                others.append(Addition(side + offsets["mistakes"], has_weight, SUM))
         return Additions(verdict, others)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         layout, options, classes = self.layout, self.options, self.options.num_classes
         if batch.target.numel() > FEW_SAMPLES:
-            return host.large.count_by_group(counts, layout, options, batch, self._count_large)
+            count = partial(host.large.count_labels, options, self._to_cells, 2)
+            return host.large.count_by_group(counts, layout, options, batch, count)
         if (given := host.small.read(batch, options, layout)) is None:
             return None
         steps = given.flatten_and_tally(counts, options.ignored_code)
@@ -72,9 +73,6 @@ class Margins(Kind):
                 cells = side + starts["mistakes"]
                 steps.append(given.step_to_add(counts, cells, has_weight, weighted=False))
         return steps
-
-    def _count_large(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
-        return host.large.count_labels(block, given, self.options, self._to_cells, 2)
 
     def _to_cells(self, target: Array, pred: Array, live: Array | None) -> int:
         """A target becomes its TP or FN cell, and a wrong prediction its FP cell."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import final
 
 import torch
@@ -47,7 +48,8 @@ class Matrix(Kind):
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
         layout, options = self.layout, self.options
         if batch.target.numel() > FEW_SAMPLES:
-            return host.large.count_by_group(counts, layout, options, batch, self._count_large)
+            count = partial(host.large.count_labels, options, self._to_cells, 1)
+            return host.large.count_by_group(counts, layout, options, batch, count)
         if (given := host.small.read(batch, options, layout)) is None:
             return None
         tallies = given.flatten_and_tally(counts, options.ignored_code)
@@ -55,9 +57,6 @@ class Matrix(Kind):
         if tallies is None or cells is None:
             return None
         return [given.step_to_add(counts, cells), *tallies]
-
-    def _count_large(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
-        return host.large.count_labels(block, given, self.options, self._to_cells, 1)
 
     def _to_cells(self, target: Array, pred: Array, live: Array | None) -> int:
         """A target becomes the cell of its pair. The prediction needs no cell of its own."""
@@ -91,9 +90,6 @@ class Matrix(Kind):
         # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell instead.
         amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
         return from_cells(cell // classes, cell % classes, amount, classes)
-
-    def outcomes(self, cells: Cells) -> Tensor:
-        return cells["matrix"]
 
     def check(self, stored: StoredCounts) -> None:
         stored.check_samples(stored.by_group("matrix"))

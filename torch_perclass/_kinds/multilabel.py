@@ -7,12 +7,12 @@ from typing import final
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from .._counting import host
 from .._counting.additions import Addition, Additions
 from .._counting.decisions import Verdict
 from .._counting.device_constants import Constants
+from .._counting.host.large import chunks, count_by_group, narrow
+from .._counting.host.small import HostBatch, live_samples, tally_steps
 from .._counting.kind import Kind
 from .._counting.place_table import Lookup, lookup_for, places_in_matrix
 from .._counting.tuning import FEW_LABELS, SAMPLE_CHUNK
@@ -56,20 +56,18 @@ class Multilabel(Kind):
         return Additions(verdict, [Addition(row_places, verdict.weigh(rows), SUM)], samples=rows)
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:
-        return host.large.count_by_group(counts, self.layout, self.options, batch, self._count_rows)
+        return count_by_group(counts, self.layout, self.options, batch, self._count_rows)
 
-    def _count_rows(self, block: Array, given: host.small.HostBatch) -> list[Step] | None:
+    def _count_rows(self, block: Array, given: HostBatch) -> list[Step] | None:
         """Count by summing columns of bytes, which is faster than adding entry by entry."""
         labels = self.options.num_classes
         sums = np.zeros((4, labels), np.int64)
         rows = wrong_rows = ignored = 0
         shape = max(1, SAMPLE_CHUNK // labels), labels
-        for _, wide_pred, wide_target, mask in host.large.chunks(given, shape):
-            live, dropped = host.small.live_samples(wide_target, mask, self.options.ignored_code)
+        for _, wide_pred, wide_target, mask in chunks(given, shape):
+            live, dropped = live_samples(wide_target, mask, self.options.ignored_code)
             target, pred = np.empty_like(wide_target, np.int8), np.empty_like(wide_pred, np.int8)
-            if not host.large.narrow(wide_target, 2, live, target):
-                return None
-            if not host.large.narrow(wide_pred, 2, live, pred):
+            if not (narrow(wide_target, 2, live, target) and narrow(wide_pred, 2, live, pred)):
                 return None
             if labels < FEW_LABELS:
                 target, pred = np.asfortranarray(target), np.asfortranarray(pred)
@@ -85,7 +83,7 @@ class Multilabel(Kind):
         seen, true, predicted, tp = sums
         tables = np.stack([seen - true - predicted + tp, predicted - tp, true - tp, tp], 1)
         found, cells = np.append(tables, (wrong_rows, rows - wrong_rows)), block[TALLIES:]
-        return [partial(np.add, cells, found, cells), *host.small.tally_steps(block, rows, ignored)]
+        return [partial(np.add, cells, found, cells), *tally_steps(block, rows, ignored)]
 
     # From counts to a result
 
@@ -98,9 +96,6 @@ class Multilabel(Kind):
         """Whole rows as one class: TP if all labels are right, else FN. Accuracy is its recall."""
         wrong, right = cells[_ROWS].chunk(2, -1)
         return Counts(right, torch.zeros_like(right), wrong, torch.zeros_like(right))
-
-    def outcomes(self, cells: Cells) -> Tensor:
-        return cells["matrix"]
 
     def check(self, stored: StoredCounts) -> None:
         rows, wrong_rows = stored.by_group(_ROWS), stored.by_group(_ROWS, lambda index: index == 0)

@@ -113,8 +113,7 @@ class Records(Kind):
 
     def _in_rows(self, batch: Batch) -> Batch:
         """Bring the classes to the last axis, and drop the other axes of size 1."""
-        axis, classes = batch.axis, self.options.num_classes
-        samples = [size for i, size in enumerate(batch.preds.shape) if i != axis]
+        axis, classes, samples = batch.axis, self.options.num_classes, batch.sample_shape()
         if math.prod(samples[1:]) != 1:
             raise ValueError(
                 f"preds are {show(batch.preds)}, which is {math.prod(samples[1:]):,} decisions per "
@@ -192,8 +191,7 @@ class Records(Kind):
         return from_cells(true, predicted, (records >= TALLIES).long(), classes)
 
     def outcomes(self, cells: Cells) -> Tensor:
-        """Empty, since it does no harm if several ranks see the same samples."""
-        return cells["records"][:0]
+        return cells["records"]
 
     def check(self, stored: StoredCounts) -> None:
         stored.check_samples(stored.by_group("rows"))

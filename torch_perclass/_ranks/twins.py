@@ -22,8 +22,7 @@ CHANCE = 0.008  # two ranks with different samples may agree at most this often
 
 def fingerprint(own: Snapshot) -> str:
     """Equal for equal counts, and "" for none."""
-    has_records = own.options.num_samples is not None
-    counts = (own.cells["records"] if has_records else own.kind.outcomes(own.cells)).contiguous()
+    counts = own.kind.outcomes(own.cells).contiguous()
     if not counts.any():
         return ""
     # Sums of the same weights may differ in their last digits on a GPU.

@@ -48,13 +48,9 @@ class Sparse(NamedTuple):
     slots: Tensor
     amounts: Tensor
 
-
-class Entries(NamedTuple):
-    """The filled cells of one part, each with its group and its flat index in that part."""
-
-    group: Tensor
-    index_in_part: Tensor
-    amount: Tensor
+    def sum_at(self, index: Tensor, size: int) -> Tensor:
+        """A new tensor of this size, to which each amount is added at its index."""
+        return self.amounts.new_zeros(size).index_add_(0, index, self.amounts)
 
 
 class Layout:
@@ -118,13 +114,13 @@ class Layout:
         """The slot of a flat index into a part. For tallies without a group, pass `self.groups`."""
         return group * self.width + self.offsets[part] + index
 
-    def by_part(self, filled: Sparse) -> dict[str, Entries]:
-        """Sort sparse counts into the tallies and the parts that they belong to."""
+    def by_part(self, filled: Sparse) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
+        """The groups, flat indices and amounts that belong to the tallies, and to each part."""
         group, place = filled.slots // self.width, filled.slots % self.width
         ends, found = [*self.offsets.values(), self.width][1:], {}
         for (name, start), end in zip(self.offsets.items(), ends, strict=True):
             inside = (place >= start) & (place < end)
-            found[name] = Entries(group[inside], place[inside] - start, filled.amounts[inside])
+            found[name] = group[inside], place[inside] - start, filled.amounts[inside]
         return found
 
     # Merging

@@ -28,16 +28,12 @@ def count_by_group(
     """Count one group at a time. A batch with weights or with small groups is declined."""
     if options.use_weights:
         return None
-    groups = None
-    if batch.group is not None:
-        groups = _large_groups(as_array(batch.group), batch.target.numel(), layout.groups)
-        if groups is None:
-            return None
-        batch = batch.replace(group=None)
-    if (given := small.read(batch, options, layout)) is None:
+    if batch.group is None:
+        given = small.read(batch, options, layout)
+        return None if given is None else counter(counts[: layout.width], given)
+    groups = _large_groups(as_array(batch.group), batch.target.numel(), layout.groups)
+    if groups is None or (given := small.read(batch.replace(group=None), options, layout)) is None:
         return None
-    if groups is None:
-        return counter(counts[: layout.width], given)
     steps = []
     for index, at in groups.items():
         mask = None if given.mask is None else given.mask[at]
@@ -102,7 +98,7 @@ ToCells = Callable[[Array, Array, Array | None], int]
 
 
 def count_labels(
-    block: Array, given: HostBatch, options: Options, to_cells: ToCells, cells_per_sample: int
+    options: Options, to_cells: ToCells, cells_per_sample: int, block: Array, given: HostBatch
 ) -> list[Step] | None:
     """Count pairs of labels. A sample adds to its target's cell, and perhaps its prediction's."""
     cells, classes, samples = block[TALLIES:], options.num_classes, given.target.size
@@ -117,9 +113,8 @@ def count_labels(
         live, dropped = live_samples(wide_target, mask, options.ignored_code)
         target = index[0, part]
         pred = scratch[: len(target)] if cells_per_sample == 1 else index[1, part]
-        if not narrow(wide_target, classes, live, target):
-            return None
-        if not narrow(wide_pred, classes, live, pred):
+        are_valid = narrow(wide_target, classes, live, target)
+        if not (are_valid and narrow(wide_pred, classes, live, pred)):
             return None
         counted_predictions += to_cells(target, pred, live)
         counted += target.size if live is None else int(np.count_nonzero(live))

@@ -141,8 +141,8 @@ def _threshold(scores: Array, options: Options) -> Array:
     pred = np.asarray(scores > np.array(cutoffs if len(cutoffs) > 1 else cutoffs[0], scores.dtype))
     if are_valid(scores, from_logits):
         return pred
-    low, high = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
-    low, high = np.array([low, high], scores.dtype)
+    valid = (-np.inf, np.inf) if from_logits else (-OVERSHOOT, 1 + OVERSHOOT)
+    low, high = np.array(valid, scores.dtype)
     return np.where((scores >= low) & (scores <= high), pred, np.uint8(2))
 
 
