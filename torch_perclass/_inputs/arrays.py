@@ -232,18 +232,16 @@ def _from_objects(name: str, array: Array) -> Array:
 
 
 def _refuse_other_objects(name: str, types: set[type], ndim: int) -> None:
+    expected = "expected a tensor, array or list of numbers or strings."
     for kind in types:
         gap = ndim > 0 and kind.__name__ in GAP_TYPES
         if not (gap or issubclass(kind, _NUMBERS + _NAMES) or kind.__name__ in _PANDAS_NAMES):
-            fix = (
-                "Replace each with its label."
-                if ndim
-                else "If it is a model's output, take the logits out. If it yields the samples, "
-                "pass a list of them."
-            )
+            problem = f"of type {kind.__name__}; {expected}"
+            if ndim:
+                raise TypeError(f"{name} holds objects {problem} Replace each with its label.")
             raise TypeError(
-                f"{name} {'holds objects' if ndim else 'is'} of type {kind.__name__}; expected a "
-                f"tensor, array or list of numbers or strings. {fix}"
+                f"{name} is {problem} If it is a model's output, take the logits out. If it "
+                "yields the samples, pass a list of them."
             )
 
 

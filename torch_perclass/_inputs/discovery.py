@@ -25,14 +25,8 @@ from .._schema.faults import MISSING, advice_on_text
 from .._schema.frames import as_names, categories_of, column_names, ordered_categories
 from .._schema.spellings import find_twins, with_plain_spaces
 from .._schema.tags import LENIENT, SCHEMES, check_scheme
+from . import misreadings
 from .arrays import is_text, to_array
-from .misreadings import (
-    refuse_filler,
-    refuse_further_columns,
-    refuse_indicator_rows,
-    refuse_twins,
-    refuse_two_scales,
-)
 from .sentences import as_sentences, joined
 from .shapes import fit
 from .tensors import Array, as_array, as_tensor_or_text
@@ -76,7 +70,9 @@ def find_classes(
     ignored = _ignored(target, options)
 
     # Where the scores have a class axis, that tells the number of classes.
-    with_axis = [m for m in models if task == "multiclass" and _has_class_scores(m, class_dim)]
+    floats = [model for model in models if model.is_float]
+    wide = [model for model in floats if model.values.ndim > 1 and _width(model, class_dim) > 1]
+    with_axis = wide if task == "multiclass" else []
     width = _width((with_axis or models)[0], class_dim)
     has_columns = class_dim in (1, -1) and any(model.columns for model in with_axis or models)
     if task == "multilabel" or (with_axis and target.values.shape == with_axis[0].values.shape):
@@ -87,10 +83,11 @@ def find_classes(
         return {"num_classes": width}
 
     # Otherwise the labels that occur must tell, or at least name them.
-    with_scores = [m for m in models if m.is_float] if task == "binary" else with_axis
+    with_scores = floats if task == "binary" else with_axis
     with_labels = [m for m in models if all(m is not other for other in with_scores)]
-    true, predicted = _labels_in_use(with_labels, target, mask, ignored, models, class_dim)
-    found = true | predicted
+    live = _live(target.on_host(), mask, ignored, models[0], class_dim)
+    true = _occurring(target.on_host()[live])
+    found = true.union(*(_predicted_labels(model, live) for model in with_labels))
     if task == "binary" or not target.is_text:
         _refuse_scores_as_text(with_labels, true)
     if len(set(map(type, found))) > 1:
@@ -100,19 +97,19 @@ def find_classes(
         )
     order = _declared_order([target, *with_labels], found, ignored)
     declared = set() if target.categories is None else true.union(target.categories)
-    refuse_twins({*found, *order, ignored}, declared)
+    misreadings.refuse_twins({*found, *order, ignored}, declared)
     if with_axis and has_columns:
         if labels := _labels_of_columns(with_axis, found, order, ignored):
             return _as_option(labels)
     if with_axis and not target.is_text:
         return {"num_classes": width}
 
-    refuse_filler(true, order, ignored)
+    misreadings.refuse_filler(true, order, ignored)
     if not found.issubset(order):
-        refuse_two_scales(true, found - {ignored})
+        misreadings.refuse_two_scales(true, found - {ignored})
     are_alike = all(model.values.shape == target.values.shape for model in models)
     if task == "multiclass" and are_alike and not with_scores and found and found <= {0, 1}:
-        refuse_indicator_rows(target.on_host())
+        misreadings.refuse_indicator_rows(target.on_host())
     expected = width if with_axis else 2 if task == "binary" else None
     labels = _ordered_labels(found, order, expected)
     is_sorted_text = any(isinstance(label, str) and label not in order for label in labels)
@@ -243,10 +240,6 @@ def _width(model: Argument, class_dim: int) -> int:
     return model.values.shape[_axis(model, class_dim)] if model.values.ndim else 1
 
 
-def _has_class_scores(model: Argument, class_dim: int) -> bool:
-    return model.is_float and model.values.ndim > 1 and _width(model, class_dim) > 1
-
-
 def _as_labels(values: Array) -> list[Any]:
     """The strings or whole numbers. `update` then calls the rest invalid."""
     items: Iterable[Any] = values.tolist()
@@ -261,22 +254,10 @@ def _occurring(values: Array) -> set[Any]:
     return set(_as_labels(np.unique(values)))
 
 
-def _labels_in_use(
-    labelled: Sequence[Argument],
-    target: Argument,
-    mask: Any,
-    ignored: Any,
-    models: Sequence[Argument],
-    class_dim: int,
-) -> tuple[set[Any], set[Any]]:
-    """The true and the predicted labels of the samples that count."""
-    true = target.on_host()
-    live = _live(true, mask, ignored, models[0], class_dim)
-    predicted: set[Any] = set()
-    for model in labelled:
-        if math.prod(model.values.shape) == true.size:  # or else `update` explains the shapes
-            predicted |= _occurring(model.on_host().reshape(true.shape)[live])
-    return _occurring(true[live]), predicted
+def _predicted_labels(model: Argument, live: Array) -> set[Any]:
+    if math.prod(model.values.shape) != live.size:  # `update` explains the shapes
+        return set()
+    return _occurring(model.on_host().reshape(live.shape)[live])
 
 
 def _live(true: Array, mask: Any, ignored: Any, model: Argument, class_dim: int) -> Array:
@@ -327,7 +308,9 @@ def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) 
     if wanted.isdisjoint(stems):
         return None
     lacking = wanted.difference(stems)
-    refuse_filler(found, [*order, *(x for x in found if str(x) not in lacking)], ignored)
+    misreadings.refuse_filler(
+        found, [*order, *(x for x in found if str(x) not in lacking)], ignored
+    )
     if lacking or len(set(stems)) < len(stems):
         raise ValueError(explain_lacking_column(model.name, model.columns, lacking))
     are_names = all(isinstance(label, str) for label in found)
@@ -341,7 +324,7 @@ def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) 
     known = wanted.union(as_names(order))
     further = {index: model.columns[index] for index, x in enumerate(stems) if x not in known}
     share_ends = all(stems[index] != columns[index] for index in further)
-    refuse_further_columns(model.name, model.on_host(), further, share_ends or not odd)
+    misreadings.refuse_further_columns(model.name, model.on_host(), further, share_ends or not odd)
     return list(stems if are_names else map(int, stems))
 
 

@@ -30,12 +30,10 @@ def refuse_filler(true: set[Any], declared: Collection[Any], ignored: Any) -> No
     """
     values = {label: _as_number(label) for label in true}
     for label, value in values.items():
-        if value not in (-100, -1, 255) or label in declared:
-            continue
-        if _is_filler(value, set(values.values()) - {value}):
-            fix = (
-                f"pass ignore_index={label!r}" if ignored is None else "leave them out with a mask"
-            )
+        is_suspect = value in (-100, -1, 255) and label not in declared
+        if is_suspect and _is_filler(value, set(values.values()) - {value}):
+            ignore = f"pass ignore_index={label!r}"
+            fix = ignore if ignored is None else "leave them out with a mask"
             raise ValueError(
                 f"The target holds {label!r}, which data sets use for samples without a label. If "
                 f"it marks those, {fix}. If it is a class, pass labels=[...] with all classes."

@@ -36,7 +36,9 @@ def as_array(values: Tensor) -> Array:
 
 def as_tensor(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
     """A dense tensor of real numbers, outside any autograd graph."""
-    tensor = given if type(given) is Tensor else _convert(name, given, from_text)
+    tensor = given if type(given) is Tensor else _convert(name, given)
+    if not isinstance(tensor, Tensor):
+        tensor = _from_numpy(name, _look_up(name, tensor, from_text))
     if tensor.dtype not in _DTYPES:
         raise TypeError(
             f"{name} has dtype {tensor.dtype}; expected bool, integers or floats of 16 bits "
@@ -51,17 +53,11 @@ def as_tensor(name: str, given: Any, from_text: FromText | None = None) -> Tenso
 
 def as_tensor_or_text(name: str, given: Any) -> Tensor | Array:
     """As `as_tensor`, but names stay an array of objects: strings, and None for a gap."""
-    texts = []
-
-    def keep(_: str, array: Array) -> Array:
-        texts.append(array)
-        return np.zeros(0)
-
-    tensor = as_tensor(name, given, keep)
-    return texts[0] if texts else tensor
+    found = given if isinstance(given, Tensor) else _convert(name, given)
+    return as_tensor(name, found) if isinstance(found, Tensor) else found
 
 
-def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
+def _convert(name: str, given: Any) -> Tensor | Array:
     if isinstance(given, Tensor):
         return _from_subclass(name, given)
     if isinstance(given, np.ma.MaskedArray):
@@ -70,7 +66,7 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
         raise TypeError(f"{name} is sparse; expected a dense array. Pass its .toarray().")
     try:
         if isinstance(given, (list, tuple)) and _holds_only_tensors(given):
-            return _stack(name, [_convert(name, item) for item in given])
+            return _stack(name, given)
         array = to_array(name, given)
     except (ValueError, RuntimeError) as error:
         raise ValueError(
@@ -79,8 +75,10 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
             "padding. If the values are tags such as 'B-PER', pass task='entities'. If a row lists "
             "the labels of one sample, pass a 0 or 1 for every label, and task='multilabel'."
         ) from None
-    if is_text(array):
-        array = _look_up(name, array, from_text)
+    return array if is_text(array) else _from_numpy(name, array)
+
+
+def _from_numpy(name: str, array: Array) -> Tensor:
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(
             f"{name} has dtype {array.dtype}; expected bool, integers or floats of up to 64 bits. "
@@ -88,9 +86,8 @@ def _convert(name: str, given: Any, from_text: FromText | None = None) -> Tensor
         )
     # torch can share only writeable memory in native byte order, without negative strides.
     dtype = np.dtype(f"{array.dtype.kind}{array.itemsize}")
-    shared = array.flags.writeable and all(
-        s >= 0 and s % dtype.itemsize == 0 for s in array.strides
-    )
+    has_plain_strides = all(step >= 0 and step % dtype.itemsize == 0 for step in array.strides)
+    shared = array.flags.writeable and has_plain_strides
     return torch.from_numpy(array.astype(dtype, order="K", copy=not shared).view(dtype))
 
 
@@ -122,7 +119,8 @@ def _holds_only_tensors(given: Any) -> bool:
     return isinstance(given, Tensor)
 
 
-def _stack(name: str, rows: list[Tensor]) -> Tensor:
+def _stack(name: str, given: Any) -> Tensor:
+    rows = [_from_subclass(name, x) if isinstance(x, Tensor) else _stack(name, x) for x in given]
     for row in rows:
         if row.device != rows[0].device:
             raise TypeError(
@@ -141,11 +139,13 @@ def _look_up(name: str, names: Array, from_text: FromText | None) -> Array:
     if name == "group":
         fix = "To look names up, build the metric with group_names=[...]."
     elif name in (*PREDICTIONS, "target"):
-        fix = (
+        fix = advice_on_text(name, example) or (
             "To look names up, build the metric with labels=[...] or unique class_names. Scores "
             "and multilabel input must be numbers."
         )
     else:
-        fix = "Convert them, or leave out the column that holds them."
-    fix = fix if name == "group" else advice_on_text(name, example) or fix
+        fix = (
+            advice_on_text(name, example)
+            or "Convert them, or leave out the column that holds them."
+        )
     raise TypeError(f"{name} holds names, such as {example!r:.40}; expected numbers. {fix}")
