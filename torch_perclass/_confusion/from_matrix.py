@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from .._counting.snapshot import Snapshot
 from .._inputs.tensors import as_tensor
 from .._kinds import kind_for
 from .._schema.classes import check_names
-from .._schema.columns import order_by_name, without_shared_ends
+from .._schema.columns import Names, order_by_name, without_shared_ends
 from .._schema.frames import as_names, disagree, index_of, is_frame, ordered_categories
 from .._schema.layout import COUNTED
 from .._schema.options import Options
@@ -25,10 +24,12 @@ _PREDICTED = re.compile(r"(?<![a-z])pred(s|icted|ictions?)?(?![a-z])", re.IGNORE
 
 
 def read(matrix: Any, class_names: Any, zero_division: float | None) -> Snapshot:
-    names, unordered = class_names, False
+    # Without data, numbers can only be names.
+    names = None if class_names is None else check_names("class_names", class_names)
+    unordered = False
     if is_frame(matrix) and index_of(matrix) is not None:
-        is_declared = class_names is not None or any(map(ordered_categories, matrix.axes))
-        matrix, names = _align(matrix, class_names)
+        is_declared = names is not None or any(map(ordered_categories, matrix.axes))
+        matrix, names = _align(matrix, names)
         unordered = not is_declared and _is_sorted_text(list(matrix.index))
     options = {"class_names": names, "zero_division": zero_division, "unordered": unordered}
     return _load(as_tensor("matrix", matrix), options)
@@ -39,14 +40,13 @@ def _is_sorted_text(classes: list[Any]) -> bool:
     return all(isinstance(each, str) for each in classes) and classes == sorted(classes)
 
 
-def _align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | None]:
+def _align(frame: Any, names: Names | None) -> tuple[Any, Names | None]:
     """A DataFrame with the same classes on both axes, and their names, unless others are given.
 
     `pandas.crosstab` leaves out the classes that are never true, or never predicted.
     """
     _check_axes(frame)
     rows, columns = frame.index, frame.columns
-    names = None if class_names is None else check_names("class_names", class_names)
     numbers = all(axis.dtype.kind in "biuf" for axis in (rows, columns))
     if not numbers and not rows.equals(columns) and set(rows).isdisjoint(columns):
         return _paired_by_name(frame), names
@@ -64,7 +64,7 @@ def _align(frame: Any, class_names: Any = None) -> tuple[Any, Sequence[str] | No
             f"The matrix has the classes {own!r:.60}, and class_names has them in another order, "
             f"{list(names)!r:.60}. Leave class_names out. To rename them, pass its .to_numpy()."
         )
-    return frame, own if names is None else names
+    return frame, check_names("class_names", own) if own and names is None else names
 
 
 def _paired_by_name(frame: Any) -> Any:
@@ -122,13 +122,7 @@ def _load(matrix: Tensor, options: dict[str, Any]) -> Snapshot:
             "at least 0 that sum to less than 2**62."
         )
     weighted = bool((floats != floats.floor()).any())
-    implied: dict[str, Any] = {
-        "num_classes": len(matrix),
-        "use_weights": weighted,
-        "keep_matrix": True,
-    }
-    if options["class_names"] is not None:  # without data, numbers can only be names
-        implied["class_names"] = check_names("class_names", options["class_names"])
+    implied = {"num_classes": len(matrix), "use_weights": weighted, "keep_matrix": True}
     kind = kind_for(Options.check(options | implied))
     layout = kind.layout
     counts = matrix.new_zeros(layout.size, dtype=layout.dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, IntEnum
 from numbers import Real
 from typing import Any, NamedTuple
@@ -23,18 +23,20 @@ def is_gap(value: Any) -> bool:
     return type(value).__name__ in GAP_TYPES or bool(value != value)
 
 
+def _has_order(given: Any) -> bool:
+    """Whether it can be a list of names or labels."""
+    others = (str, bytes, set, frozenset, Mapping)
+    return isinstance(given, Iterable) and not isinstance(given, others)
+
+
 def check_labels(given: Any) -> tuple[int, ...] | tuple[str, ...]:
-    if isinstance(given, str | bytes | set | frozenset | Mapping) or not isinstance(
-        given, Iterable
-    ):
+    if not _has_order(given):
         raise TypeError(f"labels is {given!r:.80}; expected a list of values in class order.")
     values = [unwrap(value.value if isinstance(value, Enum) else value) for value in unwrap(given)]
     labels: tuple[int, ...] | tuple[str, ...]
     if all(isinstance(value, str | bytes) for value in values):
         labels = tuple(map(as_name, values))
-    elif all(
-        isinstance(value, int | float) and abs(value) < 2**53 and not value % 1 for value in values
-    ):
+    elif all(isinstance(x, int | float) and abs(x) < 2**53 and not x % 1 for x in values):
         labels = tuple(map(int, values))
     else:
         raise TypeError(
@@ -56,7 +58,7 @@ def check_names(option: str, given: Any) -> tuple[str, ...]:
                 f"{len(given) - 1}. If it maps names to indices, invert it."
             )
         return tuple(as_name(by_index[str(i)]) for i in range(len(given)))
-    if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
+    if not _has_order(given):
         raise TypeError(
             f"{option} is {given!r:.80}; expected a list of names in order, "
             "or a mapping from index to name."
@@ -82,9 +84,7 @@ def _in_order(names: Any) -> list[Any]:
 
 def numbers_in(names: Any) -> list[Any] | None:
     """The values of a list of names, if all are numbers and they are not simply 0, 1, ..."""
-    if isinstance(names, Mapping | str | bytes | set | frozenset) or not isinstance(
-        names, Iterable
-    ):
+    if not _has_order(names):
         return None
     values = [name.value if isinstance(name, Enum) else name for name in _in_order(names)]
     are_numbers = all(isinstance(value, Real) for value in values)
@@ -153,10 +153,7 @@ class Classes(NamedTuple):
             flags = items if index_of(wanted) is None else self.in_order("The argument", wanted)
             found = [index for index, keep in zip(self.indices, flags, strict=True) if keep]
         else:
-            by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
-            shown = self.indices if isinstance(self.indices, range) else set(self.indices)
-            found = [self._find_one(item, by_name, shown) for item in items]
-            self._check_indices_are_no_names(items)
+            found = self._find_each(items)
         if not (found or allow_none) or len(set(found)) < len(found):
             raise ValueError(
                 f"Got {found!r:.80}; expected at least one {self.noun}, and none twice."
@@ -164,10 +161,7 @@ class Classes(NamedTuple):
         return tuple(found)
 
     def find_one(self, wanted: Any) -> int:
-        by_name = self._by_name() if isinstance(wanted := unwrap(wanted), str) else {}
-        index = self._find_one(wanted, by_name, self.indices)
-        self._check_indices_are_no_names([wanted])
-        return index
+        return self._find_each([unwrap(wanted)])[0]
 
     def in_order(self, name: str, given: Any) -> list[Any]:
         """The values of a list or a Series that has one for each class shown, in their order.
@@ -197,7 +191,10 @@ class Classes(NamedTuple):
         """Where each class shown is among `keys`. None unless those are exactly the classes."""
         texts = self.as_texts(keys)
         row = {text: position for position, text in enumerate(texts)}
-        for spelling in self._spellings():
+        spellings: list[Sequence[str]] = [self.names]
+        if self.labels is not None:
+            spellings.append([str(self.labels[index]) for index in self.indices])
+        for spelling in spellings:
             if len(texts) == len(row) == len(spelling) and row.keys() == set(spelling):
                 return [row[text] for text in spelling]
         return None
@@ -225,12 +222,6 @@ class Classes(NamedTuple):
 
         return list(map(as_text, keys))
 
-    def _spellings(self) -> list[Sequence[str]]:
-        """The names of the classes shown, and their labels as text if they have some."""
-        if self.labels is None or self.labels == self.all_names:
-            return [self.names]
-        return [self.names, [str(self.labels[index]) for index in self.indices]]
-
     def _by_name(self) -> dict[str, list[int]]:
         named = defaultdict(list)
         for index in self.indices:
@@ -238,17 +229,23 @@ class Classes(NamedTuple):
         labelled = {str(self.labels[i]): [i] for i in self.indices} if self.labels else {}
         return labelled | named
 
-    def _find_one(self, item: Any, by_name: dict[str, list[int]], shown: Container[int]) -> int:
-        matches = by_name.get(item, []) if isinstance(item, str) else [self._as_index(item)]
-        if len(matches) > 1:
-            raise ValueError(f"The indices {matches} are all named {item!r}. Select by index.")
-        if not matches or matches[0] not in shown:
-            or_index = "" if isinstance(item, str) else ", or an index from 0"
-            raise ValueError(
-                f"There is no {self.noun} {item!r} among these {len(self.indices):,}. Expected a "
-                f"name from {self.names!r:.80}{or_index}."
-            )
-        return matches[0]
+    def _find_each(self, items: list[Any]) -> list[int]:
+        by_name = self._by_name() if any(isinstance(item, str) for item in items) else {}
+        shown = self.indices if isinstance(self.indices, range) else set(self.indices)
+        found = []
+        for item in items:
+            matches = by_name.get(item, []) if isinstance(item, str) else [self._as_index(item)]
+            if len(matches) > 1:
+                raise ValueError(f"The indices {matches} are all named {item!r}. Select by index.")
+            if not matches or matches[0] not in shown:
+                or_index = "" if isinstance(item, str) else ", or an index from 0"
+                raise ValueError(
+                    f"There is no {self.noun} {item!r} among these {len(self.indices):,}. Expected "
+                    f"a name from {self.names!r:.80}{or_index}."
+                )
+            found += matches
+        self._check_indices_are_no_names(items)
+        return found
 
     def _check_indices_are_no_names(self, items: list[Any]) -> None:
         """Refuse an integer that is one class's index, and the name or the label of another."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .annotations import AnyResult
 
 MISSING = -(2**63)  # stands for a missing value among integer labels
+_FRACTION = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
 
 
 class InvalidInputError(ValueError):
@@ -64,9 +65,7 @@ class Example(NamedTuple):
 
 def advice_on_text(argument: str, value: object) -> str:
     """What to do about text that is a fraction, such as "0,73". It is "" for any other value."""
-    if not isinstance(value, str) or not re.fullmatch(
-        r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*", value
-    ):
+    if not (isinstance(value, str) and _FRACTION.fullmatch(value)):
         return ""
     if "," not in value:
         return f"If these are numbers, pass {argument}.astype(float)."

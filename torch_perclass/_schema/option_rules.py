@@ -61,12 +61,8 @@ def with_group_ids(given: Mapping[str, Any]) -> Mapping[str, Any]:
     if (names := given.get("group_names")) is None:
         return given
     names = list(names) if isinstance(names, Iterator) else names
-    ids = numbers_in(names)
-    if (
-        ids is None
-        or isinstance(names, type)
-        or not all(abs(x) < MAX_ID and x % 1 == 0 for x in ids)
-    ):
+    ids = None if isinstance(names, type) else numbers_in(names)
+    if ids is None or not all(abs(x) < MAX_ID and x % 1 == 0 for x in ids):
         return {**given, "group_names": names}
     return {**given, "group_names": [str(int(each)) for each in ids], "groups_are_ids": True}
 
@@ -122,12 +118,8 @@ def num_classes(name: str, given: Any, checked: Any) -> int:
             "instead of num_classes."
         )
     if names is not None and len(names) != classes:
-        given = (
-            f"labels has {len(names)} values"
-            if checked.labels
-            else f"class_names has {len(names)} names"
-        )
-        raise ValueError(f"{given}; expected {classes}, one per class.")
+        option, noun = ("labels", "values") if checked.labels else ("class_names", "names")
+        raise ValueError(f"{option} has {len(names)} {noun}; expected {classes}, one per class.")
     return classes
 
 

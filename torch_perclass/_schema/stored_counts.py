@@ -43,27 +43,20 @@ class StoredCounts:
     def check_samples(self, totals: Any) -> None:
         """Check that `totals`, the sum of each group's cells, agrees with its tally of samples."""
         samples = self.samples()
-        if self.weighted:  # weights can have any sum, but a group without samples has none
-            unequal = (totals > 0) & (samples == 0)
-        else:
-            unequal = totals != samples
+        # Weights can have any sum, but a group without samples has none.
+        unequal = (totals > 0) & (samples == 0) if self.weighted else totals != samples
         if unequal.any():
             raise ValueError(f"The cells do not add up to the {samples.sum():.0f} samples.")
 
     def samples(self) -> Any:
         """Each group's tally of counted samples."""
-        group, index, amount = self.parts["tallies"]
-        counted = index == COUNTED
-        return self._sum_by_group(group[counted], amount[counted])
+        return self.by_group("tallies", lambda index: index == COUNTED)
 
     def by_group(self, name: str, keep: Callable[[Any], Any] | None = None) -> Any:
         """Each group's sum of a part, or of the entries whose index `keep` accepts."""
         group, index, amount = self.parts[name]
-        return self._sum_by_group(group, amount if keep is None else amount * keep(index))
-
-    def _sum_by_group(self, group: Any, amount: Any) -> Any:
         sums = np.zeros(self.layout.groups + 1, amount.dtype)
-        np.add.at(sums, group, amount)
+        np.add.at(sums, group, amount if keep is None else amount * keep(index))
         return sums
 
     def by_key(self, group: Any, key: Any, amount: Any) -> tuple[Any, Any]:

@@ -132,7 +132,12 @@ def check_tags(names: Sequence[str], ignored: object, scheme: str | None) -> Non
             f"The tags are {list(names)!r:.80}; expected at least one of an entity, such as "
             "'B-PER'. Pass all tags as class_names."
         )
-    _check_types(entity_types(tags), names)
+    bare = [name for name in names if name.strip().upper() in _ROLES]
+    if bare and len(entity_types(tags)) > 1:
+        raise ValueError(
+            f"The tags {bare!r:.80} have no type, but others have one; expected a type in all or "
+            "in none. Give each of them the type of its entity."
+        )
     if isinstance(ignored, int) and 0 <= ignored < len(names):
         _check_ignored(names, ignored)
     if scheme is not None:
@@ -163,15 +168,6 @@ def check_scheme(
                 f"scheme={fitting[0]!r}."
             )
         raise ValueError(message)
-
-
-def _check_types(types: Sequence[str], names: Sequence[str]) -> None:
-    bare = [name for name in names if name.strip().upper() in _ROLES]
-    if bare and len(types) > 1:
-        raise ValueError(
-            f"The tags {bare!r:.80} have no type, but others have one; expected a type in all or "
-            "in none. Give each of them the type of its entity."
-        )
 
 
 def check_spellings(names: Sequence[str], ignored: object) -> None:

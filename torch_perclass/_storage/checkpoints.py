@@ -40,9 +40,9 @@ def unpack(stored: object, options: Options, rank_and_world: tuple[int, int]) ->
         "The entry is not as state_dict() wrote it. Checkpoints must not be cast, cut or "
         "averaged with counts in them; delete the entry to load the rest."
     )
-    if not isinstance(stored, Tensor) or stored.dtype != torch.int64 or stored.ndim != 1:
+    if not isinstance(stored, Tensor) or stored.dtype != torch.int64:
         raise damaged
-    if len(stored) < _HEADER:
+    if stored.ndim != 1 or len(stored) < _HEADER:
         raise damaged
     # torch.distributed.checkpoint loads by overwriting the receiver's own entry in place.
     refilled = _WRITTEN_HERE.get(id(stored)) is stored

@@ -43,7 +43,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -54,11 +54,11 @@ from .._counting.kind import Kind
 from .._counting.snapshot import Snapshot
 from .._kinds import RESULT_NAMES
 from .._kinds.matrix import Matrix
-from .._schema import stored_counts
 from .._schema.backend import CPU
 from .._schema.checks import check_int
 from .._schema.classes import Selection
 from .._schema.layout import COUNTED, TALLY_NAMES, Layout, Sparse
+from .._schema.stored_counts import MAX_TOTAL
 from . import formats
 from .formats import Format
 
@@ -113,23 +113,15 @@ def _whole_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
 def _filled_groups(snapshot: Snapshot) -> list[dict[str, Any]]:
     """As `_whole_groups`, without what is zero."""
     groups: list[dict[str, Any]] = [{} for _ in range(snapshot.layout.groups + 1)]
-    for name, (which, places, amounts) in snapshot.layout.by_part(snapshot.filled()).items():
-        numbers, sizes = (x.tolist() for x in which.unique_consecutive(return_counts=True))  # type: ignore[no-untyped-call]
-        indices, start = places.tolist(), 0
-        counts = (
-            list(map(_write_tally, amounts.tolist()))
-            if name == "tallies"
-            else _write_cells(amounts)
-        )
-        for group, size in zip(numbers, sizes, strict=True):
-            index, count = indices[start : start + size], counts[start : start + size]
-            named = (
-                dict(zip((TALLY_NAMES[i] for i in index), count, strict=True))
-                if name == "tallies"
-                else None
-            )
-            groups[group][name] = named or {"index": index, "count": count}
-            start += size
+    parts = snapshot.layout.by_part(snapshot.filled())
+    for number, place, count in zip(*map(Tensor.tolist, parts.pop("tallies")), strict=True):
+        groups[number].setdefault("tallies", {})[TALLY_NAMES[place]] = _write_tally(count)
+    for name, (numbers, places, amounts) in parts.items():
+        indices, counts = places.tolist(), _write_cells(amounts)
+        starts = numbers.numpy().searchsorted(np.arange(len(groups) + 1)).tolist()
+        for group, (start, end) in zip(groups, pairwise(starts), strict=True):
+            if start < end:
+                group[name] = {"index": indices[start:end], "count": counts[start:end]}
     return groups
 
 
@@ -271,7 +263,7 @@ def _numbers(values: list[Any], layout: Layout, name: str) -> Any:
         if not kinds <= {int, float}:
             odd = next(value for value in values if type(value) not in (int, float))
             raise ValueError(f"{name} has {odd!r:.40}; expected a number.")
-    elif kinds != {int} or not 0 <= min(values) <= max(values) < stored_counts.MAX_TOTAL:
+    elif kinds != {int} or not 0 <= min(values) <= max(values) < MAX_TOTAL:
         values = [_count(value, name) for value in values]
     return np.fromiter(values, _dtype(layout), len(values))
 
@@ -283,6 +275,6 @@ def _unquote(value: Any) -> Any:
 def _count(value: Any, name: str) -> int:
     if type(value) is float and value.is_integer() and value <= _EXACT:
         value = int(value)
-    if type(value := _unquote(value)) is not int or not 0 <= value < stored_counts.MAX_TOTAL:
+    if type(value := _unquote(value)) is not int or not 0 <= value < MAX_TOTAL:
         raise ValueError(f"{name} has {value!r:.40}; expected a whole number from 0 to 2**62.")
     return value
