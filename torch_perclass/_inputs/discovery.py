@@ -308,9 +308,8 @@ def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) 
     if wanted.isdisjoint(stems):
         return None
     lacking = wanted.difference(stems)
-    misreadings.refuse_filler(
-        found, [*order, *(x for x in found if str(x) not in lacking)], ignored
-    )
+    with_column = [label for label in found if str(label) not in lacking]
+    misreadings.refuse_filler(found, order + with_column, ignored)
     if lacking or len(set(stems)) < len(stems):
         raise ValueError(explain_lacking_column(model.name, model.columns, lacking))
     are_names = all(isinstance(label, str) for label in found)

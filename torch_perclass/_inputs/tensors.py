@@ -138,14 +138,13 @@ def _look_up(name: str, names: Array, from_text: FromText | None) -> Array:
         return mark_gaps(name, np.zeros(names.shape, np.int64), np.ones(names.shape, bool))
     if name == "group":
         fix = "To look names up, build the metric with group_names=[...]."
+    elif advice := advice_on_text(name, example):
+        fix = advice
     elif name in (*PREDICTIONS, "target"):
-        fix = advice_on_text(name, example) or (
+        fix = (
             "To look names up, build the metric with labels=[...] or unique class_names. Scores "
             "and multilabel input must be numbers."
         )
     else:
-        fix = (
-            advice_on_text(name, example)
-            or "Convert them, or leave out the column that holds them."
-        )
+        fix = "Convert them, or leave out the column that holds them."
     raise TypeError(f"{name} holds names, such as {example!r:.40}; expected numbers. {fix}")
