@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import final
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -70,10 +71,13 @@ class Matrix(Kind):
 
     def copy_for_result(self, counts: Tensor) -> Tensor:
         """Copy an ungrouped matrix as int32 if it fits, which halves the memory to read."""
-        narrow = self.layout.groups == 1 and not self.options.use_weights
+        is_plain = self.layout.groups == 1 and not self.options.use_weights
         # No cell and no sum of cells exceeds the tally of counted samples.
-        narrow = narrow and max(self.layout.tallies(counts).tolist()) < 2**31
-        return counts.to(torch.int32 if narrow else counts.dtype, copy=True)
+        if not is_plain or max(self.layout.tallies(counts).tolist()) >= 2**31:
+            return counts.clone()
+        # NumPy reuses the last result's memory. Torch's aligned allocation often gets new pages,
+        # whose first use costs several times as much as the copy.
+        return torch.from_numpy(counts.numpy().astype(np.int32))
 
     def class_counts(self, cells: Cells) -> Counts:
         matrix = cells["matrix"]
