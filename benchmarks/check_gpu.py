@@ -96,13 +96,13 @@ def main():
 
 
 def print_timings(names, device, rounds, start, failures):
-    rows = []
+    """Each row goes out as soon as it is timed, so a run that is cut short keeps its figures."""
+    introduce(device)
+    print(f"\n| {' | '.join(HEADER)} |\n| :-- |{' --: |' * 4} :-- | --: |", flush=True)
     for name in names:
         compile = device.type != "mps" and time.monotonic() - start < COMPILE_UNTIL
-        rows.append(attempt(name, failures, row, name, device, rounds, compile))
-    introduce(device)
-    print(f"\n| {' | '.join(HEADER)} |\n| :-- |{' --: |' * 4} :-- | --: |")
-    print("\n".join(f"| {' | '.join(cells)} |" for cells in rows if cells))
+        if cells := attempt(name, failures, row, name, device, rounds, compile):
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,20 @@ def test_a_row_of_the_gpu_table(device):
     assert (cells[3] != "-") == (device.type == "cuda")
 
 
+def test_a_gpu_table_that_is_cut_short_keeps_its_rows(monkeypatch, tmp_path):
+    def row(name, *_):
+        if name == "second":
+            raise KeyboardInterrupt
+        return [name]
+
+    monkeypatch.setattr(check_gpu, "row", row)
+    with (path := tmp_path / "table.md").open("w") as buffered:
+        monkeypatch.setattr("sys.stdout", buffered)
+        with pytest.raises(KeyboardInterrupt):
+            check_gpu.print_timings(["first", "second"], speed.torch.device("cpu"), 1, 0, [])
+        assert path.read_text().endswith("| first |\n")
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("task", ["multiclass", "multilabel", "binary"])
 def test_the_exact_peers_for_curves_agree_with_scikit_learn(monkeypatch, task):
