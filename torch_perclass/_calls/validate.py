@@ -183,14 +183,14 @@ def _copy_for(loader: Any, metric: Accumulator[Any], sync: bool | None) -> Accum
     elif empty.sync_on_compute:
         group = ranks.group_of(empty.process_group)
         size = dist.get_world_size(group) if ranks.is_needed(group) else 1
-        _check_shards(padding.num_shards(loader), size)
+        _check_shards(padding.num_shards(loader) or 1, size)
     return empty
 
 
-def _check_shards(shards: int | None, size: int) -> None:
-    if (shards or 1) == size:
+def _check_shards(shards: int, size: int) -> None:
+    if shards == size:
         return
-    if shards is not None and shards > 1:
+    if shards > 1:
         raise ValueError(
             f"The loader is sharded into {shards} parts, but the metric's process group has {size} "
             f"rank{'s' * (size > 1)}. Give the metric the process_group of the ranks that share "
@@ -211,11 +211,8 @@ def _index(loader: Any, number: int) -> Tensor:
             "as group= and PerClassSamples need. Pass the DataLoader itself, or a step that "
             "returns each row's position in the data set in a dict, as 'index'."
         )
-    try:
+    with steps.advice("\nWith validate, pass a step that returns the index in a dict, as 'index'."):
         return padding.sample_index(loader, number)
-    except (ValueError, TypeError) as error:
-        fix = "With validate, pass a step that returns the index in a dict, as 'index'."
-        raise type(error)(f"{error}\n{fix}") from None
 
 
 def _groups_by_index(

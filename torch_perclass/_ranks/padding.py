@@ -15,13 +15,8 @@ from .._schema.checks import check_int, unwrap
 from .sync import rank_and_world
 
 _LISTS = (list, tuple, range, np.ndarray, Tensor)  # which serve as samplers too
-_UNSHARDED = (
-    data.SequentialSampler,
-    data.RandomSampler,
-    data.SubsetRandomSampler,
-    data.WeightedRandomSampler,
-    *_LISTS,
-)
+_RANDOM = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
+_UNSHARDED = (data.SequentialSampler, *_RANDOM, *_LISTS)
 # Frameworks' samplers that keep the order of DistributedSampler, or do not shard at all.
 _FRAMEWORKS = ("lightning", "lightning_fabric", "pytorch_lightning", "accelerate", "torchdata")
 _BATCHERS = ("torchdata",)  # whose batch samplers cut batches as torch's does
@@ -142,9 +137,8 @@ def hides_padding(loader: Any) -> bool:
     if _plan_of(loader) is not None:
         return False
     is_iterable = isinstance(getattr(loader, "dataset", None), data.IterableDataset)
-    if _named(loader, "DataLoaderDispatcher") or (
-        _named(loader, "DataLoaderShard") and is_iterable
-    ):
+    is_sharded_stream = is_iterable and _named(loader, "DataLoaderShard")
+    if is_sharded_stream or _named(loader, "DataLoaderDispatcher"):
         return True
     return any(
         (_named(part, "BatchSamplerShard") and part.even_batches)
@@ -210,9 +204,8 @@ def _plan_of(loader: Any) -> _Plan | None:
         return None
     sampler, size = (batches.sampler, batches.batch_size) if batched else (batches, None)
     distributed = _iterates_as(sampler, data.DistributedSampler)
-    unsharded = (
-        _iterates_as(sampler, *_UNSHARDED) or _from(type(sampler)) == "torchdata.RandomSampler"
-    )
+    is_torchdatas = _from(type(sampler)) == "torchdata.RandomSampler"
+    unsharded = is_torchdatas or _iterates_as(sampler, *_UNSHARDED)
     if (shard is not None and distributed) or not (distributed or unsharded):
         return None
     return _Plan(sampler, distributed, size, shard)
@@ -295,12 +288,6 @@ def _from(thing: object) -> str:
 def _iterates_as(thing: object, *kinds: Any) -> bool:
     """Whether it is of one of the kinds, and no subclass has changed the order of its items."""
     iterate = getattr(type(thing), "__iter__", None)
-    package = _from(iterate).partition(".")[0]
-    return any(
-        isinstance(thing, kind)
-        and (
-            iterate is kind.__iter__
-            or package in (_BATCHERS if kind is data.BatchSampler else _FRAMEWORKS)
-        )
-        for kind in kinds
-    )
+    trusted = _BATCHERS if data.BatchSampler in kinds else _FRAMEWORKS
+    is_trusted = _from(iterate).partition(".")[0] in trusted
+    return any(isinstance(thing, x) and (is_trusted or iterate is x.__iter__) for x in kinds)

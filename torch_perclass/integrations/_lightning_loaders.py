@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._calls.steps import advice
 from .._ranks import padding
 from .._schema.checks import unwrap
 
@@ -23,23 +24,16 @@ def of_evaluation(trainer: Any) -> list[list[Any]]:
     return [[loader] for loader in loaders] if loop._is_sequential else [loaders]
 
 
-def positions(loaders: list[Any], batch_index: int, resumed_at: int) -> list[int]:
-    """Which of its own batches each loader has just given."""
-    found = []
-    for loader in loaders:
-        # In a resumed epoch Lightning counts on, while a loader without a state starts over.
-        position = batch_index if hasattr(loader, "load_state_dict") else batch_index - resumed_at
-        cycles = len(loaders) > 1  # so may zipped loaders, where they differ in length
-        found.append(position % len(loader) if cycles else position)
-    return found
-
-
 def real_rows(loaders: list[Any], batch_index: int, resumed_at: int) -> list[Tensor]:
     """For each loader, which rows of its batch are no padding."""
-    try:
-        return list(map(padding.real_rows, loaders, positions(loaders, batch_index, resumed_at)))
-    except (ValueError, TypeError) as error:
-        raise type(error)(f"{error} With PerClassCallback, {OWN_MASK}") from None
+    masks, cycles = [], len(loaders) > 1
+    for loader in loaders:
+        # In a resumed epoch Lightning counts on, while a loader without a state starts over.
+        # So may zipped loaders, where they differ in length.
+        position = batch_index if hasattr(loader, "load_state_dict") else batch_index - resumed_at
+        with advice(f" With PerClassCallback, {OWN_MASK}"):
+            masks.append(padding.real_rows(loader, position % len(loader) if cycles else position))
+    return masks
 
 
 def check_one_order(trainer: Any, loaders: list[Any]) -> None:
@@ -49,10 +43,8 @@ def check_one_order(trainer: Any, loaders: list[Any]) -> None:
             drawn = padding.sampler_of(loader).dataset
             order = [unwrap(drawn[position]) for position in range(len(drawn))]
             digest = zlib.crc32(repr(order).encode())
-            digests = trainer.strategy.all_gather(
-                torch.tensor(digest, device=trainer.strategy.root_device)
-            )
-            if (digests != digest).any():
+            own = torch.tensor(digest, device=trainer.strategy.root_device)
+            if (trainer.strategy.all_gather(own) != digest).any():
                 raise ValueError(
                     f"The ranks drew different orders from their {type(inner).__name__}, so "
                     "samples were repeated and missed. Use a Subset in its place, or seed it alike "

@@ -21,18 +21,38 @@ _GENERATED = (
 )
 
 
-def _are_rows_of_tokens(preds: Tensor, target: Tensor, options: Options) -> bool:
+def are_rows_of_tokens(preds: Tensor, target: Tensor, options: Options) -> bool:
     are_tokens = preds.ndim == 2 and not preds.is_floating_point()
     are_scores = preds.shape[2:] == (options.num_labels,) and options.class_dim == -1
-    return not options.task.thresholded and target.ndim == 2 and (are_tokens or are_scores)
+    are_rows = target.ndim == 2 and (are_tokens or are_scores) and len(preds) == len(target)
+    return are_rows and not options.task.thresholded
 
 
-def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
-    """Refuse rows of tokens that are longer or shorter in the predictions than in the labels."""
-    if not _are_rows_of_tokens(preds, target, options):
-        return
-    if len(preds) != len(target) or preds.shape[1] == target.shape[1]:
-        return
+def check_tokens(
+    preds: Tensor, target: Tensor, options: Options, shift: bool | None
+) -> dict[str, Tensor]:
+    """Refuse rows of tokens that may not line up, and tally the signs of generated text."""
+    if preds.shape[1] != target.shape[1]:
+        raise ValueError(_explain_lengths(preds, target))
+    if target.shape[1] <= 1 or options.task.sentences:  # that is no text
+        return {}
+    # Without `shift`, only names for the classes tell a tagger from a language model.
+    if shift is None and not (options.class_names or options.labels):
+        raise ValueError(
+            f"The labels are rows of tokens, shaped {tuple(target.shape)}, and ComputeMetrics "
+            "cannot know which token each position predicts. Pass shift=True for a causal language "
+            "model, which predicts the next one. Pass shift=False for a tagger, a masked language "
+            "model, a model with an encoder and a decoder, or labels that are shifted already."
+        )
+    if preds.ndim != 2:  # scores are never generated
+        return {}
+    target = target.to(preds.device)
+    # The Trainer pads predicted tokens as it pads the labels, and those are no hits.
+    ignored = options.ignore_index if isinstance(options.ignore_index, int) else _PADDING
+    return {"start": _start_tallies(preds, target, target.long() != ignored, bool(shift))}
+
+
+def _explain_lengths(preds: Tensor, target: Tensor) -> str:
     causes = []
     if preds.shape[1] > target.shape[1]:
         causes.append(
@@ -41,38 +61,10 @@ def check_lengths(preds: Tensor, target: Tensor, options: Options) -> None:
         )
     if preds.ndim == 2:
         causes.append(f"Was the text generated? {_GENERATED}.")
-    raise ValueError(
+    return (
         f"The predictions have {preds.shape[1]} tokens per row and the labels have "
         f"{target.shape[1]}; expected as many. {' '.join(causes) or 'Pad or cut both alike.'}"
     )
-
-
-def _may_be_text(preds: Tensor, target: Tensor, options: Options) -> bool:
-    fits = _are_rows_of_tokens(preds, target, options) and preds.shape[:2] == target.shape
-    return fits and target.shape[1] > 1 and not options.task.sentences
-
-
-def check_tagger(preds: Tensor, target: Tensor, options: Options) -> None:
-    """Without `shift`, only names for the classes tell a tagger from a language model."""
-    if _may_be_text(preds, target, options) and not (options.class_names or options.labels):
-        raise ValueError(
-            f"The labels are rows of tokens, shaped {tuple(target.shape)}, and ComputeMetrics "
-            "cannot know which token each position predicts. Pass shift=True for a causal language "
-            "model, which predicts the next one. Pass shift=False for a tagger, a masked language "
-            "model, a model with an encoder and a decoder, or labels that are shifted already."
-        )
-
-
-def signs_of_generation(
-    preds: Tensor, target: Tensor, options: Options, shift: bool | None
-) -> dict[str, Tensor]:
-    """The tallies of one batch, if its predictions are tokens and not scores."""
-    if preds.ndim != 2 or not _may_be_text(preds, target, options):
-        return {}
-    target = target.to(preds.device)
-    # The Trainer pads predicted tokens as it pads the labels, and those are no hits.
-    ignored = options.ignore_index if isinstance(options.ignore_index, int) else _PADDING
-    return {"start": _start_tallies(preds, target, target.long() != ignored, bool(shift))}
 
 
 def _start_tallies(tokens: Tensor, target: Tensor, counted: Tensor, shift: bool) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,9 +16,8 @@ from .._ranks.sync import rank_and_world
 def batches(prediction: Any) -> Iterable[tuple[Any, Any]]:
     """With `eval_do_concat_batches=False`, the Trainer passes a list of batches."""
     outputs, labels = prediction.predictions, prediction.label_ids
-    if not (
-        isinstance(labels, list) and labels and isinstance(labels[0], np.ndarray | list | tuple)
-    ):
+    first = labels[0] if isinstance(labels, list) and labels else None
+    if not isinstance(first, np.ndarray | list | tuple):
         return [(outputs, labels)]
     # Gathered objects are lists of rows, which the Trainer joins with `zip`, so a short last batch
     # cuts off all the others. What is left differs from real batches only in having no short one.
@@ -35,12 +35,10 @@ def batches(prediction: Any) -> Iterable[tuple[Any, Any]]:
 
 def _trainer_keeps_batches_apart() -> bool:
     """The Trainer does not pass its settings, so they are looked up among the callers."""
-    frame = inspect.currentframe()
-    while frame is not None:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if frame.f_code.co_name == "evaluation_loop":
             settings = getattr(frame.f_locals.get("self"), "args", None)
             return not getattr(settings, "eval_do_concat_batches", True)
-        frame = frame.f_back
     return False
 
 

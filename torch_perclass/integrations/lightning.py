@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -50,6 +50,7 @@ else:  # the two packages have a Callback class each, and a Trainer takes only i
 class _Pass:
     """One pass over a dataloader, or over several that are zipped into one batch."""
 
+    stage: str
     loaders: list[Any]
     metrics: dict[str, Any]
     suffix: str  # that Lightning puts behind this pass's keys
@@ -135,8 +136,8 @@ class PerClassCallback(_Callback):
         self.scores: dict[str, Any] = {}
         self.history: dict[str, list[Any]] = {}
 
-        results = [self._empty_result(name, each) for name, each in self._empty().items()]
-        empty = list(map(_logged.scored, results))
+        copies = {name: steps.empty_copy(each) for name, each in self._templates.items()}
+        empty = [_logged.scored(self._empty_result(*pair)) for pair in copies.items()]
         _logged.check_names(empty, self._names)
         for result in empty:
             if log_matrix and isinstance(result, Scores):
@@ -179,13 +180,11 @@ class PerClassCallback(_Callback):
         if len(passes) < 2 or passes[dataloader_idx].is_logged or trainer.sanity_checking:
             return
         current = passes[dataloader_idx]
-        keys = [
-            key
-            for name, metric in current.metrics.items()
-            for key in self._values(stage, name, self._empty_result(name, metric))
-        ]
+        keys: list[str] = []
+        for name, metric in current.metrics.items():
+            keys += self._values(stage, name, self._empty_result(name, metric))
         so_far = passes[: dataloader_idx + 1]
-        _lightning_pending.log(pl_module, keys, partial(self._end_in_order, trainer, stage, so_far))
+        _lightning_pending.log(pl_module, keys, partial(self._end_in_order, trainer, so_far))
         current.is_logged = True
 
     def on_validation_batch_end(
@@ -207,9 +206,12 @@ class PerClassCallback(_Callback):
         passes = self._running.pop(stage, [])
         for each in passes:
             _lightning_loaders.check_one_order(trainer, each.loaders)
-        self._finish(trainer, pl_module, stage, passes)
-        if trainer.sanity_checking:
+        if trainer.sanity_checking:  # it shows that counting works, and is no result
+            for each in passes:
+                for metric in each.metrics.values():
+                    _compute(metric, is_trial=True)
             return
+        self._finish(trainer, pl_module, passes)
         # Only a resumed fit validates before it has trained.
         if trainer.state.fn == "fit" and "train" not in self._running:
             _warn_if_cut_short(passes, trainer.num_val_batches)
@@ -239,11 +241,8 @@ class PerClassCallback(_Callback):
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         """Sum over the ranks, once, and log."""
         passes = self._running.pop("train", [])
-        self._finish(trainer, pl_module, "train", passes)
+        self._finish(trainer, pl_module, passes)
         _check_outputs("train", [each for each in passes if not each.resumed_at])
-
-    def _empty(self, loaders: Sequence[Any] = ()) -> dict[str, Any]:
-        return {name: steps.empty_copy(each, loaders) for name, each in self._templates.items()}
 
     def _empty_result(self, name: str, metric: Any) -> Any:
         return _logged.without(metric.compute(sync=False), self._exclude.get(name))
@@ -266,12 +265,12 @@ class PerClassCallback(_Callback):
             return
         mesh: Any = getattr(trainer.strategy, "device_mesh", None)
         for index, loaders in enumerate(sources):
-            metrics = self._empty(loaders)
+            metrics = {name: steps.empty_copy(x, loaders) for name, x in self._templates.items()}
             if "data_parallel" in (getattr(mesh, "mesh_dim_names", None) or ()):
                 for metric in metrics.values():  # tensor-parallel ranks see the same samples
                     metric.process_group = metric.process_group or mesh.get_group("data_parallel")
             suffix = f"/dataloader_idx_{index}" if len(sources) > 1 else ""
-            self._running[stage].append(_Pass(loaders, metrics, suffix, resumed_at))
+            self._running[stage].append(_Pass(stage, loaders, metrics, suffix, resumed_at))
 
     def _count(self, trainer: Any, current: _Pass, outputs: Any, batch_idx: int) -> None:
         current.num_batches = batch_idx + 1
@@ -285,31 +284,24 @@ class PerClassCallback(_Callback):
         source = steps.Source(index, real_rows, f"; or {_lightning_loaders.OWN_MASK}")
         steps.count(list(current.metrics.items()), outputs, source)
 
-    def _finish(self, trainer: Any, module: Any, stage: str, passes: list[_Pass]) -> None:
+    def _finish(self, trainer: Any, module: Any, passes: list[_Pass]) -> None:
         """End the passes that are still open, and log those that are not logged yet."""
-        if not passes:
-            return
-        if trainer.sanity_checking:  # it shows that counting works, and is no result
-            for each in passes:
-                for metric in each.metrics.values():
-                    _compute(metric, is_trial=True)
-            return
         for each in passes:
-            values = self._end(trainer, stage, each)
+            values = self._end(trainer, each)
             if len(passes) == 1:
-                _lightning_pending.log(module, values, partial(self._end, trainer, stage, each))
+                _lightning_pending.log(module, values, partial(self._end, trainer, each))
             elif not each.is_logged:  # it had no batch on this rank, but monitors need its keys
                 trainer.callback_metrics.update({k + each.suffix: v for k, v in values.items()})
 
-    def _end_in_order(self, trainer: Any, stage: str, passes: list[_Pass]) -> dict[str, Tensor]:
+    def _end_in_order(self, trainer: Any, passes: list[_Pass]) -> dict[str, Tensor]:
         """The last pass's values. A rank must first join the sums of any that gave it no batch."""
-        return [self._end(trainer, stage, each) for each in passes][-1]
+        return [self._end(trainer, each) for each in passes][-1]
 
-    def _end(self, trainer: Any, stage: str, ended: _Pass) -> dict[str, Tensor]:
+    def _end(self, trainer: Any, ended: _Pass) -> dict[str, Tensor]:
         """The values to log. The first call sums over the ranks and keeps the results."""
         if ended.values is not None:
             return ended.values
-        values: dict[str, float] = {}
+        stage, values = ended.stage, dict[str, float]()
         for name, metric in ended.metrics.items():
             whole = _compute(metric, _is_trial(trainer, stage))
             result = _logged.without(whole, self._exclude.get(name))
@@ -380,11 +372,9 @@ def _index(trainer: Any, current: _Pass, batch_idx: int) -> Tensor:
             "are zipped. Have the data set return each sample's index, and return that from the "
             "step in a dict, as 'index'."
         )
-    try:
+    fix = "With PerClassCallback, return the index from the step in a dict, as 'index'."
+    with steps.advice(f"\n{fix}"):
         return sample_index(current.loaders[0], batch_idx)
-    except (ValueError, TypeError) as error:
-        fix = "With PerClassCallback, return the index from the step in a dict, as 'index'."
-        raise type(error)(f"{error}\n{fix}") from None
 
 
 def _log_matrix(trainer: Any, key: str, scores: Scores) -> None:

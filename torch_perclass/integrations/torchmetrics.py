@@ -96,11 +96,7 @@ class TorchMetric(Metric):
     """
 
     def __init__(
-        self,
-        metric: Accumulator[Any],
-        name: str | None = None,
-        *,
-        exclude: Chosen | None = None,
+        self, metric: Accumulator[Any], name: str | None = None, *, exclude: Chosen | None = None
     ) -> None:
         if not isinstance(metric, Accumulator):
             raise TypeError(
@@ -196,17 +192,7 @@ class TorchMetric(Metric):
         return value
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`
-
-        def __call__(
-            self,
-            preds: Data,
-            target: Data,
-            *,
-            mask: Data | None = None,
-            sample_weight: Data | None = None,
-            group: Data | None = None,
-        ) -> Tensor:
-            """As `forward`."""
+        __call__ = forward
 
     def _add(self, count: Any, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Any:
         if self._synced is not None:

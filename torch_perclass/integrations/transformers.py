@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 __all__ = ["ComputeMetrics"]
 
+_OF_CURVES = ["bins", "score_range"]
+_INAPPLICABLE = ("use_weights", "num_groups", "group_names", "sync_on_compute", "process_group")
+
 
 class ComputeMetrics:
     """A `compute_metrics` for sequence and token classification, and for language models.
@@ -65,13 +68,7 @@ class ComputeMetrics:
         **options: Unpack[TrainerOptions],
     ) -> None:
         given: dict[str, Any] = dict(options)
-        for name in (
-            "use_weights",
-            "num_groups",
-            "group_names",
-            "sync_on_compute",
-            "process_group",
-        ):
+        for name in _INAPPLICABLE:
             if given.get(name):
                 raise ValueError(
                     f"{name} does not apply here: the Trainer passes only predictions and labels, "
@@ -89,24 +86,20 @@ class ComputeMetrics:
         self._curve_metric: PerClassCurves | None = None
         self._logits_assumed = False
         if check_flag("curves", curves):
-            own: dict[str, Any] = {
-                name: given.pop(name) for name in ("bins", "score_range") if name in given
-            }
+            own = {name: given.pop(name) for name in _OF_CURVES if name in given}
             if task == "multiclass":
                 self._logits_assumed = "from_logits" not in given and "score_range" not in own
                 own["from_logits"] = given.pop("from_logits", self._logits_assumed)
-            shared = given.keys() & inspect.signature(PerClassCurves).parameters
-            self._curve_metric = PerClassCurves(
-                num_classes, **{name: given[name] for name in shared}, **own
-            )
+            taken = inspect.signature(PerClassCurves).parameters
+            shared = {name: value for name, value in given.items() if name in taken}
+            self._curve_metric = PerClassCurves(num_classes, **shared, **own)
         self._metric = PerClassMetrics(num_classes, **given)
         self._names, self._per_class = _logged.chosen(names), per_class
         self._exclude = _logged.reusable(exclude)
         self._shift = None if shift is None else check_flag("shift", shift)
         self._output = None if output is None else check_int("output", output, 0)
         self._clues: dict[str, Tensor] = {}  # tallies on the device, which are read at the end
-        empty = [_logged.without(x.compute(sync=False), self._exclude) for x in self._metrics()]
-        _logged.check_names(empty, self._names)
+        _logged.check_names(self._results(), self._names)
         self.scores: Scores | None = None
         self.curves: Curves | None = None
 
@@ -123,8 +116,7 @@ class ComputeMetrics:
             if not finished:
                 return {}
             _transformers_clues.judge(self._clues)
-            whole = [metric.compute(sync=False) for metric in self._metrics()]
-            results = [_logged.without(result, self._exclude) for result in whole]
+            results = self._results()
             self.scores, self.curves = results[0], results[1] if results[1:] else None
             logged = (_logged.values(x, self._names, "", self._per_class) for x in results)
             return {key: value for values in logged for key, value in values.items()}
@@ -137,13 +129,14 @@ class ComputeMetrics:
     def _metrics(self) -> list[Any]:
         return [metric for metric in (self._metric, self._curve_metric) if metric is not None]
 
+    def _results(self) -> list[Any]:
+        return [_logged.without(x.compute(sync=False), self._exclude) for x in self._metrics()]
+
     def _count(self, preds: Any, target: Any) -> None:
         preds, target = as_tensor("preds", preds), as_tensor("target", target)
         options = self._metric._options
-        _transformers_clues.check_lengths(preds, target, options)
-        if self._shift is None:
-            _transformers_clues.check_tagger(preds, target, options)
-        self._tally(_transformers_clues.signs_of_generation(preds, target, options, self._shift))
+        if _transformers_clues.are_rows_of_tokens(preds, target, options):
+            self._tally(_transformers_clues.check_tokens(preds, target, options, self._shift))
         if self._shift:
             preds, target = _transformers_predictions.shifted(preds, target)
         are_labels = preds.shape == target.shape and not preds.is_floating_point()
