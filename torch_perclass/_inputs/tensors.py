@@ -36,9 +36,10 @@ def as_array(values: Tensor) -> Array:
 
 def as_tensor(name: str, given: Any, from_text: FromText | None = None) -> Tensor:
     """A dense tensor of real numbers, outside any autograd graph."""
-    tensor = given if type(given) is Tensor else _convert(name, given)
-    if not isinstance(tensor, Tensor):
-        tensor = _from_numpy(name, _look_up(name, tensor, from_text))
+    tensor: Tensor = given
+    if type(given) is not Tensor:
+        found = _convert(name, given)
+        tensor = found if isinstance(found, Tensor) else _look_up(name, found, from_text)
     if tensor.dtype not in _DTYPES:
         raise TypeError(
             f"{name} has dtype {tensor.dtype}; expected bool, integers or floats of 16 bits "
@@ -58,6 +59,7 @@ def as_tensor_or_text(name: str, given: Any) -> Tensor | Array:
 
 
 def _convert(name: str, given: Any) -> Tensor | Array:
+    """A tensor, or an array if it holds names."""
     if isinstance(given, Tensor):
         return _from_subclass(name, given)
     if isinstance(given, np.ma.MaskedArray):
@@ -75,10 +77,8 @@ def _convert(name: str, given: Any) -> Tensor | Array:
             "padding. If the values are tags such as 'B-PER', pass task='entities'. If a row lists "
             "the labels of one sample, pass a 0 or 1 for every label, and task='multilabel'."
         ) from None
-    return array if is_text(array) else _from_numpy(name, array)
-
-
-def _from_numpy(name: str, array: Array) -> Tensor:
+    if is_text(array):
+        return array
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(
             f"{name} has dtype {array.dtype}; expected bool, integers or floats of up to 64 bits. "
@@ -130,12 +130,13 @@ def _stack(name: str, given: Any) -> Tensor:
     return torch.stack(rows)
 
 
-def _look_up(name: str, names: Array, from_text: FromText | None) -> Array:
+def _look_up(name: str, names: Array, from_text: FromText | None) -> Tensor:
     if from_text and (numbers := from_text(name, names)) is not None:
-        return numbers
+        return torch.from_numpy(numbers)
     example = next((item for item in names.flat if item is not None), None)
     if example is None:
-        return mark_gaps(name, np.zeros(names.shape, np.int64), np.ones(names.shape, bool))
+        gaps = np.ones(names.shape, bool)
+        return torch.from_numpy(mark_gaps(name, np.zeros(names.shape, np.int64), gaps))
     if name == "group":
         fix = "To look names up, build the metric with group_names=[...]."
     elif advice := advice_on_text(name, example):
