@@ -1,8 +1,7 @@
 """Exact per-class classification metrics for PyTorch."""
 
-from ._calls.compare import compare
 from ._calls.entity_mistakes import EntityMistake, entity_mistakes
-from ._calls.evaluate import evaluate
+from ._calls.evaluate import compare, evaluate
 from ._calls.history import plot_history
 from ._calls.leaderboard import leaderboard
 from ._calls.validate import validate
@@ -18,7 +17,7 @@ from ._page.page import write_page
 from ._ranks.padding import padding_mask, sample_index
 from ._samples.metric import PerClassSamples
 from ._samples.samples import Samples
-from ._schema.ambiguity import AmbiguousInputWarning
+from ._schema.checks import AmbiguousInputWarning
 from ._schema.faults import InvalidInputError
 from ._slices.slices import Slices
 from ._storage import old_releases as _old_releases

@@ -17,7 +17,7 @@ from torch_perclass import Curves, InvalidInputError, PerClassCurves, PerClassMe
 from torch_perclass._counting import host
 from torch_perclass._kinds import curves as curves_kind
 from torch_perclass._schema.layout import TALLIES
-from torch_perclass._schema.logits import logit
+from torch_perclass._schema.options import logit
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch_perclass.AmbiguousInputWarning")
 SEEDS = st.integers(0, 10**6)

@@ -10,8 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 from tests.support import trial_data
 from tests.support.helpers import close
 from torch_perclass import Scores, evaluate
-from torch_perclass._statistics.distributions import t_quantile, t_tail
-from torch_perclass._statistics.holm import holm
+from torch_perclass._statistics.distributions import holm, t_quantile, t_tail
 
 
 def screening(found, sizes, false_alarms=None):

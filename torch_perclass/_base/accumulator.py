@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.compiler import is_compiling
 
 from .._counting import dispatch
+from .._counting.commit import is_recomputing
+from .._counting.dispatch import refuse_tracing
 from .._counting.doubts import describe_doubt
-from .._counting.errors import refuse_tracing
 from .._counting.inputs import read
-from .._counting.recomputation import is_recomputing
 from .._counting.snapshot import Snapshot
 from .._counting.state import State
 from .._inputs.batch import Batch

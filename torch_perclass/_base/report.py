@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from .._scoring.names import Name, Pick
-from .._table.cells import Cell, Number, count
-from .._table.labels import labels, labels_of, listing, title_of, titled
+from .._table.cells import Cell, Number, count, labels, labels_of, listing, title_of, titled
 from .._table.table import OVERALL, Note, Request, Section, Table
 from . import ranking
 

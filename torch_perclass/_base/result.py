@@ -19,8 +19,7 @@ from .._schema.options import Options
 from .._scoring.devices import send, take
 from .._statistics.units import Units
 from .._storage import json_text, pickles
-from .._table.printable import Printable
-from .._table.table import Note
+from .._table.table import Note, Printable
 
 if TYPE_CHECKING:
     from .._schema.annotations import Chosen

@@ -25,7 +25,7 @@ from .._statistics.units import Units, with_groups
 from .._table.cells import Number
 from .._table.formats import Format
 from .._table.table import Note, Request, Table
-from . import export, logger_keys
+from . import export
 from .report import Report
 from .result import Counted
 
@@ -122,10 +122,10 @@ class Scored(Counted):
             self._catalogue.parse(text.split("/", 2)[-1])  # says what is wrong with the score
             return self, (), self._pick(text)
         groups = self._groups
-        keys = logger_keys.keys_of(groups)
+        keys = export.keys_of(groups)
         known = (each for each in readings if each[0] in keys or each[0] in groups.names)
         group, rest = next(known, readings[0])
-        result = self._group(index := logger_keys.find(groups, group))
+        result = self._group(index := export.find(groups, group))
         return result, (GROUP, keys[index]), result._pick(rest)
 
     def _pick(self, text: str) -> Pick:
@@ -137,7 +137,7 @@ class Scored(Counted):
                 f"{text!r} is a mean over groups, and there are none here. Count with num_groups "
                 "or group_names, or leave out 'group_mean/'."
             )
-        position = None if of_class is None else logger_keys.find(self._classes, of_class)
+        position = None if of_class is None else export.find(self._classes, of_class)
         return Pick(text, name, position, self._is_scalar)
 
     def _pick_one(self, text: str) -> Pick:

@@ -10,9 +10,9 @@ from .._counting import dispatch
 from .._counting.inputs import read
 from .._kinds.entities import NO_PARTNER, Entities
 from .._schema.frames import check_rows
+from .._schema.option_rules import ENTITIES
 from .._schema.options import Options
-from .._schema.tasks import ENTITIES
-from .whole_arrays import WholeArrays
+from .counting import WholeArrays
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -14,7 +14,7 @@ from .._curves.curves import Curves
 from .._inputs.slices import NO_VALUE
 from .._slices.report import key_labels
 from .._slices.slices import Slices
-from .._table.labels import labels, printable
+from .._table.cells import labels, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

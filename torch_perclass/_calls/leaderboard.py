@@ -12,8 +12,7 @@ from .._samples import checks, rows
 from .._samples.samples import Samples
 from .._schema.classes import check_names
 from .._statistics.sets import Resampling
-from .counting import Counter
-from .whole_arrays import WholeArrays
+from .counting import Counter, WholeArrays
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

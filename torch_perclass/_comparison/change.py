@@ -14,9 +14,8 @@ from torch import Tensor
 from .._scoring.histograms import FAR_OFF
 from .._scoring.names import Name
 from .._statistics import exact
-from .._statistics.distributions import Bounds
+from .._statistics.distributions import Bounds, holm_over_families
 from .._statistics.exact import Discordant
-from .._statistics.holm import holm_over_families
 from .._statistics.jackknife import Sizes
 from .._statistics.sets import Test
 

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, final
 import torch
 from torch import Tensor
 
-from .._schema.ambiguity import warn
-from .._schema.checks import check_choice, check_flag, listed
+from .._schema.checks import check_choice, check_flag, listed, warn
 from .._scoring.names import Name, Pick
 from .._statistics.distributions import t_quantile
 from .._statistics.sets import Resampling
 from .._storage import old_releases
 from .._table.formats import Format
-from .._table.printable import Printable
-from .._table.table import Request, Table
+from .._table.table import Printable, Request, Table
 from . import judging, report
 from .change import Change, largest_first
 from .gate import Gate

@@ -14,8 +14,7 @@ from .._schema.checks import check_level
 from .._scoring.formulas import Score
 from .._scoring.names import Name, Pick
 from .._statistics import exact, gate_bounds
-from .._statistics.distributions import normal_quantile
-from .._statistics.holm import holm
+from .._statistics.distributions import holm, normal_quantile
 from .._statistics.sets import Estimate, to_share
 from .change import alpha_of
 from .gate import Check, Gate

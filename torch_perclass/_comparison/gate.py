@@ -10,11 +10,20 @@ import torch
 from torch import Tensor
 
 from .._scoring.names import Pick
-from .._table.cells import Cell, Number, count, decimals, signed
+from .._table.cells import (
+    LISTED,
+    Cell,
+    Number,
+    as_classes,
+    count,
+    decimals,
+    labels_for,
+    more,
+    printable,
+    signed,
+)
 from .._table.formats import Format
-from .._table.labels import LISTED, as_classes, labels_for, more, printable
-from .._table.printable import Exported
-from .._table.table import Note, Request, Section, Table
+from .._table.table import Exported, Note, Request, Section, Table
 from .protocol import Result
 
 _REMARKS = {

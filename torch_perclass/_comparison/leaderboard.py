@@ -12,11 +12,9 @@ from .._schema.checks import as_name
 from .._schema.classes import Selection
 from .._scoring.names import Pick
 from .._statistics.sets import Resampling
-from .._table.cells import Cell, Number
+from .._table.cells import Cell, Number, first_few, labels_for, title_of
 from .._table.formats import Format
-from .._table.labels import first_few, labels_for, title_of
-from .._table.printable import Exported
-from .._table.table import Request, Section, Table
+from .._table.table import Exported, Request, Section, Table
 from . import report
 from .change import Change
 from .comparison import Comparison

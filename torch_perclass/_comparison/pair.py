@@ -17,7 +17,7 @@ from .._schema.classes import Selection
 from .._schema.counts import Counts
 from .._scoring.formulas import NEGATIVES, POSITIVES, Proportion, Score, denominator_of
 from .._scoring.names import Name
-from .._statistics import differences, exact
+from .._statistics import exact, gate_bounds
 from .._statistics.distributions import Bounds
 from .._statistics.exact import Discordant
 from .._statistics.jackknife import Sizes, sizes_of
@@ -210,7 +210,7 @@ class Pair:
         sets, level = self.sets(name), self.resampling.level
         new, old = (each.spread(name, level) for each in sets)
         change = new.jackknife - old.jackknife
-        found = *differences.interval(new, old, name.limits, level), change.error, change.groups - 1
+        found = *gate_bounds.interval(new, old, name.limits, level), change.error, change.groups - 1
         low, high, *error = (sets[0].shown(name, each) for each in found)
         return (low, high), Error(*error)
 

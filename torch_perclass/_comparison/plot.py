@@ -8,7 +8,7 @@ from .._figures import figures
 from .._figures.dots import draw_dots, draw_numbers, finish, rows_of_classes
 from .._figures.figures import NAME_ROOM, Axes, Figure
 from .._scoring.names import Name
-from .._table.labels import labels, labels_for
+from .._table.cells import labels, labels_for
 from .leaderboard import Standing
 from .pair import Pair
 

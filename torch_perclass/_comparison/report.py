@@ -9,8 +9,7 @@ from torch import Tensor
 
 from .._scoring.names import Name, Pick
 from .._statistics.exact import Discordant
-from .._table.cells import Cell, Number, count
-from .._table.labels import LISTED, first_few, labels_of, listing, titled
+from .._table.cells import LISTED, Cell, Number, count, first_few, labels_of, listing, titled
 from .._table.table import OVERALL, Note, Request, Section, Table
 from .change import ROUNDING, Change, largest_first, units_needed
 from .pair import Pair

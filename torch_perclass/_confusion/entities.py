@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._kinds.entities import NO_PARTNER
-from .._schema.ambiguity import warn
+from .._schema.checks import warn
 from .._schema.classes import Classes
 from .._scoring.formulas import SCORES, Score
 from .._scoring.names import Catalogue

@@ -14,10 +14,17 @@ from .._inputs.tensors import as_tensor
 from .._kinds import kind_for
 from .._schema.classes import check_names
 from .._schema.columns import Names, order_by_name, without_shared_ends
-from .._schema.frames import as_names, disagree, index_of, is_frame, ordered_categories
+from .._schema.frames import (
+    as_names,
+    disagree,
+    find_twins,
+    folded_label,
+    index_of,
+    is_frame,
+    ordered_categories,
+)
 from .._schema.layout import COUNTED
 from .._schema.options import Options
-from .._schema.spellings import find_twins, folded_label
 from .._schema.stored_counts import MAX_TOTAL
 
 _PREDICTED = re.compile(r"(?<![a-z])pred(s|icted|ictions?)?(?![a-z])", re.IGNORECASE)

@@ -13,8 +13,7 @@ from .._figures.figures import MAX_TICKS, NAME_ROOM, Axes, Figure, inches
 from .._schema.checks import level_of
 from .._scoring.formulas import divide
 from .._scoring.names import Name
-from .._table.cells import amount
-from .._table.labels import labels, titled
+from .._table.cells import amount, labels, titled
 
 if TYPE_CHECKING:
     from .scores import Scores

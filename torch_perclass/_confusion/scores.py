@@ -17,7 +17,7 @@ from .._schema.checks import check_choice, check_k, listed
 from .._schema.classes import Classes
 from .._schema.counts import Counts, Pairs
 from .._schema.layout import Cells
-from .._schema.tasks import BINARY
+from .._schema.option_rules import BINARY
 from .._scoring.devices import take, to_float
 from .._scoring.formulas import SCORES, Quantity, Score, divide
 from .._scoring.histograms import AREAS
@@ -28,7 +28,7 @@ from .._statistics.score_sets import ScoreSets
 from .._statistics.units import Units
 from .._storage import json_text, old_releases, pickles
 from .._table.table import Table
-from . import entities, from_matrix, hardest, matrix, merge_classes, words
+from . import entities, from_matrix, hardest, matrix, words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -314,7 +314,7 @@ class Scores(Grouped, Accessors, CountAccessors):
         >>> scores.merge_classes({"pet": ["cat", "dog"]}).matrix.tolist()
         [[8, 0], [1, 3]]
         """
-        return merge_classes.merge(self._on_cpu, classes).to(self._snapshot.device)
+        return matrix.merge(self._on_cpu, classes).to(self._snapshot.device)
 
     @staticmethod
     def from_matrix(

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from .._base.report import Report
 from .._schema.tags import look_like_tags
-from .._table.cells import amount
-from .._table.labels import LISTED, pair_labels
+from .._table.cells import LISTED, amount, pair_labels
 from .._table.table import Table
 from . import entities
 

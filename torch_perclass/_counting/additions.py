@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .._schema.parts import Merge
+from .._schema.layout import Merge
 from .decisions import Verdict
 
 

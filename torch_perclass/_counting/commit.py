@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
+import traceback
 from functools import partial
 from typing import Any
 
@@ -10,8 +12,24 @@ import torch
 from torch import Tensor
 
 from .._schema.backend import Backend
-from .._schema.parts import MAXIMUM, SUM, Merge, Step
-from .recomputation import is_recomputing
+from .._schema.layout import MAXIMUM, SUM, Merge, Step
+
+_backward_pass = torch._C._current_graph_task_id
+# Checkpointing runs the forward pass from torch's own module, or from the backward of an autograd
+# function, as DeepSpeed's and Megatron's do. The engine calls a gradient hook directly.
+_RECOMPUTING, _ENGINE = ("torch.utils.checkpoint", "torch.autograd.function"), "torch.autograd"
+
+
+def is_recomputing() -> bool:
+    """Whether a forward pass is running again, inside `backward`. A gradient hook does not."""
+    if _backward_pass() == -1:
+        return False
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module in _RECOMPUTING or module.startswith(_ENGINE):
+            return module in _RECOMPUTING
+    return False
+
 
 _call = getattr(operator, "call", partial.__call__)  # `call` is faster, but needs Python 3.11
 _MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}

@@ -16,8 +16,7 @@ from .._inputs.tensors import widen
 from .._schema.backend import Backend
 from .._schema.faults import Fault
 from .._schema.layout import IGNORED, TALLIES, Layout
-from .._schema.logits import OVERSHOOT
-from .._schema.options import Options
+from .._schema.options import OVERSHOOT, Options
 from . import host
 from .device_constants import Constants
 from .labels import equals, to_int64

@@ -7,10 +7,8 @@ from typing import Any
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from .._inputs.batch import Batch
-from .._inputs.name_lookup import Text
-from .._inputs.sentences import read_ragged
-from .._inputs.shapes import class_axis, fit
+from .._inputs.batch import Batch, Text
+from .._inputs.shapes import class_axis, fit, read_ragged
 from .._inputs.tensors import as_tensor
 from .._schema.columns import in_class_order
 from .._schema.frames import check_rows, is_frame

@@ -15,9 +15,8 @@ from .._inputs.shapes import READERS
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
 from .._schema.counts import Counts
-from .._schema.layout import Cells, Layout, Sparse
+from .._schema.layout import Cells, Layout, Part, Sparse, Step
 from .._schema.options import Options
-from .._schema.parts import Part, Step
 from .._schema.stored_counts import StoredCounts
 from .additions import Additions
 from .decisions import Verdict

@@ -10,7 +10,7 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._schema.backend import Backend
-from .._schema.parts import SUM
+from .._schema.layout import SUM
 from .additions import Addition
 from .commit import merge_at
 from .device_constants import Constants

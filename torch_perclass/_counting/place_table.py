@@ -16,8 +16,7 @@ from .._inputs.tensors import widen
 from .._schema.backend import Backend, traits_of, widest_float
 from .._schema.faults import Fault
 from .._schema.layout import IGNORED, TALLIES
-from .._schema.logits import OVERSHOOT
-from .._schema.options import Options
+from .._schema.options import OVERSHOOT, Options
 from .decisions import decide, place_of
 from .device_constants import Constants
 from .labels import EXACT_IN_FLOAT32

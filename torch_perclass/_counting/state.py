@@ -12,8 +12,7 @@ from torch import Tensor
 
 from .._inputs.tensors import Array
 from .._schema.backend import CPU, HOST, Backend, home_of_counts
-from .._schema.layout import COUNTED, POOLED_ROWS, Sparse
-from .._schema.parts import SUM, Step
+from .._schema.layout import COUNTED, POOLED_ROWS, SUM, Sparse, Step
 from . import lanes
 from .additions import Addition, Additions
 from .commit import commit, merge_at

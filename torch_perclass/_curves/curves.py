@@ -15,13 +15,12 @@ from .._base.grouped import Grouped
 from .._base.report import Report
 from .._base.scored import Resample
 from .._kinds.curves import Histograms
-from .._schema.ambiguity import warn
 from .._schema.bins import Bins
-from .._schema.checks import check_choice, check_int, check_level
+from .._schema.checks import check_choice, check_int, check_level, warn
 from .._schema.classes import Classes, Selection
 from .._schema.counts import Counts
 from .._schema.layout import COUNTED, Cells
-from .._scoring import averages, histograms
+from .._scoring import formulas, histograms
 from .._scoring.devices import send_rounded_down, take
 from .._scoring.formulas import Quantity, fpr, precision, recall
 from .._scoring.histograms import AREAS, FAR_OFF
@@ -228,7 +227,7 @@ class Curves(Grouped):
         if average is None:
             return values
         by_class = values.movedim(0, -1)
-        return averages.average(average, by_class, self._enters_averages(), self._support)
+        return formulas.average(average, by_class, self._enters_averages(), self._support)
 
     def _bounds(self, name: Name) -> Bounds:
         average, score = name.average, name.score

@@ -16,8 +16,7 @@ from .._figures.lines import draw_line, finish, legend_entry
 from .._schema.checks import check_flag
 from .._scoring.formulas import fpr, precision, recall
 from .._scoring.names import Name, Pick
-from .._table.cells import decimals
-from .._table.labels import labels
+from .._table.cells import decimals, labels
 from .point import OperatingPoint
 
 if TYPE_CHECKING:

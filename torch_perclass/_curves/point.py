@@ -18,7 +18,7 @@ from .._schema.backend import widest_float
 from .._schema.bins import Bins
 from .._schema.classes import Classes
 from .._schema.counts import Counts
-from .._schema.logits import logit
+from .._schema.options import logit
 from .._scoring.devices import send_counts, send_rounded_down
 from .._scoring.formulas import SCORES, Quantity, Score
 from .._scoring.names import Catalogue, Name

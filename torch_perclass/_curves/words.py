@@ -8,8 +8,7 @@ from .._base import ranking
 from .._base.report import Report
 from .._schema.option_rules import USUAL_BINS
 from .._scoring.histograms import AREAS
-from .._table.cells import brackets, decimals
-from .._table.labels import LISTED, as_classes, labels, more
+from .._table.cells import LISTED, as_classes, brackets, decimals, labels, more
 from .._table.table import Note, Request
 from . import crowding
 from .guarantee import Guarantee

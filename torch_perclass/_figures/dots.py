@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._table.cells import Number
-from .._table.labels import printable
+from .._table.cells import Number, printable
 from . import figures
 from .figures import MAX_TICKS, STYLES, Axes, Figure
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._schema.checks import check_int
-from .._table.labels import printable, titled, width
+from .._table.cells import printable, titled, width
 
 try:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""The arguments of one update, converted to tensors whose shapes fit each other."""
+"""The arguments of one update, as tensors whose shapes fit each other, with names looked up."""
 
 from __future__ import annotations
 
@@ -7,7 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
 from torch import Tensor
+
+from .._schema.faults import MISSING
+from .._schema.options import Options
+from .tensors import Array
 
 _TENSORS = ("preds", "target", "mask", "weight", "group")
 
@@ -114,3 +119,45 @@ class Batch:
 
 
 _FIELDS = tuple(field.name for field in fields(Batch))
+
+
+class Text:
+    """Looks up the strings in the arguments of one update."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._arguments: list[str] = []  # those that were strings
+        self._unknown: list[Any] = []
+
+    def __call__(self, name: str, array: Array) -> Array | None:
+        """The numbers that stand for the strings, or None if there are no names to look them up in.
+
+        An unknown string gets its own number just above `MISSING`, so that an error can name it.
+        """
+        options = self._options
+        if (codes := options.group_codes if name == "group" else options.class_codes) is None:
+            return None
+        self._arguments.append(name)
+        items = array.ravel().tolist()
+        found: dict[str | None, int] = {None: MISSING}
+        for item in dict.fromkeys(items):
+            if item in codes:
+                found[item] = codes[item]
+            elif item is not None:
+                self._unknown.append(item)
+                found[item] = MISSING + len(self._unknown)
+        numbers = np.fromiter(map(found.__getitem__, items), np.int64, len(items))
+        return numbers.reshape(array.shape)
+
+    def finish(self, batch: Batch) -> Batch:
+        """Refuse numbers if the labels are strings, and note the unknown strings in the batch."""
+        if self._options.text_labels and batch.preds.numel():
+            for name in batch.label_arguments(self._options.task.thresholded):
+                if name not in self._arguments:
+                    raise TypeError(
+                        f"{name} holds numbers, but the labels are {self._options.labels!r:.60}. "
+                        "If it holds class indices, pass those strings as class_names, which "
+                        "takes both."
+                    )
+        batch.unknown = tuple(self._unknown)
+        return batch

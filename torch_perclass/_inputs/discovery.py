@@ -12,7 +12,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -22,13 +22,18 @@ from torch import Tensor
 
 from .._schema.columns import explain_lacking_column, names_in
 from .._schema.faults import MISSING, advice_on_text
-from .._schema.frames import as_names, categories_of, column_names, ordered_categories
-from .._schema.spellings import find_twins, with_plain_spaces
+from .._schema.frames import (
+    as_names,
+    categories_of,
+    column_names,
+    find_twins,
+    folded_label,
+    ordered_categories,
+    with_plain_spaces,
+)
 from .._schema.tags import LENIENT, SCHEMES, check_scheme
-from . import misreadings
 from .arrays import is_text, to_array
-from .sentences import as_sentences, joined
-from .shapes import fit
+from .shapes import as_sentences, fit, joined
 from .tensors import Array, as_array, as_tensor_or_text
 
 Found = dict[str, Any]  # options for an accumulator
@@ -97,19 +102,19 @@ def find_classes(
         )
     order = _declared_order([target, *with_labels], found, ignored)
     declared = set() if target.categories is None else true.union(target.categories)
-    misreadings.refuse_twins({*found, *order, ignored}, declared)
+    refuse_twins({*found, *order, ignored}, declared)
     if with_axis and has_columns:
         if labels := _labels_of_columns(with_axis, found, order, ignored):
             return _as_option(labels)
     if with_axis and not target.is_text:
         return {"num_classes": width}
 
-    misreadings.refuse_filler(true, order, ignored)
+    refuse_filler(true, order, ignored)
     if not found.issubset(order):
-        misreadings.refuse_two_scales(true, found - {ignored})
+        refuse_two_scales(true, found - {ignored})
     are_alike = all(model.values.shape == target.values.shape for model in models)
     if task == "multiclass" and are_alike and not with_scores and found and found <= {0, 1}:
-        misreadings.refuse_indicator_rows(target.on_host())
+        refuse_indicator_rows(target.on_host())
     expected = width if with_axis else 2 if task == "binary" else None
     labels = _ordered_labels(found, order, expected)
     is_sorted_text = any(isinstance(label, str) and label not in order for label in labels)
@@ -309,7 +314,7 @@ def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) 
         return None
     lacking = wanted.difference(stems)
     with_column = [label for label in found if str(label) not in lacking]
-    misreadings.refuse_filler(found, order + with_column, ignored)
+    refuse_filler(found, order + with_column, ignored)
     if lacking or len(set(stems)) < len(stems):
         raise ValueError(explain_lacking_column(model.name, model.columns, lacking))
     are_names = all(isinstance(label, str) for label in found)
@@ -323,7 +328,7 @@ def _named_by(model: Argument, found: set[Any], order: list[Any], ignored: Any) 
     known = wanted.union(as_names(order))
     further = {index: model.columns[index] for index, x in enumerate(stems) if x not in known}
     share_ends = all(stems[index] != columns[index] for index in further)
-    misreadings.refuse_further_columns(model.name, model.on_host(), further, share_ends or not odd)
+    refuse_further_columns(model.name, model.on_host(), further, share_ends or not odd)
     return list(stems if are_names else map(int, stems))
 
 
@@ -373,3 +378,96 @@ def _as_option(labels: list[Any]) -> Found:
             "target as strings."
         )
     return {"labels": labels}
+
+
+def refuse_twins(labels: set[Any], declared: set[Any]) -> None:
+    """Labels that are both `declared` are known to differ."""
+    one_of_each = {folded_label(x): x for x in sorted(x for x in declared if isinstance(x, str))}
+    if twins := find_twins([*one_of_each.values(), *(labels - declared)], folded_label):
+        raise ValueError(
+            f"The labels {twins} differ only in spaces, letter case or the way they are written. "
+            "If they are one class, spell them alike, as with .str.strip().str.lower(). If they "
+            "are two, pass labels=[...] with all classes, or the target as a Categorical with both."
+        )
+
+
+def refuse_filler(true: set[Any], declared: Collection[Any], ignored: Any) -> None:
+    """Data sets mark unlabelled samples with -100, or with -1 or 255 beside classes from 0.
+
+    Only the target decides, so that the outcome does not depend on how well the model does.
+    """
+    values = {label: _as_number(label) for label in true}
+    for label, value in values.items():
+        is_suspect = value in (-100, -1, 255) and label not in declared
+        if is_suspect and _is_filler(value, set(values.values()) - {value}):
+            ignore = f"pass ignore_index={label!r}"
+            fix = ignore if ignored is None else "leave them out with a mask"
+            raise ValueError(
+                f"The target holds {label!r}, which data sets use for samples without a label. If "
+                f"it marks those, {fix}. If it is a class, pass labels=[...] with all classes."
+            )
+
+
+def _as_number(label: Any) -> Any:
+    """The number that a label spells, or else the label."""
+    is_numeral = isinstance(label, str) and re.fullmatch(r"\s*[-+]?\d+(\.\d*)?\s*", label)
+    return float(label) if is_numeral else label
+
+
+def _is_filler(value: float, others: set[Any]) -> bool:
+    if value == -100:
+        return True
+    numbers = {other for other in others if not isinstance(other, str)}
+    if len(others) < 2 or min(numbers, default=0) < 0:
+        return False
+    if value == -1:
+        return others != {0, 1}
+    # One image may show any few of 20 classes. Grey levels, such as 0, 85 and 255, lie far apart.
+    has_neighbours = any(number + 1 in numbers for number in numbers)
+    return numbers == others and max(numbers) <= (200 if has_neighbours else 20)
+
+
+def refuse_two_scales(true: set[Any], found: set[Any]) -> None:
+    """A mask of 0 and 1 against one of 0 and 255."""
+    if found - {0} == {1, 255} and len(true - {0}) < 2:
+        raise ValueError(
+            "The predictions and the target hold both 1 and 255, and the target does not use both. "
+            "If those are one class, as in masks of 0 and 1 and of 0 and 255, pass preds > 0 and "
+            "target > 0 with task='binary'. If they are two, pass labels=[0, 1, 255]."
+        )
+
+
+def refuse_indicator_rows(true: Array) -> None:
+    """0 and 1 would be read as two classes, which is right for masks and wrong for such rows."""
+    if true.ndim <= 2:
+        suspect = true.ndim == 2 and true.shape[1] > 1
+    else:  # a stack of masks is ordinary
+        suspect = any(true.shape[axis] > 1 and (true.sum(axis) == 1).all() for axis in (1, -1))
+    if suspect:
+        raise ValueError(
+            f"preds and target hold only 0 and 1 in the shape {true.shape}, so either a row or a "
+            "single value could be a sample. If the rows are one-hot, pass the argmax of both. If "
+            "a sample can have several classes, use task='multilabel'. If each value is a sample, "
+            "as in a mask, use task='binary'."
+        )
+
+
+def refuse_further_columns(
+    argument: str, scores: Array, further: dict[int, Any], look_like_classes: bool
+) -> None:
+    """Columns that name no label, by position, may be absent classes or such as an id."""
+    scores = scores[np.isfinite(scores).all(1)]
+    total = scores.sum(1, dtype=float)
+    if not further or _are_ones(total):
+        return
+    spare = [index for index in further if _are_ones(total - scores[:, index])]
+    if spare or not look_like_classes or _are_ones(total - scores[:, list(further)].sum(1)):
+        raise ValueError(
+            f"{argument} has the columns {[further[index] for index in spare or further]!r:.80}, "
+            "which name no label that occurs, and its rows do not sum to 1 with them. If they are "
+            "no classes, drop them. If they are, pass labels=[...] with all classes."
+        )
+
+
+def _are_ones(sums: Array) -> bool:
+    return bool((abs(sums - 1) <= 0.02).all())  # probabilities in a table are often rounded

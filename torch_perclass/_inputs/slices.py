@@ -10,11 +10,18 @@ import numpy as np
 
 from .._schema.checks import as_name
 from .._schema.faults import MISSING
-from .._schema.frames import as_names, columns_of, header_of, is_frame, ordered_categories
-from .._schema.spellings import find_twins, folded
+from .._schema.frames import (
+    as_names,
+    columns_of,
+    find_twins,
+    folded,
+    header_of,
+    is_frame,
+    ordered_categories,
+)
 from .arrays import Array, is_text
 from .discovery import Argument, explain_twins, find_groups
-from .sentences import as_sentences
+from .shapes import as_sentences
 from .tensors import as_array, as_tensor
 
 Key = str | tuple[str, str]  # a value, or a column and a value

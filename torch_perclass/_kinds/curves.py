@@ -26,9 +26,8 @@ from .._schema.backend import CPU, HOST, Backend, widest_float
 from .._schema.bins import LARGEST_LOGIT, Bins, fitted_edges
 from .._schema.counts import Counts
 from .._schema.faults import MISSING
-from .._schema.layout import TALLIES, Cells
+from .._schema.layout import SUM, TALLIES, Cells, Part, Step
 from .._schema.options import Options
-from .._schema.parts import SUM, Part, Step
 from .._schema.stored_counts import StoredCounts
 
 _NEEDS_SCORES = "Curves need the model's float scores, from before any argmax or threshold."

@@ -21,16 +21,15 @@ from .._counting.device_constants import Constants
 from .._counting.kind import Kind
 from .._counting.labels import equals
 from .._inputs.batch import Batch
-from .._inputs.sentences import read_sentences, sentence_of_each_token
+from .._inputs.shapes import read_sentences, sentence_of_each_token
 from .._inputs.tensors import Array
 from .._schema.backend import CPU, HOST, Backend, copy_to
 from .._schema.counts import Counts
-from .._schema.layout import IGNORED, Cells
+from .._schema.layout import IGNORED, SUM, Cells, Part, Step
+from .._schema.option_rules import MULTICLASS
 from .._schema.options import Options
-from .._schema.parts import SUM, Part, Step
 from .._schema.stored_counts import StoredCounts
 from .._schema.tags import LENIENT, SCHEMES, entity_types, is_skipped, read_tags
-from .._schema.tasks import MULTICLASS
 
 # What the other side has in place of a partner: the names of the last two rows and columns.
 NO_PARTNER = ("(other bounds)", "(no entity)")

@@ -22,9 +22,8 @@ from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
 from .._schema.counts import Counts, with_true_negatives
-from .._schema.layout import TALLIES, Cells
+from .._schema.layout import SUM, TALLIES, Cells, Part, Step
 from .._schema.options import Options
-from .._schema.parts import SUM, Part, Step
 from .._schema.stored_counts import StoredCounts
 
 

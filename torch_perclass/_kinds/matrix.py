@@ -19,11 +19,9 @@ from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.cells import from_cells
-from .._schema.counts import Counts, row_chunks, with_true_negatives
-from .._schema.layout import TALLIES, Cells, Sparse
+from .._schema.counts import Counts, from_cells, row_chunks, with_true_negatives
+from .._schema.layout import TALLIES, Cells, Part, Sparse, Step
 from .._schema.options import Options
-from .._schema.parts import Part, Step
 from .._schema.stored_counts import StoredCounts
 
 

@@ -27,12 +27,10 @@ from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, widen
 from .._schema.backend import Backend
-from .._schema.cells import from_cells
-from .._schema.counts import Counts
+from .._schema.counts import Counts, from_cells
 from .._schema.faults import Fault
-from .._schema.layout import COUNTED, FIRST_MARK, IGNORED, TALLIES, Cells
+from .._schema.layout import COUNTED, FIRST_MARK, IGNORED, MAXIMUM, TALLIES, Cells, Part, Step
 from .._schema.options import Options
-from .._schema.parts import MAXIMUM, Part, Step
 from .._schema.stored_counts import StoredCounts
 
 _PLACE_BITS = 31

@@ -8,13 +8,12 @@ from typing import Any
 
 from .._calls.entity_mistakes import EntityMistake
 from .._confusion.scores import Scores
-from .._samples import checks, tables
+from .._samples import checks, samples
 from .._samples.samples import Row, Samples
 from .._schema.checks import as_name
 from .._schema.classes import Classes
 from .._schema.frames import check_in_order
-from .._table.cells import amount, decimals
-from .._table.labels import labels, printable
+from .._table.cells import amount, decimals, labels, printable
 from .._table.table import Request, Section, Table
 
 _MAX_MISTAKES, _MAX_PAIRS, _HARDEST = 150_000, 50_000, 12
@@ -91,7 +90,7 @@ class Galleries:
     def table(self) -> Table:
         """The first mistakes, for a reader without scripts."""
         if self.samples is not None:
-            return tables.report(self.samples, Request("html", 4, _SCREENFUL))
+            return samples.report(self.samples, Request("html", 4, _SCREENFUL))
         texts = zip(self.details["text"][:_SCREENFUL], self.rows, strict=False)
         rows = [
             (x, row.sample, self.names[row.true], self.names[row.predicted]) for x, row in texts

@@ -15,8 +15,7 @@ from .._curves.curves import Curves
 from .._curves.point import shortest_cut
 from .._schema.counts import Counts
 from .._scoring.formulas import precision, recall, specificity
-from .._table.cells import amount, decimals
-from .._table.labels import Label
+from .._table.cells import Label, amount, decimals
 from .._table.table import Request, Table
 
 LEVEL = 0.95

@@ -21,7 +21,7 @@ from .._curves.point import OperatingPoint
 from .._samples.samples import Samples
 from .._schema.checks import check_int
 from .._slices.slices import Slices
-from .._table import cells, labels
+from .._table import cells
 from .._table.table import Request
 from . import content, numbers
 from .galleries import Galleries
@@ -73,7 +73,7 @@ def write_page(
     parts = {} if data is None else content.of(galleries.read(data, count), count, galleries.masks)
 
     view = {
-        "title": labels.printable(str(title)),
+        "title": cells.printable(str(title)),
         "scores": scores and numbers.of_scores(scores),
         "curves": curves and numbers.of_curves(curves),
         "galleries": galleries,
@@ -178,11 +178,11 @@ def _render(view: dict[str, Any], parts: content.Parts) -> bytes:
     jinja.filters |= {
         "amount": cells.amount,
         "decimals": cells.decimals,
-        "printable": labels.printable,
-        "label": lambda x: labels.fitted([x], None)[0],
+        "printable": cells.printable,
+        "label": lambda x: cells.fitted([x], None)[0],
     }
     jinja.tests["number_cell"] = lambda cell: isinstance(cell, cells.Number)
-    jinja.tests["label"] = lambda cell: isinstance(cell, labels.Label)
+    jinja.tests["label"] = lambda cell: isinstance(cell, cells.Label)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     files = {"script": script, "digest": digest, "styles": styles}
     return jinja.from_string(template).render(view | files, parts=parts).encode()

@@ -15,7 +15,7 @@ from collections import Counter
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
-from .._schema.ambiguity import warn
+from .._schema.checks import warn
 
 CHANCE = 0.008  # two ranks with different samples may agree at most this often
 

@@ -17,7 +17,7 @@ from .._figures.figures import (
     inches,
     titled,
 )
-from .._table.labels import pair_labels
+from .._table.cells import pair_labels
 from . import checks, images
 from .samples import Row, Samples
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple, final, overload
 
 import torch
@@ -19,9 +20,10 @@ from .._schema.layout import FIRST_FAULT, FIRST_MARK, IGNORED, TALLIES
 from .._slices.slices import Slices, compared
 from .._statistics.sets import Resampling
 from .._storage import json_text
+from .._table.cells import Cell, Number, pair_labels
 from .._table.formats import Format
-from .._table.table import Request
-from . import checks, rows, tables
+from .._table.table import Request, Section, Table
+from . import checks, rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -309,7 +311,7 @@ class Samples(Result):
             digits: The decimals of a margin.
             format: "text", "markdown", "html" or "latex".
         """
-        return tables.report(self._on_cpu, Request.checked(format, digits, max_rows)).render(format)
+        return report(self._on_cpu, Request.checked(format, digits, max_rows)).render(format)
 
     def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
         """A dict for each counted sample, right or wrong, to join with your table on "index".
@@ -320,11 +322,11 @@ class Samples(Result):
         Args:
             escape_formulas: Put `'` before a name that a spreadsheet would run as a formula.
         """
-        return tables.export(self._on_cpu).rows(escape_formulas)
+        return export(self._on_cpu).rows(escape_formulas)
 
     def to_csv(self) -> str:
         """The rows of `to_rows` as CSV text, in which no name can run as a formula."""
-        return tables.export(self._on_cpu).csv()
+        return export(self._on_cpu).csv()
 
     @staticmethod
     def from_json(text: str | bytes) -> Samples:
@@ -354,3 +356,45 @@ class Samples(Result):
             return f"<Samples of a data set of {size}>"
         counted, wrong = int(self._on_cpu.num_samples), int(self._on_cpu._wrong().sum())
         return f"<Samples: {counted:,} of {size} counted, {wrong:,} wrong>"
+
+
+_NAME_ROOM = 26  # terminal columns, so that two names and two numbers fit a line
+
+
+def report(samples: Samples, request: Request) -> Table:
+    wrong = samples._wrong()
+    total = int(wrong.sum())
+    shown = samples._most_confident(wrong, request.limit(total))
+    pairs = [(row.true, row.predicted) for row in shown]
+    names = pair_labels(samples._classes, pairs, request.room and _NAME_ROOM)
+    rows: list[list[Cell]] = [
+        [" as ".join(pair), row.sample, Number(math.nan if row.margin is None else row.margin)]
+        for row, pair in zip(shown, names, strict=True)
+    ]
+    omitted = ""
+    if total > len(shown):
+        rule = "the first" if shown[0].margin is None else "the most confident"
+        omitted = f"... {total - len(shown):,} more; these are {rule}"
+
+    covers = f"{total:,} in {int(samples.num_samples):,} samples"
+    if samples._selection is not None:
+        covers += ", counting those whose true or predicted class is selected"
+    missing, repeated = int(samples.num_missing), int(samples.num_repeated)
+    notes = [
+        (f"{samples._remark} mistakes".strip().capitalize(), [covers]),
+        samples._left_out(),
+        ("Missing", [f"{missing:,} of {len(samples._records):,} samples"] if missing else []),
+        ("Repeated", [f"{repeated:,} rows", "each sample counts once"] if repeated else []),
+    ]
+    return Table(
+        ["mistake", "index", "margin"], [Section(rows, omitted)], (), notes, request.digits
+    )
+
+
+def export(samples: Samples) -> Table:
+    names = samples._with(selection=None).class_names
+    rows = [
+        (sample, names[true], names[predicted], true == predicted, margin)
+        for sample, true, predicted, margin in samples._rows_of(samples._shown().nonzero()[:, 0])
+    ]
+    return Table(["index", "true", "predicted", "correct", "margin"], [Section(rows)])

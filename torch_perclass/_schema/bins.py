@@ -19,8 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .backend import widest_float
-from .logits import sigmoid
-from .options import Options
+from .options import Options, sigmoid
 
 # The powers of two between which the edges lie. An octave runs from one power to the next.
 # Probabilities have 64 octaves in all, and so do logits.

@@ -1,13 +1,17 @@
-"""Checks of single arguments. Each returns the value in one plain form, or raises."""
+"""Checks of single arguments, which return one plain form or raise, and the one warning."""
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
+import warnings
 from collections.abc import Iterable
 from enum import IntEnum
 from numbers import Real
 from typing import Any
+
+import torch
 
 
 def unwrap(value: Any) -> Any:
@@ -67,3 +71,23 @@ def listed(names: Iterable[str] | str) -> list[str]:
     if not unique:
         raise ValueError("Got no names of scores; expected at least one, such as 'recall'.")
     return unique
+
+
+_NOT_THE_CALLER = (__name__.partition(".")[0], "torch")  # torch calls `forward`
+
+
+class AmbiguousInputWarning(UserWarning):
+    """The input is valid, but probably not what you meant.
+
+    The message names the fix, and how to silence the warning if the input is what you meant.
+    """
+
+
+def warn(message: str) -> None:
+    """Issue an `AmbiguousInputWarning` that points to the user's line of code."""
+    if torch.compiler.is_compiling():  # a warning would break the graph
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_CALLER:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, AmbiguousInputWarning, stacklevel=level)

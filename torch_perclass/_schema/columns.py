@@ -11,8 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from .frames import as_names, column_names, take_columns
-from .spellings import folded_label
+from .frames import as_names, column_names, folded_label, take_columns
 
 if TYPE_CHECKING:
     from .options import Options

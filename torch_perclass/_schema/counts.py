@@ -68,3 +68,20 @@ def row_chunks(matrix: Tensor) -> Iterator[tuple[int, Tensor]]:
     """Views of a few rows at a time, each with the index of its first row."""
     step = max(1, _ROW_CHUNK // matrix[..., 0].numel())
     return ((i, matrix[..., i : i + step, :]) for i in range(0, matrix.shape[-1], step))
+
+
+def from_cells(true: Tensor, predicted: Tensor, amounts: Tensor, classes: int) -> Counts:
+    """The counts of amounts, shaped (..., cells), that lie in these rows and columns.
+
+    A cell may occur more than once. Nothing here waits for a device.
+    """
+    wrong = amounts * (true != predicted)
+
+    def total(index: Tensor, values: Tensor) -> Tensor:
+        return values.new_zeros(*values.shape[:-1], classes).index_add_(-1, index, values)
+
+    tp, fp, fn = total(true, amounts - wrong), total(predicted, wrong), total(true, wrong)
+    if not amounts.is_floating_point():
+        return with_true_negatives(tp, fp, fn)
+    mistakes = total(true, wrong.sign()) + total(predicted, wrong.sign())
+    return with_true_negatives(tp, fp, fn, mistakes)

@@ -14,7 +14,9 @@ none. The *cells* hold the counts that scores come from, and are divided into na
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import dropwhile
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,7 +26,44 @@ from torch import Tensor
 
 from .faults import Fault
 from .options import Options
-from .parts import SUM, Merge, Part, Step
+
+Step = partial[Any]  # one call into torch or NumPy that changes the counts
+
+
+@dataclass(frozen=True)
+class Merge:
+    """How two values of a cell combine. It must be associative, and 0 must change nothing."""
+
+    name: str  # as `torch.distributed.ReduceOp` spells it
+    along_first_axis: Callable[[Tensor], Tensor]  # merges a stack of counts into one
+    into: Callable[[Tensor, Tensor], Step]  # the call that merges the second into the first
+    at: Callable[[Tensor, Tensor, Tensor], Step]  # the call that merges amounts in at given slots
+
+
+SUM = Merge(
+    "SUM",
+    along_first_axis=lambda values: values.sum(0),
+    into=lambda total, values: partial(total.add_, values),
+    # Unlike scatter_add_, index_add_ takes int32 slots.
+    at=lambda table, slots, amounts: partial(table.index_add_, 0, slots, amounts),
+)
+MAXIMUM = Merge(
+    "MAX",
+    along_first_axis=lambda values: values.amax(0),
+    into=lambda total, values: partial(total.clamp_, min=values),
+    at=lambda table, slots, amounts: partial(
+        table.scatter_reduce_, 0, slots.to(torch.int64), amounts, "amax"
+    ),
+)
+
+
+class Part(NamedTuple):
+    """A named array of cells, such as the confusion matrix. Each group has its own copy."""
+
+    name: str
+    shape: tuple[int, ...]
+    merge: Merge = SUM
+
 
 COUNTED, IGNORED, FIRST_FAULT = 0, 1, 2
 FIRST_MARK = FIRST_FAULT + len(Fault)

@@ -1,9 +1,10 @@
-"""What each option may be, and what it becomes if it is left out."""
+"""The tasks, what each option may be, and what it becomes if it is left out."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from numbers import Real
 from typing import Any
@@ -11,7 +12,36 @@ from typing import Any
 from .checks import check_flag, check_int, unwrap
 from .classes import Classes, check_names, check_not_indices, codes, numbers_in, per_class
 from .tags import SCHEMES, check_spellings, check_tags, entity_types, read_tags
-from .tasks import BINARY, MULTICLASS
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    inapplicable: tuple[str, ...]  # the options that it does not take
+    why_inapplicable: str  # the reason, for the error message
+    thresholded: bool = False  # each score is compared with a threshold, not with other scores
+    multilabel: bool = False  # a sample may have any number of the classes
+    sentences: bool = False  # each row is a sequence of tags, and its entities are scored
+
+
+MULTICLASS = Task("multiclass", ("threshold", "from_logits", "scheme"), "the highest score wins")
+BINARY = Task(
+    "binary", ("class_dim", "top_k", "scheme"), "a sample has a single score", thresholded=True
+)
+MULTILABEL = Task(
+    "multilabel",
+    ("top_k", "labels", "scheme"),
+    "each label is a 0 or 1 of its own",
+    thresholded=True,
+    multilabel=True,
+)
+ENTITIES = Task(
+    "entities",
+    ("threshold", "from_logits", "top_k", "labels", "use_weights"),
+    "each token has one of the tags in class_names, and each entity counts once",
+    sentences=True,
+)
+TASKS = {task.name: task for task in (MULTICLASS, BINARY, MULTILABEL, ENTITIES)}
 
 MATRIX_BUDGET = 128 * 2**20  # bytes; by default, a larger matrix is not kept
 HISTOGRAM_BUDGET = 128 * 2**20  # bytes; by default, the number of bins is halved until they fit

@@ -1,4 +1,4 @@
-"""The options of an accumulator, checked once and then frozen."""
+"""The options of an accumulator, checked once and then frozen, and their thresholds as logits."""
 
 from __future__ import annotations
 
@@ -12,8 +12,27 @@ from typing import Any, ClassVar
 from . import option_rules as rules
 from .checks import check_choice
 from .classes import check_labels, codes
-from .logits import OVERSHOOT, logit
-from .tasks import ENTITIES, TASKS, Task
+from .option_rules import ENTITIES, TASKS, Task
+
+OVERSHOOT = 0.001  # how far a probability may lie outside [0, 1]
+_EDGE_BITS = 15  # no bin edge has more significant bits than this
+
+
+def sigmoid(x: float) -> float:
+    return 1 / (1 + math.exp(-x)) if x > -709 else 0.0
+
+
+def logit(p: float) -> float:
+    """The inverse of `sigmoid`. If `p` is the sigmoid of a bin edge, it returns exactly that edge.
+
+    A threshold chosen on curves then gives the same counts in `PerClassMetrics`.
+    """
+    if p in (0, 1):
+        return math.inf if p else -math.inf
+    mantissa, exponent = math.frexp(x := math.log(p / (1 - p)))
+    edge = math.ldexp(round(mantissa * 2**_EDGE_BITS), exponent - _EDGE_BITS)
+    return edge if sigmoid(edge) == p else x
+
 
 # The index for an `ignore_index` that is not in `labels`. Unknown labels get -1.
 _IGNORED_LABEL = -2

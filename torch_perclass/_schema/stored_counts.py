@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .layout import COUNTED, Layout, Sparse
-from .parts import SUM
+from .layout import COUNTED, SUM, Layout, Sparse
 
 MAX_TOTAL = 2**62  # of the samples, so that sums of counts stay within int64
 _ROUNDING = 1e-6  # how far two sums of the same weights may lie apart, relative to their size

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
-from .spellings import find_twins, folded
+from .frames import find_twins, folded
 
 UNNAMED_TYPE = "entity"  # the type of a tag that is only a letter, such as "B"
 JOIN_ROWS = "join the rows of preds and of target, as with [x for row in rows for x in row]"

@@ -1,4 +1,4 @@
-"""One record per score. Counts are shaped (..., classes), and a 0/0 is NaN."""
+"""One record per score, and averages. Counts are shaped (..., classes), and a 0/0 is NaN."""
 
 from __future__ import annotations
 
@@ -194,3 +194,17 @@ SCORES = (
     _weighted_kappa("linear_kappa", 1),
     _weighted_kappa("quadratic_kappa", 2),
 )
+
+
+def weights_of(kind: str | None, values: Tensor, included: Tensor, support: Tensor) -> Tensor:
+    """Each class's share of a "macro" or a "weighted" average. The classes are the last axis."""
+    weights = to_float(~values.isnan() & included)
+    if kind == "weighted":
+        weights = weights * support
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def average(kind: str | None, values: Tensor, included: Tensor, support: Tensor) -> Tensor:
+    """The average of the included classes whose value is defined, or NaN if there are none."""
+    weights = weights_of(kind, values, included, support)
+    return (values.masked_fill(weights == 0, 0) * weights).sum(-1)

@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 
 from .._schema.backend import copy_to, widest_float
-from .._schema.cells import from_cells
-from .._schema.counts import Counts
+from .._schema.counts import Counts, from_cells
 from .._schema.options import Options
 from .devices import take, to_float
 from .formulas import ACCURACY, Score, cost_by_chance, divide, recall

@@ -10,8 +10,7 @@ from .._figures.dots import draw_numbers, rows_of_classes
 from .._figures.figures import AS_TEXT, NAME_ROOM, Axes, Figure
 from .._schema.checks import check_int
 from .._scoring.names import Pick
-from .._table.cells import Number, amount
-from .._table.labels import title_of
+from .._table.cells import Number, amount, title_of
 from .._table.table import OVERALL, Request
 from . import columns
 from .columns import Value

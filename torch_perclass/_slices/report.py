@@ -11,8 +11,7 @@ import numpy as np
 from .._comparison import report as changes
 from .._inputs.slices import Key
 from .._scoring.names import Pick
-from .._table.cells import Cell, count
-from .._table.labels import first_few, labels_for, printable, title_of, titled
+from .._table.cells import Cell, count, first_few, labels_for, printable, title_of, titled
 from .._table.table import OVERALL, Note, Request, Section, Table
 from . import columns
 from .changes import Tested

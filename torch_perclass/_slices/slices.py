@@ -11,16 +11,14 @@ from .._comparison.floors import Floor
 from .._comparison.gate import Gate
 from .._comparison.protocol import Result
 from .._inputs.slices import BySlice, Key
-from .._schema.ambiguity import warn
-from .._schema.checks import as_name, check_k, level_of, listed
+from .._schema.checks import as_name, check_k, level_of, listed, warn
 from .._schema.classes import Classes
 from .._scoring.names import Pick
 from .._statistics.sets import Resampling
 from .._storage import old_releases
 from .._table.formats import Format
-from .._table.printable import Printable
-from .._table.table import Request, Table
-from . import changes, columns, gates, report
+from .._table.table import Printable, Request, Table
+from . import changes, columns, report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -433,14 +431,14 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
                     "The gate of a comparison takes tolerance= alone. For at_least= or at_most=, "
                     "gate the new model's slices from evaluate. The level is that of compare."
                 )
-            return gates.of_comparisons(self._overall, self._parts, name, tolerance)
+            return changes.of_comparisons(self._overall, self._parts, name, tolerance)
         if tolerance is not None:
             self._check_is_comparison()
         whole = self._result(None)
         floor = Floor.checked(
             whole, name, at_least, at_most, 0.95 if level is None else level, None
         )
-        return gates.of_results(floor, whole, {key: self._result(key) for key in self})
+        return changes.of_results(floor, whole, {key: self._result(key) for key in self})
 
 
 def compared(

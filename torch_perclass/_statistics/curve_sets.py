@@ -11,12 +11,11 @@ from typing import final
 import torch
 from torch import Tensor
 
-from .._scoring import averages, histograms
+from .._scoring import formulas, histograms
 from .._scoring.formulas import NEGATIVES, POSITIVES, Quantity, denominator_of
 from .._scoring.names import Name
 from . import allowances, auroc, wilson
-from .distributions import t_tail
-from .holm import holm
+from .distributions import holm, t_tail
 from .jackknife import ROUNDING, Jackknife, Spread, Statistic, in_chunks, sizes_of
 from .permutation import smallest_p
 from .sets import Resampling, Sets, Test
@@ -66,7 +65,7 @@ class CurveSets(Sets):
         return self._average(average, values, self._sizes.sum(0))
 
     def _average(self, average: str | None, values: Tensor, sizes: Tensor) -> Tensor:
-        return averages.average(average, values, self.averaged, sizes[..., 1])
+        return formulas.average(average, values, self.averaged, sizes[..., 1])
 
     def by_set(self, name: Name) -> Tensor:
         if name.average == "micro":
@@ -135,7 +134,7 @@ class CurveSets(Sets):
         """As a proportion, with an allowance for the class that is most in doubt."""
         jackknife, each = self._jackknife(name), self.spread(name.unaveraged, level)
         positives = self._sizes[..., 1].sum(0)
-        weights = averages.weights_of(name.average, each.jackknife.value, self.averaged, positives)
+        weights = formulas.weights_of(name.average, each.jackknife.value, self.averaged, positives)
         down, up = ((weights * side).amax() for side in each.allowance(level))
         units = self.dealt and sizes_of(torch.from_numpy(self.dealt[0].sizes)).effective
         sizes = self._sizes[:, self.averaged, 1].sum(1)

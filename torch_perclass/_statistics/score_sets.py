@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._inputs.tensors import Array
 from .._schema.counts import Counts
-from .._scoring import averages
+from .._scoring import formulas
 from .._scoring.formulas import ACCURACY, NEGATIVES, POSITIVES, Proportion, denominator_of
 from .._scoring.names import Name
 from .._scoring.tables import Tables, Totals
@@ -86,7 +86,7 @@ class ScoreSets(Sets):
 
     def over_classes(self, average: str | None, values: Tensor) -> Tensor:
         tp, _, fn, _ = self._whole.selected
-        return averages.average(average, values, self.tables.not_ignored(), tp + fn)
+        return formulas.average(average, values, self.tables.not_ignored(), tp + fn)
 
     @cached_property
     def filled(self) -> Tensor:

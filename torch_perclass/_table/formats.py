@@ -10,8 +10,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from .cells import Cell, Number
-from .labels import Label, fitted, width
+from .cells import Cell, Label, Number, fitted, width
 
 if TYPE_CHECKING:
     from .table import Note, Section, Table

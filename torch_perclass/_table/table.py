@@ -1,7 +1,8 @@
-"""A report or an export as typed cells."""
+"""A report or an export as typed cells, and what all results that print have in common."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -79,3 +80,35 @@ class Request(NamedTuple):
 
     def limit(self, total: int) -> int:
         return total if self.max_rows is None else self.max_rows
+
+
+class Printable(ABC):
+    """An immutable value whose report is what `print` and notebooks show."""
+
+    @abstractmethod
+    def report(self, *, format: Any = "text") -> str:
+        """The result as a table."""
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def _repr_html_(self) -> str:
+        return self.report(format="html")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"Cannot set {name!r}: {type(self).__name__} is immutable.")
+
+
+class Exported(Printable):
+    """One whose rows take no arguments."""
+
+    @abstractmethod
+    def _export(self) -> Table: ...
+
+    def to_rows(self, *, escape_formulas: bool = False) -> list[dict[str, Any]]:
+        """A dict of plain values for each row, as in `Scores.to_rows`."""
+        return self._export().rows(escape_formulas)
+
+    def to_csv(self) -> str:
+        """The rows of `to_rows` as CSV text, in which no name can run as a formula."""
+        return self._export().csv()

@@ -18,8 +18,7 @@ from .._calls import steps
 from .._confusion.scores import Scores
 from .._ranks import sync
 from .._ranks.padding import sample_index
-from .._schema.ambiguity import warn
-from .._schema.checks import check_choice, check_flag
+from .._schema.checks import check_choice, check_flag, warn
 from .._schema.faults import InvalidInputError
 from .._storage import old_releases
 from . import _lightning_loaders, _logged

@@ -11,9 +11,8 @@ import torch
 
 from ..._inputs.batch import Batch
 from ..._inputs.tensors import Array, as_array
-from ..._schema.layout import TALLIES, Layout
+from ..._schema.layout import TALLIES, Layout, Step
 from ..._schema.options import Options
-from ..._schema.parts import Step
 from ..tuning import FEW_CELLS, GROUP_SAMPLES, SAMPLE_CHUNK
 from . import small
 from .small import HostBatch, live_samples, tally_steps, whole_numbers

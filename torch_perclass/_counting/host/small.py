@@ -14,10 +14,8 @@ import numpy as np
 
 from ..._inputs.batch import Batch
 from ..._inputs.tensors import Array, as_array
-from ..._schema.layout import COUNTED, IGNORED, TALLIES, Layout
-from ..._schema.logits import OVERSHOOT
-from ..._schema.options import Options
-from ..._schema.parts import Step
+from ..._schema.layout import COUNTED, IGNORED, TALLIES, Layout, Step
+from ..._schema.options import OVERSHOOT, Options
 from ..labels import EXACT_IN_FLOAT32
 from .argmax import argmax, top_k
 
