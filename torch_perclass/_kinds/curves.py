@@ -129,6 +129,9 @@ class Histograms(Kind):
     def _find_bins(self, scores: Tensor, constants: Constants, backend: Backend) -> Tensor:
         if backend.reads_back and host.bins.serves(self.bins, scores):
             return torch.from_numpy(host.bins.find(self.bins, as_array(scores)))
+        if backend.reads_back and self.bins.are_fitted:
+            edges = constants.lookups[scores.dtype].numpy()
+            return torch.from_numpy(host.bins.search(edges, as_array(scores)))
         return bucketize(scores, constants.lookups[scores.dtype])
 
     def count_on_host(self, counts: Array, batch: Batch) -> list[Step] | None:

@@ -18,6 +18,7 @@ from .units import Units
 MOST_CURVES_WITH_ROWS = 256  # classes; the fewest sets of their usual bins take 1 GiB
 _MOST_SETS = 256  # more would add little power, and cost time and memory
 _FEWEST_SETS = 32
+_PLENTY = 2000  # units in a set
 _CELLS = 2**17  # sets times classes, up to which a jackknife takes a twentieth of a second
 _ENOUGH_BINS = 2048
 _ODD = np.array([0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)  # as in SplitMix64
@@ -41,8 +42,17 @@ def deal(models: Sequence[Units], among: Array, most: int, seed: int) -> tuple[A
     if len(chosen) <= most:
         sets[chosen] = np.arange(count)
     else:  # sorted by what they hold, and then shuffled
-        in_order = chosen[_keys(models)[chosen].argsort()]
-        sets[in_order] = np.random.default_rng(seed).permutation(len(chosen)) % count
+        # With its index in the low bits of each key, a plain sort will do, which is far quicker.
+        low = np.uint64(2 ** len(among).bit_length() - 1)
+        in_order = np.sort((_keys(models)[chosen] & ~low) | chosen.view(np.uint64)) & low
+        generator, size = np.random.default_rng(seed), len(chosen)
+        is_plenty = size > _PLENTY * count  # then chance leaves the sets nearly equal
+        drawn = (
+            generator.integers(count, size=size)
+            if is_plenty
+            else generator.permutation(size) % count
+        )
+        sets[in_order.view(np.int64)] = drawn
     return sets, count + 1
 
 
@@ -50,9 +60,15 @@ def _keys(models: Sequence[Units]) -> Array:
     """A hash of each unit's counts in every model."""
     keys = np.zeros(len(models[0]), np.uint64)
     for table in (each.cells for each in models):
-        running = np.zeros(table.nnz + 1, np.uint64)
-        hashed(table.data, table.indices).cumsum(out=running[1:])
-        keys = _mixed(keys) + np.diff(running[table.indptr])
+        if table.dtype.kind == "i" and table.shape[1] < table.nnz:  # a hash of each column will do
+            columns = np.arange(table.shape[1])
+            own = (table @ (hashed(columns, columns) >> np.uint64(24)).view(np.int64)).view(
+                np.uint64
+            )
+        else:
+            running = np.append(np.uint64(0), hashed(table.data, table.indices).cumsum())
+            own = np.diff(running[table.indptr])
+        keys = _mixed(keys + own)
     return keys
 
 
@@ -65,5 +81,6 @@ def hashed(values: Array, columns: Array) -> Array:
 def _mixed(keys: Array) -> Array:
     """Integers scrambled, so that the sum of several is a hash of them in any order."""
     for factor in _ODD:
-        keys = (keys ^ (keys >> np.uint64(31))) * factor
+        keys = keys ^ (keys >> np.uint64(31))
+        keys *= factor
     return keys

@@ -88,6 +88,13 @@ class Units:
         """The sums of the units that have the same index."""
         return Units(self.kind, indicator(index, count) @ self.cells, noun)
 
+    @cached_property
+    def _pooled(self) -> Units:
+        """All units as one, unless that would take longer than reading them as they are."""
+        if self.cells.nnz < self.cells.shape[1]:
+            return self
+        return Units(self.kind, type(self.cells)(self.cells.sum(0)[None]), "group")
+
     def differs_from(self, other: Units) -> Array:
         """Whether another model has other counts in each unit."""
         same_places = self.kind.layout.shapes == other.kind.layout.shapes
@@ -113,7 +120,7 @@ class Units:
         `stray` has the tallies of the samples that belong to no unit.
         """
         kind = with_groups(self.kind, names)
-        unit, place, amounts = entries(self.cells)
+        unit, place, amounts = entries((self if names is not None else self._pooled).cells)
         slots = place if names is None else unit * kind.layout.width + place
         last = np.zeros(TALLIES, amounts.dtype) if stray is None else stray.numpy().copy()
         if names is None and self.noun in ("row", "sentence"):
@@ -135,8 +142,8 @@ class Units:
     @cached_property
     def samples(self) -> Array:
         """How many samples each unit has, unweighted. For the multilabel task those are rows."""
-        unit, tally, amount = self._part("tallies")
-        return self._by_unit(unit, amount * (tally == COUNTED))
+        is_counted = np.arange(self.cells.shape[1]) == COUNTED
+        return np.asarray(self.cells @ is_counted, np.float64)
 
     @cached_property
     def sizes(self) -> Array:
@@ -238,7 +245,7 @@ class Units:
 
     @cached_property
     def _whole(self) -> Counts:
-        unknown, fp, fn, tp = torch.from_numpy(self.counts.sum(0)).view(-1, 4).T
+        unknown, fp, fn, tp = torch.from_numpy(self._pooled.counts.sum(0)).view(-1, 4).T
         tn = (self.sizes.sum() - unknown - fp - fn - tp) * (not self.kind.options.task.sentences)
         return Counts(tp, fp, fn, tn)
 
@@ -329,6 +336,6 @@ def _with_unknown_for_negatives(snapshot: Snapshot) -> Snapshot:
 
 def summed(table: SparseTable, index: Array, count: int) -> Array:
     """The dense sums of the rows with the same index."""
-    row, column, amount = entries(table)
-    sums = np.bincount(index[row] * table.shape[1] + column, amount, count * table.shape[1])
+    cells = (index * table.shape[1]).repeat(np.diff(table.indptr)) + table.indices
+    sums = np.bincount(cells, table.data, count * table.shape[1])
     return sums.astype(table.dtype, copy=False).reshape(count, -1)

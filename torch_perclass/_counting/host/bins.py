@@ -10,6 +10,8 @@ from ..._inputs.tensors import Array
 from ..._schema.bins import ABOVE_HALF, BELOW_HALF, LARGEST_LOGIT, MAGNITUDES, Bins
 from ..tuning import LONG_ROW
 
+_IN_CACHE = 2**14  # scores
+
 
 def serves(bins: Bins, scores: Tensor) -> bool:
     """Whether `find` can handle these bins and scores."""
@@ -55,6 +57,18 @@ def find(bins: Bins, scores: Array) -> Array:
     if bins.from_logits:
         found += scores > -np.inf
     return found
+
+
+def search(edges: Array, scores: Array) -> Array:
+    """As `find`, for any edges. All scores take each step of a binary search at once."""
+    padded = np.full(2 ** len(edges).bit_length(), np.inf, edges.dtype)
+    padded[: len(edges)] = edges
+    found, flat = np.zeros(scores.size, np.intp), scores.ravel()
+    for start in range(0, len(flat), _IN_CACHE):
+        own, values = found[start : start + _IN_CACHE], flat[start : start + _IN_CACHE]
+        for bit in reversed(range(len(edges).bit_length())):
+            own += (padded[2**bit - 1 :].take(own) < values) * np.int32(2**bit)
+    return found.reshape(scores.shape)
 
 
 def log_odds(logits: Array, top: Array) -> Array:
