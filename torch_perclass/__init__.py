@@ -23,7 +23,7 @@ from ._slices.slices import Slices
 from ._storage import old_releases as _old_releases
 from ._storage import pickles as _pickles
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "AmbiguousInputWarning",
     "Comparison",

@@ -8,7 +8,16 @@ from collections.abc import Mapping
 
 import pytest
 
-from torch_perclass import Comparison, Curves, Gate, InvalidInputError, Samples, Scores, Slices
+from torch_perclass import (
+    Comparison,
+    Curves,
+    Gate,
+    InvalidInputError,
+    Leaderboard,
+    Samples,
+    Scores,
+    Slices,
+)
 
 
 def facts(thing):
@@ -18,8 +27,11 @@ def facts(thing):
         return of_result(thing)
     if isinstance(thing, Comparison):
         return of_comparison(thing)
+    if isinstance(thing, Leaderboard):
+        return [[row[key] for key in ("model", "score", "value")] for row in thing.to_rows()]
     if isinstance(thing, Gate):  # it holds its findings, and not the counts behind them
-        rows = [[row[key] for key in ("verdict", "change", "bound")] for row in thing.to_rows()]
+        keys = ("verdict", "change", "value", "bound")
+        rows = [[row[key] for key in keys if key in row] for row in thing.to_rows()]
         return [thing.verdict, thing.failed, thing.undecided, rows]
     if isinstance(thing, InvalidInputError):
         return [str(thing), facts(thing.scores)]
@@ -33,6 +45,17 @@ def facts(thing):
     if isinstance(thing, list | tuple):
         return list(map(facts, thing))
     return thing
+
+
+def of_rows(thing):
+    """What a pickle holds beyond the counts, from release 0.5 on."""
+    if isinstance(thing, Slices):
+        return "more of" in thing.report()  # whether they have no order
+    if isinstance(thing, Scores | Curves):
+        name = "macro/f1" if isinstance(thing, Scores) else "macro/auroc"
+        hardest = isinstance(thing, Scores) and if_offered(lambda: thing.hardest(None))
+        return [hardest, bool(if_offered(lambda: thing.interval(name)))]
+    return None
 
 
 def values(result, *names):

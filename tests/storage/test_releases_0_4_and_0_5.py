@@ -1,4 +1,4 @@
-"""What release 0.4 stored, beside what `facts` read from it then. Never write tests/stored again.
+"""What releases 0.4 and 0.5 stored, beside what `facts` read from it then. Never write it again.
 
 There are comparisons, gates and slices of every sort, operating points, errors, and results of
 input that later releases refuse.
@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.facts import assert_same, facts
+from tests.support.facts import assert_same, facts, of_rows
 from tests.support.helpers import ROOT, close
 from torch_perclass import PerClassMetrics
 
@@ -28,6 +28,8 @@ THINGS = MORE["things"] | {
     f"{name}, of 900 rows": {"pickle": stored, "facts": MORE["facts of results-0.4"][name]}
     for name, stored in read("results-0.4.pickle.xz").items()
 }
+LATER = read("results-0.5.pickle.xz")
+THINGS |= {f"0.5, {name}": thing for name, thing in LATER["things"].items()}
 
 # A point is stored as the call that gave it, and with groups that call now bounds over the groups.
 GROUPED_POINT = THINGS.pop("point with a confidence, of 900 rows")
@@ -49,6 +51,11 @@ def test_a_pickle_opens_with_its_counts_prints_and_can_be_saved_again(name):
     again = pickle.dumps(thing)
     assert b"torch_perclass._" not in again
     assert_same(facts(pickle.loads(again)), THINGS[name]["facts"])
+
+
+@pytest.mark.parametrize("name", with_a("rows"))
+def test_a_pickle_keeps_its_rows_and_its_order(name):
+    assert_same(of_rows(opened(name)), THINGS[name]["rows"])
 
 
 @pytest.mark.parametrize("name", with_a("interval"))
@@ -117,3 +124,14 @@ def test_wrappers_with_options_that_later_releases_refuse():
     assert wrappers["callback"].scores["val/a"].class_names == ("1", "3")
     wrappers["compute_metrics"](EvalPrediction(np.array([0]), np.array([0])))
     close(wrappers["compute_metrics"].scores.tp, [2, 1, 0])
+
+
+def test_the_wrappers_of_release_0_5():
+    from transformers import EvalPrediction
+
+    wrappers = pickle.loads(LATER["wrappers"])
+    assert wrappers["torchmetric"].compute() == 0.5
+    assert wrappers["callback"].scores == {}
+    assert (
+        wrappers["compute_metrics"](EvalPrediction(np.array([0]), np.array([0])))["accuracy"] == 1
+    )
