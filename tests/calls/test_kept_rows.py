@@ -73,3 +73,18 @@ for metric in (PerClassMetrics(2), PerClassCurves(2)):
 print(sorted({"scipy", "jinja2", "wcwidth", "matplotlib"} & sys.modules.keys() - before))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_neither_the_order_of_the_rows_nor_the_scale_of_the_weights_matters():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        target = rng.integers(4, size=24)
+        preds = np.where(rng.random(24) < 0.4, rng.integers(4, size=24), target)
+        arrays = {"preds": preds, "target": target, "sample_weight": rng.random(24) + 0.1}
+        expected = interval(evaluate(**arrays))
+        close(interval(part(arrays, slice(None, None, -1))), expected, 1e-6)
+        close(
+            interval(evaluate(**arrays | {"sample_weight": 7 * arrays["sample_weight"]})),
+            expected,
+            1e-6,
+        )

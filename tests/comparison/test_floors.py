@@ -153,3 +153,9 @@ def test_slices_take_a_level_or_a_tolerance_as_fits_them():
         evaluate(**arrays).gate(tolerance=0.1)
     with pytest.raises(TypeError, match="tolerance= alone"):
         compare(**arrays, baseline=[0, 1]).gate(at_least=0.5)
+
+
+def test_no_slices_are_undecided():
+    none = np.zeros(0, int)
+    gate = evaluate(preds=none, target=none, num_classes=3, slice_by=[]).gate(at_least=0.5)
+    assert str(gate).startswith("The gate is undecided")

@@ -51,6 +51,7 @@ def test_keys_are_positions_in_the_arrays_as_given_or_names_of_groups():
     odd = [pair for pair in every if pair[0] % 2]
     assert slices["1"].hardest(None) == pickle.loads(pickle.dumps(slices))["1"].hardest(None) == odd
     assert sorted((slices["0"] + slices["1"]).hardest(None)) == sorted(every)
+    assert len(dict((slices["1"] + slices["1"]).hardest(None))) == 2 * len(odd)
     assert {key % 2 for key, _ in slices["1"].merge_classes({"organ": [1, 2]}).hardest(None)} == {1}
     named = evaluate(**MASKS, group=[f"scan {row:02}" for row in range(30)]).exclude("background")
     assert named.hardest(None) == [(f"scan {row:02}", value) for row, value in every]

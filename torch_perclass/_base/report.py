@@ -107,7 +107,7 @@ class Report:
 
     def _on_intervals(self, names: Sequence[Name]) -> list[Note]:
         result = self.result
-        is_notable = result._has_groups or result._independent(self.resample) == "rows"
+        is_notable = result._has_groups or result._independent(self.resample) != "samples"
         shown = self.request.level and is_notable
         return [("Intervals", result._resampled(names, self.resample))] if shown else []
 

@@ -223,7 +223,7 @@ class Result(Counted):
             return NotImplemented
         if differences := self._options.counting_differences(other._options):
             fix = " Give each the same, and pass labels, or evaluate finds only those that occur."
-            fix *= self._options.edges == other._options.edges
+            fix *= self.class_names != other.class_names
             raise ValueError(f"Cannot add counts made with other options: {differences}.{fix}")
         if self._presentation() != other._presentation():
             raise ValueError(

@@ -285,7 +285,8 @@ class Scored(Counted):
             cause = "Each row held several samples, such as pixels or tokens"
             fix = (
                 "Pass group to update, with a value for each image, sentence or patient, and build "
-                "the metric with num_groups; or pass whole arrays to evaluate"
+                "the metric with num_groups; or pass whole arrays to evaluate, whose rows a pickle "
+                "keeps and JSON does not"
             )
         return (
             f"{cause}, and the counts do not tell which of them belong together. {fix}. Only if "
@@ -324,9 +325,10 @@ class Scored(Counted):
         if sources == {"groups", "samples"}:
             return ["resampling samples", "but groups for group_mean"]
         if "rows" in sources and self._rows is not None:
-            return [f"resampling {self._rows.noun}s"]
+            axis = ["along the first axis"] * (self._rows.noun == "row")
+            return [f"resampling {self._rows.noun}s", *axis]
         if "groups" in sources:
-            return ["resampling groups"]
+            return ["resampling groups", *["but this is a single one"] * (not self._has_groups)]
         return ["resampling samples, not groups" if self._has_groups else "resampling samples"]
 
     def _estimates(

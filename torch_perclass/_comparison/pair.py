@@ -125,15 +125,15 @@ class Pair:
         if (name, draws) not in self._changes:
             self._changes[name, draws] = self._change(name)
         change = self._changes[name, draws]
-        needed = math.ceil(families / (alpha_of(self.resampling.level) * _FLOOR_OF_CUT))
+        enough = math.ceil(families / (alpha_of(self.resampling.level) * _FLOOR_OF_CUT))
         is_drawn = isinstance(change.basis, Error) and not self.new._options.curves
-        if families == 1 or 2 * _FLOOR_OF_CUT * needed <= draws or not is_drawn:
+        if families == 1 or 2 * _FLOOR_OF_CUT * enough <= draws or not is_drawn:
             return change
         if not (change.test.floor.any() and change.significant.any()):
             return change
-        if (name, needed) not in self._changes:
-            self._changes[name, needed] = replace(change, test=self._test(name, needed))
-        return self._changes[name, needed]
+        if (name, enough) not in self._changes:
+            self._changes[name, enough] = replace(change, test=self._test(name, enough))
+        return self._changes[name, enough]
 
     def _change(self, name: Name) -> Change:
         (new, old), level = self.values(name), self.resampling.level

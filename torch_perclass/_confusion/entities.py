@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import filterfalse
 from typing import TYPE_CHECKING
+
+import torch
 
 from .._kinds.entities import NO_PARTNER
 from .._schema.checks import warn
 from .._schema.classes import Classes
+from .._schema.counts import Counts
 from .._scoring.formulas import SCORES, Score
 from .._scoring.names import Catalogue
 from .._table.table import Note
@@ -14,25 +18,26 @@ from .._table.table import Note
 if TYPE_CHECKING:
     from .scores import Scores
 
-_COUNTS = {"tp", "fp", "fn", "support"}
-
-_MEANINGFUL = {"precision", "recall", "fnr", "f1", "f2", "f0.5", "fbeta", "iou", *_COUNTS}
-
 _NO_NEGATIVES = (
     "has no meaning for entities, which have no true negatives: nothing counts the entities that "
     "were rightly not found. Use precision, recall or F1, as in 'micro/f1'. For the scores of "
     "single tokens, count with task='multiclass'."
 )
 
+
+def _is_meaningful(score: Score) -> bool:
+    """Whether it has a value though TN is not known."""
+    counts = Counts(*torch.tensor([[1], [1], [1], [torch.nan]], device="cpu"))
+    return score.kind != "overall" and not score.formula(counts).isnan().any()
+
+
 CATALOGUE = Catalogue(
-    [score for score in SCORES if score.name in _MEANINGFUL],
-    lacking=[score for score in SCORES if score.name not in _MEANINGFUL],
-    why=_NO_NEGATIVES,
+    filter(_is_meaningful, SCORES), lacking=filterfalse(_is_meaningful, SCORES), why=_NO_NEGATIVES
 )
 
 
 def check_meaningful(score: Score) -> None:
-    if score.name not in _MEANINGFUL:
+    if not _is_meaningful(score):
         raise ValueError(f"{score.name!r} {_NO_NEGATIVES}")
 
 

@@ -448,7 +448,7 @@ def refuse_indicator_rows(true: Array) -> None:
             f"preds and target hold only 0 and 1 in the shape {true.shape}, so either a row or a "
             "single value could be a sample. If the rows are one-hot, pass the argmax of both. If "
             "a sample can have several classes, use task='multilabel'. If each value is a sample, "
-            "as in a mask, use task='binary'."
+            "use task='binary', and give a single mask a first axis for the image, as mask[None]."
         )
 
 

@@ -207,6 +207,8 @@ class Catalogue:
                 f"{name!r} names one class or group; expected the score alone. "
                 "Narrow the result with select() or groups[...]."
             )
+        if name.endswith(".csv"):
+            raise ValueError(f"Got {name!r} as a score. Write Path({name!r}).write_text(to_csv()).")
         if lacking := [part for part in name.split("/") if part in self._lacking]:
             raise ValueError(f"{lacking[0]!r} {self._lacking[lacking[0]]}")
         raise ValueError(f"There is no score {name!r}. {self._suggest(name)}")

@@ -37,7 +37,8 @@ def needs_rows(options: Options, noun: str) -> bool:
 class Rows(Generic[R]):
     """The samples of one model or more, which can be counted into any units."""
 
-    # Each model's units, from each sample's unit, their number and their noun.
+    # Each model's units, from each sample's unit, their number and their noun. A sample whose group
+    # is invalid has ~u in place of its unit u, so that it is tallied there and not counted.
     count: Callable[[Array, int, str], Sequence[Units]]
     make: Callable[[Snapshot, Units | None], R]
     row: Array  # of each sample. It and `group` broadcast to the samples' shape

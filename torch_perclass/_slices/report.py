@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._comparison import report as changes
+from .._comparison import report as compared
 from .._inputs.slices import Key
 from .._scoring.names import Pick
 from .._table.cells import Cell, count, first_few, labels_for, printable, title_of, titled
@@ -59,10 +59,10 @@ def of_changes(
     shown = [each for each in every if each.pick.is_single]
     keys, rule = rows_to_show(slices, [each.pick for each in shown], by, request, shown)
     titles = [title_of(each.pick, pair.new._classes, room) for each in shown]
-    header = ["score", *changes.header_of(pair.resampling.level)]
+    header = ["score", *compared.header_of(pair.resampling.level)]
 
     def rows(key: Key | None, name: str) -> list[list[Cell]]:
-        cells = (changes.cells_of(each.changes[key], each.pick.position) for each in shown)
+        cells = (compared.cells_of(each.changes[key], each.pick.position) for each in shown)
         start = [name, *_sizes(slices, key)]
         return [
             [*start, title, *own[: len(header) - 1]]
@@ -89,7 +89,7 @@ def of_changes(
     by_class = len(pair.new._classes.indices) > 1 and not all(x.pick.name.is_single for x in every)
     entries = [(each.changes[key], each.pick.position) for each in shown for key in (*keys, None)]
     adjusted = f"Adjusted for the number of slices{' and classes' * by_class}"
-    notes += [*changes.notes_on(pair, entries), (adjusted, ["the p-values", "not the intervals"])]
+    notes += [*compared.notes_on(pair, entries), (adjusted, ["the p-values", "not the intervals"])]
     notes.append(("Methods", list(dict.fromkeys(each.changes[None].methods for each in shown))))
     body = [row for each in zip(keys, key_labels(keys, room), strict=True) for row in rows(*each)]
     omitted = _omitted(slices, keys, rule)
@@ -194,7 +194,7 @@ def export(slices: Slices[Any], picks: list[Pick] | None, level: float | None) -
     if slices._is_comparison:
         for pick, by_key, _ in (each for each in slices._tested(picks) if each.pick.is_single):
             for key, change in by_key.items():
-                parts = changes.exported(change).items()
+                parts = compared.exported(change).items()
                 rows[key] |= {f"{pick.text}_{part}": pick.of(x).item() for part, x in parts}
     else:
         for pick, values in slices._columns(picks or slices._result(None)._usual_numbers(), level):

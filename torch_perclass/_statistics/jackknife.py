@@ -15,6 +15,7 @@ from .distributions import t_quantile
 
 CHUNK = 2**20  # numbers that are worked on at a time, which bounds the memory
 ROUNDING = 1e-12  # differences below this come from the order of sums
+_NEGLIGIBLE = ROUNDING**0.5  # for an allowance, which is the root of such a difference
 
 
 class Statistic(NamedTuple):
@@ -117,8 +118,8 @@ class Spread(NamedTuple):
         """At least as wide as the jackknife's margin with this allowance added in squares."""
         value, margin = self.jackknife.value, self.jackknife.margin(level, self.groups - 1)
         margin = margin.nan_to_num(posinf=0)
-        low = self.low.minimum(value - margin.hypot(down).where(down > 0, 0))
-        high = self.high.maximum(value + margin.hypot(up).where(up > 0, 0))
+        low = self.low.minimum(value - margin.hypot(down).where(down > _NEGLIGIBLE, 0))
+        high = self.high.maximum(value + margin.hypot(up).where(up > _NEGLIGIBLE, 0))
         return self._replace(low=low.clamp(*limits), high=high.clamp(*limits))
 
 

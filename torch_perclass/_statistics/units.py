@@ -58,7 +58,7 @@ class Units:
 
     @staticmethod
     def of_groups(snapshot: Snapshot, noun: str = "group") -> Units:
-        snapshot = _with_unknown_for_negatives(snapshot.to(CPU))
+        snapshot = _swap_negatives_and_unknown(snapshot.to(CPU))
         layout = snapshot.layout
         slots, amounts = (each.numpy() for each in snapshot.filled())
         kept = slots < layout.groups * layout.width
@@ -112,6 +112,8 @@ class Units:
         both = Units(self.kind, sparse.vstack([self.cells, other.cells], "csr"), noun)
         if self.positions is None or other.positions is None:
             return both
+        if np.isin(self.positions, other.positions).any():  # they are of different arrays
+            return both
         return replace(both, positions=np.concatenate([self.positions, other.positions]))
 
     def snapshot(self, names: Sequence[str] | None = None, stray: Tensor | None = None) -> Snapshot:
@@ -127,7 +129,7 @@ class Units:
             last[POOLED_ROWS] = len(self)
         slots = np.concatenate([slots, np.arange(kind.layout.size - TALLIES, kind.layout.size)])
         held = Sparse(torch.from_numpy(slots), torch.from_numpy(np.concatenate([amounts, last])))
-        return _with_unknown_for_negatives(Snapshot(kind, held)).compact()
+        return _swap_negatives_and_unknown(Snapshot(kind, held)).compact()
 
     # What each unit holds
 
@@ -323,7 +325,7 @@ def with_groups(kind: Kind, names: Sequence[str] | None) -> Kind:
     return kind_for(options)
 
 
-def _with_unknown_for_negatives(snapshot: Snapshot) -> Snapshot:
+def _swap_negatives_and_unknown(snapshot: Snapshot) -> Snapshot:
     """Turn each label's true negatives into its unknown samples, or back: it is the same step."""
     if not snapshot.options.task.multilabel or snapshot.options.curves:
         return snapshot
