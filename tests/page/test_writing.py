@@ -1,5 +1,6 @@
 """What `write_page` reads, writes and refuses. These need no browser."""
 
+import pickle
 import re
 import sys
 from pathlib import Path
@@ -10,9 +11,11 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from torch_perclass import (
+    Gate,
     PerClassCurves,
     PerClassMetrics,
     PerClassSamples,
+    compare,
     entity_mistakes,
     evaluate,
     write_page,
@@ -94,7 +97,86 @@ def test_only_images_need_the_extra(path, monkeypatch):
         write_page(path, SAMPLES, data=torch.rand(6, 4, 4))
 
 
+def results_of(task, skill, count=120):
+    """One model's results, counted in all the ways that may share a page."""
+    random = torch.Generator().manual_seed(0)
+    target, sites, weights = (
+        torch.arange(count) % 3,
+        ["a", "b"] * (count // 2),
+        torch.arange(count) % 7 / 3,
+    )
+    preds, old = (
+        torch.randn(2, count, 3, generator=random) + skill * torch.eye(3)[target]
+    ).softmax(2)
+    if task == "binary":
+        preds, old, target = preds[:, 1], old[:, 1], target == 1
+    elif task == "multilabel":
+        target = torch.eye(3)[target].long()
+    size = {"task": task} | ({} if task == "binary" else {"num_classes": 3})
+    given = {"preds": preds, "target": target, "task": task}
+    scores, curves = evaluate(**given), evaluate(**given, curves=True)
+    weighted = evaluate(**given, sample_weight=weights + 0.1)
+    found = {
+        "scores": scores,
+        "gate": scores.gate("recall", at_least=0.5),
+        "gate of a selection": scores.select(1).gate("recall", at_least=0.5),
+        "slices": (slices := evaluate(**given, slice_by=sites, group=range(count))),
+        "gate of slices": slices.gate("recall", at_least=0.5),
+        "comparison": (comparison := compare(**given, baseline=old, draws=100)),
+        "gate of a comparison": comparison.gate(tolerance=0.1),
+        "curves": curves,
+        "gate of curves": PerClassCurves(**size)(preds, target).gate(at_least=0.6),
+        "slices of curves": evaluate(**given, curves=True, slice_by=sites),
+        "comparison of curves": compare(**given, baseline=old, curves=True),
+    }
+    if task != "multilabel":
+        found["samples"] = PerClassSamples(**size, num_samples=count)(preds, target)
+    return found | {"weighted gate": weighted.gate("recall", at_least=0.5)}
+
+
+@pytest.mark.parametrize("task", ["multiclass", "binary", "multilabel"])
+def test_results_share_a_page_only_with_those_of_their_model_and_samples(path, task):
+    own, other, fewer = results_of(task, 1), results_of(task, 3), results_of(task, 1, 60)
+    write_page(path, *own.values(), fewer["curves"].at(recall=0.8))
+    for name in own.keys() - {"scores", "curves"}:
+        beside = own["curves" if "curves" in name else "scores"]
+        if (task, name) != ("multilabel", "weighted gate"):
+            with pytest.raises(ValueError, match="expected results of one model"):
+                write_page(path, beside, other[name])
+    with pytest.raises(ValueError, match="The Scores and the Curves differ in their samples"):
+        write_page(path, own["scores"], fewer["curves"])
+
+
+def test_weighted_scores_must_be_those_of_the_samples(path):
+    weights = [0.5, 0, 2, 1, 1, 3]
+    write_page(path, SAMPLES, evaluate(preds=PREDS, target=TARGET, sample_weight=weights))
+    metric = PerClassMetrics(3, use_weights=True)
+    write_page(path, SAMPLES, metric(PREDS, TARGET, sample_weight=weights))
+    other = evaluate(preds=TARGET, target=TARGET, num_classes=3, sample_weight=weights)
+    with pytest.raises(ValueError, match="The Samples and the Scores differ in their fp"):
+        write_page(path, SAMPLES, other)
+
+
+def test_a_stored_gate_is_still_checked_and_an_old_one_opens(path):
+    gate = PerClassMetrics(3)(TARGET, TARGET).gate(at_least=0.5)
+    with pytest.raises(ValueError, match="The Samples and the Gate differ"):
+        write_page(path, SAMPLES, pickle.loads(pickle.dumps(gate)))
+    state, old = gate.__getstate__(), Gate.__new__(Gate)
+    old.__setstate__({x: state[x] for x in state.keys() - {"class_names", "traces"}})
+    write_page(path, old, SAMPLES)
+
+
+def test_a_selection_of_either_the_samples_or_their_scores_covers_both(path):
+    expected = write_page(path, SAMPLES.exclude(0)).read_bytes()
+    assert write_page(path, SAMPLES, SAMPLES.scores().exclude(0)).read_bytes() == expected
+    assert write_page(path, SAMPLES.exclude(0), SAMPLES.scores()).read_bytes() == expected
+
+
 REFUSALS = {
+    "and the entity mistakes differ": (
+        [evaluate(**TAGS, task="entities"), entity_mistakes(preds=[["O"]], target=[["B-X"]])],
+        {},
+    ),
     "Got only a path": ([], {}),
     "Got a dict; expected results": ([{"accuracy": 1}], {}),
     "Got a list; .* each on its own": ([[SAMPLES]], {}),
@@ -103,8 +185,8 @@ REFUSALS = {
     "One result has the classes": ([SAMPLES, PerClassCurves(4).compute()], {}),
     "and another .*'X'": ([SAMPLES.scores(), entity_mistakes(**TAGS)], {}),
     "Got Samples and entity mistakes": ([SAMPLES, entity_mistakes(**TAGS)], {}),
-    "count different decisions": ([SAMPLES, PerClassMetrics(3)(TARGET, TARGET)], {}),
-    "show the classes": ([SAMPLES, SAMPLES.scores().exclude(0)], {}),
+    "and another \\('0', '1'\\)": ([SAMPLES, evaluate(**MASKS).gate(at_least=0.5)], {}),
+    "exclude on only one": ([SAMPLES.exclude(1), SAMPLES.scores().exclude(0)], {}),
     "since without Samples": ([SAMPLES.scores()], {"since": SAMPLES}),
     "since is Scores": ([SAMPLES], {"since": SAMPLES.scores()}),
     "max_samples is -1": ([SAMPLES], {"max_samples": -1}),

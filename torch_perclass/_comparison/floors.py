@@ -70,6 +70,7 @@ class Floor(NamedTuple):
             left_out = list(compress(result._classes.names, is_absent.tolist()))
         noun = result._units.noun if has_units else "sample"
         return Gate._of(
+            result,
             self.pick,
             checks,
             noun=noun,

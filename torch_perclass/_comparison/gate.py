@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn, final
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple, NoReturn, cast, final
 
 import torch
 from torch import Tensor
@@ -40,6 +41,34 @@ _REMARKS = {
 }
 
 EMPTY = ("empty", "predicted")  # the remarks on a class without samples
+
+Traces = dict[str, list[list[float]]]  # by name, the lowest and the highest value of each class
+
+
+def all_names(result: Result) -> tuple[str, ...]:
+    options = result._options
+    return options.class_names or tuple(map(str, range(options.num_classes)))
+
+
+def traces_of(result: Result) -> Traces:
+    """Numbers that all results of one model on one data set share, however they were counted."""
+    whole, options = result._on_cpu._with(selection=None), result._options
+    found = {"samples": (whole.num_samples, whole.num_samples)}
+    for name in ["support"] if options.curves else ["support", "tp", "fp", "fn"]:
+        value = whole[name].double()
+        if not options.use_weights:
+            found[name] = value, value
+            continue
+        found[f"weighted {name}"] = value * (1 - 1e-6), value * (1 + 1e-6)
+        if name in ("fp", "fn") and not options.task.multilabel:
+            # Without weights, each unit that has some counts once, and the other samples may.
+            units = whole._units
+            least = torch.from_numpy((units.linear(attrgetter(name)).table != 0).sum(0))
+            found[name] = least, least + whole.num_samples - int((units.sizes > 0).sum())
+    if options.curves:  # other bins give another area, but within these bounds
+        low, high = cast(Any, whole)._bounds(whole._catalogue.parse("auroc"))
+        found["weighted " * options.use_weights + "auroc"] = low - 1e-6, high + 1e-6
+    return {name: [end.reshape(-1).tolist() for end in ends] for name, ends in found.items()}
 
 
 class Check(NamedTuple):
@@ -105,14 +134,18 @@ class Gate(Exported):
     _left_out: tuple[str, ...] = ()  # the classes without samples, of a macro average
     _unlike = ""  # how the baseline was counted differently
     _is_floor = False
+    # What it judged, so that a page can refuse another model's gate. Old pickles lack both.
+    _class_names: tuple[str, ...] | None = None
+    _traces: Traces | None = None
 
     def __init__(self, **_fields: Any) -> None:
         vars(self).update({f"_{name}": value for name, value in _fields.items()})
 
     @classmethod
-    def _of(cls, pick: Pick, checks: list[Check], **facts: Any) -> Gate:
+    def _of(cls, result: Result, pick: Pick, checks: list[Check], **facts: Any) -> Gate:
         name, is_lower = pick.name, pick.name.score.lower_is_better
         score = str(name) if pick.position is None else printable(pick.text)
+        facts |= {"class_names": all_names(result), "traces": traces_of(result)}
         return cls(score=score, lower_is_better=is_lower, checks=checks, **facts)
 
     def _fields(self, **changes: Any) -> dict[str, Any]:

@@ -31,9 +31,8 @@ def gate(pair: Pair, pick: Pick, is_named: bool, tolerance: Any) -> Gate:
     method = "a jackknife bound that allows for an unseen outright failure"
     method = method if gated.discordant(pick.name) is None else "Tango's bound"
     facts = {"noun": pair.noun, "level": pair.resampling.level, "method": method}
-    return Gate._of(
-        pick, checks, **facts, left_out=left_out, unlike=pair.new._unlike(pair.baseline)
-    )
+    unlike = pair.new._unlike(pair.baseline)
+    return Gate._of(pair.new, pick, checks, **facts, left_out=left_out, unlike=unlike)
 
 
 def judge(

@@ -33,8 +33,6 @@ class Galleries:
     ) -> None:
         if since is not None and samples is None:
             raise TypeError("Got since without Samples; pass the new model's Samples too.")
-        if samples is not None and entities is not None:
-            raise ValueError("Got Samples and entity mistakes; expected one. Write two pages.")
         self.scores, self.samples, self.entities = scores, samples, entities
         types = sorted({name for x in entities or () for name in (x.true, x.predicted)})
         axis = Classes(range(len(types)), tuple(types))

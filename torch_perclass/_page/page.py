@@ -6,18 +6,21 @@ import base64
 import hashlib
 import os
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from importlib import resources
+from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from .._calls.entity_mistakes import EntityMistake
 from .._comparison.comparison import Comparison
-from .._comparison.gate import Gate
+from .._comparison.gate import Gate, Traces, all_names, traces_of
 from .._comparison.leaderboard import Leaderboard
 from .._confusion.scores import Scores
 from .._curves.curves import Curves
 from .._curves.point import OperatingPoint
+from .._kinds.entities import NO_PARTNER
 from .._samples.samples import Samples
 from .._schema.checks import check_int
 from .._slices.slices import Slices
@@ -91,11 +94,18 @@ def _of_one_model(results: Sequence[Any]) -> tuple[Any, ...]:
     given: list[Any] = [getattr(each, "_on_cpu", each) for each in (*results, *wholes)]
     found: list[Any] = [next((x for x in given if isinstance(x, kind)), None) for kind in _SINGLE]
     scores, samples, curves, entities = found
-    _check_same_classes(given, scores, entities)
-    if samples is not None and scores is None:
-        scores = samples.scores()
-    elif samples is not None:
-        _check_same_counts(scores, samples.scores())
+    if samples is not None and entities is not None:
+        raise ValueError("Got Samples and entity mistakes; expected one. Write two pages.")
+    _check_one_model(results, entities)
+    if samples is not None:
+        scores = samples.scores() if scores is None else scores
+        if scores._selection and samples._selection and scores.class_names != samples.class_names:
+            raise ValueError(
+                f"The scores and the samples show the classes {scores.class_names!r:.60} and "
+                f"{samples.class_names!r:.60}; expected the same. Select or exclude on only one."
+            )
+        selection = scores._selection or samples._selection
+        scores, samples = (each._with(selection=selection) for each in (scores, samples))
     return scores, samples, curves, entities
 
 
@@ -120,40 +130,49 @@ def _check_types(results: Sequence[Any]) -> None:
             )
 
 
-def _check_same_classes(results: Sequence[Any], scores: Any, entities: Any) -> None:
-    counted = list(map(_scored, results))
-    options = [each._options for each in counted if hasattr(each, "_options")]
-    names = [x.class_names or tuple(map(str, range(x.num_classes))) for x in options]
-    if entities and scores is not None:
-        found = {name for each in entities for name in (each.true, each.predicted)}
-        if not found <= set(scores._with(selection=None)._axis.names):
-            names.append(tuple(sorted(found)))
-    if len(distinct := list(dict.fromkeys(names))) > 1:
-        raise ValueError(
-            f"One result has the classes {distinct[0]!r:.60}, and another {distinct[1]!r:.60}; "
-            "expected the same. Give all the same labels or class_names, or write a page for each."
-        )
+def _check_one_model(results: Sequence[Any], entities: list[EntityMistake] | None) -> None:
+    """Otherwise a verdict would stand over the numbers of a model that it did not judge."""
+    known = [(type(x).__name__, *_origin(x)) for x in results if x is not entities]
+    known = [each for each in known if each[1] is not None]
+    if known and entities is not None:
+        names = known[0][1]
+        sides = Counter(x.predicted for x in entities), Counter(x.true for x in entities)
+        fp, fn = ([[side[name] for name in names]] * 2 for side in sides)
+        others = sorted({*sides[0], *sides[1]} - {*names, *NO_PARTNER})
+        known.append(("entity mistakes", (*names, *others), {"fp": fp, "fn": fn}))
+    for (first, names, ours), (second, other_names, theirs) in combinations(known, 2):
+        if names != other_names:
+            raise ValueError(
+                f"One result has the classes {names!r:.60}, and another {other_names!r:.60}; "
+                "expected the same. Give all the same labels or class_names, or write two pages."
+            )
+        for name in filter(theirs.__contains__, ours):
+            # From the last class on, since binary curves have only the positive one.
+            ends = zip(*map(reversed, ours[name] + theirs[name]), strict=False)
+            if any(low > top or bottom > high for low, high, bottom, top in ends):
+                raise ValueError(
+                    f"The {first} and the {second} differ in their {name}; expected results of "
+                    "one model on the same samples, with the same threshold and top_k. In a "
+                    "comparison that model is the new one, as in new.compare(old). Write a page "
+                    "for each model or data set."
+                )
 
 
-def _check_same_counts(scores: Scores, own: Scores) -> None:
-    """Otherwise a cell would open other samples than it counts."""
-    names = ["tp", "fp", "fn"]
-    if scores.class_names != own.class_names:
-        problem = f"show the classes {scores.class_names!r:.60} and {own.class_names!r:.60}"
-    elif not scores._options.use_weights and scores.to_rows(names) != own.to_rows(names):
-        problem = f"count different decisions: {scores!r} and {own!r}"
-    else:
-        return
-    raise ValueError(
-        f"The scores and the samples {problem}; expected those of one model on the same data, "
-        "with the same classes. Pass the samples alone, or samples.scores(group) as the scores."
-    )
+def _origin(result: Any) -> tuple[Any, Traces]:
+    """The names of all its classes, and the numbers that the other results must share."""
+    if isinstance(result, Gate):
+        return result._class_names, result._traces or {}
+    may_differ = isinstance(result, OperatingPoint | Leaderboard)  # other data, or other models
+    scored = result._on_cpu.scores() if isinstance(result, Samples) else _scored(result)
+    return all_names(scored), {} if may_differ else traces_of(scored)
 
 
 def _scored(result: Any) -> Any:
-    """The scores or curves behind a comparison or a leaderboard, and anything else as it is."""
+    """The scores or curves behind slices, a comparison or a leaderboard. Any other stays."""
     if isinstance(result, Leaderboard):
         return result._result
+    if isinstance(result, Slices):
+        return result._result(None)
     return result._new if isinstance(result, Comparison) else result
 
 
