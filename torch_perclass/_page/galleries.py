@@ -13,8 +13,9 @@ from .._samples.samples import Row, Samples
 from .._schema.checks import as_name
 from .._schema.classes import Classes
 from .._schema.frames import check_in_order
-from .._table.cells import amount, decimals, labels, printable
+from .._table.cells import amount, decimals, labels, listing, printable
 from .._table.table import Request, Section, Table
+from .content import scores_of_row
 
 _MAX_MISTAKES, _MAX_PAIRS, _HARDEST = 150_000, 50_000, 12
 _SCREENFUL = 24  # samples that one confusion gets before the next has its turn
@@ -61,6 +62,7 @@ class Galleries:
             self.details["text"] = [
                 printable(x.text or f"tokens {x.start}:{x.end}") for x in listed
             ]
+            self.details["start"] = [x.start for x in listed]
         self.total = len(cells)
 
         pairs: list[Any]
@@ -103,6 +105,16 @@ class Galleries:
             return None
         return None if self.scores._options.task.multilabel else self.scores
 
+    def wrong_labels(self, key: Any) -> dict[str, list[str]]:
+        """Those of a multilabel row. A group's stay out, as its name may be a patient's."""
+        if not self.scores or not self.scores._options.task.multilabel or self.scores._has_groups:
+            return {}
+        own = scores_of_row(self.scores, key)._with(selection=self.scores._selection)
+        sides = {"Missed": own.fn, "Wrongly added": own.fp}
+        return {
+            x: listing(own._classes, y.nonzero()[:, 0].tolist(), None) for x, y in sides.items()
+        }
+
     def read(self, data: Any, most: int) -> Iterator[tuple[Any, Any]]:
         """Up to so many items of the data set with their keys, the most wanted first."""
         hardest, rows = [key for key, _ in self.hardest or ()], self._by_priority(most)[:most]
@@ -111,15 +123,15 @@ class Galleries:
             checks.check_length(self.samples, data)
             for start in range(0, len(rows), _BATCH):
                 batch = rows[start : start + _BATCH]
-                items = {row.sample: data[row.sample] for row in batch}
+                items = {row.sample: _item(data, row.sample) for row in batch}
                 checks.check_labels(self.samples, batch, list(items.values()))
                 yield from items.items()
         elif self.scores is not None and self.scores._has_groups:
-            yield from _groups_in(data, hardest[:most])
+            yield from _groups_in(data, self.scores.group_names, hardest[:most])
         else:
             self._check_rows(data)
             keys = list(dict.fromkeys([*hardest, *(row.sample for row in rows)]))
-            yield from ((key, data[key]) for key in keys[:most])
+            yield from ((key, _item(data, key)) for key in keys[:most])
 
     def _by_priority(self, most: int) -> list[Row]:
         """A few of the most confident, then a screenful of each confusion in turn."""
@@ -159,8 +171,18 @@ def _hardest(scores: Scores | None) -> list[tuple[Any, float]] | None:
         return None
 
 
-def _groups_in(data: Any, names: list[str]) -> Iterator[tuple[str, Any]]:
+def _item(data: Any, key: Any) -> Any:
+    if hasattr(data, "keys") and key not in data.keys():
+        raise ValueError(f"data lacks {key!r:.40}; expected an item under each sample's index.")
+    return data[key]
+
+
+def _groups_in(data: Any, every: tuple[str, ...], names: list[str]) -> Iterator[tuple[str, Any]]:
     keys = {as_name(key): key for key in data.keys()} if hasattr(data, "keys") else None
+    if keys is None and isinstance(data, Sized) and len(data) == len(every):
+        checks.check_is_data_set(data)
+        keys = {str(index): index for index in range(len(data))}  # the groups may be its indices
+        keys = keys if keys.keys() == set(every) else None
     if keys is None or (lacking := [name for name in names if name not in keys]):
         found = f"is a {type(data).__name__}" if keys is None else f"lacks {lacking[0]!r:.40}"
         raise ValueError(

@@ -117,13 +117,13 @@ def _check_same_targets(samples: Samples, other: Samples, name: str) -> None:
 
 
 def check_is_data_set(data: Any) -> None:
-    if not hasattr(data, "__getitem__"):
+    if isinstance(data, str | bytes) or not hasattr(data, "__getitem__"):
         fix = " Pass its .dataset." if hasattr(data, "dataset") else ""
-        raise TypeError(f"data is {type(data).__name__}; expected a data set of images.{fix}")
+        raise TypeError(f"data is {type(data).__name__}; expected a data set of samples.{fix}")
     if hasattr(data, "keys") and any(isinstance(key, str) for key in data.keys()):
         raise TypeError(
             f"data is a {type(data).__name__} with named columns; expected a data set in which "
-            "data[index] is a sample. Pass the column of images, as a list."
+            "data[index] is a sample. Pass the column of images or texts, as a list."
         )
 
 
@@ -161,7 +161,7 @@ def check_labels(samples: Samples, rows: list[Row], items: list[Any]) -> None:
     row, label = next((r, x) for r, x in zip(rows, given, strict=True) if x != values[r.true])
     raise ValueError(
         f"data[{row.sample}] has the label {label!r}, but that sample was counted with the target "
-        f"{values[row.true]!r}, so these are probably other images. Check the index that update "
-        "got, and that this is the same data set. If you changed the labels on purpose, pass the "
-        "images alone, as a list or as a dict by index."
+        f"{values[row.true]!r}, so these are probably other images or texts. Check the index "
+        "that update got, and that this is the same data set. If you changed the labels on "
+        "purpose, pass the images alone or the texts alone, as a list or as a dict by index."
     )

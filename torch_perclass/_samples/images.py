@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._inputs.tensors import Array, as_array
 
-_KEYS = ("image", "img", "pixel_values")  # under which Hugging Face's data sets hold an image
+KEYS = ("image", "img", "pixel_values")  # under which Hugging Face's data sets hold an image
 _CHANNELS = (1, 3, 4)
 _ROUNDING = 0.01  # how far resizing or a cast may push a value beyond 0 to 1
 _STRAY = 0.001  # the share of values that may lie further out without changing the scale
@@ -20,7 +20,7 @@ def image_in(item: Any, index: int) -> Array:
     """The image of one item, shaped (height, width) or (height, width, 3)."""
     image = item[0] if isinstance(item, tuple | list) and item else item
     if isinstance(image, Mapping):
-        image = next((image[key] for key in _KEYS if key in image), image)
+        image = next((image[key] for key in KEYS if key in image), image)
     is_tensor = isinstance(image, Tensor)
     if is_tensor:
         image = as_array(image)
