@@ -97,6 +97,8 @@ def test_a_cell_shows_exactly_its_mistakes_and_their_images(show):
         assert cards(page) == as_cards(expected)
         assert [x[0, 0, 0] for x in pictures(page, "#cards")] == [x.index for x in expected]
 
+    page.click("nav a[href='#classes']")
+    page.wait_for_url("**#cell=3,2")
     page.reload()
     assert cards(page) == as_cards(expected)
     assert texts(page, ".matrix [aria-current]") == [str(len(expected))]
@@ -130,6 +132,62 @@ def test_the_summary_names_the_scores_the_weakest_and_the_commonest_mistake(show
     assert "“dog” taken for “cat”: 30 cases" in summary
 
 
+def test_the_summary_names_a_slice_only_if_it_is_surely_worse(show):
+    target, site = np.arange(300) % 2, np.repeat(list("abc"), 100)
+    for wrong, expected in ((30, True), (1, False)):
+        preds = np.where(np.arange(300) < 300 - wrong, target, 1 - target)
+        summary = show(evaluate(preds=preds, target=target, slice_by=site)).inner_text("#summary")
+        assert ("Accuracy falls to 0.700 in the slice “c”, from 0.900" in summary) == expected
+        assert ("slice" in summary) == expected
+
+
+def test_a_class_that_never_occurs_is_not_given_a_score_in_the_summary(show):
+    scores = Scores.from_matrix([[9, 0, 0, 0], [0, 9, 0, 0], [0, 0, 6, 3], [0] * 4]).exclude(0)
+    assert "“3” (it never occurs, but was predicted for 3 cases)" in show(scores).inner_text("main")
+
+
+@pytest.mark.parametrize("threshold", [0.85, 0.9])
+def test_a_binary_page_has_precision_and_starts_at_the_threshold_in_use(show, threshold):
+    preds, target = torch.arange(50) / 50 + 0.004, torch.arange(50) % 4 == 1
+    given = {"preds": preds, "target": target, "task": "binary"}
+    page = show(evaluate(**given, threshold=threshold), evaluate(**given, curves=True))
+    summary, precision = (
+        words(page.inner_text("#summary")),
+        target[preds > threshold].float().mean(),
+    )
+    assert f"A score above {threshold} counts as positive" in summary
+    assert f"Precision for “1” {precision:.3f}" in summary
+    assert page.inner_text("[data-word='3']") == f"{precision:.3f}"
+
+
+def test_verdicts_are_marked_and_headed_by_what_they_judged(show):
+    target = [0] * 2000 + [1] * 30 + [2] * 30
+    metric = PerClassSamples(3, num_samples=2060)
+    good, bad = metric(target, target), metric([1] * 60 + target[60:], target)
+    page = show(bad.compare(good).gate(tolerance=0.1))
+    assert texts(page, "#gate-1 tbody th")[0] == "1 (f1)"
+    assert texts(page, "#gate-1 thead th")[0].startswith("F1 or Recall of")
+    assert page.locator(".verdict").count() == 1
+    worse, better = (
+        texts(show(x.compare(y)), ".verdict")[0] for x, y in ((bad, good), (good, bad))
+    )
+    assert worse.startswith("↓ The new model is worse by macro F1")
+    assert better.startswith("↑ The new model is better")
+
+
+def test_slices_of_curves_have_the_digits_of_curves(show):
+    preds, target = outputs()
+    slices = evaluate(preds=preds, target=target, curves=True, slice_by=["a"] * 200 + ["b"] * 200)
+    assert f"{slices['a']['macro/auroc']:.4f}" in show(slices).inner_text("#slices-1")
+
+
+def test_a_hard_multilabel_row_names_its_wrong_labels_and_a_group_does_not(show):
+    given = {"preds": [[1, 0, 1, 1]], "target": [[1, 1, 0, 0]], "task": "multilabel"}
+    page = show(evaluate(**given, class_names=NAMES).exclude("fox"))
+    assert texts(page, "#hardest li div") == ["Missed: dog", "Wrongly added: owl"]
+    assert texts(show(evaluate(**given, group=["Jo"])), "#hardest li div") == []
+
+
 def test_many_classes_are_sorted_filtered_and_opened(show):
     names = [f"class {index}" for index in range(40)]
     samples = samples_of(names, 2000, skill=2.5).exclude(39)
@@ -149,6 +207,7 @@ def test_many_classes_are_sorted_filtered_and_opened(show):
         page.get_by_role("button", name="Precision").click()
         shown = [values[row[0]] for row in rows(page, body)]
         assert shown == sorted(values.values(), reverse=is_falling)
+    assert "weakest first" not in page.inner_text("#classes")
     page.get_by_role("button", name="Class ↕").click()
     page.get_by_role("searchbox").fill("SS 3")
     assert [row[0] for row in rows(page, body)] == ["class 3", *names[30:39]]
@@ -235,7 +294,7 @@ def test_the_tables_are_those_of_the_reports_also_in_print_and_without_scripts(s
         blocks = report.split("\n\n")
         header = next(at for at, block in enumerate(blocks) if "  " in block)
         blocks[header] = blocks[header].partition("\n")[2].partition("\n...")[0]
-        shown = words(page.inner_text(section))
+        shown = words(page.inner_text(section)).replace("macro F1", "macro/f1")
         assert [x for x in map(words, "\n".join(blocks).splitlines()) if x not in shown] == []
     assert "The gate fails" in page.inner_text("#summary")
 
@@ -330,11 +389,13 @@ def test_the_hardest_masks_are_coloured_and_named_in_any_order(show, grouped):
     noun = "Group" if grouped else "Image"
     expected = [f"{noun} {key} F1 {value:.3f}" for key, value in scores.hardest(2)]
     assert texts(page, "#hardest li > p") == expected
-    assert texts(page, "#hardest li:first-child figcaption b") == ["Predicted mask", "True mask"]
+    assert texts(page, "#hardest li:first-child figcaption") == ["Predicted mask", "True mask"]
     _, *masks = pictures(page, "#hardest li:first-child")
     swatches = page.locator("#hardest .swatch").evaluate_all("x => x.map(y => y.style.background)")
     colours = np.array([list(map(int, re.findall(r"\d+", x))) for x in swatches[:3]])
-    assert len(set(swatches)) == 3
+    assert len(set(swatches)) == page.locator("#hardest li:first-child .swatch").count() == 3
+    assert "That is their Dice score" in page.inner_text("#hardest")
+    assert "F1 is the Dice score" in page.inner_text("#classes")
     assert np.array_equal(masks, colours[torch.stack([preds[3], target[3]])])
 
 
@@ -351,6 +412,7 @@ def test_entities_open_from_their_cell(show):
     assert texts(page, "#cards li") == [
         "New York Ada left New York Sentence 0 True LOC Predicted ORG"
     ]
+    assert texts(page, "#cards mark") == ["New York"]
     assert texts(page, "#hardest blockquote") == ["Bo stayed", "Ada left New York"]
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
@@ -172,7 +173,52 @@ def test_a_selection_of_either_the_samples_or_their_scores_covers_both(path):
     assert write_page(path, SAMPLES.exclude(0), SAMPLES.scores()).read_bytes() == expected
 
 
+def written(path, *results, **options):
+    return write_page(path, *results, **options).read_text(encoding="utf-8")
+
+
+def test_a_dict_with_an_image_shows_no_text(path):
+    item = {"image": torch.rand(3, 3, 4), "text": "SECRET", "label": "SECRET"}
+    for result, count in ((SAMPLES, 6), (evaluate(**MASKS), 4)):
+        page = written(path, result, data=[item] * count)
+        assert "data:image/png" in page
+        assert "SECRET" not in page
+
+
+@pytest.mark.parametrize(
+    ("item", "shown"),
+    [
+        ({"tokens": ["Ada", "left"], "ner_tags": [1, 0]}, "Ada left"),
+        (("Ada left", torch.ones(1, 16, dtype=torch.long)), "Ada left"),
+        *((missing, "(missing)") for missing in (None, float("nan"), pd.NA, {"text": None})),
+    ],
+)
+def test_texts_come_in_many_forms(path, item, shown):
+    assert f'[2,[{{"text":"{shown}"}}]]' in written(path, SAMPLES, data=[item] * 6)
+
+
+def test_masks_in_a_dict_and_groups_that_are_indices(path):
+    data = [{"image": torch.rand(3, 3, 4), "mask": mask} for mask in MASKS["target"]]
+    assert '"classes":' in written(path, evaluate(**MASKS, group=range(4)), data=data)
+
+
+def test_the_other_mask_is_named_by_elimination(path):
+    target, preds = (
+        torch.tensor([[[0, 1], [1, 255], [0, 0]]]),
+        torch.tensor([[[0, 0], [1, 1], [0, 0]]]),
+    )
+    scores = evaluate(preds=preds, target=target, ignore_index=255)
+    page = written(path, scores, data=TensorDataset(preds, target))
+    assert re.findall(r'"title":"(.*?)"', page) == ["Predicted mask", "True mask"]
+
+
 REFUSALS = {
+    "data is str": ([SAMPLES], {"data": "abcdef"}),
+    "data lacks 2": ([SAMPLES], {"data": {0: "a"}}),
+    "expected a text, .* keys image": ([SAMPLES], {"data": [{"review": "a"}] * 6}),
+    "expected a text, .* starts with": ([SAMPLES], {"data": [(x, "a") for x in TARGET]}),
+    "column of images or texts": ([SAMPLES], {"data": pd.DataFrame({"text": list("abcdef")})}),
+    "a list; expected a dict with": ([evaluate(**MASKS, group=[1, 2, 3, 4])], {"data": [*"abcd"]}),
     "and the entity mistakes differ": (
         [evaluate(**TAGS, task="entities"), entity_mistakes(preds=[["O"]], target=[["B-X"]])],
         {},
@@ -216,3 +262,5 @@ def test_refusals(path, message):
 def test_the_path_comes_first():
     with pytest.raises(TypeError, match="the file's name first"):
         write_page(SAMPLES)
+    with pytest.raises(ValueError, match="path is the folder"):
+        write_page(".", SAMPLES)

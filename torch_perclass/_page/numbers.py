@@ -15,7 +15,7 @@ from .._curves.curves import Curves
 from .._curves.point import shortest_cut
 from .._schema.counts import Counts
 from .._scoring.formulas import precision, recall, specificity
-from .._table.cells import Label, amount, decimals
+from .._table.cells import Label, Number, amount, decimals
 from .._table.table import Request, Table
 
 LEVEL = 0.95
@@ -42,15 +42,32 @@ def _headline(result: Scored, more: list[str]) -> list[tuple[str, Any]]:
 def of_scores(scores: Scores) -> dict[str, Any]:
     whole = scores._with(selection=None)
     has_grid = scores._has_pairs and len(whole._axis.indices) <= _MAX_GRID
+    more = ["macro/f1"] if scores._averages else []
+    if scores._options.task.name == "binary":  # a rare class can be found, and still be drowned
+        more = [scores._usual_numbers()[0].text.replace("sensitivity", "precision", 1)]
     return {
         "table": classes_of(scores),
-        "headline": _headline(scores, ["macro/f1"] if scores._averages else []),
+        "headline": _headline(scores, more),
         "matrix": whole.matrix.tolist() if has_grid else None,
         "result": scores,
     }
 
 
-def of_curves(curves: Curves) -> dict[str, Any]:
+def weakest_slice(table: Table) -> tuple[Any, ...] | None:
+    """Its name, a score's, that value and the overall one, if its whole interval lies below."""
+    *rows, whole = (row for section in table.sections for row in section.rows)
+    found = [
+        (row[0], title, own, overall)
+        for row in rows
+        for title, own, overall in zip(table.header, row, whole, strict=True)
+        if isinstance(own, Number) and isinstance(overall, Number)
+        if title != "balanced_accuracy" and own.bounds and own.bounds[1] < overall.value
+    ]
+    return min(found, key=lambda each: each[2].value - each[3].value, default=None)
+
+
+def of_curves(curves: Curves, scores: Scores | None) -> dict[str, Any]:
+    in_use = 0.5 if scores is None else scores._options.threshold
     table = classes_of(curves, _MAX_SLIDERS)
     shown = [row[0] for row in table.sections[0].rows if isinstance(row[0], Label)]
     most = min(_MOST_POINTS, _POINTS // len(shown))
@@ -58,7 +75,8 @@ def of_curves(curves: Curves) -> dict[str, Any]:
     for filled, counts in curves._cuts():
         for own, table_of_cuts in zip(filled, torch.stack(counts, 1), strict=True):
             if (index := next(indices)) in wanted:
-                points[index] = _points(curves, own, table_of_cuts, most)
+                start = in_use[index] if isinstance(in_use, tuple) else in_use
+                points[index] = _points(curves, own, table_of_cuts, most, start)
     return {
         "table": table,
         "headline": _headline(curves, []),
@@ -69,10 +87,11 @@ def of_curves(curves: Curves) -> dict[str, Any]:
     }
 
 
-def _points(curves: Curves, filled: Tensor, cuts: Tensor, most: int) -> list[str]:
+def _points(curves: Curves, filled: Tensor, cuts: Tensor, most: int, start: float) -> list[Any]:
     """Some of a class's operating points by rising threshold, spread evenly along its curves.
 
-    Each is a text of eight words: the threshold, three scores, TP, FP, FN and TN.
+    Each is a text of eight words: the threshold, three scores, TP, FP, FN and TN. Before them
+    comes the position of the one for the threshold `start`.
     """
     bins, formulas = curves._kind.bins, (recall, specificity, precision)
     thresholds = torch.from_numpy(bins.thresholds)
@@ -84,13 +103,13 @@ def _points(curves: Curves, filled: Tensor, cuts: Tensor, most: int) -> list[str
     shares = torch.stack([formula(Counts(*cuts[:, edges])) for formula in formulas])
     way = shares.diff(prepend=shares[:, :1]).abs().nansum(0).cumsum(0)
     kept = torch.arange(len(edges), device="cpu")
+    usual = (thresholds[edges] <= start).sum().clamp(min=1) - 1
     if len(edges) > most:
         marks = torch.linspace(0, 1, most - 1, dtype=way.dtype, device="cpu") * way[-1]
-        usual = (thresholds[edges] <= 0.5).sum().clamp(min=1) - 1  # where the slider starts
         kept = torch.unique(torch.cat([torch.searchsorted(way, marks), usual[None]]))
     edges, counts = edges[kept], cuts[:, edges[kept]]
     counts = counts if curves._options.use_weights else counts.long()
-    return [
+    return [int((kept < usual).sum())] + [
         " ".join(
             [repr(shortest_cut(bins, filled, edge, "threshold", float(bins.thresholds[edge])))]
             + [decimals(share, 3) for share in own_shares]

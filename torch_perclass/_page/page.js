@@ -32,6 +32,7 @@ function makeSortable(table) {
       headings.forEach((each) => each.removeAttribute("aria-sort"));
       heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
       closeDetails(table);
+      $("#order", table.closest("section"))?.remove();
       const isNumeric = $(`td:nth-child(${column + 1})[data-value]`, body);
       const keyOf = (cell) => (isNumeric ? Number(cell.dataset.value) : cell.textContent);
       const keyed = [...body.rows].map((row) => [keyOf(row.cells[column]), row]);
@@ -72,7 +73,7 @@ function makeExpandable(row) {
     if (wasOpen) return;
     button.setAttribute("aria-expanded", true);
     const index = Number(row.dataset.class);
-    const lists = [confusions(index, 0, "Is mistaken for"), confusions(index, 1, "Mistaken for it")];
+    const lists = [confusions(index, 0, "Its samples were taken for"), confusions(index, 1, "Its false alarms really were")];
     const cell = make("td", { colSpan: row.cells.length }, make("div", {}, ...lists));
     row.after(make("tr", { className: "details" }, cell));
   };
@@ -92,22 +93,32 @@ function confusions(index, side, title) {
 
 // Samples
 
-function contentOf(key) {
-  const figures = (parts.get(key) ?? []).map(({ text, image, classes, title = "Image" }) => {
-    if (text !== undefined) return make("blockquote", { dir: "auto", tabIndex: 0 }, text);
-    const legend = (classes ?? []).map(([index, colour]) => {
-      const swatch = make("span", { className: "swatch" });
-      swatch.style.background = `#${colour}`;
-      return make("span", {}, swatch, index === null ? "ignored" : nameOf(index));
-    });
-    const picture = make("img", { src: image, alt: `${title} of ${key}` });
-    return make("figure", {}, picture, make("figcaption", {}, ...(classes ? [make("b", {}, title)] : []), ...legend));
+// An entity is marked only if its very words stand at its place in the sentence.
+function marked(text, entity, start) {
+  const before = text.split(" ", start).map((word) => `${word} `).join("");
+  if (!entity || !text.startsWith(entity, before.length)) return [text];
+  return [before, make("mark", {}, entity), text.slice(before.length + entity.length)];
+}
+
+function contentOf(key, entity, start) {
+  const own = parts.get(key) ?? [];
+  const figures = own.map(({ text, image, title }) => {
+    if (text !== undefined) return make("blockquote", { dir: "auto", tabIndex: 0 }, ...marked(text, entity, start));
+    const picture = make("img", { src: image, alt: `${title ?? "Image"} of ${key}` });
+    return make("figure", {}, picture, ...(title ? [make("figcaption", {}, title)] : []));
   });
+  const colours = [...new Map(own.flatMap(({ classes }) => classes ?? []))].sort(([a], [b]) => a - b);
+  const legend = colours.map(([index, colour]) => {
+    const swatch = make("span", { className: "swatch" });
+    swatch.style.background = `#${colour}`;
+    return make("span", {}, swatch, index === null ? "ignored" : nameOf(index));
+  });
+  if (legend.length) figures.push(make("div", { className: "legend" }, ...legend));
   return figures.length ? [make("div", { className: "content" }, ...figures)] : [];
 }
 
 function card(at) {
-  const { index, margin, isNew, text } = mistakes;
+  const { index, margin, isNew, text, start } = mistakes;
   const line = (title, ...value) => make("p", {}, make("span", {}, title), " ", ...value);
   const first = line(text ? `Sentence ${index[at]}` : `#${index[at]}`);
   if (isNew?.[at]) first.append(make("mark", {}, "new"));
@@ -121,7 +132,7 @@ function card(at) {
     "li",
     { tabIndex: -1 },
     ...(text ? [make("h3", { dir: "auto" }, text[at])] : []),
-    ...contentOf(index[at]),
+    ...contentOf(index[at], text?.[at], start?.[at]),
     make("footer", {}, ...facts),
   );
 }
@@ -169,7 +180,8 @@ function revealSamples() {
 // Threshold
 
 function showCurve() {
-  const own = points[$("#curve-class").value].map((point) => point.split(" "));
+  const [start, ...texts] = points[$("#curve-class").value];
+  const own = texts.map((point) => point.split(" "));
   $("#no-curve").hidden = own.length > 0;
   for (const element of $$(".with-curve")) element.hidden = !own.length;
   if (!own.length) return;
@@ -183,7 +195,7 @@ function showCurve() {
   }
   const slider = $("#slider");
   slider.max = own.length - 1;
-  slider.value = own.findLastIndex(([threshold]) => threshold <= 0.5);
+  slider.value = start;
   slider.oninput = () => {
     const words = own[slider.value];
     for (const element of $$("[data-word]")) element.textContent = words[element.dataset.word];
@@ -210,7 +222,11 @@ if (mistakes) {
   const follow = () => location.hash.startsWith("#cell=") && (showChoice(), revealSamples());
   showChoice();
   addEventListener("load", follow);
-  addEventListener("hashchange", follow);
+  addEventListener("hashchange", ({ oldURL }) => {
+    follow();
+    // A link to a section leaves the cell chosen, so the address keeps it.
+    if (/^#(?!cell=)./.test(location.hash) && oldURL.includes("#cell=")) history.replaceState(null, "", oldURL);
+  });
   // A link to the cell that is chosen already does not change the address.
   addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && follow());
 }

@@ -55,10 +55,12 @@ def write_page(
 
     Args:
         path: The file. An existing one is replaced only once the new one is complete.
-        *results: In any order, each for a section. `Samples` and `Slices` bring their scores.
-        data: `data[index]` is a sample: an image as `Samples.plot` takes it, a string, or a tuple
-            of those. Beside scores of pixels, an integer mask is drawn in the classes' colours.
-            For the hardest groups, pass a dict by their names. Images need the [plot] extra.
+        *results: One model's, in any order, each for a section. `Samples` and `Slices` bring
+            their scores.
+        data: `data[index]` is a sample: an image as `Samples.plot` takes it, a string, a tuple of
+            those, or a dict with an image or else a "text", "sentence" or "tokens". Beside scores
+            of pixels, an integer mask is drawn in the classes' colours. For groups without
+            `Samples`, it goes by their names. Images need the [plot] extra.
         since: An older model's `Samples`. The mistakes that it did not make are marked as new.
         title: The page's heading.
         max_samples: How many samples to read from `data` at most. Those of the commonest
@@ -69,6 +71,8 @@ def write_page(
             f"path is {type(path).__name__}; expected the file's name first, as in "
             "write_page('report.html', scores)."
         )
+    if Path(path).is_dir():
+        raise ValueError(f"path is the folder {str(path)!r}; expected a file, as 'report.html'.")
     max_samples = check_int("max_samples", max_samples, 0)
     scores, samples, curves, entities = _of_one_model(results)
     galleries = Galleries(scores, samples, entities, since)
@@ -78,7 +82,7 @@ def write_page(
     view = {
         "title": cells.printable(str(title)),
         "scores": scores and numbers.of_scores(scores),
-        "curves": curves and numbers.of_curves(curves),
+        "curves": curves and numbers.of_curves(curves, scores),
         "galleries": galleries,
         "has_data": data is not None,
         "tables": [_table(each) for kind in _TABLES for each in results if isinstance(each, kind)],
@@ -137,7 +141,7 @@ def _check_one_model(results: Sequence[Any], entities: list[EntityMistake] | Non
     if known and entities is not None:
         names = known[0][1]
         sides = Counter(x.predicted for x in entities), Counter(x.true for x in entities)
-        fp, fn = ([[side[name] for name in names]] * 2 for side in sides)
+        fp, fn = ([[float(side[name]) for name in names]] * 2 for side in sides)
         others = sorted({*sides[0], *sides[1]} - {*names, *NO_PARTNER})
         known.append(("entity mistakes", (*names, *others), {"fp": fp, "fn": fn}))
     for (first, names, ours), (second, other_names, theirs) in combinations(known, 2):
@@ -181,8 +185,18 @@ def _table(result: Any) -> dict[str, Any]:
         return {"kind": "point", "table": numbers.classes_of(result._on_cpu)}
     digits = getattr(_scored(result), "_digits", 3)
     table = result._table(Request("html", digits, _MAX_ROWS, numbers.LEVEL))
-    verdict = getattr(result, "verdict", "")
-    return {"kind": type(result).__name__.lower(), "table": table, "verdict": verdict}
+    view: dict[str, Any] = {"kind": type(result).__name__.lower(), "table": table}
+    if isinstance(result, Gate):
+        listed = result._with_verdict("fail") + result._with_verdict("undecided")
+        view |= {"verdict": result.verdict, "gated": [x.score or result._score for x in listed]}
+    elif isinstance(result, Comparison):
+        pair, name = result._pair.verdicts()[0]
+        pick = pair.new._pick(str(name))
+        gain = float(pick.of(pair.tested(pick.name).found))
+        view["verdict"] = "better" if gain > 0 else "worse" if gain < 0 else ""
+    elif isinstance(result, Slices) and not result._is_comparison:
+        view["weakest"] = numbers.weakest_slice(table)
+    return view
 
 
 def _render(view: dict[str, Any], parts: content.Parts) -> bytes:
