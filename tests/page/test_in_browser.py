@@ -231,7 +231,7 @@ def test_a_long_table_has_all_its_rows_for_a_reader_who_scrolls_filters_or_print
     page.emulate_media(media="print")
     assert page.locator(body).count() == 100
     page.emulate_media(media="screen")
-    page.locator("#classes .frame").press("End")
+    page.locator("#classes .frame").evaluate("frame => frame.scrollBy(0, 500)")
     page.locator(body).nth(99).wait_for()
     page = show(scores)
     page.get_by_role("searchbox").fill("99")

@@ -16,6 +16,7 @@ from torch_perclass import (
     PerClassCurves,
     PerClassMetrics,
     PerClassSamples,
+    Scores,
     compare,
     entity_mistakes,
     evaluate,
@@ -264,3 +265,8 @@ def test_the_path_comes_first():
         write_page(SAMPLES)
     with pytest.raises(ValueError, match="path is the folder"):
         write_page(".", SAMPLES)
+
+
+def test_a_weighted_matrix_whose_samples_are_unknown(tmp_path):
+    page = write_page(tmp_path / "page.html", Scores.from_matrix([[1.5, 1], [0, 2]]))
+    assert "0.778" in page.read_text(encoding="utf-8")

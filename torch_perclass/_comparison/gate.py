@@ -53,7 +53,9 @@ def all_names(result: Result) -> tuple[str, ...]:
 def traces_of(result: Result) -> Traces:
     """Numbers that all results of one model on one data set share, however they were counted."""
     whole, options = result._on_cpu._with(selection=None), result._options
-    found = {"samples": (whole.num_samples, whole.num_samples)}
+    if (samples := whole._num_samples) is None:  # a weighted matrix from elsewhere
+        return {}
+    found = {"samples": (samples, samples)}
     for name in ["support"] if options.curves else ["support", "tp", "fp", "fn"]:
         value = whole[name].double()
         if not options.use_weights:
@@ -64,7 +66,7 @@ def traces_of(result: Result) -> Traces:
             # Without weights, each unit that has some counts once, and the other samples may.
             units = whole._units
             least = torch.from_numpy((units.linear(attrgetter(name)).table != 0).sum(0))
-            found[name] = least, least + whole.num_samples - int((units.sizes > 0).sum())
+            found[name] = least, least + samples - int((units.sizes > 0).sum())
     if options.curves:  # other bins give another area, but within these bounds
         low, high = cast(Any, whole)._bounds(whole._catalogue.parse("auroc"))
         found["weighted " * options.use_weights + "auroc"] = low - 1e-6, high + 1e-6
