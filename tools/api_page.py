@@ -68,7 +68,8 @@ def page():
     for name in sorted(things, key=lambda name: (list(SECTIONS).index(owners[name]), name)):
         owner, thing = owners[name], things[name]
         member = name.removeprefix(f"{owner}.")
-        if UNLISTED.fullmatch(member.rpartition(".")[2]):
+        is_field = (thing.__doc__ or "").startswith("Alias for field")  # its tuple names it
+        if is_field or UNLISTED.fullmatch(member.rpartition(".")[2]):
             continue
         if first_owner.setdefault(thing, owner) == owner:
             rows[owner].append(row(member, thing))
