@@ -142,7 +142,9 @@ def alarm_with_skewed_dice(seed, count=20, failing=0.1):
     rng, target = np.random.default_rng(seed), np.ones((count, 400), int)
     dice = np.where(rng.random((count, 1)) < failing, 0.8 - 0.05 * (1 / failing - 1), 0.85)
     new, old = ((rng.random(target.shape) < each / (2 - each)).astype(int) for each in (dice, 0.8))
-    comparison = compare(preds=new, baseline=old, target=target, group=range(count), draws=499)
+    comparison = compare(
+        preds=new, baseline=old, target=target, group=range(count), task="binary", draws=499
+    )
     return bool(comparison.p_value("group_mean/dice/1") <= 0.05)
 
 
