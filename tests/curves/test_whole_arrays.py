@@ -142,3 +142,8 @@ def test_one_score_per_sample_is_binary_and_infinite_ties_are_exact():
     curves = evaluate(preds=logits, target=target, curves=True, from_logits=True)
     check_areas(curves, np.clip(logits, -9, 9), target, 1e-9)
     assert "share a bin" not in str(curves)
+
+
+def test_a_score_of_decisions_says_how_to_get_it():
+    with pytest.raises(ValueError, match="Leave out curves=True"):
+        evaluate(preds=[0.1, 0.8], target=[0, 1], curves=True).gate("recall", at_least=0.8)

@@ -134,8 +134,8 @@ class Scored(Counted):
         name = self._catalogue.parse(plain)
         if name.is_group_mean and not self._has_groups:
             raise ValueError(
-                f"{text!r} is a mean over groups, and there are none here. Count with num_groups "
-                "or group_names, or leave out 'group_mean/'."
+                f"{text!r} is a mean over groups, and there are none here. For a mean over images, "
+                "pass group=range(len(target)) to evaluate. A metric also needs num_groups."
             )
         position = None if of_class is None else export.find(self._classes, of_class)
         return Pick(text, name, position, self._is_scalar)

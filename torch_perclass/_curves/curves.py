@@ -22,7 +22,7 @@ from .._schema.counts import Counts
 from .._schema.layout import COUNTED, Cells
 from .._scoring import formulas, histograms
 from .._scoring.devices import send_rounded_down, take
-from .._scoring.formulas import Quantity, fpr, precision, recall
+from .._scoring.formulas import SCORES, Quantity, fpr, precision, recall
 from .._scoring.histograms import AREAS, FAR_OFF
 from .._scoring.names import Catalogue, Name, Pick
 from .._statistics import dealing
@@ -51,7 +51,9 @@ _CATALOGUE = Catalogue(
         Quantity("brier", lower_is_better=True, has_interval=False),
         Quantity("support", "count", has_interval=False),
         Quantity("calibration_error", "overall", lower_is_better=True, has_interval=False),
-    ]
+    ],
+    lacking=[score for score in SCORES if score.name != "support"],
+    why="needs decisions. Leave out curves=True, or choose a threshold with at() or best().",
 )
 
 _CALIBRATION_BINS = 15

@@ -75,8 +75,8 @@ def find_slices(columns: Columns, length: int) -> BySlice[Array]:
         if (total := len(slices) + len(names)) > MAX_SLICES:
             raise ValueError(
                 f"{argument_name(column)} brings the number of slices to {total:,}; expected at "
-                f"most {MAX_SLICES:,}. Bin the column first, as with pandas.qcut, or merge its "
-                "rare values. Pass the ids of patients or documents as group."
+                f"most {MAX_SLICES:,}. Bin the column first, as with pandas.qcut or "
+                ".dt.to_period('W'), or merge its rare values. Pass the ids of patients as group."
             )
         are_dates = all(_DATE.match(name) for name in names if name != NO_VALUE)
         slices.is_ordered &= are_dates or ordered_categories(given) is not None
