@@ -208,7 +208,7 @@ def _in_one_row(batch: Batch) -> Batch:
 def as_sentences(given: Any) -> Sequence[Any] | None:
     """The rows of a list or a column that holds one sequence for each sentence, or else None."""
     if hasattr(given, "to_list"):  # a column of pandas or polars
-        given = given.to_list()
+        given = given.tolist() if hasattr(given, "tolist") else given.to_list()
     elif hasattr(given, "to_pylist"):  # of pyarrow
         given = given.to_pylist()
     elif isinstance(given, np.ndarray) and given.dtype == object:
