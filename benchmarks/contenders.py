@@ -179,7 +179,9 @@ PEERS = {"torchmetrics": torchmetrics, "torcheval": torcheval, "ignite": ignite}
 
 
 def installed():
-    return [name for name in PEERS if importlib.util.find_spec(name)]
+    """The peers that can run here. torcheval 0.0.7 needs TorchScript, which torch 2.16 lacks."""
+    found = [name for name in PEERS if importlib.util.find_spec(name)]
+    return [name for name in found if name != "torcheval" or hasattr(torch.jit, "script")]
 
 
 def line_up(work, device):

@@ -102,8 +102,9 @@ def test_tracers_and_transforms_are_refused():
         metric.update(x, target)
         return x.sum()
 
+    traced = [(lambda: torch.jit.trace(step, scores), "torch.jit.trace")]
     for call, says in (
-        (lambda: torch.jit.trace(step, scores), "torch.jit.trace"),
+        *(traced if hasattr(torch.jit, "trace") else []),  # torch 2.16 has none
         (lambda: torch.func.grad(step)(scores), "torch.func"),
         (lambda: torch.vmap(step)(scores[None]), "torch.func"),
         (lambda: make_fx(step)(scores), "make_fx"),
