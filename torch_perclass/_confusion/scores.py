@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, final
 
+import numpy as np
 from torch import Tensor
 
 from .._base import ranking
@@ -146,7 +147,7 @@ class Scores(Grouped, Accessors, CountAccessors):
             counts=counts,
             find_totals=partial(matrix.totals, options, cells),
             why_no_totals=partial(matrix.why_not_kept, options),
-            selection=indices,
+            selection=None if indices is None else np.array(indices),
             zero_division=options.zero_division,
             ignored=options.ignored_class,
             average_absent=options.task.multilabel or not by_exclusion,

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._inputs.tensors import Array
 from .._schema.backend import widest_float
-
-_MANY = 1000  # indices, from which converting them takes longer than picking the values
-_as_array = lru_cache(4)(np.array)
 
 
 def to_float(counts: Tensor) -> Tensor:
@@ -20,16 +17,14 @@ def to_float(counts: Tensor) -> Tensor:
     return counts.double() if counts.is_cpu else counts.to(widest_float(counts.device))
 
 
-def take(values: Tensor, indices: Sequence[int], axis: int = -1) -> Tensor:
+def take(values: Tensor, indices: Sequence[int] | Array, axis: int = -1) -> Tensor:
     """A copy of the values at some indices along an axis."""
     if values.is_cpu:
-        if len(indices) > _MANY:
-            return values.index_select(axis, torch.from_numpy(_as_array(tuple(indices))))
-        return values.index_select(axis, torch.tensor(indices, device="cpu"))
+        return values.index_select(axis, torch.from_numpy(np.asarray(indices)))
     # Sending the indices to the device would wait for it, so join slices of consecutive ones.
     starts = [i for i in range(len(indices)) if i == 0 or indices[i] != indices[i - 1] + 1]
     runs = zip(starts, [*starts[1:], len(indices)], strict=True)
-    return torch.cat([values.narrow(axis, indices[i], end - i) for i, end in runs], axis)
+    return torch.cat([values.narrow(axis, int(indices[i]), end - i) for i, end in runs], axis)
 
 
 def running_total(counts: Tensor) -> Tensor:

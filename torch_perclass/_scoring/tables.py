@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._inputs.tensors import Array
 from .._schema.backend import copy_to, widest_float
 from .._schema.counts import Counts, from_cells
 from .._schema.options import Options
@@ -75,7 +76,7 @@ class Tables:
     counts: Counts
     find_totals: Callable[[], Totals | None] = lambda: None  # called only if a score needs them
     why_no_totals: Callable[[], str] = lambda: NO_MATRIX
-    selection: tuple[int, ...] | None = None
+    selection: Array | None = None
     zero_division: float | None = None
     ignored: int | None = None  # a class that enters no average
     average_absent: bool = False  # whether a class with no target or prediction enters averages

@@ -22,7 +22,7 @@ from .._schema.backend import CPU, HOST
 from .._schema.layout import COUNTED, TALLIES
 from .units import Units, with_groups
 
-_CHUNK = 2**20  # scores or labels that are decided at a time
+_CHUNK = 2**18  # scores or labels that are decided at a time
 
 
 def with_index(kind: Kind, count: int = 1) -> Kind:
@@ -40,7 +40,7 @@ def count_units(kind: Kind, batch: Batch, count: int, noun: str) -> Units:
         state = State(with_index(kind, count), CPU)
         dispatch.update(state, batch, HOST)
         return replace(Units.of_groups(Snapshot(state.kind, state.release()), noun), kind=kind)
-    found = [np.zeros(0, np.int64)] * 3, *_entries(with_index(kind), batch)
+    found = [np.zeros(0, np.int32)] * 3, *_entries(with_index(kind), batch)
     unit, place, amount = map(np.concatenate, zip(*found, strict=True))
     return Units.of_entries(kind, count, noun, unit, place, amount)
 
@@ -58,8 +58,10 @@ def _entries(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
             continue
         chunk = chunk.map(Tensor.cpu)
         assert chunk.group is not None
-        index = chunk.group.long()
-        unit, chunk = index.maximum(~index), chunk.replace(group=index.clamp(-1, 0))
+        index = chunk.group.int()
+        unit, chunk = index, chunk.replace(group=None)
+        if index.min() < 0:
+            unit, chunk.group = index.maximum(~index), index.clamp(-1, 0)
         if constants.labels is not None:
             chunk = constants.labels.to_indices(chunk, HOST)
         for places, amounts in _added(kind, kind.additions(chunk, constants, HOST)):

@@ -95,18 +95,21 @@ class _Swaps:
     def __init__(self, new: Tensor, old: Tensor, resampling: Resampling) -> None:
         if new.ndim == 2:
             new, old = new[..., None], old[..., None]
-        self.new, self.both = new.sum(0), new.sum(0) + old.sum(0)
+        self.new = new.sum(0)
+        self.both = self.new + old.sum(0)
         # Sums of weights do not cancel exactly.
         self.noise = ROUNDING * (self.new.abs() + (self.both - self.new).abs())
-        moves = new - old
-        moves[moves.abs() <= ROUNDING * old.abs()] = 0
-        self.has_noise = bool(moves.frac().any() or self.both.frac().any())
+        which, column = np.divmod(np.flatnonzero(new.numpy() != old.numpy()), self.new.numel())
+        ours, theirs = (x.numpy()[(which, *np.divmod(column, x.shape[-1]))] for x in (new, old))
+        is_real = abs(ours - theirs) > ROUNDING * abs(theirs)
+        which, column, moves = which[is_real], column[is_real], (ours - theirs)[is_real]
+        self.has_noise = bool((moves % 1).any() or self.both.frac().any())
         # In an order of their own, the sets get the same swaps however they are numbered.
-        which, column = np.nonzero(flat := moves.flatten(1).numpy())
-        keys = np.zeros(len(moves), np.uint64)
-        np.add.at(keys, which, hashed(flat[which, column], column))
-        differing = np.unique(which)
-        self.moves = moves[torch.from_numpy(differing[keys[differing].argsort()])]
+        differing, which = np.unique(which, return_inverse=True)
+        keys = np.zeros(len(differing), np.uint64)
+        np.add.at(keys, which, hashed(moves, column))
+        self.moves = new.new_zeros(len(differing), *self.new.shape)
+        self.moves.flatten(1).numpy()[keys.argsort().argsort()[which], column] = moves
 
         self.is_exhaustive = 2 ** len(differing) <= resampling.draws
         self.draws = 2 ** len(differing) if self.is_exhaustive else resampling.draws + 1

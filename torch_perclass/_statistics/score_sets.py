@@ -19,9 +19,9 @@ from .._scoring.formulas import ACCURACY, NEGATIVES, POSITIVES, Proportion, deno
 from .._scoring.names import Name
 from .._scoring.tables import Tables, Totals
 from . import allowances, dealing, permutation, wilson
-from .jackknife import ROUNDING, Jackknife, Spread, Statistic, sizes_of, weighted_sum
+from .jackknife import CHUNK, ROUNDING, Jackknife, Spread, Statistic, sizes_of, weighted_sum
 from .sets import Resampling, Sets, Test, from_share, to_share
-from .units import Units, entries
+from .units import FN, FP, TP, UNKNOWN, Units, entries
 
 _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has less say among more
 _VERY_MANY = 500  # classes, from which it pays to work out only the terms that move
@@ -44,6 +44,7 @@ class ScoreSets(Sets):
     count_units: Callable[[Proportion | None], Tensor] | None = None
     positions: Tensor | None = None  # of the result's classes, if only some of them are held
     source: tuple[Tables, Units] | None = None  # what they were made of, to deal anew for a test
+    stacked: Tensor | None = None  # the counts as (sets, 4, classes), if they are views of one
     _known_doubts: dict[float, Tensor] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -93,15 +94,19 @@ class ScoreSets(Sets):
         # An operating point has NaN for a class that cannot reach its target.
         return self.tables.counts.map(Tensor.nan_to_num).nonzero_rows()
 
+    @cached_property
+    def _parts(self) -> Tensor:
+        return _stacked(self.tables.counts) if self.stacked is None else self.stacked
+
     def _statistic(self, name: Name) -> Statistic:
         """Its parts are shaped (sets, 4, classes), and a per-class score takes any classes."""
         if name.is_group_mean:
             return self.mean(name)
-        tables, times = self.tables, None if self.times is None else self.times[:, None]
+        tables, parts = self.tables, self._parts
+        times = None if self.times is None else self.times[:, None]
         if not name.is_single:
-            tables = replace(tables, selection=None, ignored=None, counts=tables.selected)
-            times = None if times is None else self.tables.narrow(times)
-        parts = _stacked(tables.counts)
+            parts, times = tables.narrow(parts), None if times is None else tables.narrow(times)
+            tables = replace(tables, selection=None, ignored=None)
         if not self._needs_totals(name) or tables.totals is None:
             return Statistic(parts, lambda sums: tables.with_counts(_unstacked(sums))[name], times)
 
@@ -144,8 +149,10 @@ class ScoreSets(Sets):
         if name.is_group_mean or not (is_mean or score is ACCURACY):
             return self._statistic(name)
         alone = replace(tables, selection=None, ignored=None)
-        parts = _stacked(tables.counts_for(score))
-        if name.average is not None:
+        parts = self._parts if name.average is None else tables.narrow(self._parts)
+        if name.average is None and tables.per_label:
+            parts = _stacked(tables.counts_for(score))
+        elif name.average is not None and tables.ignored is not None:
             parts = parts[..., tables.not_ignored()]
         if score is ACCURACY or name.average == "micro":  # all classes count as one
             alone, parts = replace(alone, per_label=False), parts.sum(-1, keepdim=True)
@@ -250,10 +257,19 @@ class ScoreSets(Sets):
         if level in self._known_doubts:
             return self._known_doubts[level]
         counts, (tp, fp, fn, tn) = self.tables.counts, self._whole.counts
+        # So many classes fit the cache. Sets that stand for several are few, and stay whole.
+        step = max(1, CHUNK // 8 // len(counts.tp)) if self.times is None else len(tp)
 
         def allowance(proportion: Proportion, total: Tensor) -> list[Tensor]:
-            share = self._proportion(proportion, counts, level, self._units(proportion))
-            return [side * total for side in share.allowance(level)]
+            units, found = self._units(proportion), []
+            for start in range(0, len(total), step):
+                at = slice(start, start + step)
+                own = Counts(*(count[:, at] for count in counts))
+                share = self._proportion(
+                    proportion, own, level, units if units is None else units[at]
+                )
+                found.append(torch.stack(share.allowance(level)))
+            return list(torch.cat(found, 1) * total)
 
         more_fn, fewer_fn = allowance(POSITIVES, tp + fn)
         by_precision = allowance(lambda c: (c.tp, c.fp), tp + fp)
@@ -282,16 +298,15 @@ class Narrowed:
         unit, column, amount = entries(units.counts)
         position = np.zeros(options.num_classes, np.int64)
         position[classes] = np.arange(len(classes))
-        cell = ((column & 3) * count + index[unit]) * len(classes) + position[column >> 2]
+        side = np.argsort([TP, FP, FN, UNKNOWN])[column & 3]  # in the order of `Counts`
+        cell = (side * count + index[unit]) * len(classes) + position[column >> 2]
         sums = np.bincount(cell, amount, 4 * count * len(classes)).astype(float, copy=False)
 
         def by_set(values: Array) -> Tensor:
             return torch.from_numpy(np.bincount(index, values, count).astype(np.float64))
 
-        sizes, (unknown, fp, fn, tp) = (
-            by_set(units.sizes),
-            torch.from_numpy(sums).view(4, count, -1),
-        )
+        sizes, stacked = by_set(units.sizes), torch.from_numpy(sums).view(4, count, -1)
+        tp, fp, fn, unknown = stacked
         tn = unknown.add_(tp).add_(fp).add_(fn).neg_().add_(sizes[:, None])
         if options.task.sentences:
             tn.zero_()
@@ -315,6 +330,7 @@ class Narrowed:
             count_units=count_units if is_dealt else None,
             positions=self.positions,
             source=(self.whole, units),
+            stacked=stacked.movedim(0, 1),
         )
 
 
@@ -335,7 +351,7 @@ def narrowed(rules: Tables, occurs: Tensor) -> Narrowed:
     grades = rules.grades or range(len(occurs))  # weighted kappa goes by the original distances
     own = replace(
         rules,
-        selection=None if rules.selection is None else tuple(selection.tolist()),
+        selection=None if rules.selection is None else selection.numpy(),
         ignored=None if rules.ignored is None else int(position[rules.ignored]),
         grades=rules.grades if needed.all() else tuple(grades[x] for x in classes.tolist()),
     )

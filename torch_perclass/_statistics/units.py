@@ -295,7 +295,8 @@ def sparse_table(rows: Array, columns: Array, values: Array, shape: tuple[int, i
     from scipy import sparse
 
     narrow = np.int32 if max(*shape, len(values)) < 2**31 else np.int64
-    table = sparse.csr_array((values, (rows.astype(narrow), columns.astype(narrow))), shape)
+    rows, columns = (each.astype(narrow, copy=False) for each in (rows, columns))
+    table = sparse.csr_array((values, (rows, columns)), shape)
     table.eliminate_zeros()
     return table
 
@@ -338,6 +339,10 @@ def _swap_negatives_and_unknown(snapshot: Snapshot) -> Snapshot:
 
 def summed(table: SparseTable, index: Array, count: int) -> Array:
     """The dense sums of the rows with the same index."""
-    cells = (index * table.shape[1]).repeat(np.diff(table.indptr)) + table.indices
-    sums = np.bincount(cells, table.data, count * table.shape[1])
-    return sums.astype(table.dtype, copy=False).reshape(count, -1)
+    from scipy import sparse
+
+    rows = index.astype(table.indices.dtype).repeat(np.diff(table.indptr))
+    sums: Array = sparse.coo_array(
+        (table.data, (rows, table.indices)), (count, table.shape[1])
+    ).toarray()
+    return sums
