@@ -22,7 +22,7 @@ from .._kinds import kind_for
 from .._ranks import sync as ranks
 from .._schema.backend import COMPILED, DEFERRING, HOST, Backend
 from .._schema.checks import check_flag
-from .._schema.faults import Fault, InvalidInputError, describe
+from .._schema.faults import InvalidInputError, describe, faults_to_raise
 from .._schema.options import Options
 from .._storage import checkpoints, old_releases, pickles
 from .result import Result
@@ -127,8 +127,7 @@ class Accumulator(nn.Module, Generic[R]):
     def _describe_problem(self, snapshot: Snapshot) -> str | None:
         """Why `compute` must raise, if it must. It is the same on every rank."""
         tallies = snapshot.tallies.tolist()
-        faults = {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}
-        if faults and self._options.on_invalid != "skip":
+        if faults := faults_to_raise(tallies, self._options):
             return f"{describe(faults, self._options, {})} This error's .scores has the rest."
         if doubt := describe_doubt(snapshot, tallies):
             return f"{doubt} This error's .scores has the result of that reading."

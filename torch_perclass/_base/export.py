@@ -54,16 +54,21 @@ def to_dict(
         found.update(zip(keys(scope, pick, prefix), values, strict=True))
     if by_group:
         within = [pick._replace(name=pick.name.pooled) for _, _, pick in logged]
-        if scoped := [pick.text for _, scope, pick in logged if scope]:
-            raise ValueError(
-                f"by_group gives every group; expected names without a group, as {scoped[0]!r}."
-            )
+        for _, scope, pick in logged:
+            check_no_group(scope, pick)
         table = torch.column_stack([x.of(result._by_group(x.name)).double() for x in within])
         starts = keys_of(result._groups, f"{prefix}{GROUP}{sep}")
         ends = [key for pick in within for key in keys((), pick, sep)]
         every = (fitted(start + end) for start in starts for end in ends)
         found.update(zip(every, table.flatten().tolist(), strict=True))
     return found
+
+
+def check_no_group(scope: tuple[str, ...], pick: Pick) -> None:
+    if scope:
+        raise ValueError(
+            f"by_group gives every group; expected names without a group, as {pick.text!r}."
+        )
 
 
 def table(

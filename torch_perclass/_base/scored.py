@@ -220,10 +220,7 @@ class Scored(Counted):
         ([0.5, 1.0], 0.75)
         """
         _, scope, pick = self._scoped(name)
-        if scope:
-            raise ValueError(
-                f"by_group gives every group; expected names without a group, as {pick.text!r}."
-            )
+        export.check_no_group(scope, pick)
         values = pick.of(self._by_group(pick.name))
         self._warn_if_far_off([pick._replace(name=pick.name._replace(is_group_mean=True))])
         return values

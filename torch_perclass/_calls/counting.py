@@ -6,7 +6,7 @@ import difflib
 import inspect
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._base.grouped import Grouped
 from .._confusion.metric import PerClassMetrics
 from .._counting.inputs import read
 from .._counting.kind import Kind
@@ -35,10 +34,10 @@ from .._inputs.tensors import Array, as_tensor
 from .._kinds import kind_for
 from .._kinds.curves import Histograms
 from .._schema.backend import widest_float
-from .._schema.checks import check_flag, check_int
+from .._schema.checks import check_flag, check_int, explaining
 from .._schema.classes import Classes
 from .._schema.columns import in_class_order
-from .._schema.faults import MISSING, Fault, InvalidInputError, describe
+from .._schema.faults import MISSING, InvalidInputError, describe, faults_to_raise
 from .._schema.frames import check_rows, column_names, has_default_index, index_of
 from .._schema.option_rules import BINARY, ENTITIES, HISTOGRAM_BUDGET, MIN_BINS, with_group_ids
 from .._schema.options import Options
@@ -215,7 +214,7 @@ class Counter:
         if any(batch.preds.is_meta for batch in batches):
             return self._by_metric(self.options)
         results = self._rows.whole()
-        faults = [_faults(each) if self.options.on_invalid != "skip" else {} for each in results]
+        faults = [faults_to_raise(x._snapshot.tallies.tolist(), self.options) for x in results]
         is_plain = all(batch.doubt is None and batch.is_on_cpu() for batch in batches)
         if any(faults) or not is_plain or "device" in self.arrays.options:
             # A metric knows best what is wrong with the samples, and where a result belongs.
@@ -354,15 +353,9 @@ def _with_bins_for_sets(options: Options, given: dict[str, Any], units: int) -> 
     return replace(options, bins=Options.check(given | in_sets).bins)
 
 
-@contextmanager
-def _naming(model: str) -> Iterator[None]:
+def _naming(model: str) -> AbstractContextManager[None]:
     """Errors speak of preds, so say which argument stood in that place."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if model != "preds":
-            error.args = (f"With {model} as the preds: {error}",)
-        raise
+    return explaining("" if model == "preds" else f"With {model} as the preds: ")
 
 
 def _without_groups(options: Options) -> Options:
@@ -372,8 +365,3 @@ def _without_groups(options: Options) -> Options:
 def _samples_of(batch: Batch) -> tuple[int, ...]:
     shape = tuple(batch.preds.shape)
     return shape if batch.axis is None else without(shape, batch.axis)
-
-
-def _faults(result: Grouped) -> dict[Fault, int]:
-    tallies = result._snapshot.tallies.tolist()
-    return {fault: int(tallies[fault]) for fault in Fault if tallies[fault]}

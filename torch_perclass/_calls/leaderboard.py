@@ -10,6 +10,7 @@ from .._comparison.comparison import of_groups, of_units
 from .._comparison.leaderboard import Leaderboard
 from .._samples import checks, rows
 from .._samples.samples import Samples
+from .._schema.checks import explaining
 from .._schema.classes import check_names
 from .._statistics.sets import Resampling
 from .counting import Counter, WholeArrays
@@ -96,13 +97,10 @@ def _paired(
     if extra := [name for name, value in unused.items() if value is not None]:
         raise TypeError(f"Got {extra[0]} with results, which are counted already. Leave it out.")
     for name, other in others:
-        try:
+        with explaining(f"With the models {first_name!r} and {name!r}: "):
             if isinstance(first, Samples):
                 checks.check_same_samples(first._on_cpu, other._on_cpu, repr(name))
             else:
                 of_groups(first, other, resampling)
-        except ValueError as error:
-            error.args = (f"With the models {first_name!r} and {name!r}: {error}",)
-            raise
     every = list(results.values())
     return rows.results(every, group, None)[0] if isinstance(first, Samples) else every

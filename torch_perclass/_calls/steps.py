@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -50,15 +49,6 @@ def empty_copy(metric: A, loaders: Sequence[Any] = ()) -> A:
     if isinstance(copy, PerClassSamples):
         copy._expects_repeats = any(map(draws_with_replacement, loaders))
     return copy
-
-
-@contextmanager
-def advice(fix: str) -> Iterator[None]:
-    """Append the loop's own way out to an error about its loader."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise type(error)(f"{error}{fix}") from None
 
 
 def has_groups(metric: Accumulator[Any]) -> bool:

@@ -21,7 +21,7 @@ from .._inputs.tensors import as_tensor, as_tensor_or_text
 from .._ranks import padding
 from .._ranks import sync as ranks
 from .._schema.backend import copy_to
-from .._schema.checks import check_flag
+from .._schema.checks import check_flag, explaining
 from .._schema.frames import check_in_order
 from . import steps
 
@@ -211,7 +211,8 @@ def _index(loader: Any, number: int) -> Tensor:
             "as group= and PerClassSamples need. Pass the DataLoader itself, or a step that "
             "returns each row's position in the data set in a dict, as 'index'."
         )
-    with steps.advice("\nWith validate, pass a step that returns the index in a dict, as 'index'."):
+    fix = "With validate, pass a step that returns the index in a dict, as 'index'."
+    with explaining(after=f"\n{fix}"):
         return padding.sample_index(loader, number)
 
 

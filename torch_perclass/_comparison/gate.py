@@ -237,9 +237,8 @@ class Gate(Exported):
     def _notes(self, request: Request) -> list[Note]:
         def listing(names: Sequence[str]) -> list[str]:
             texts = labels_for(names[:LISTED], request.room)
-            return (texts if any(x.names for x in self._checks[:1]) else as_classes(texts)) + more(
-                names
-            )
+            are_slices = any(check.names for check in self._checks[:1])
+            return (texts if are_slices else as_classes(texts)) + more(names)
 
         units, closest = f"{self._noun}s", []
         model = "a model with this value" if self._is_floor else "an equally good model"

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._schema.checks import explaining
 from .._schema.classes import Classes, check_per_class
 from .._scoring.formulas import POSITIVES, Score
 from .._scoring.names import Name, Pick
@@ -181,10 +182,8 @@ def per_check(result: Result, pick: Pick, key: str, given: Any, low: float, high
 def _tolerances(pair: Pair, pick: Pick, given: Any) -> Tensor:
     span = span_of(pick.name)
     meaning = "It is a loss in the score's own units, such as 0.02 for two percentage points."
-    try:
+    with explaining(after=f" {meaning}"):
         values = per_check(pair.new, pick, "tolerance", given, 0, span)
-    except ValueError as error:
-        raise ValueError(f"{error} {meaning}") from None
     if (values == span).any():
         raise ValueError(
             f"tolerance is {span:g}, the score's whole range; expected less. {meaning}"

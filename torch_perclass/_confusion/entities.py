@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 import torch
@@ -31,9 +30,8 @@ def _is_meaningful(score: Score) -> bool:
     return score.kind != "overall" and not score.formula(counts).isnan().any()
 
 
-CATALOGUE = Catalogue(
-    filter(_is_meaningful, SCORES), lacking=filterfalse(_is_meaningful, SCORES), why=_NO_NEGATIVES
-)
+_LACKING = [score for score in SCORES if not _is_meaningful(score)]
+CATALOGUE = Catalogue([x for x in SCORES if x not in _LACKING], lacking=_LACKING, why=_NO_NEGATIVES)
 
 
 def check_meaningful(score: Score) -> None:

@@ -23,9 +23,7 @@ _WIDE_BOUNDS = 0.01  # from which the report shows the bounds of the areas
 def on_curves(curves: Curves, report: Report) -> list[Note]:
     notes = [("Counted", [f"{int(curves.num_samples):,} samples"])]
     if not curves._kind.bins.even:
-        title = "Calibration error" + (
-            "" if curves._options.task.thresholded else " of the top class"
-        )
+        title = "Calibration error" + " of the top class" * (not curves._options.task.thresholded)
         notes.append((title, [decimals(curves.calibration_error().item(), report.request.digits)]))
     notes += [report.listing("Never seen", curves._plain("support") == 0), curves._left_out()]
     if (bins := curves._options.bins or 0) < USUAL_BINS:
@@ -42,9 +40,8 @@ def _wide_bounds(curves: Curves, request: Request) -> list[Note]:
         return []
     shown, notes = curves._at(wide[:LISTED]), []
     names = labels(curves._classes, shown._classes.indices, request.room)
-    for title, area in zip(
-        ("AUROC", "average precision"), map(curves._catalogue.parse, AREAS), strict=True
-    ):
+    for title, name in zip(("AUROC", "average precision"), AREAS, strict=True):
+        area = curves._catalogue.parse(name)
         spans = zip(*(bound.tolist() for bound in shown._bounds(area)), strict=True)
         numbers = shown._numbers([area], None)[area]
         items = [

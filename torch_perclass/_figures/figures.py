@@ -1,4 +1,4 @@
-"""What all plots share. It is imported only when one is drawn, since it needs matplotlib."""
+"""Figures, axes, legends and ticks in which users' names stay text."""
 
 from __future__ import annotations
 

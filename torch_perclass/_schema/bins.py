@@ -139,16 +139,12 @@ def fitted_edges(scores: Tensor, is_own: Tensor, bins: int, are_probabilities: b
     No pair of samples from the two classes then shares a bin, unless it really ties. Of more scores
     than a quarter of the bins, the quantiles are taken. The quantiles of all scores bound the rest.
     """
-    values, flags = (
-        scores.to(torch.promote_types(scores.dtype, torch.float32)).numpy(),
-        is_own.numpy(),
-    )
+    values = scores.to(torch.promote_types(scores.dtype, torch.float32)).numpy()
+    flags, limits = is_own.numpy(), torch.finfo(scores.dtype)
     rarer = values[flags if 2 * flags.sum() <= len(flags) else ~flags]
     chosen = np.union1d(_quantiles(rarer, bins // 4), _quantiles(values, bins // 8))
-    lowest = 0 if are_probabilities else torch.finfo(scores.dtype).min
-    at = torch.from_numpy(
-        np.unique(chosen[chosen > lowest].clip(max=torch.finfo(scores.dtype).max))
-    ).to(scores.dtype)
+    chosen = chosen[chosen > (0 if are_probabilities else limits.min)].clip(max=limits.max)
+    at = torch.from_numpy(np.unique(chosen)).to(scores.dtype)
     # In the scores' own dtype, so that `scores > cutoff` parts them as the edge does.
     return torch.stack([at.nextafter(torch.full_like(at, -math.inf)), at], 1).flatten()
 

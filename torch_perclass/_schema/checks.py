@@ -6,7 +6,8 @@ import inspect
 import math
 import operator
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from numbers import Real
 from typing import Any
@@ -71,6 +72,16 @@ def listed(names: Iterable[str] | str) -> list[str]:
     if not unique:
         raise ValueError("Got no names of scores; expected at least one, such as 'recall'.")
     return unique
+
+
+@contextmanager
+def explaining(before: str = "", after: str = "") -> Iterator[None]:
+    """Put what only the caller knows around the message of an error about its arguments."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (f"{before}{error}{after}",)
+        raise
 
 
 _NOT_THE_CALLER = (__name__.partition(".")[0], "torch")  # torch calls `forward`

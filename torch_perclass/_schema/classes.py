@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .checks import as_name, check_int, unwrap
+from .checks import as_name, check_int, explaining, unwrap
 from .frames import as_names, has_default_index, index_of, is_shuffled
 
 GAP_TYPES = ("NoneType", "NAType", "NaTType")  # by name, so that pandas is not imported
@@ -203,11 +203,8 @@ class Classes(NamedTuple):
         """A dict's values by class index. A key is a name or a label, or else an index."""
         texts = self.as_texts(given)
         are_names = self._by_name().keys() >= set(texts)
-        try:
+        with explaining(f"In the keys of {name}: "):
             indices = self.find(texts if are_names else list(given), allow_none=True)
-        except (TypeError, ValueError) as error:
-            error.args = (f"In the keys of {name}: {error}",)
-            raise
         return dict(zip(indices, map(unwrap, given.values()), strict=True))
 
     def as_texts(self, keys: Iterable[Any]) -> list[str]:

@@ -258,6 +258,12 @@ def _advice(fault: Fault, options: Options, value: float | str | None) -> str:
             )
 
 
+def faults_to_raise(tallies: Sequence[float], options: Options) -> dict[Fault, int]:
+    """How many samples have each fault, unless those are to be skipped."""
+    skips = options.on_invalid == "skip"
+    return {fault: int(tallies[fault]) for fault in Fault if tallies[fault] and not skips}
+
+
 def describe(
     counts: Mapping[Fault, int], options: Options, examples: Mapping[Fault, Example]
 ) -> str:

@@ -11,7 +11,7 @@ from .._comparison.floors import Floor
 from .._comparison.gate import Gate
 from .._comparison.protocol import Result
 from .._inputs.slices import BySlice, Key
-from .._schema.checks import as_name, check_k, level_of, listed, warn
+from .._schema.checks import as_name, check_k, explaining, level_of, listed, warn
 from .._schema.classes import Classes
 from .._scoring.names import Pick
 from .._statistics.sets import Resampling
@@ -221,9 +221,8 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
             format: "text", "markdown", "html" or "latex".
         """
         request = Request.checked(format, digits, self._limit(max_rows))
-        return self._table(request._replace(level=self._level(intervals)), columns, sort_by).render(
-            format
-        )
+        request = request._replace(level=self._level(intervals))
+        return self._table(request, columns, sort_by).render(format)
 
     def _table(
         self, request: Request, texts: Iterable[str] | str | None = None, sort_by: str | None = None
@@ -303,12 +302,9 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         [('b', 0.5)]
         """
         whole, k = self._result(None), check_k(k)
-        if (
-            isinstance(by, str)
-            and (own := whole._pick(by)).is_per_class
-            and len(whole._classes.indices) > 1
-        ):
-            return columns.worst_classes(self, own)[:k]
+        by_class = isinstance(by, str) and whole._pick(by).is_per_class
+        if by_class and len(whole._classes.indices) > 1:
+            return columns.worst_classes(self, whole._pick(str(by)))[:k]
         pick = self._pick(by)
         if self._is_comparison:
             every = self._tested(pick and [pick])
@@ -354,13 +350,9 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
 
         settings: dict[str, Any] = {"level": level, "draws": draws, "seed": seed}
 
-        def of_slice(key: Key) -> Comparison:
-            try:
-                comparison: Comparison = self._parts[key].compare(baseline._parts[key], **settings)
-                return comparison
-            except ValueError as error:
-                error.args = (f"In the slice {key!r}: {error}",)
-                raise
+        def of_slice(key: Key) -> Any:
+            with explaining(f"In the slice {key!r}: "):
+                return self._parts[key].compare(baseline._parts[key], **settings)
 
         overall = self._overall.compare(baseline._overall, **settings)
         return Slices(overall, self._parts.like((key, of_slice(key)) for key in self))

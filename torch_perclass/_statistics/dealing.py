@@ -46,13 +46,10 @@ def deal(models: Sequence[Units], among: Array, most: int, seed: int) -> tuple[A
         low = np.uint64(2 ** len(among).bit_length() - 1)
         in_order = np.sort((_keys(models)[chosen] & ~low) | chosen.view(np.uint64)) & low
         generator, size = np.random.default_rng(seed), len(chosen)
-        is_plenty = size > _PLENTY * count  # then chance leaves the sets nearly equal
-        drawn = (
-            generator.integers(count, size=size)
-            if is_plenty
-            else generator.permutation(size) % count
-        )
-        sets[in_order.view(np.int64)] = drawn
+        if size > _PLENTY * count:  # then chance leaves the sets nearly equal
+            sets[in_order.view(np.int64)] = generator.integers(count, size=size)
+        else:
+            sets[in_order.view(np.int64)] = generator.permutation(size) % count
     return sets, count + 1
 
 
@@ -62,9 +59,8 @@ def _keys(models: Sequence[Units]) -> Array:
     for table in (each.cells for each in models):
         if table.dtype.kind == "i" and table.shape[1] < table.nnz:  # a hash of each column will do
             columns = np.arange(table.shape[1])
-            own = (table @ (hashed(columns, columns) >> np.uint64(24)).view(np.int64)).view(
-                np.uint64
-            )
+            of_columns = (hashed(columns, columns) >> np.uint64(24)).view(np.int64)
+            own = (table @ of_columns).view(np.uint64)
         else:
             running = np.append(np.uint64(0), hashed(table.data, table.indices).cumsum())
             own = np.diff(running[table.indptr])

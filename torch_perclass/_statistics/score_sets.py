@@ -243,9 +243,8 @@ class ScoreSets(Sets):
                 values, weights = whole.terms(name)
                 alone = replace(whole, selection=None, ignored=None)
                 before = counts[:, chosen].movedim(0, 1)
-                after = (before + moves[:, 0].gather(2, chosen[:, None].expand_as(before))).clamp(
-                    min=0
-                )
+                own_moves = moves[:, 0].gather(2, chosen[:, None].expand_as(before))
+                after = (before + own_moves).clamp(min=0)
                 old, new = (alone.with_counts(_unstacked(x)).terms(name) for x in (before, after))
                 gain = (new[0] * new[1]).nan_to_num(0) - (old[0] * old[1]).nan_to_num(0)
                 return ((values * weights).nansum() + gain) / (weights.sum() + new[1] - old[1])
@@ -265,9 +264,8 @@ class ScoreSets(Sets):
             for start in range(0, len(total), step):
                 at = slice(start, start + step)
                 own = Counts(*(count[:, at] for count in counts))
-                share = self._proportion(
-                    proportion, own, level, units if units is None else units[at]
-                )
+                own_units = None if units is None else units[at]
+                share = self._proportion(proportion, own, level, own_units)
                 found.append(torch.stack(share.allowance(level)))
             return list(torch.cat(found, 1) * total)
 

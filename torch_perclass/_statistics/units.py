@@ -342,7 +342,5 @@ def summed(table: SparseTable, index: Array, count: int) -> Array:
     from scipy import sparse
 
     rows = index.astype(table.indices.dtype).repeat(np.diff(table.indptr))
-    sums: Array = sparse.coo_array(
-        (table.data, (rows, table.indices)), (count, table.shape[1])
-    ).toarray()
-    return sums
+    shape = count, table.shape[1]
+    return np.asarray(sparse.coo_array((table.data, (rows, table.indices)), shape).toarray())

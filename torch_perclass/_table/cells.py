@@ -103,9 +103,8 @@ def title_of(pick: Pick, classes: Classes, room: int | None) -> str:
 
 def listing(classes: Classes, positions: Sequence[int], room: int | None) -> list[str]:
     """The first few of some classes shown, for a note."""
-    return labels(classes, [classes.indices[at] for at in positions[:LISTED]], room) + more(
-        positions
-    )
+    indices = [classes.indices[at] for at in positions[:LISTED]]
+    return labels(classes, indices, room) + more(positions)
 
 
 def _look(name: str) -> str:

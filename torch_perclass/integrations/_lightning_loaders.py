@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._calls.steps import advice
 from .._ranks import padding
-from .._schema.checks import unwrap
+from .._schema.checks import explaining, unwrap
 
 OWN_MASK = "pass mask_padding=False and return a mask."
 
@@ -31,7 +30,7 @@ def real_rows(loaders: list[Any], batch_index: int, resumed_at: int) -> list[Ten
         # In a resumed epoch Lightning counts on, while a loader without a state starts over.
         # So may zipped loaders, where they differ in length.
         position = batch_index if hasattr(loader, "load_state_dict") else batch_index - resumed_at
-        with advice(f" With PerClassCallback, {OWN_MASK}"):
+        with explaining(after=f" With PerClassCallback, {OWN_MASK}"):
             masks.append(padding.real_rows(loader, position % len(loader) if cycles else position))
     return masks
 

@@ -18,7 +18,7 @@ from .._calls import steps
 from .._confusion.scores import Scores
 from .._ranks import sync
 from .._ranks.padding import sample_index
-from .._schema.checks import check_choice, check_flag, warn
+from .._schema.checks import check_choice, check_flag, explaining, warn
 from .._schema.faults import InvalidInputError
 from .._storage import old_releases
 from . import _lightning_loaders, _logged
@@ -372,7 +372,7 @@ def _index(trainer: Any, current: _Pass, batch_idx: int) -> Tensor:
             "step in a dict, as 'index'."
         )
     fix = "With PerClassCallback, return the index from the step in a dict, as 'index'."
-    with steps.advice(f"\n{fix}"):
+    with explaining(after=f"\n{fix}"):
         return sample_index(current.loaders[0], batch_idx)
 
 
