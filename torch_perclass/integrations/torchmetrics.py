@@ -24,7 +24,9 @@ except ImportError as error:
     ) from error
 
 if TYPE_CHECKING:
-    from .._schema.annotations import Chosen, Data
+    from typing_extensions import Unpack
+
+    from .._schema.annotations import Chosen, Data, PerSample
 
 __all__ = ["TorchMetric"]
 
@@ -192,7 +194,9 @@ class TorchMetric(Metric):
         return value
 
     if TYPE_CHECKING:  # torch types a call of a module as `Any`
-        __call__ = forward
+
+        def __call__(self, preds: Data, target: Data, **others: Unpack[PerSample]) -> Tensor:
+            """As `forward`."""
 
     def _add(self, count: Any, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Any:
         if self._synced is not None:
