@@ -105,7 +105,7 @@ ADVICE = [
     ),
     advice(
         lambda: of()["group_mean/accuracy"],
-        ("leave out 'group_mean/'", lambda: of()["accuracy"], 0.75),
+        ("group=range(len(target))", lambda: of(group=range(4))["group_mean/accuracy"], 0.75),
     ),
     advice(lambda: of()["recal"], ("'recall'", lambda: of()["recall"], RECALL)),
     advice(lambda: multilabel().mcc, ("Use an average", lambda: multilabel().macro.recall, 0.25)),

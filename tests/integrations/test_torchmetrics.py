@@ -63,7 +63,7 @@ def test_checkpoints_merges_and_moves():
 
 
 def test_a_wrong_name_fails_at_once():
-    with pytest.raises(ValueError, match="no score 'macro/f1'.*auroc"):
+    with pytest.raises(ValueError, match="name of a score.*macro/auroc"):
         TorchMetric(PerClassCurves(3))
     with pytest.raises(TypeError, match="PerClassMetrics or PerClassCurves"):
         TorchMetric(torchmetrics.MeanMetric())

@@ -103,7 +103,7 @@ class _Swaps:
         ours, theirs = (x.numpy()[(which, *np.divmod(column, x.shape[-1]))] for x in (new, old))
         is_real = abs(ours - theirs) > ROUNDING * abs(theirs)
         which, column, moves = which[is_real], column[is_real], (ours - theirs)[is_real]
-        self.has_noise = bool((moves % 1).any() or self.both.frac().any())
+        self.has_noise = bool((moves != moves.round()).any() or self.both.frac().any())
         # In an order of their own, the sets get the same swaps however they are numbered.
         differing, which = np.unique(which, return_inverse=True)
         keys = np.zeros(len(differing), np.uint64)

@@ -50,10 +50,11 @@ def _refuse(name: str, value: Any) -> None:
 
 def _usual_name(metric: Accumulator[Any]) -> str:
     options = metric._options
+    if options.curves:
+        usual = "auroc" if options.task.name == "binary" else "macro/auroc"
+        raise ValueError(f"TorchMetric needs the name of a score, such as {usual!r}.")
     if options.task.name != "binary":
         return "macro/f1"
-    if options.curves:
-        raise ValueError("TorchMetric needs the name of a score, such as 'auroc'.")
     positive = steps.empty_copy(metric).compute(sync=False).class_names[1]
     raise ValueError(
         f"TorchMetric needs the name of a score for the binary task. Pass {f'f1/{positive}'!r} for "
@@ -87,8 +88,8 @@ class TorchMetric(Metric):
     Args:
         metric: The accumulator. It is copied, so one can serve for several of these.
         name: What `compute` returns: any name that the result takes, such as "accuracy",
-            "macro/auroc" or "recall/cat". None is "macro/f1", but the binary task needs a name.
-            There `BinaryF1Score` is "f1/" and the name of the positive class, which is "f1/1"
+            "macro/auroc" or "recall/cat". None is "macro/f1", but curves and the binary task need
+            a name. `BinaryF1Score` is "f1/" and the name of the positive class, which is "f1/1"
             unless the classes have names or labels of their own.
         exclude: Classes to drop from the result, as `Scores.exclude` does.
 
