@@ -50,8 +50,9 @@ def to_dict(
     for own, scope, pick in logged:
         if scope:
             own._warn_if_far_off([pick])
-        values = pick.of(own._value(pick.name)).double().reshape(-1).tolist()
-        found.update(zip(keys(scope, pick, prefix), values, strict=True))
+        values = pick.of(own._value(pick.name))
+        floats = values.double().tolist() if values.ndim else [float(values)]
+        found.update(zip(keys(scope, pick, prefix), floats, strict=True))
     if by_group:
         within = [pick._replace(name=pick.name.pooled) for _, _, pick in logged]
         for _, scope, pick in logged:

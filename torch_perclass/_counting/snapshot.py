@@ -87,11 +87,10 @@ class Snapshot:
 
     @cached_property
     def _merged_cells(self) -> Cells:
-        by_group, merged = self.layout.cells(self._dense), {}
-        for name, _, merge in self.layout.parts:
-            groups = by_group[name]
-            merged[name] = groups[0] if len(groups) == 1 else merge.along_first_axis(groups)
-        return merged
+        if self.layout.groups == 1:
+            return self.layout.cells_of_block(self._dense)
+        cells = self.layout.cells(self._dense)
+        return {name: merge.along_first_axis(cells[name]) for name, _, merge in self.layout.parts}
 
     @cached_property
     def class_counts(self) -> Counts:

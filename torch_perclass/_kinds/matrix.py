@@ -71,11 +71,12 @@ class Matrix(Kind):
         """Copy an ungrouped matrix as int32 if it fits, which halves the memory to read."""
         is_plain = self.layout.groups == 1 and not self.options.use_weights
         # No cell and no sum of cells exceeds the tally of counted samples.
-        if not is_plain or max(self.layout.tallies(counts).tolist()) >= 2**31:
+        tallies, _, without_group = self.layout.split(array := counts.numpy())
+        if not is_plain or max(*tallies[0].tolist(), *without_group.tolist()) >= 2**31:
             return counts.clone()
         # NumPy reuses the last result's memory. Torch's aligned allocation often gets new pages,
         # whose first use costs several times as much as the copy.
-        return torch.from_numpy(counts.numpy().astype(np.int32))
+        return torch.from_numpy(array.astype(np.int32))
 
     def class_counts(self, cells: Cells) -> Counts:
         matrix = cells["matrix"]

@@ -171,7 +171,7 @@ class Tables:
         return 1 - fill if score.complement else fill
 
     def terms(self, name: Name) -> tuple[Tensor, Tensor]:
-        """Each class's value and its weight in an average, or in balanced accuracy."""
+        """Each class's value, where NaN means 0, and its weight in an average over classes."""
         if name.average is not None:
             return self._terms(name.of_counts, name.average, with_fallback=False)
         values = recall(self.counts)
@@ -180,18 +180,17 @@ class Tables:
     def _terms(self, score: Score, average: str, with_fallback: bool) -> tuple[Tensor, Tensor]:
         """`with_fallback` keeps weights that would all be 0, so the average is still a number."""
         values, weights = self._raw(score), self._included
-        is_undefined = values.isnan()
 
         def times(factors: Tensor) -> Tensor:
             own = weights * factors
             return own.where(own.sum(-1, keepdim=True) > 0, weights) if with_fallback else own
 
         if math.isnan(fill := self._fill(score, average)):
-            weights = weights * ~is_undefined
-        else:
-            values = values.masked_fill(is_undefined, fill)
+            weights = weights * ~values.isnan()
+        elif fill:  # a NaN that stays adds nothing to the sum, as a 0 would
+            values = values.masked_fill(values.isnan(), fill)
         if self.averages_defined and self.zero_division is None:
-            weights = times(self._occurs | ~is_undefined)
+            weights = times(self._occurs | ~self._raw(score).isnan())
         if average == "weighted":  # in scikit-learn too, classes that all lack support weigh alike
             weights = times(self.selected.tp + self.selected.fn)
         return values, weights
