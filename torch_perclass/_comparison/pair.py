@@ -38,12 +38,24 @@ _FLOOR_OF_CUT = 1 / 5
 def changes(pairs: Sequence[Pair], names: Sequence[Name], untested: int = 0) -> list[list[Change]]:
     """For each name, its change in each pair, all under one adjustment."""
     families, found = len(pairs) * len(names) + untested, []
+    for name in names:
+        _find_exact(pairs, name)
     for pair in pairs:
-        found += [pair.change(name, families) for name in names]
+        found += [pair._unadjusted(name, families) for name in names]
         if len(pairs) > 1:
             pair.forget_sets()
     found = adjusted(found, untested)
     return [found[start :: len(names)] for start in range(len(names))]
+
+
+def _find_exact(pairs: Sequence[Pair], name: Name) -> None:
+    """The search for Tango's intervals takes hardly longer for all pairs than for one."""
+    every = {pair: pair.discordant(name) for pair in pairs if name not in pair.exact}
+    if found := {pair: counts for pair, counts in every.items() if counts is not None}:
+        together = Discordant(*map(torch.stack, zip(*found.values(), strict=True)))
+        lows, highs = exact.tango(together, pairs[0].resampling.level)
+        for (pair, counts), low, high in zip(found.items(), lows, highs, strict=True):
+            pair.exact[name] = counts, (low, high)
 
 
 class Pair:
@@ -52,6 +64,7 @@ class Pair:
     def __init__(self, new: Result, baseline: Result, resampling: Resampling) -> None:
         self.new, self.baseline, self.resampling = new._on_cpu, baseline._on_cpu, resampling
         self.old = _by_rules_of(self.new, self.new._same_classes(self.baseline))
+        self.exact: dict[Name, tuple[Discordant, Bounds]] = {}  # where those methods apply
         self._changes: dict[tuple[Name, int], Change] = {}
         self._tested: dict[Name, Change] = {}
         self._sets: dict[bool, Sequence[Sets]] = {}
@@ -118,8 +131,8 @@ class Pair:
             [[self._tested[name]]] = changes([self], [name])
         return self._tested[name]
 
-    def change(self, name: Name, families: int) -> Change:
-        """Not yet adjusted. If it could be significant among so many, it gets draws enough."""
+    def _unadjusted(self, name: Name, families: int) -> Change:
+        """For `changes` alone. If it could be significant among so many, it gets draws enough."""
         self.check_testable(name)
         draws = self.resampling.draws
         if (name, draws) not in self._changes:
@@ -138,8 +151,8 @@ class Pair:
     def _change(self, name: Name) -> Change:
         (new, old), level = self.values(name), self.resampling.level
         basis: Discordant | Error
-        if (counts := self.discordant(name)) is not None:
-            low, high = exact.tango(counts, level)
+        if name in self.exact:
+            counts, (low, high) = self.exact[name]
             low, high = (-high, -low) if name.score.lower_is_better else (low, high)
             # Without samples, `zero_division` may stand in for the score, which could be anything.
             is_unknown = (counts.samples == 0) & ~(new - old).isnan()

@@ -24,6 +24,7 @@ from .jackknife import ROUNDING, Sizes, sizes_of
 
 SparseTable: TypeAlias = Any  # a `scipy.sparse.csr_array`
 UNKNOWN, FP, FN, TP = range(4)  # a class's columns in `Units.counts`
+_FEW_ENTRIES = 2**12  # below this, building a sparse table takes longer than reading one
 
 
 class Linear(NamedTuple):
@@ -91,7 +92,7 @@ class Units:
     @cached_property
     def _pooled(self) -> Units:
         """All units as one, unless that would take longer than reading them as they are."""
-        if self.cells.nnz < self.cells.shape[1]:
+        if self.cells.nnz < max(_FEW_ENTRIES, self.cells.shape[1]):
             return self
         return Units(self.kind, type(self.cells)(self.cells.sum(0)[None]), "group")
 
