@@ -98,9 +98,9 @@ def test_the_exact_peers_for_curves_agree_with_scikit_learn(monkeypatch, task):
     shape = (200,) if task == "binary" else (200, 3)
     monkeypatch.setitem(curves_speed.ROWS, "tiny", (task, shape, 2, task == "multiclass"))
     rows = list(curves_speed.rows("tiny", speed.torch.device("cpu"), rounds=1))
-    errors = [max(map(float, cells[4].split("/"))) for cells in rows]
-    assert max(errors[:3]) < 5e-3
-    assert len(errors) == 4
+    *errors, _of_thresholds = (max(map(float, cells[4].split("/"))) for cells in rows)
+    assert max(errors) < 5e-3
+    assert len(errors) == 2 + ("torcheval" in curves_speed.contenders.installed())
 
 
 def test_a_large_fall_is_found_in_a_trial():
