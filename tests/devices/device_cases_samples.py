@@ -57,12 +57,16 @@ def validate_moves_each_batch_and_waits_no_more_for_many_than_for_one(gpu):
     with_buffer, waits = torch.nn.Identity(), []
     with_buffer.register_buffer("place", gpu.tensor([0.0]))
     for model, size, device in ((with_buffer, 12, None), (torch.nn.Identity(), 2, gpu.device)):
-        with gpu.watch() as watch:
-            found = validate(model, DataLoader(data, size), metrics, group=group, device=device)
+        arguments = model, DataLoader(data, size), metrics
+        found = validate(*arguments, group=group, device=device)
         assert found[0].recall.device.type == gpu.device.type
         assert found == expected
+        if gpu.rules == "xla":  # it gets views wrong on tensors that are made under a watch
+            continue
+        with gpu.watch() as watch:
+            validate(*arguments, group=group, device=device)
         waits.append(len(watch.waits))
-    assert waits[0] == waits[1] or gpu.rules == "mps"
+    assert gpu.rules in ("mps", "xla") or waits[0] == waits[1]
 
 
 def a_bad_index_or_score_raises_in_compute(gpu):
