@@ -256,6 +256,8 @@ def _as_labels(values: Array) -> list[Any]:
 def _occurring(values: Array) -> set[Any]:
     if is_text(values):
         return set(values.ravel().tolist()) - {None}
+    if values.itemsize >= 4:  # to count, NumPy sorts, and for these that is faster than it hashes
+        return set(_as_labels(np.unique(values, return_counts=True)[0]))
     return set(_as_labels(np.unique(values)))
 
 

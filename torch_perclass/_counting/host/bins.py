@@ -63,11 +63,16 @@ def search(edges: Array, scores: Array) -> Array:
     """As `find`, for any edges. All scores take each step of a binary search at once."""
     padded = np.full(2 ** len(edges).bit_length(), np.inf, edges.dtype)
     padded[: len(edges)] = edges
+    # The edges that each step may ask about: the middle one, then the two quartiles, and so on.
+    steps = reversed(range(len(edges).bit_length()))
+    levels = [padded[2**bit - 1 :: 2 ** (bit + 1)].copy() for bit in steps]
     found, flat = np.zeros(scores.size, np.intp), scores.ravel()
     for start in range(0, len(flat), _IN_CACHE):
         own, values = found[start : start + _IN_CACHE], flat[start : start + _IN_CACHE]
-        for bit in reversed(range(len(edges).bit_length())):
-            own += (padded[2**bit - 1 :].take(own) < values) * np.int32(2**bit)
+        for level in levels:
+            is_above = level.take(own, mode="clip") < values  # that mode spares a check
+            own += own
+            own += is_above
     return found.reshape(scores.shape)
 
 
