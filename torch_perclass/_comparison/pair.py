@@ -34,28 +34,31 @@ RECIPE = (
 # many draws that it is this share.
 _FLOOR_OF_CUT = 1 / 5
 
+Exact = tuple[Discordant, Bounds]  # the samples gained and lost, and Tango's interval
+
 
 def changes(pairs: Sequence[Pair], names: Sequence[Name], untested: int = 0) -> list[list[Change]]:
     """For each name, its change in each pair, all under one adjustment."""
     families, found = len(pairs) * len(names) + untested, []
-    for name in names:
-        _find_exact(pairs, name)
+    exacts = {name: _find_exact(pairs, name) for name in names}
     for pair in pairs:
-        found += [pair._unadjusted(name, families) for name in names]
+        found += [pair._unadjusted(name, families, exacts[name].get(pair)) for name in names]
         if len(pairs) > 1:
             pair.forget_sets()
     found = adjusted(found, untested)
     return [found[start :: len(names)] for start in range(len(names))]
 
 
-def _find_exact(pairs: Sequence[Pair], name: Name) -> None:
-    """The search for Tango's intervals takes hardly longer for all pairs than for one."""
-    every = {pair: pair.discordant(name) for pair in pairs if name not in pair.exact}
-    if found := {pair: counts for pair, counts in every.items() if counts is not None}:
-        together = Discordant(*map(torch.stack, zip(*found.values(), strict=True)))
-        lows, highs = exact.tango(together, pairs[0].resampling.level)
-        for (pair, counts), low, high in zip(found.items(), lows, highs, strict=True):
-            pair.exact[name] = counts, (low, high)
+def _find_exact(pairs: Sequence[Pair], name: Name) -> dict[Pair, Exact]:
+    """For the pairs whose change is exact and not yet known. One search serves them all."""
+    unknown = (pair for pair in pairs if (name, pair.resampling.draws) not in pair._changes)
+    found = {pair: counts for pair in unknown if (counts := pair.discordant(name)) is not None}
+    if not found:
+        return {}
+    together = Discordant(*map(torch.stack, zip(*found.values(), strict=True)))
+    lows, highs = exact.tango(together, pairs[0].resampling.level)
+    each = zip(found.items(), lows, highs, strict=True)
+    return {pair: (counts, (low, high)) for (pair, counts), low, high in each}
 
 
 class Pair:
@@ -64,7 +67,6 @@ class Pair:
     def __init__(self, new: Result, baseline: Result, resampling: Resampling) -> None:
         self.new, self.baseline, self.resampling = new._on_cpu, baseline._on_cpu, resampling
         self.old = _by_rules_of(self.new, self.new._same_classes(self.baseline))
-        self.exact: dict[Name, tuple[Discordant, Bounds]] = {}  # where those methods apply
         self._changes: dict[tuple[Name, int], Change] = {}
         self._tested: dict[Name, Change] = {}
         self._sets: dict[bool, Sequence[Sets]] = {}
@@ -131,12 +133,12 @@ class Pair:
             [[self._tested[name]]] = changes([self], [name])
         return self._tested[name]
 
-    def _unadjusted(self, name: Name, families: int) -> Change:
+    def _unadjusted(self, name: Name, families: int, by_exact: Exact | None) -> Change:
         """For `changes` alone. If it could be significant among so many, it gets draws enough."""
         self.check_testable(name)
         draws = self.resampling.draws
         if (name, draws) not in self._changes:
-            self._changes[name, draws] = self._change(name)
+            self._changes[name, draws] = self._change(name, by_exact)
         change = self._changes[name, draws]
         enough = math.ceil(families / (alpha_of(self.resampling.level) * _FLOOR_OF_CUT))
         is_drawn = isinstance(change.basis, Error) and not self.new._options.curves
@@ -148,11 +150,11 @@ class Pair:
             self._changes[name, enough] = replace(change, test=self._test(name, enough))
         return self._changes[name, enough]
 
-    def _change(self, name: Name) -> Change:
+    def _change(self, name: Name, by_exact: Exact | None) -> Change:
         (new, old), level = self.values(name), self.resampling.level
         basis: Discordant | Error
-        if name in self.exact:
-            counts, (low, high) = self.exact[name]
+        if by_exact is not None:
+            counts, (low, high) = by_exact
             low, high = (-high, -low) if name.score.lower_is_better else (low, high)
             # Without samples, `zero_division` may stand in for the score, which could be anything.
             is_unknown = (counts.samples == 0) & ~(new - old).isnan()
