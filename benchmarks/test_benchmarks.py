@@ -100,7 +100,7 @@ def test_the_exact_peers_for_curves_agree_with_scikit_learn(monkeypatch, task):
     rows = list(curves_speed.rows("tiny", speed.torch.device("cpu"), rounds=1))
     *errors, _of_thresholds = (max(map(float, cells[4].split("/"))) for cells in rows)
     assert max(errors) < 5e-3
-    assert len(errors) == 2 + ("torcheval" in curves_speed.contenders.installed())
+    assert len(errors) == 2 + ("torcheval" in contenders.installed())
 
 
 def test_a_large_fall_is_found_in_a_trial():

@@ -302,9 +302,9 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         [('b', 0.5)]
         """
         whole, k = self._result(None), check_k(k)
-        by_class = isinstance(by, str) and whole._pick(by).is_per_class
-        if by_class and len(whole._classes.indices) > 1:
-            return columns.worst_classes(self, whole._pick(str(by)))[:k]
+        named = whole._pick(by) if isinstance(by, str) else None
+        if named is not None and named.is_per_class and len(whole._classes.indices) > 1:
+            return columns.worst_classes(self, named)[:k]
         pick = self._pick(by)
         if self._is_comparison:
             every = self._tested(pick and [pick])
