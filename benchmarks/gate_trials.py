@@ -116,7 +116,7 @@ def print_table(trials):
         }
         equal = [
             setting.passes({"recall/1": TOLERANCE, None: TOLERANCE}, seed, False)
-            for seed in range(trials // 5)
+            for seed in range(trials)
         ]
         cells = [*(shown.get(name, "-") for name in (*NAMES, None))]
         cells += [f"{share:.0%}" for share in np.mean(equal, 0)]
