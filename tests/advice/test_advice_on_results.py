@@ -107,6 +107,10 @@ ADVICE = [
         lambda: of()["group_mean/accuracy"],
         ("group=range(len(target))", lambda: of(group=range(4))["group_mean/accuracy"], 0.75),
     ),
+    advice(
+        lambda: of(group=[0] * 4).groups[0]["group_mean/accuracy"],
+        ("leave out 'group_mean/'", lambda: of(group=[0] * 4).groups[0]["accuracy"], 0.75),
+    ),
     advice(lambda: of()["recal"], ("'recall'", lambda: of()["recall"], RECALL)),
     advice(lambda: multilabel().mcc, ("Use an average", lambda: multilabel().macro.recall, 0.25)),
     advice(

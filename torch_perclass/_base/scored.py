@@ -135,7 +135,8 @@ class Scored(Counted):
         if name.is_group_mean and not self._has_groups:
             raise ValueError(
                 f"{text!r} is a mean over groups, and there are none here. For a mean over images, "
-                "pass group=range(len(target)) to evaluate. A metric also needs num_groups."
+                "pass group=range(len(target)) to evaluate. A metric also needs num_groups. "
+                "Within one group, leave out 'group_mean/'."
             )
         position = None if of_class is None else export.find(self._classes, of_class)
         return Pick(text, name, position, self._is_scalar)

@@ -65,8 +65,9 @@ def _check_has_units(scores: Scores) -> None:
     is_single = scores._independent(None) == "samples" and not scores._options.task.multilabel
     if is_single and not scores._options.task.sentences:
         raise ValueError(
-            "Each row is a single decision, which is either right or wrong. The result of "
-            "PerClassSamples lists the most confident mistakes(). To rank patients, pass group."
+            "Each row is a single decision, which is either right or wrong. For the most "
+            "confident mistakes, count with PerClassSamples and call mistakes() on its result. To "
+            "rank patients, pass group."
         )
     if not scores._has_groups and scores._rows is None:
         raise ValueError(

@@ -53,7 +53,8 @@ _CATALOGUE = Catalogue(
         Quantity("calibration_error", "overall", lower_is_better=True, has_interval=False),
     ],
     lacking=[score for score in SCORES if score.name != "support"],
-    why="needs decisions. Leave out curves=True, or choose a threshold with at() or best().",
+    why="needs decisions. Leave out curves=True with whole arrays, or count with PerClassMetrics. "
+    "To read it at a threshold of your choice, use at() or best().",
 )
 
 _CALIBRATION_BINS = 15
