@@ -214,8 +214,8 @@ def test_a_result_cannot_be_changed(pets):
         pets.recall = 1
 
 
-@pytest.mark.parametrize("total", [2**31 - 1, 2**31, 2**31 + 9, 2**32 + 9])
-def test_counts_around_the_end_of_int32_stay_exact(device, total):
+@pytest.mark.parametrize("total", [2**x + y for x in (15, 16, 31, 32) for y in (-1, 0, 9)])
+def test_counts_around_the_end_of_a_narrow_dtype_stay_exact(device, total):
     matrix = np.array([[total - 8, 5], [2, 1]])
     given = Scores.from_matrix(matrix)
     scores = PerClassMetrics(2, device=device).merge_state(given).compute()

@@ -8,7 +8,8 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -17,52 +18,77 @@ from .._scoring.names import GROUP, Name, Pick
 from .._table.table import Table
 
 if TYPE_CHECKING:
+    from .._counting.kind import Kind
     from .scored import Scored
 
-Logged = tuple["Scored", tuple[str, ...], Pick]  # as `Scored._scoped` gives it
+
+class _Plan(NamedTuple):
+    """What `to_dict` logs, whatever the counts are."""
+
+    request: tuple[Any, ...]
+    logged: list[tuple[str, tuple[str, ...], Pick]]  # each name, and what `Scored._scoped` finds
+    keys: list[str]
+    blank: dict[str, float]  # copying a dict is quicker than growing one
+
+
+# A metric logs the same at each step, and working out the keys takes longer than the scores do.
+_LAST_PLAN: WeakKeyDictionary[Kind, _Plan] = WeakKeyDictionary()
 
 
 def to_dict(
     result: Scored, texts: list[str], prefix: str, sep: str, per_class: bool, by_group: bool
 ) -> dict[str, float]:
-    """First the names with a value per class, then their averages and the other single numbers."""
-    several: list[Logged] = []
-    single: list[Logged] = []
-    for own, scope, pick in map(result._scoped, texts):
-        if pick.is_single:
-            single.append((own, scope, pick))
-            continue
-        if per_class:
-            several.append((own, scope, pick))
-        if pick.name.score.kind != "count":
-            single.append((own, scope, pick._replace(name=pick.name._replace(average="macro"))))
-    leading = 3 * result._options.task.sentences  # the micro scores of entities stay in front
-    logged = [*single[:leading], *several, *single[leading:]]
-    result._warn_if_far_off([pick for _, scope, pick in logged if not scope])
+    request, kind = (result._selection, texts, prefix, sep, per_class), result._snapshot.kind
+    if (plan := _LAST_PLAN.get(kind)) is None or plan.request != request:
+        logged = _in_order(result, texts, per_class)
+        keys = [key for _, *named in logged for key in _keys_for(result, *named, prefix, sep)]
+        plan = _LAST_PLAN[kind] = _Plan(request, logged, keys, dict.fromkeys(keys, math.nan))
 
-    def keys(scope: tuple[str, ...], pick: Pick, start: str) -> Sequence[str]:
-        key = start + sep.join([*scope, *str(pick.name).split("/")])
-        if pick.position is not None:
-            return [fitted(key + sep + keys_of(result._classes)[pick.position])]
-        return [fitted(key)] if pick.is_single else keys_of(result._classes, key + sep)
-
-    found: dict[str, float] = {}
-    for own, scope, pick in logged:
+    result._warn_if_far_off([pick for _, scope, pick in plan.logged if not scope])
+    found, floats = plan.blank.copy(), []
+    for text, scope, pick in plan.logged:
+        own = result._scoped(text)[0] if scope else result
         if scope:
             own._warn_if_far_off([pick])
         values = pick.of(own._value(pick.name))
-        floats = values.double().tolist() if values.ndim else [float(values)]
-        found.update(zip(keys(scope, pick, prefix), floats, strict=True))
+        floats += values.double().tolist() if values.ndim else [float(values)]
+    found.update(zip(plan.keys, floats, strict=True))
+
     if by_group:
-        within = [pick._replace(name=pick.name.pooled) for _, _, pick in logged]
-        for _, scope, pick in logged:
+        within = [pick._replace(name=pick.name.pooled) for _, _, pick in plan.logged]
+        for _, scope, pick in plan.logged:
             check_no_group(scope, pick)
         table = torch.column_stack([x.of(result._by_group(x.name)).double() for x in within])
         starts = keys_of(result._groups, f"{prefix}{GROUP}{sep}")
-        ends = [key for pick in within for key in keys((), pick, sep)]
+        ends = [key for pick in within for key in _keys_for(result, (), pick, sep, sep)]
         every = (fitted(start + end) for start in starts for end in ends)
         found.update(zip(every, table.flatten().tolist(), strict=True))
     return found
+
+
+def _in_order(result: Scored, texts: list[str], per_class: bool) -> list[Any]:
+    """First the names with a value per class, then their averages and the other single numbers."""
+    several, single = [], []
+    for text in texts:
+        _, scope, pick = result._scoped(text)
+        if pick.is_single:
+            single.append((text, scope, pick))
+            continue
+        if per_class:
+            several.append((text, scope, pick))
+        if pick.name.score.kind != "count":
+            single.append((text, scope, pick._replace(name=pick.name._replace(average="macro"))))
+    leading = 3 * result._options.task.sentences  # the micro scores of entities stay in front
+    return [*single[:leading], *several, *single[leading:]]
+
+
+def _keys_for(
+    result: Scored, scope: tuple[str, ...], pick: Pick, start: str, sep: str
+) -> Sequence[str]:
+    key = start + sep.join([*scope, *str(pick.name).split("/")])
+    if pick.position is not None:
+        return [fitted(key + sep + keys_of(result._classes)[pick.position])]
+    return [fitted(key)] if pick.is_single else keys_of(result._classes, key + sep)
 
 
 def check_no_group(scope: tuple[str, ...], pick: Pick) -> None:

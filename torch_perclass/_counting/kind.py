@@ -98,8 +98,8 @@ class Kind(ABC):
     def class_counts(self, cells: Cells) -> Counts:
         """TP, FP, FN and TN of each class. Leading axes, such as groups, are kept."""
 
-    def sparse_class_counts(self, sparse: Sparse) -> Counts | None:
-        """As `class_counts`, or None if the counts must be made dense for that."""
+    def quick_class_counts(self, held: Tensor | Sparse) -> Counts | None:
+        """As `class_counts`, straight from sparse or narrowed counts, or else None."""
         return None
 
     def outcomes(self, cells: Cells) -> Tensor:

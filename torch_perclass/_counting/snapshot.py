@@ -32,8 +32,11 @@ class Snapshot:
 
     @property
     def _dense(self) -> Tensor:
-        held = self._held
-        return held.sum_at(held.slots, self.layout.size) if isinstance(held, Sparse) else held
+        if isinstance(held := self._held, Sparse):
+            return held.sum_at(held.slots, self.layout.size)
+        if held.dtype == torch.uint16:  # torch can do little with those
+            self._held = held = held.int()
+        return held
 
     @property
     def counts(self) -> Tensor:
@@ -48,7 +51,7 @@ class Snapshot:
             slots, which = held.slots.unique(return_inverse=True)  # type: ignore[no-untyped-call]
             amounts = held.sum_at(which, len(slots))
             return Sparse(slots[amounts != 0], amounts[amounts != 0])
-        slots = held.nonzero()[:, 0]
+        slots = (held := self._dense).nonzero()[:, 0]
         return Sparse(slots, held[slots].to(self.layout.dtype))
 
     def compact(self) -> Snapshot:
@@ -60,7 +63,7 @@ class Snapshot:
     def number_filled(self) -> int:
         """An upper bound on the number of slots in `filled`, found without listing them."""
         held = self._held
-        return len(held.slots) if isinstance(held, Sparse) else int(held.count_nonzero())
+        return len(held.slots) if isinstance(held, Sparse) else int(self._dense.count_nonzero())
 
     @cached_property
     def tallies(self) -> Tensor:
@@ -94,10 +97,7 @@ class Snapshot:
 
     @cached_property
     def class_counts(self) -> Counts:
-        if isinstance(self._held, Sparse):
-            if (found := self.kind.sparse_class_counts(self._held)) is not None:
-                return found
-        return self.kind.class_counts(self.cells)
+        return self.kind.quick_class_counts(self._held) or self.kind.class_counts(self.cells)
 
     def pairs(self) -> Iterator[Pairs]:
         """The filled cells of the confusion matrix, in order and a bounded number at a time."""

@@ -68,31 +68,37 @@ class Matrix(Kind):
     # From counts to a result
 
     def copy_for_result(self, counts: Tensor) -> Tensor:
-        """Copy an ungrouped matrix as int32 if it fits, which halves the memory to read."""
-        is_plain = self.layout.groups == 1 and not self.options.use_weights
-        # No cell and no sum of cells exceeds the tally of counted samples.
-        tallies, _, without_group = self.layout.split(array := counts.numpy())
-        if not is_plain or max(*tallies[0].tolist(), *without_group.tolist()) >= 2**31:
+        """Copy an ungrouped matrix in 16 or 32 bits if it fits, so there is less to read."""
+        if self.layout.groups > 1 or self.options.use_weights:
             return counts.clone()
+        # No cell and no sum of cells exceeds the tally of counted samples.
+        array = counts.numpy()
+        most = max(*array[:TALLIES].tolist(), *array[-TALLIES:].tolist())
+        dtype = np.uint16 if most < 2**16 else np.int32 if most < 2**31 else np.int64
         # NumPy reuses the last result's memory. Torch's aligned allocation often gets new pages,
         # whose first use costs several times as much as the copy.
-        return torch.from_numpy(array.astype(np.int32))
+        return torch.from_numpy(array.astype(dtype))
 
     def class_counts(self, cells: Cells) -> Counts:
         matrix = cells["matrix"]
         if self.options.use_weights:
             return _weighted_class_counts(matrix)
-        # Without a dtype, torch would first widen the whole of an int32 matrix.
-        predicted, true = (matrix.sum(axis, dtype=matrix.dtype) for axis in (-2, -1))
-        tp = matrix.diagonal(0, -2, -1).long()
-        return with_true_negatives(tp, predicted - tp, true - tp)
+        tp = matrix.diagonal(0, -2, -1)
+        return with_true_negatives(tp, matrix.sum(-2) - tp, matrix.sum(-1) - tp)
 
-    def sparse_class_counts(self, sparse: Sparse) -> Counts:
+    def quick_class_counts(self, held: Tensor | Sparse) -> Counts | None:
         classes = self.options.num_classes
-        cell = sparse.slots % self.layout.width - TALLIES
-        # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell instead.
-        amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
-        return from_cells(cell // classes, cell % classes, amount, classes)
+        if isinstance(held, Sparse):
+            cell = held.slots % self.layout.width - TALLIES
+            # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell.
+            amount, cell = held.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
+            return from_cells(cell // classes, cell % classes, amount, classes)
+        if held.dtype == self.layout.dtype:
+            return None
+        matrix = held.numpy()[TALLIES:-TALLIES].reshape(self._shape)  # from `copy_for_result`
+        tp = matrix.diagonal().astype(np.int64)
+        fp, fn = (matrix.sum(axis, matrix.dtype) - tp for axis in (0, 1))
+        return Counts(*map(torch.from_numpy, (tp, fp, fn, (tp + fn).sum() - tp - fp - fn)))
 
     def check(self, stored: StoredCounts) -> None:
         stored.check_samples(stored.by_group("matrix"))
