@@ -1,5 +1,7 @@
 """Every key of `to_dict` is a name."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -219,3 +221,19 @@ def test_keys_fit_into_250_characters_and_are_still_names():
     assert sum("recall/c" in key for key in logged) == 8
     assert {f"recall/{classes[0]}", f"group/g/recall/{classes[1]}"} <= logged.keys()
     close([scores[key] for key in logged], list(logged.values()))
+
+
+def test_what_a_metric_logged_before_changes_no_later_dict():
+    metric = PerClassMetrics(class_names=["a", "b", "c"], group_names=["day", "night"])
+    target, group = [0, 1, 2, 2], [0, 0, 1, 1]
+    requests = [{}, {"prefix": "val/"}, {"sep": "."}, {"per_class": False}, {"by_group": True}]
+    requests += [{"names": "f1"}, {"names": "group/night/recall"}, {"names": "recall/c"}]
+    for request in requests:
+        for preds in ([0, 1, 2, 2], [1, 1, 0, 2]):
+            scores = metric(preds, target, group=group)
+            for shown in (scores, scores.exclude("a"), scores.exclude("a"), scores):
+                logged = shown.to_dict(**request)
+                np.testing.assert_equal(
+                    logged, pickle.loads(pickle.dumps(shown)).to_dict(**request)
+                )
+                logged.clear()

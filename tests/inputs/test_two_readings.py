@@ -139,6 +139,25 @@ def test_compiled_code_and_whole_arrays_are_refused_too(case):
             call()
 
 
+@pytest.mark.parametrize("case", ["one-hot rows", "one-hot masks", "two columns", "two channels"])
+def test_a_first_call_refuses_a_one_hot_target_and_counts_nothing(case):
+    preds, target, options = DOUBTFUL[case]
+    metric = PerClassMetrics(**options)
+    for _ in range(2):
+        with pytest.raises(InvalidInputError, match=r"preds\[:, None\]"):
+            metric(preds, target)
+    assert metric.compute().num_samples == 0
+    assert metric(preds[:, None], target).num_samples == target.numel()
+
+
+def test_a_call_takes_rows_that_are_not_one_hot_or_come_later_in_a_run():
+    tags = torch.tensor([[0, 1, 0], [0, 1, 1]])
+    metric = PerClassMetrics(3)
+    assert metric(tags, tags).num_samples == 6
+    metric.reset()
+    assert metric(tags[:1], tags[:1]).num_samples == 3  # one-hot by chance, in a later epoch
+
+
 def test_one_such_batch_among_others_is_normal(device):
     metric = PerClassMetrics(3, device=device)
     for length in (3, 4):

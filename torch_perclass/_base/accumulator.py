@@ -13,7 +13,7 @@ from torch.compiler import is_compiling
 from .._counting import dispatch
 from .._counting.commit import is_recomputing
 from .._counting.dispatch import refuse_tracing
-from .._counting.doubts import describe_doubt
+from .._counting.doubts import describe_doubt, refuse_one_hot
 from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
 from .._counting.state import State
@@ -47,6 +47,7 @@ class Accumulator(nn.Module, Generic[R]):
 
     _result_type: type[R]
     _is_replica = False  # nn.DataParallel sets it on its copies
+    _was_called = False
 
     def __init__(self, options: Options, arguments: Mapping[str, Any]) -> None:
         super().__init__()
@@ -92,6 +93,10 @@ class Accumulator(nn.Module, Generic[R]):
             return change(state, argument, DEFERRING)
 
     def _count_and_score(self, batch: Batch) -> R:
+        if not is_compiling() and not self._was_called:
+            if batch.doubt is not None and self._state.on_cpu and not self._state.counts.any():
+                refuse_one_hot(batch, self._options)
+            self._was_called = True
         counts = self._write(dispatch.update_and_keep, batch)
         return self._result_type(Snapshot(self._state.kind, counts))
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+from .._inputs.batch import Batch
+from .._schema.faults import InvalidInputError
 from .._schema.layout import COUNTED, MAYBE_ONE_HOT, TWO_CLASS_AXES
 from .._schema.options import Options
 from .snapshot import Snapshot
@@ -21,9 +23,21 @@ def describe_doubt(snapshot: Snapshot, tallies: list[float]) -> str | None:
     options = snapshot.options
     if not one_hot:
         return _describe_two_axes(options)
-    if options.task.thresholded:
-        return _TWO_COLUMNS if _is_half_positive(snapshot) else None
-    return _describe_zeros_and_ones(options) if _has_only_zeros_and_ones(snapshot) else None
+    could_be = _is_half_positive if options.task.thresholded else _has_only_zeros_and_ones
+    if not could_be(snapshot):
+        return None
+    return f"{_describe_one_hot(options)} So far each value was taken as a sample."
+
+
+def refuse_one_hot(batch: Batch, options: Options) -> None:
+    """For a metric's first call, which may be its only one, so that `compute` never judges it."""
+    target, classes = batch.target, options.num_labels
+    if batch.doubt != MAYBE_ONE_HOT or not target.is_cpu or not target.numel():
+        return
+    axes = [axis for axis in range(1, target.ndim) if target.shape[axis] == classes]
+    is_one = target == 1
+    if (is_one | (target == 0)).all() and any((is_one.sum(axis) == 1).all() for axis in axes):
+        raise InvalidInputError(f"{_describe_one_hot(options)} Nothing of this batch was counted.")
 
 
 # Only the target can rule a reading out, so that no error depends on how well the model does.
@@ -49,20 +63,19 @@ def _describe_two_axes(options: Options) -> str:
     )
 
 
-def _describe_zeros_and_ones(options: Options) -> str:
+def _describe_one_hot(options: Options) -> str:
+    if options.task.thresholded:
+        return (
+            "preds have an axis of size 2, and exactly half of the target is positive. If that "
+            "axis holds the two classes, as after a softmax, use task='multiclass'. If each value "
+            "is a sample, say so with a class axis of size 1: pass preds[:, None]."
+        )
     axis = 1 if options.class_dim is None else options.class_dim
     fix = "preds[:, None]" if axis == 1 else f"preds.unsqueeze({axis})"
     return (
         f"preds are integers whose axis {axis} is as long as a class axis, {options.num_classes}, "
         "and the target has only 0 and 1. If the rows are one-hot, pass the argmax of both, or "
         "preds.float(). If a sample can have several classes, use task='multilabel'. If each value "
-        "is a sample, as it was read so far, use task='binary', or keep the task and add a class "
-        f"axis of size 1: pass {fix}."
+        "is a sample, use task='binary', or keep the task and add a class axis of size 1: pass "
+        f"{fix}."
     )
-
-
-_TWO_COLUMNS = (
-    "preds have an axis of size 2, and exactly half of the target is positive. If that axis holds "
-    "the two classes, as after a softmax, use task='multiclass'. If each value is a sample, as "
-    "task='binary' has read it so far, say so with a class axis of size 1: pass preds[:, None]."
-)
