@@ -36,7 +36,7 @@ class Kind(ABC):
     ) -> None:
         """`sample_parts` names parts whose cells add up to the number of counted samples.
 
-        An accelerator then need not tally the samples in each update.
+        An accelerator then need not tally the samples in each update, nor `Units` in each row.
         """
         self.options, self.layout = options, Layout(options, parts)
         self.class_indices = range(options.num_classes)  # the classes that a result shows

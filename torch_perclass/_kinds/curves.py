@@ -43,7 +43,8 @@ class Histograms(Kind):
         is_binary = task.thresholded and not task.multilabel
         classes = range(1, 2) if is_binary else range(options.num_classes)
         parts = [] if task.thresholded else [Part("top", (2, len(self.bins)))]
-        super().__init__(options, [*parts, Part("histograms", (len(classes), 2, len(self.bins)))])
+        parts.append(Part("histograms", (len(classes), 2, len(self.bins))))
+        super().__init__(options, parts, sample_parts=[] if task.multilabel else [parts[0].name])
         self.class_indices = classes
 
     # From a batch to counts

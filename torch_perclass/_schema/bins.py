@@ -141,7 +141,7 @@ def fitted_edges(scores: Tensor, is_own: Tensor, bins: int, are_probabilities: b
     """
     values = scores.to(torch.promote_types(scores.dtype, torch.float32)).numpy()
     flags, limits = is_own.numpy(), torch.finfo(scores.dtype)
-    rarer = values[flags if 2 * flags.sum() <= len(flags) else ~flags]
+    rarer = values.compress(flags if 2 * np.count_nonzero(flags) <= len(flags) else ~flags)
     chosen = np.union1d(_quantiles(rarer, bins // 4), _quantiles(values, bins // 8))
     chosen = chosen[chosen > (0 if are_probabilities else limits.min)].clip(max=limits.max)
     at = torch.from_numpy(np.unique(chosen)).to(scores.dtype)

@@ -18,6 +18,7 @@ from .._counting.state import State
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._kinds import kind_for
+from .._kinds.multilabel import Multilabel
 from .._schema.backend import CPU, HOST
 from .._schema.layout import COUNTED, TALLIES
 from .units import Units, with_groups
@@ -74,8 +75,10 @@ def _entries(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
 def _are_plain_labels(kind: Kind, batch: Batch) -> bool:
     """Whether these are multilabel rows of 0 and 1 that all count."""
     options, sides = kind.options, (batch.preds, batch.target)
-    others = options.labels, options.ignore_index, batch.mask, batch.weight
-    if not options.task.multilabel or options.curves or any(x is not None for x in others):
+    others = options.labels, options.ignore_index, batch.mask
+    if not isinstance(kind, Multilabel) or options.use_weights:
+        return False
+    if any(x is not None for x in others):
         return False
     if batch.group is None or batch.group.shape != (len(batch.preds), 1) or (batch.group < 0).any():
         return False
@@ -92,18 +95,15 @@ def _entries_of_labels(kind: Kind, batch: Batch) -> Iterator[list[Array]]:
     cell = 2 * target[row, label] + preds[row, label]
     is_right = np.bincount(row, cell != 3, len(unit)) == 0
     yield [unit[row], TALLIES + 4 * label + cell, np.ones_like(row)]
-    for place in (
-        np.full_like(unit, COUNTED),
-        kind.layout.offsets["wrong_and_right_rows"] + is_right,
-    ):
-        yield [unit, place, np.ones_like(unit)]
+    yield [unit, kind.layout.offsets["wrong_and_right_rows"] + is_right, np.ones_like(unit)]
 
 
 def _added(kind: Kind, additions: Additions) -> Iterator[tuple[Tensor, Tensor]]:
     verdict = additions.verdict
     samples = verdict.counted() if additions.samples is None else additions.samples
     amounts = verdict.amounts(torch.ones((), dtype=torch.bool, device="cpu"))
-    yield torch.full_like(samples, COUNTED, dtype=torch.int32), samples
+    if not kind.sample_parts:
+        yield torch.full_like(samples, COUNTED, dtype=torch.int32), samples
     if kind.options.task.multilabel and not kind.options.curves:  # as `Units` keep these
         negatives = TALLIES + 4 * torch.arange(kind.options.num_classes, device="cpu").int()
         amounts = amounts * (verdict.place != negatives)

@@ -39,7 +39,8 @@ class Units:
     """A sparse table with a row for each unit. Its columns are the places of a block of counts.
 
     A label's true negatives would fill the table. So for the multilabel task, their column holds
-    the samples for which the label is not known.
+    the samples for which the label is not known. The tally of counted samples would double the
+    entries of single samples, so it is left out where the kind's `sample_parts` give it.
     """
 
     kind: Kind  # without groups
@@ -54,6 +55,8 @@ class Units:
         kind: Kind, count: int, noun: str, unit: Array, place: Array, amount: Array
     ) -> Units:
         """From amounts to add. A pair of unit and place may occur more than once."""
+        if kind.sample_parts and (place == COUNTED).any():
+            amount = amount * (place != COUNTED)
         amount = amount.astype(np.float64 if kind.layout.weighted else np.int64, copy=False)
         return Units(kind, sparse_table(unit, place, amount, (count, kind.layout.width)), noun)
 
@@ -123,7 +126,11 @@ class Units:
         `stray` has the tallies of the samples that belong to no unit.
         """
         kind = with_groups(self.kind, names)
-        unit, place, amounts = entries((self if names is not None else self._pooled).cells)
+        units = self if names is not None else self._pooled
+        unit, place, amounts = entries(units.cells)
+        if kind.sample_parts:
+            unit, place = np.r_[unit, : len(units)], np.r_[place, np.full(len(units), COUNTED)]
+            amounts = np.r_[amounts, units.samples.astype(amounts.dtype)]
         slots = place if names is None else unit * kind.layout.width + place
         last = np.zeros(TALLIES, amounts.dtype) if stray is None else stray.numpy().copy()
         if names is None and self.noun in ("row", "sentence"):
@@ -145,7 +152,10 @@ class Units:
     @cached_property
     def samples(self) -> Array:
         """How many samples each unit has, unweighted. For the multilabel task those are rows."""
-        is_counted = np.arange(self.cells.shape[1]) == COUNTED
+        layout, is_counted = self.kind.layout, np.zeros(self.cells.shape[1], bool)
+        is_counted[COUNTED] = not self.kind.sample_parts
+        for name in self.kind.sample_parts:
+            is_counted[layout.offsets[name] :][: math.prod(layout.shapes[name])] = True
         return np.asarray(self.cells @ is_counted, np.float64)
 
     @cached_property

@@ -40,7 +40,7 @@ def printable(text: str) -> str:
 
 def width(text: str) -> int:
     """How many columns of a terminal the text takes."""
-    if text.isascii():
+    if text.replace("≤", "").isascii():  # a p-value is not worth the slow import
         return len(text)
     from wcwidth import wcswidth
 
