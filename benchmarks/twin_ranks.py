@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from torch_perclass import Scores
-from torch_perclass._ranks import twins
+from torch_perclass._ranks import sync
 
 RANKS = (2, 3, 4, 8, 16, 32, 64)
 SAMPLES = (4, 10, 30, 60, 100, 120, 150, 200, 300, 500, 1000, 3000)  # per rank
@@ -20,7 +20,7 @@ def warns(matrices):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for matrix in np.unique(matrices, axis=0):
-            twins.warn_of_twins(Scores.from_matrix(matrix)._snapshot, fingerprints)
+            sync.warn_of_twins(Scores.from_matrix(matrix)._snapshot, fingerprints)
     return bool(caught)
 
 

@@ -1,9 +1,8 @@
 """Exact per-class classification metrics for PyTorch."""
 
 from ._calls.entity_mistakes import EntityMistake, entity_mistakes
-from ._calls.evaluate import compare, evaluate
+from ._calls.evaluate import compare, evaluate, leaderboard
 from ._calls.history import plot_history
-from ._calls.leaderboard import leaderboard
 from ._calls.validate import validate
 from ._comparison.comparison import Comparison
 from ._comparison.gate import Gate

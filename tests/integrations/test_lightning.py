@@ -25,7 +25,7 @@ from torch_perclass import (
     padding_mask,
 )
 from torch_perclass._ranks import padding
-from torch_perclass.integrations import _lightning_loaders
+from torch_perclass.integrations._lightning_internals import loaders_of_evaluation
 from torch_perclass.integrations.lightning import PerClassCallback
 
 
@@ -51,7 +51,7 @@ def test_the_private_names_give_the_loaders_that_are_running(parts):
 
     class Watcher(pl.Callback):
         def on_validation_epoch_start(self, trainer, module):
-            seen.append(_lightning_loaders.of_evaluation(trainer))
+            seen.append(loaders_of_evaluation(trainer))
 
         on_test_epoch_start = on_validation_epoch_start
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from torch_perclass import PerClassMetrics
-from torch_perclass._counting import dispatch, inputs
+from torch_perclass._counting import dispatch
 from torch_perclass._schema.backend import ACCELERATOR
 
 ROOT = Path(__file__).parents[2]
@@ -58,7 +58,7 @@ def counted_by_torch(
 ):
     """The result of one batch as an accelerator or compiled code counts it, on any device."""
     twin = metric.clone()
-    batch = inputs.read(twin._state.kind, preds, target, mask, sample_weight, group)
+    batch = dispatch.read(twin._state.kind, preds, target, mask, sample_weight, group)
     dispatch.count_into(twin._state, batch, backend)
     return twin.compute()
 
@@ -66,7 +66,7 @@ def counted_by_torch(
 def numpy_takes(metric, preds, target, *, mask=None, sample_weight=None, group=None):
     """Whether the NumPy counter takes the batch, and does not leave it to torch."""
     state = metric._state
-    batch = inputs.read(state.kind, preds, target, mask, sample_weight, group)
+    batch = dispatch.read(state.kind, preds, target, mask, sample_weight, group)
     return state.kind.count_on_host(state.array(), batch) is not None
 
 

@@ -11,12 +11,10 @@ from torch import Tensor, nn
 from torch.compiler import is_compiling
 
 from .._counting import dispatch
-from .._counting.commit import is_recomputing
-from .._counting.dispatch import refuse_tracing
+from .._counting.dispatch import read, refuse_tracing
 from .._counting.doubts import describe_doubt, refuse_one_hot
-from .._counting.inputs import read
 from .._counting.snapshot import Snapshot
-from .._counting.state import State
+from .._counting.state import State, is_recomputing
 from .._inputs.batch import Batch
 from .._kinds import kind_for
 from .._ranks import sync as ranks

@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,11 +23,14 @@ if TYPE_CHECKING:
     from .scored import Scored
 
 
+Logged = tuple[str, tuple[str, ...], Pick]  # a name, and what `Scored._scoped` finds in it
+
+
 class _Plan(NamedTuple):
     """What `to_dict` logs, whatever the counts are."""
 
     request: tuple[Any, ...]
-    logged: list[tuple[str, tuple[str, ...], Pick]]  # each name, and what `Scored._scoped` finds
+    logged: list[Logged]
     keys: list[str]
     blank: dict[str, float]  # copying a dict is quicker than growing one
 
@@ -41,11 +45,12 @@ def to_dict(
     request, kind = (result._selection, texts, prefix, sep, per_class), result._snapshot.kind
     if (plan := _LAST_PLAN.get(kind)) is None or plan.request != request:
         logged = _in_order(result, texts, per_class)
-        keys = [key for _, *named in logged for key in _keys_for(result, *named, prefix, sep)]
+        each = (_keys_for(result, scope, pick, prefix, sep) for _, scope, pick in logged)
+        keys = list(chain.from_iterable(each))
         plan = _LAST_PLAN[kind] = _Plan(request, logged, keys, dict.fromkeys(keys, math.nan))
 
     result._warn_if_far_off([pick for _, scope, pick in plan.logged if not scope])
-    found, floats = plan.blank.copy(), []
+    found, floats = plan.blank.copy(), list[float]()
     for text, scope, pick in plan.logged:
         own = result._scoped(text)[0] if scope else result
         if scope:
@@ -66,7 +71,7 @@ def to_dict(
     return found
 
 
-def _in_order(result: Scored, texts: list[str], per_class: bool) -> list[Any]:
+def _in_order(result: Scored, texts: list[str], per_class: bool) -> list[Logged]:
     """First the names with a value per class, then their averages and the other single numbers."""
     several, single = [], []
     for text in texts:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, final, overload
 
 import numpy as np
-from torch import Tensor
 
 from .._comparison import comparison
 from .._comparison.comparison import Comparison
@@ -15,7 +14,6 @@ from .._comparison.floors import Floor
 from .._comparison.gate import Gate
 from .._inputs.slices import find_slices
 from .._schema.checks import listed
-from .._scoring.names import Name
 from .._slices.slices import Slices
 from .._statistics.sets import Resampling, Sets
 from .._statistics.units import Units
@@ -48,10 +46,6 @@ class Grouped(Result, Scored):
 
     def _over_units(self, apart: bool) -> Sets:
         return self._sets([self._units], 0, apart)[0]
-
-    def _binning_error(self, name: Name) -> Tensor | None:
-        """How far bins may have moved a value."""
-        return None
 
     def _logged(self, names: list[str] | None) -> list[str]:
         """The names that `to_dict` gives if it is asked for these."""

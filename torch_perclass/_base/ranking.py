@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from .._schema.backend import to_float
 from .._schema.checks import check_k
-from .._scoring.devices import to_float
 from .._scoring.names import Name
-from .._statistics import wilson
+from .._statistics.intervals import wilson_over_samples
 from .._statistics.sets import to_share
 
 if TYPE_CHECKING:
@@ -59,14 +59,14 @@ def most_troubled(
         shares = to_share(result._unfilled(name), name.limits).clamp(0, 1)
         shares = 1 - shares if name.score.lower_is_better else shares
         level = 1 - _RISK / len(shares)
-        _, ranks = wilson.over_samples(shares * sizes, (1 - shares) * sizes, level)
+        _, ranks = wilson_over_samples(shares * sizes, (1 - shares) * sizes, level)
     order = worst_first(ranks.masked_fill(qualities.isnan(), torch.nan))
     return order[:limit], f"{rule}, allowing for chance"
 
 
 def to_draw(result: Scored, max_classes: int | None, by: Name, title: str) -> tuple[list[int], str]:
     """The positions of the classes that a plot draws, and a title that says which they are."""
-    from .._figures.figures import limit, titled
+    from .._figures import limit, titled
 
     positions = list(range(total := len(result._classes.indices)))
     if total > (most := limit(max_classes, total)):

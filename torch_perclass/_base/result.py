@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
-from .._schema.backend import CPU
+from .._schema.backend import CPU, send, take
 from .._schema.checks import check_flag
 from .._schema.classes import Classes, Selection
 from .._schema.layout import COUNTED, FIRST_FAULT, FIRST_MARK, IGNORED
 from .._schema.options import Options
-from .._scoring.devices import send, take
 from .._statistics.units import Units
 from .._storage import json_text, pickles
 from .._table.table import Note, Printable

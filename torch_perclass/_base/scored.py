@@ -11,20 +11,18 @@ from typing import Any, ClassVar, Literal, TypeVar
 from torch import Tensor
 
 from .._counting.snapshot import Snapshot
+from .._schema.backend import to_float
 from .._schema.checks import check_choice, check_level, level_of, listed
 from .._schema.classes import Classes
 from .._schema.counts import Counts
 from .._schema.layout import POOLED_ROWS, SINGLE_GROUPS, Cells
-from .._scoring.devices import to_float
 from .._scoring.formulas import Score
 from .._scoring.names import CATALOGUE, GROUP, WORST, Catalogue, Name, Pick
-from .._statistics.dealing import MOST_CURVES_WITH_ROWS
 from .._statistics.distributions import Bounds
-from .._statistics.sets import Estimate, Resampled, Sets, estimate
+from .._statistics.sets import MOST_CURVES_WITH_ROWS, Estimate, Resampled, Sets, estimate
 from .._statistics.units import Units, with_groups
 from .._table.cells import Number
-from .._table.formats import Format
-from .._table.table import Note, Request, Table
+from .._table.table import Format, Note, Request, Table
 from . import export
 from .report import Report
 from .result import Counted
@@ -88,6 +86,10 @@ class Scored(Counted):
 
     def _warn_if_far_off(self, picks: Sequence[Pick]) -> None:
         """Warn once if a value that is being read may be far off, and that costs no wait."""
+
+    def _binning_error(self, name: Name) -> Tensor | None:
+        """How far bins may have moved a value."""
+        return None
 
     def _range_in_doubt(self, name: Name) -> Bounds | None:
         """Where a value may be far off, the range that the true one lies in, and else NaN."""

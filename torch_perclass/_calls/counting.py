@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from .._confusion.metric import PerClassMetrics
-from .._counting.inputs import read
+from .._counting.dispatch import read
 from .._counting.kind import Kind
 from .._curves.metric import PerClassCurves
 from .._inputs.batch import Batch, Text
@@ -39,12 +39,10 @@ from .._schema.classes import Classes
 from .._schema.columns import in_class_order
 from .._schema.faults import MISSING, InvalidInputError, describe, faults_to_raise
 from .._schema.frames import check_rows, column_names, has_default_index, index_of
-from .._schema.option_rules import BINARY, ENTITIES, HISTOGRAM_BUDGET, MIN_BINS, with_group_ids
-from .._schema.options import Options
+from .._schema.options import BINARY, ENTITIES, HISTOGRAM_BUDGET, MIN_BINS, Options, with_group_ids
 from .._slices.cutting import MATRIX_CLASSES, Rows, needs_rows, valid_groups
-from .._statistics.counting import count_units, with_index
-from .._statistics.dealing import MOST_CURVES_WITH_ROWS, sets_for_curves
-from .._statistics.units import Units
+from .._statistics.sets import MOST_CURVES_WITH_ROWS, sets_for_curves
+from .._statistics.units import Units, count_units, with_index
 
 if TYPE_CHECKING:
     from .._schema.annotations import Data

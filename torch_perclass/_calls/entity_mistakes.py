@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._confusion.metric import PerClassMetrics
 from .._counting import dispatch
-from .._counting.inputs import read
+from .._counting.dispatch import read
 from .._kinds.entities import NO_PARTNER, Entities
 from .._schema.frames import check_rows
-from .._schema.option_rules import ENTITIES
-from .._schema.options import Options
+from .._schema.options import ENTITIES, Options
 from .counting import WholeArrays
 
 if TYPE_CHECKING:

@@ -80,7 +80,8 @@ def _plot(
 ) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
-    from .._figures import figures, lines
+    from .. import _figures as figures
+    from .._figures import draw_line, finish_lines, legend_entry
 
     scoped = [result._scoped(name) for result in results]
     values = torch.stack([pick.of(own._value(pick.name)).double() for own, _, pick in scoped])
@@ -90,7 +91,7 @@ def _plot(
     last._warn_if_far_off([pick])
     if pick.is_single:
         figure, ax = figures.axes(ax, across + 1, 4.8)
-        lines.draw_line(ax, epochs, values, figures.labelled(label, printable(name)), marked)
+        draw_line(ax, epochs, values, figures.labelled(label, printable(name)), marked)
         title = figures.titled(printable(name), last._remark)
     else:
         positions, title = ranking.to_draw(last, max_classes, pick.name, f"{name} by class")
@@ -100,15 +101,15 @@ def _plot(
             title = f"The {len(positions)} of {values.shape[1]:,} classes with the worst slices"
         names = labels(last._classes, last._at(positions)._classes.indices, figures.NAME_ROOM)
         texts = [
-            lines.legend_entry(each, values[-1, position].item(), pick.name, label)
+            legend_entry(each, values[-1, position].item(), pick.name, label)
             for position, each in zip(positions, names, strict=True)
         ]
         figure, ax = figures.axes(ax, across + figures.inches(texts), 4.8)
         for position, text in zip(positions, texts, strict=True):
-            lines.draw_line(ax, epochs, values[:, position], text, marked)
+            draw_line(ax, epochs, values[:, position], text, marked)
         if len(positions) < values.shape[1]:
             text = figures.labelled(label, "mean of all classes")
-            lines.draw_line(
+            draw_line(
                 ax, epochs, values.nanmean(1), text, color="black", linewidth=2.5, linestyle="-"
             )
             title += "\nat the last evaluation" * (slices is None)
@@ -118,5 +119,5 @@ def _plot(
     else:
         figures.ticks(ax.xaxis, key_labels(_in_time(slices), figures.NAME_ROOM), **figures.SLANTED)
     ax.set_ylabel(printable(name), parse_math=False)
-    lines.finish(ax, title, "" if pick.is_single else "class (last value)", "best")
+    finish_lines(ax, title, "" if pick.is_single else "class (last value)", "best")
     return figure

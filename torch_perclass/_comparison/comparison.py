@@ -14,8 +14,7 @@ from .._scoring.names import Name, Pick
 from .._statistics.distributions import t_quantile
 from .._statistics.sets import Resampling
 from .._storage import old_releases
-from .._table.formats import Format
-from .._table.table import Printable, Request, Table
+from .._table.table import Format, Printable, Request, Table
 from . import judging, report
 from .change import Change, largest_first
 from .gate import Gate

@@ -13,8 +13,9 @@ from torch import Tensor
 from .._schema.checks import check_level
 from .._scoring.formulas import Score
 from .._scoring.names import Name, Pick
-from .._statistics import exact, gate_bounds
+from .._statistics import exact
 from .._statistics.distributions import holm, normal_quantile
+from .._statistics.intervals import lowest_gain
 from .._statistics.sets import Estimate, to_share
 from .change import alpha_of
 from .gate import Check, Gate
@@ -153,7 +154,7 @@ class Floor(NamedTuple):
             if name.score.name == "auroc":  # a few positives often lack one that is missed outright
                 made_up = (high - value) / normal_quantile(self.confidence), held, held
         if made_up:  # they lie at both ends of the range, half of it away from the middle
-            lowest = 0.5 + gate_bounds.lowest_gain(share - 0.5, *made_up, 0.5, self.confidence)
+            lowest = 0.5 + lowest_gain(share - 0.5, *made_up, 0.5, self.confidence)
             end = end.minimum(lowest)
         return share, exact.size_behind(share, end.clamp(min=0), self.confidence), held
 

@@ -23,8 +23,7 @@ from .._table.cells import (
     printable,
     signed,
 )
-from .._table.formats import Format
-from .._table.table import Exported, Note, Request, Section, Table
+from .._table.table import Exported, Format, Note, Request, Section, Table
 from .protocol import Result
 
 _REMARKS = {

@@ -14,8 +14,9 @@ from .._schema.checks import explaining
 from .._schema.classes import Classes, check_per_class
 from .._scoring.formulas import POSITIVES, Score
 from .._scoring.names import Name, Pick
-from .._statistics import exact, gate_bounds
+from .._statistics import exact
 from .._statistics.exact import Discordant
+from .._statistics.intervals import growth_needed, lowest_gain
 from .._statistics.units import FN, FP, entries
 from .change import Change, alpha_of
 from .gate import Check, Gate
@@ -129,9 +130,9 @@ def _lowest_gain(pair: Pair, change: Change, tolerances: Tensor) -> tuple[Tensor
         if not name.is_group_mean:  # a made-up unit is as heavy for its class as any real one is
             units = units.minimum(has / pair.units[0].finest.heaviest_ratio)
         reach = (change.gain - lowest).nan_to_num(0)
-        made_up = gate_bounds.lowest_gain(change.gain, error, degrees, units, span, level)
+        made_up = lowest_gain(change.gain, error, degrees, units, span, level)
         lowest, units = lowest.minimum(made_up), units.clamp(min=1)
-        growth = gate_bounds.growth_needed(reach, error, units, span, tolerances, level, POWER)
+        growth = growth_needed(reach, error, units, span, tolerances, level, POWER)
         needed = has.clamp(min=1) * growth
     return (lowest - change.blur - change.bias.clamp(min=0)).clamp(min=-span), needed
 

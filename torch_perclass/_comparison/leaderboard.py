@@ -13,8 +13,7 @@ from .._schema.classes import Selection
 from .._scoring.names import Pick
 from .._statistics.sets import Resampling
 from .._table.cells import Cell, Number, first_few, labels_for, title_of
-from .._table.formats import Format
-from .._table.table import Exported, Request, Section, Table
+from .._table.table import Exported, Format, Request, Section, Table
 from . import report
 from .change import Change
 from .comparison import Comparison

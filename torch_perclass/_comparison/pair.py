@@ -17,9 +17,10 @@ from .._schema.classes import Selection
 from .._schema.counts import Counts
 from .._scoring.formulas import NEGATIVES, POSITIVES, Proportion, Score, denominator_of
 from .._scoring.names import Name
-from .._statistics import exact, gate_bounds
+from .._statistics import exact
 from .._statistics.distributions import Bounds
 from .._statistics.exact import Discordant
+from .._statistics.intervals import interval_of_change
 from .._statistics.jackknife import Sizes, sizes_of
 from .._statistics.sets import Resampling, Sets, Test
 from .._statistics.units import Units, entries
@@ -225,7 +226,7 @@ class Pair:
         sets, level = self.sets(name), self.resampling.level
         new, old = (each.spread(name, level) for each in sets)
         change = new.jackknife - old.jackknife
-        found = *gate_bounds.interval(new, old, name.limits, level), change.error, change.groups - 1
+        found = *interval_of_change(new, old, name.limits, level), change.error, change.groups - 1
         low, high, *error = (sets[0].shown(name, each) for each in found)
         return (low, high), Error(*error)
 

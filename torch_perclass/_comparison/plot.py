@@ -4,9 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._figures import figures
-from .._figures.dots import draw_dots, draw_numbers, finish, rows_of_classes
-from .._figures.figures import NAME_ROOM, Axes, Figure
+from .. import _figures as figures
+from .._figures import (
+    NAME_ROOM,
+    Axes,
+    Figure,
+    draw_dots,
+    draw_numbers,
+    finish_dots,
+    rows_of_classes,
+)
 from .._scoring.names import Name
 from .._table.cells import labels, labels_for
 from .leaderboard import Standing
@@ -31,7 +38,7 @@ def plot(pair: Pair, names: list[Name], max_classes: int | None, ax: Axes | None
         draw_dots(ax, change.size[positions], (low[positions], high[positions]), facts)
     level = f"{100 * pair.resampling.level:g}%"
     ax.set_xlabel(f"new minus old, with its {level} interval; * is beyond chance")
-    finish(ax, figures.titled(title, pair.new._remark))
+    finish_dots(ax, figures.titled(title, pair.new._remark))
     return figure
 
 

@@ -18,8 +18,7 @@ from .._kinds.multilabel import Multilabel
 from .._schema.classes import Classes, Selection
 from .._schema.counts import Pairs
 from .._schema.layout import TALLIES, Cells, Sparse
-from .._schema.option_rules import MAX_CLASSES_OF_SAMPLES
-from .._schema.options import Options
+from .._schema.options import MAX_CLASSES_OF_SAMPLES, Options
 from .._scoring.tables import NO_MATRIX, Totals, grades_of
 from .._statistics.units import Units, entries, with_groups
 

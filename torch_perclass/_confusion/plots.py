@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .. import _figures as figures
 from .._base import ranking
-from .._figures import figures
-from .._figures.dots import draw_dots, finish, rows_of_classes, series_on
-from .._figures.figures import MAX_TICKS, NAME_ROOM, Axes, Figure, inches
+from .._figures import (
+    MAX_TICKS,
+    NAME_ROOM,
+    Axes,
+    Figure,
+    draw_dots,
+    finish_dots,
+    inches,
+    rows_of_classes,
+    series_on,
+)
 from .._schema.checks import level_of
 from .._scoring.formulas import divide
 from .._scoring.names import Name
@@ -55,7 +64,7 @@ def plot(
     ax.set_xlabel(f"score{interval or ''}", wrap=True)
     if earlier:  # what differs between the results is in the legend
         title = earlier[0]["by"].removesuffix(f" ({earlier[0]['remark']})")
-    finish(ax, title)
+    finish_dots(ax, title)
     return figure
 
 

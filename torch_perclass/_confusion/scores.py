@@ -14,12 +14,12 @@ from .._base.accessors import Accessors, CountAccessors
 from .._base.grouped import Grouped
 from .._base.report import Report
 from .._base.scored import Resample
+from .._schema.backend import take, to_float
 from .._schema.checks import check_choice, check_k, listed
 from .._schema.classes import Classes
 from .._schema.counts import Counts, Pairs
 from .._schema.layout import Cells
-from .._schema.option_rules import BINARY
-from .._scoring.devices import take, to_float
+from .._schema.options import BINARY
 from .._scoring.formulas import SCORES, Quantity, Score, divide
 from .._scoring.histograms import AREAS
 from .._scoring.names import Catalogue, Name, Pick

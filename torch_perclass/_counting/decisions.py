@@ -7,21 +7,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._inputs.batch import Batch
 from .._inputs.tensors import widen
-from .._schema.backend import Backend
+from .._schema.backend import Backend, has_nan, widest_float
 from .._schema.faults import Fault
-from .._schema.layout import IGNORED, TALLIES, Layout
+from .._schema.layout import IGNORED, TALLIES, Layout, Merge
 from .._schema.options import OVERSHOOT, Options
 from . import host
-from .device_constants import Constants
-from .labels import equals, to_int64
-from .portable import has_nan
-from .tuning import RANK_CHUNK
+from .labels import IntegerLabels, equals, to_int64
+from .tuning import KEPT_RANGE, RANK_CHUNK
+
+
+class Constants:
+    """The small tensors that counting needs. Sending them in each update would wait for a GPU."""
+
+    def __init__(
+        self, options: Options, dtype: torch.dtype, device: torch.device, lookups: Any
+    ) -> None:
+        self.lookups = lookups  # from `Kind.lookups`
+        self.one = torch.ones((), dtype=dtype, device=device)
+        cutoffs = torch.tensor(options.cutoffs, dtype=widest_float(device), device=device)
+        self.cutoffs = cutoffs.squeeze(0)
+        integers = options.labels is not None and not options.text_labels
+        self.labels = IntegerLabels(options, device) if integers or options.group_ids else None
+        kept = 0 if device.type == "cpu" else KEPT_RANGE
+        self._range = torch.arange(kept, dtype=torch.int32, device=device)
+
+    def arange(self, stop: int, backend: Backend) -> Tensor:
+        """0 to `stop` - 1 as int32, if possible without an operation on the device."""
+        if backend.compiled or stop > len(self._range):
+            return torch.arange(stop, dtype=torch.int32, device=self.one.device)
+        return self._range[:stop]
+
 
 ROW_TOLERANCE = 0.02  # how far a soft target's sum may lie from 1; bfloat16 needs 0.004
 _PROBABILITIES = (-OVERSHOOT, 1 + OVERSHOOT)
@@ -195,3 +217,24 @@ def _rank(scores: Tensor, axis: int, target: Tensor, backend: Backend) -> Tensor
         ahead = (part > own_score) | ((part == own_score) & (indices < own))
         rank += ahead.sum(axis, dtype=rank.dtype)
     return rank
+
+
+# What a batch adds. Each sample adds to its cell or to a tally, so the work grows with the size of
+# the batch, and not with that of the counts.
+
+
+class Addition(NamedTuple):
+    """Amounts to merge into the counts. They broadcast to the shape of `at`."""
+
+    at: Tensor  # places in the block of each sample's group; `State.flatten` makes slots of them
+    amounts: Tensor
+    merge: Merge  # torch 2.4 could not compile a default here
+
+
+class Additions(NamedTuple):
+    """All that a batch adds. Each sample adds its weight, or 1, at its place in the verdict."""
+
+    verdict: Verdict
+    # Further additions, such as a false positive. Their amount is 0 for an uncounted sample.
+    others: Sequence[Addition] = ()
+    samples: Tensor | None = None  # flags to tally as samples; by default, `verdict.counted()`

@@ -18,9 +18,7 @@ from .._schema.counts import Counts
 from .._schema.layout import Cells, Layout, Part, Sparse, Step
 from .._schema.options import Options
 from .._schema.stored_counts import StoredCounts
-from .additions import Additions
-from .decisions import Verdict
-from .device_constants import Constants
+from .decisions import Additions, Constants, Verdict
 
 STATE_LIMIT = 8 * 2**30  # bytes; it also keeps every slot within int32
 

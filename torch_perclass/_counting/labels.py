@@ -11,9 +11,8 @@ from torch import Tensor
 
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array, as_array, widen
-from .._schema.backend import Backend
+from .._schema.backend import Backend, bucketize
 from .._schema.options import Options
-from .portable import bucketize
 from .tuning import FEW_VALUES, SAMPLE_CHUNK, VALUE_SPAN
 
 _UNKNOWN = -1  # the index of a value that is not among the labels or ids

@@ -17,8 +17,7 @@ from .._schema.backend import Backend, traits_of, widest_float
 from .._schema.faults import Fault
 from .._schema.layout import IGNORED, TALLIES
 from .._schema.options import OVERSHOOT, Options
-from .decisions import decide, place_of
-from .device_constants import Constants
+from .decisions import Constants, decide, place_of
 from .labels import EXACT_IN_FLOAT32
 from .tuning import TABLE_CLASSES
 

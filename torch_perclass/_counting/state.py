@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import operator
 import threading
+import traceback
 from functools import partial
 from typing import Any
 
@@ -12,13 +15,10 @@ from torch import Tensor
 
 from .._inputs.tensors import Array
 from .._schema.backend import CPU, HOST, Backend, home_of_counts
-from .._schema.layout import COUNTED, POOLED_ROWS, SUM, Sparse, Step
-from . import lanes
-from .additions import Addition, Additions
-from .commit import commit, merge_at
-from .device_constants import Constants
+from .._schema.layout import COUNTED, MAXIMUM, POOLED_ROWS, SUM, Merge, Sparse, Step
+from .decisions import Addition, Additions, Constants
 from .kind import Kind
-from .tuning import LANE_BYTES, LANES
+from .tuning import LANE_BYTES, LANE_SAMPLES, LANES
 
 
 class State:
@@ -27,7 +27,7 @@ class State:
     The tensor is not a module buffer, because DDP would overwrite a buffer with that of rank 0, and
     SWA and EMA would average it.
 
-    On an accelerator it holds several copies of the counts (see `lanes`). To save operations there,
+    On an accelerator it holds several copies of the counts, the *lanes*. To save operations there,
     updates skip the tally of samples, which is derived from the cells when they are read.
     """
 
@@ -129,7 +129,7 @@ class State:
             lacks_lanes = not self.on_cpu and self.lanes < LANES
             if lacks_lanes and merge is SUM and slots.numel() // group.numel() >= 2 * width:
                 each = Addition(slots, amounts, SUM)
-                slots, amounts = lanes.count_by_image(each, group, width, self.constants, backend)
+                slots, amounts = _count_by_image(each, group, width, self.constants, backend)
                 may_overrun = True
             else:
                 group = group[..., None] if slots.ndim > group.ndim else group  # a place per class
@@ -146,7 +146,7 @@ class State:
         """The calls that make these additions, spread over the lanes."""
         counts, steps = self._writable(), []
         for slots, amounts, merge in self.flatten(additions, mark, backend, complete=False):
-            lanes.spread(slots, self.lanes, self.layout.size, self.constants, backend)
+            _spread(slots, self.lanes, self.layout.size, self.constants, backend)
             steps.append(merge_at(counts, slots, amounts, merge, backend, self._lasts))
         return steps
 
@@ -213,3 +213,108 @@ class State:
             totals = [cells[name].flatten(1).sum(1) for name in self.kind.sample_parts]
             tallies[:, COUNTED] = sum(totals[1:], totals[0])
         return counts
+
+
+# A batch is first prepared as a list of calls, which then all run together.
+
+_backward_pass = torch._C._current_graph_task_id
+# Checkpointing runs the forward pass from torch's own module, or from the backward of an autograd
+# function, as DeepSpeed's and Megatron's do. The engine calls a gradient hook directly.
+_RECOMPUTING, _ENGINE = ("torch.utils.checkpoint", "torch.autograd.function"), "torch.autograd"
+
+
+def is_recomputing() -> bool:
+    """Whether a forward pass is running again, inside `backward`. A gradient hook does not."""
+    if _backward_pass() == -1:
+        return False
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module in _RECOMPUTING or module.startswith(_ENGINE):
+            return module in _RECOMPUTING
+    return False
+
+
+_call = getattr(operator, "call", partial.__call__)  # `call` is faster, but needs Python 3.11
+_MERGES = {merge.name: merge for merge in (SUM, MAXIMUM)}
+
+# Inductor turns `index_add_` into a sort on CUDA, and `scatter_add_` into two copies of the whole
+# table. A custom operator avoids both, because Inductor leaves it unchanged.
+_LIBRARY: Any = torch.library.Library("torch_perclass", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def _merge_at(table: Tensor, slots: Tensor, amounts: Tensor, merge: str, lasts: bool) -> None:
+    if not (lasts and is_recomputing()):  # compiled code can ask this only here, as it runs
+        _MERGES[merge].at(table, slots, amounts)()
+
+
+_LIBRARY.define(
+    "merge_at(Tensor(a!) table, Tensor slots, Tensor amounts, str merge, bool lasts) -> ()"
+)
+_LIBRARY.impl("merge_at", _merge_at, "CompositeExplicitAutograd")
+_LIBRARY.impl("merge_at", lambda *_: None, "Meta")
+
+
+def merge_at(
+    table: Tensor, slots: Tensor, amounts: Tensor, merge: Merge, backend: Backend, lasts: bool
+) -> Step:
+    """The call that merges flat amounts into a table at flat slots.
+
+    `lasts` says whether the table outlives the batch, and so must not get it twice.
+    """
+    if backend.compiled:
+        return partial(torch.ops.torch_perclass.merge_at, table, slots, amounts, merge.name, lasts)
+    return merge.at(table, slots, amounts)
+
+
+def commit(steps: list[Step], backend: Backend) -> None:
+    """Run the steps. In eager code no Python runs between them, so Ctrl-C cannot split them."""
+    if backend.compiled:
+        for step in steps:
+            step()
+    else:
+        [*map(_call, steps)]
+
+
+# Lanes are copies of a table that neighbouring samples take turns to add to. A GPU serves atomic
+# additions to one address one after another, so without lanes the pixels of a large background
+# would all wait in one queue. The lanes are summed when the counts are read. They must fit into
+# `LANE_BYTES`, so there are under 16 past about 180 classes, and only one past 500.
+
+
+def _spread(slots: Tensor, lanes: int, size: int, constants: Constants, backend: Backend) -> None:
+    """Move the flat slots of a large batch, in place, into `lanes` tables of `size` slots."""
+    if lanes > 1 and (backend.compiled or len(slots) >= LANE_SAMPLES):
+        _deal(slots[None], constants.arange(lanes, backend)[None], size, constants, backend)
+
+
+def _count_by_image(
+    addition: Addition, group: Tensor, size: int, constants: Constants, backend: Backend
+) -> tuple[Tensor, Tensor]:
+    """Count each image into temporary lanes, and return the slots and amounts of their totals.
+
+    This is for a state with so many groups that it cannot afford all its lanes. Each lane is a
+    block of `size` places, and together they are no larger than the input.
+    """
+    images, lanes = group.numel(), LANES
+    places, amounts = addition.at.reshape(images, -1), addition.amounts.reshape(-1)
+    while lanes * size > places.shape[1]:
+        lanes //= 2
+    numbers = constants.arange(images * lanes, backend).view(images, lanes)
+    _deal(places, numbers, size, constants, backend)
+    tables = amounts.new_zeros(images * lanes * size)
+    merge_at(tables, places.reshape(-1), amounts, SUM, backend, lasts=False)()
+    every_place = constants.arange(size, backend).expand(images, lanes, size)
+    return every_place.add(group.reshape(-1, 1, 1), alpha=size), tables
+
+
+def _deal(slots: Tensor, tables: Tensor, size: int, constants: Constants, backend: Backend) -> None:
+    """Deal each row's slots out to that row's tables in turn. The tables are numbered from 0."""
+    (rows, samples), lanes = slots.shape, tables.shape[1]
+    if backend.compiled:  # this fuses, and is the same for any number of samples
+        slots.add_(tables[:, :1] + constants.arange(samples, backend) % lanes, alpha=size)
+        return
+    whole = samples // lanes * lanes
+    slots[:, :whole].view(rows, -1, lanes).add_(tables[:, None], alpha=size)
+    # Those left over go to their row's first table. With a single row, they are there already.
+    if whole < samples and rows > 1:
+        slots[:, whole:].add_(tables[:, :1], alpha=size)

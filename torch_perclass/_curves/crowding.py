@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._schema.bins import Bins
-from .._schema.option_rules import MAX_BINS
-from .._schema.options import Options
+from .._schema.options import MAX_BINS, Options
 from .._scoring.histograms import FAR_OFF, binning_errors
 from .._scoring.names import Name, Pick
 

@@ -15,21 +15,20 @@ from .._base.grouped import Grouped
 from .._base.report import Report
 from .._base.scored import Resample
 from .._kinds.curves import Histograms
+from .._schema.backend import send_rounded_down, take
 from .._schema.bins import Bins
 from .._schema.checks import check_choice, check_int, check_level, warn
 from .._schema.classes import Classes, Selection
 from .._schema.counts import Counts
 from .._schema.layout import COUNTED, Cells
 from .._scoring import formulas, histograms
-from .._scoring.devices import send_rounded_down, take
 from .._scoring.formulas import SCORES, Quantity, fpr, precision, recall
 from .._scoring.histograms import AREAS, FAR_OFF
 from .._scoring.names import Catalogue, Name, Pick
-from .._statistics import dealing
 from .._statistics.curve_sets import CurveSets
 from .._statistics.distributions import Bounds, normal_quantile
 from .._statistics.samples import AreasOfSamples
-from .._statistics.sets import Estimate
+from .._statistics.sets import Estimate, deal, sets_for_curves
 from .._statistics.units import Units, summed
 from .._storage import json_text
 from .._table.table import Table
@@ -300,10 +299,10 @@ class Curves(Grouped):
 
     def _sets(self, models: Sequence[Units], seed: int, apart: bool) -> list[CurveSets]:
         filled = models[0].samples > 0
-        most = len(filled) if self._has_groups else dealing.sets_for_curves(self._options)
+        most = len(filled) if self._has_groups else sets_for_curves(self._options)
         if not self._has_groups and filled.sum() > _MANY_UNITS:
             most = min(most, _SETS_OF_MANY)
-        index, count = dealing.deal(models, filled, most, seed)
+        index, count = deal(models, filled, most, seed)
         is_dealt, found = filled.sum() > most or models[0].finer is not None, []
         for units in models:
             assert isinstance(units.kind, Histograms)

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import _figures as figures
 from .._base import ranking
-from .._figures import figures
-from .._figures.figures import NAME_ROOM, Axes, Figure
-from .._figures.lines import draw_line, finish, legend_entry
+from .._figures import NAME_ROOM, Axes, Figure, draw_line, finish_lines, legend_entry
 from .._schema.checks import check_flag
 from .._scoring.formulas import fpr, precision, recall
 from .._scoring.names import Name, Pick
@@ -50,7 +49,7 @@ def plot_curves(
         _draw_precision(ax, lines, point)
     title += "" if point is None else "\nA dot marks the chosen threshold"
     heading = f"{'group' if by_group else 'class'} ({'AUROC' if is_roc else 'average precision'})"
-    finish(ax, title, heading, "lower right" if is_roc else "lower left")
+    finish_lines(ax, title, heading, "lower right" if is_roc else "lower left")
     return figure
 
 
@@ -100,7 +99,7 @@ def plot_calibration(result: Curves, bins: int, ax: Axes | None, label: str | No
     ax.set(xlim=(0, 1.01), ylim=(0, 1.01))
     ax.set_xlabel("predicted probability of the top class" if top else "predicted probability")
     ax.set_ylabel(f"share that is {'right' if top else 'positive'}\n(bars: share of the samples)")
-    finish(ax, "Calibration", "", "upper left")
+    finish_lines(ax, "Calibration", "", "upper left")
     return figure
 
 

@@ -14,19 +14,18 @@ from torch import Tensor
 from .._base.accessors import Accessors, CountAccessors
 from .._base.report import Report
 from .._base.scored import Scored
-from .._schema.backend import widest_float
+from .._schema.backend import send_counts, send_rounded_down, widest_float
 from .._schema.bins import Bins
 from .._schema.classes import Classes
 from .._schema.counts import Counts
 from .._schema.options import logit
-from .._scoring.devices import send_counts, send_rounded_down
 from .._scoring.formulas import SCORES, Quantity, Score
 from .._scoring.names import Catalogue, Name
 from .._scoring.tables import Tables
+from .._statistics.intervals import Weights
 from .._statistics.jackknife import in_chunks
 from .._statistics.samples import ScoresOfSamples
 from .._statistics.score_sets import ScoreSets
-from .._statistics.wilson import Weights
 from .._table.table import Table
 from . import words
 from .guarantee import Guarantee

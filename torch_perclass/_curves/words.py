@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._base import ranking
 from .._base.report import Report
-from .._schema.option_rules import USUAL_BINS
+from .._schema.options import USUAL_BINS
 from .._scoring.histograms import AREAS
 from .._table.cells import LISTED, as_classes, brackets, decimals, labels, more
 from .._table.table import Note, Request

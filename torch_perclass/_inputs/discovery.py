@@ -32,9 +32,8 @@ from .._schema.frames import (
     with_plain_spaces,
 )
 from .._schema.tags import LENIENT, SCHEMES, check_scheme
-from .arrays import is_text, to_array
 from .shapes import as_sentences, fit, joined
-from .tensors import Array, as_array, as_tensor_or_text
+from .tensors import Array, as_array, as_tensor_or_text, is_text, to_array
 
 Found = dict[str, Any]  # options for an accumulator
 

@@ -19,10 +19,9 @@ from .._schema.frames import (
     is_frame,
     ordered_categories,
 )
-from .arrays import Array, is_text
 from .discovery import Argument, explain_twins, find_groups
 from .shapes import as_sentences
-from .tensors import as_array, as_tensor
+from .tensors import Array, as_array, as_tensor, is_text
 
 Key = str | tuple[str, str]  # a value, or a column and a value
 Columns = dict[str | None, Any]  # by name; a column that was passed on its own has None

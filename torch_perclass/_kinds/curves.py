@@ -13,16 +13,22 @@ import torch
 from torch import Tensor
 
 from .._counting import host
-from .._counting.additions import Addition, Additions
-from .._counting.decisions import Reasons, Verdict, place_of, score_faults, true_class
-from .._counting.device_constants import Constants
+from .._counting.decisions import (
+    Addition,
+    Additions,
+    Constants,
+    Reasons,
+    Verdict,
+    place_of,
+    score_faults,
+    true_class,
+)
 from .._counting.kind import Kind
-from .._counting.portable import bucketize
 from .._counting.tuning import CPU_SCORE_CHUNK, SCORE_CHUNK
 from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, as_array, widen
-from .._schema.backend import CPU, HOST, Backend, widest_float
+from .._schema.backend import CPU, HOST, Backend, bucketize, widest_float
 from .._schema.bins import LARGEST_LOGIT, Bins, fitted_edges
 from .._schema.counts import Counts
 from .._schema.faults import MISSING

@@ -15,9 +15,7 @@ import torch
 from torch import Tensor
 
 from .._counting import host
-from .._counting.additions import Addition, Additions
-from .._counting.decisions import Verdict, decide, place_of
-from .._counting.device_constants import Constants
+from .._counting.decisions import Addition, Additions, Constants, Verdict, decide, place_of
 from .._counting.kind import Kind
 from .._counting.labels import equals
 from .._inputs.batch import Batch
@@ -26,8 +24,7 @@ from .._inputs.tensors import Array
 from .._schema.backend import CPU, HOST, Backend, copy_to
 from .._schema.counts import Counts
 from .._schema.layout import IGNORED, SUM, Cells, Part, Step
-from .._schema.option_rules import MULTICLASS
-from .._schema.options import Options
+from .._schema.options import MULTICLASS, Options
 from .._schema.stored_counts import StoredCounts
 from .._schema.tags import LENIENT, SCHEMES, entity_types, is_skipped, read_tags
 

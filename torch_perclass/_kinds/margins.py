@@ -13,9 +13,7 @@ import torch
 from torch import Tensor
 
 from .._counting import host
-from .._counting.additions import Addition, Additions
-from .._counting.decisions import Verdict, decide, place_of
-from .._counting.device_constants import Constants
+from .._counting.decisions import Addition, Additions, Constants, Verdict, decide, place_of
 from .._counting.kind import Kind
 from .._counting.tuning import FEW_SAMPLES
 from .._inputs.batch import Batch

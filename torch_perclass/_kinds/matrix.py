@@ -10,9 +10,7 @@ import torch
 from torch import Tensor
 
 from .._counting import host
-from .._counting.additions import Additions
-from .._counting.decisions import Verdict
-from .._counting.device_constants import Constants
+from .._counting.decisions import Additions, Constants, Verdict
 from .._counting.kind import Kind
 from .._counting.place_table import Lookup, lookup_for, places_in_matrix
 from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS

@@ -8,9 +8,7 @@ from typing import final
 import numpy as np
 import torch
 
-from .._counting.additions import Addition, Additions
-from .._counting.decisions import Verdict
-from .._counting.device_constants import Constants
+from .._counting.decisions import Addition, Additions, Constants, Verdict
 from .._counting.host.large import chunks, count_by_group, narrow
 from .._counting.host.small import HostBatch, live_samples, tally_steps
 from .._counting.kind import Kind

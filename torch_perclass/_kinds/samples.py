@@ -16,17 +16,14 @@ import torch
 from torch import Tensor
 
 from .._counting import host
-from .._counting.additions import Addition, Additions
-from .._counting.decisions import Verdict, best_class
-from .._counting.device_constants import Constants
+from .._counting.decisions import Addition, Additions, Constants, Verdict, best_class
 from .._counting.kind import Kind
 from .._counting.labels import to_int64
 from .._counting.place_table import Lookup, lookup_for, places_in_matrix
-from .._counting.portable import INFINITY_BITS, float_bits
 from .._inputs.batch import Batch
 from .._inputs.shapes import show
 from .._inputs.tensors import Array, widen
-from .._schema.backend import Backend
+from .._schema.backend import INFINITY_BITS, Backend, float_bits
 from .._schema.counts import Counts, from_cells
 from .._schema.faults import Fault
 from .._schema.layout import COUNTED, FIRST_MARK, IGNORED, MAXIMUM, TALLIES, Cells, Part, Step

@@ -9,17 +9,20 @@ NCCL ends their processes.
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 
 from .._counting.snapshot import Snapshot
+from .._schema.checks import warn
 from .._schema.options import Options
-from . import twins
 
 LOST_GROUP = "lost in pickling"  # pickles hold this text in place of a process group
 _FIELD = 64  # bytes for each option in the check
@@ -92,7 +95,7 @@ def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
     try:
         with torch.inference_mode(False):  # Gloo writes from a thread that is outside that mode
             total = own.counts.to(device, copy=True)
-            fingerprints = _check_alike(own.options, twins.fingerprint(own), group, device)
+            fingerprints = _check_alike(own.options, fingerprint(own), group, device)
             for view, merge in own.layout.by_merge(total):
                 values = view.contiguous()
                 dist.all_reduce(values, getattr(dist.ReduceOp, merge.name), group=group)
@@ -103,7 +106,7 @@ def merge_over_ranks(own: Snapshot, group: Any) -> tuple[Snapshot, bool]:
             f"The sum over ranks failed: {error}\nA rank may have died or never called "
             "compute(). This rank's counts are intact: compute(sync=False) reads them."
         ) from error
-    return Snapshot(own.kind, total.to(own.device)), twins.warn_of_twins(own, fingerprints)
+    return Snapshot(own.kind, total.to(own.device)), warn_of_twins(own, fingerprints)
 
 
 def _run_recorded(device: torch.device) -> None:
@@ -168,3 +171,58 @@ def _field(text: str) -> bytes:
     if len(text) > _FIELD:
         text = f"{text[:36]}... (hash {hashlib.sha256(text.encode()).hexdigest()[:16]})"
     return text.ljust(_FIELD).encode()
+
+
+# Twins are ranks that counted the same samples, so that their sum is a multiple of the truth.
+#
+# False warnings are rare. When the ranks saw different samples of two classes, the warning came in
+# at most 0.64% of runs on two ranks, in at most 0.02% on three or four, and never on 8 to 64. Those
+# are the worst of 96 simulated settings, with 4 to 3,000 samples per rank and 600 to 20,000 trials
+# each. `make twin-ranks` repeats the trials.
+
+CHANCE = 0.008  # two ranks with different samples may agree at most this often
+
+
+def fingerprint(own: Snapshot) -> str:
+    """Equal for equal counts, and "" for none."""
+    counts = own.kind.outcomes(own.cells).contiguous()
+    if not counts.any():
+        return ""
+    # Sums of the same weights may differ in their last digits on a GPU.
+    rounded = counts.float() if counts.is_floating_point() else counts
+    return hashlib.sha256(rounded.cpu().numpy().data).hexdigest()[:32]
+
+
+def warn_of_twins(own: Snapshot, fingerprints: list[str]) -> bool:
+    """Warn if every rank with samples has a twin and chance cannot explain that, and say if so."""
+    copies = Counter(filter(None, fingerprints))
+    if not copies or min(copies.values()) < 2:
+        return False
+    # Among many ranks, each has many chances to find a twin.
+    if not _log_chance_of_a_twin(own) < math.log(min(CHANCE, 0.5 / len(fingerprints))):
+        return False
+    warn(
+        f"Every rank has the same counts as another, so each sample was probably counted "
+        f"{min(copies.values())} times. If the loader is not sharded, or the inputs were "
+        "gathered, pass sync_on_compute=False. Under tensor parallelism, pass the "
+        "data-parallel process_group. If the ranks did see different samples, filter "
+        "AmbiguousInputWarning around this call."
+    )
+    return True
+
+
+def _log_chance_of_a_twin(own: Snapshot) -> float:
+    """By the normal approximation to the multinomial distribution of each class's outcomes.
+
+    The classes' sizes are no evidence, since a sampler may deal them out evenly.
+    """
+    if own.options.num_samples is not None:  # take each record that agrees for a coin's toss
+        return int(own.cells["records"].count_nonzero()) * math.log(0.5)
+    outcomes = own.kind.outcomes(own.cells).cpu().double()
+    if own.options.use_weights:
+        outcomes = outcomes * (float(own.tallies[0]) / outcomes.sum())
+
+    def log_spread(counts: Tensor) -> float:
+        return float((4 * math.pi * counts[counts >= 1]).log().sum()) / 2
+
+    return log_spread(outcomes.sum(-1)) - log_spread(outcomes)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._base.accumulator import Accumulator
 from .._counting import dispatch
-from .._counting.inputs import read
+from .._counting.dispatch import read
 from .._inputs.batch import Batch
 from .._inputs.tensors import as_tensor
 from .._kinds.samples import Records

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .._figures.figures import (
+from .._figures import (
     AS_TEXT,
     NAME_ROOM,
     STYLES,

@@ -22,8 +22,7 @@ from .._schema.frames import check_in_order
 from .._schema.layout import Sparse
 from .._schema.options import Options
 from .._slices.cutting import MATRIX_CLASSES, Rows, needs_rows, valid_groups
-from .._statistics.counting import count_units
-from .._statistics.units import Units, with_groups
+from .._statistics.units import Units, count_units, with_groups
 
 if TYPE_CHECKING:
     from .samples import Samples

@@ -21,8 +21,7 @@ from .._slices.slices import Slices, compared
 from .._statistics.sets import Resampling
 from .._storage import json_text
 from .._table.cells import Cell, Number, pair_labels
-from .._table.formats import Format
-from .._table.table import Request, Section, Table
+from .._table.table import Format, Request, Section, Table
 from . import checks, rows
 
 if TYPE_CHECKING:

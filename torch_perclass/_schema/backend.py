@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from .layout import Layout
 
@@ -36,7 +41,7 @@ class DeviceTraits:
     takes_int64_maximum_by_index: bool = True
     # Whether a non-blocking copy has read pageable host memory by the time that the call returns.
     takes_host_memory_at_once: bool = False
-    # Without these, `_counting/portable.py` takes other ways.
+    # Without these, the last three functions in this file take other ways.
     maximum_keeps_nan: bool = True
     has_bucketize: bool = True
     views_floats_as_bits: bool = True
@@ -96,3 +101,99 @@ def copy_to(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
         # Pinned memory is read later, when the caller may have changed it.
         return tensor.to(device, non_blocking=not tensor.is_pinned())
     return tensor.to(device)
+
+
+# Steps that take care on an accelerator, which may lack float64 and must not be waited for
+
+
+def to_float(counts: Tensor) -> Tensor:
+    """The counts in the widest float of their device."""
+    return counts.double() if counts.is_cpu else counts.to(widest_float(counts.device))
+
+
+def take(values: Tensor, indices: Sequence[int] | NDArray[Any], axis: int = -1) -> Tensor:
+    """A copy of the values at some indices along an axis."""
+    if values.is_cpu:
+        return values.index_select(axis, torch.from_numpy(np.asarray(indices)))
+    # Sending the indices to the device would wait for it, so join slices of consecutive ones.
+    starts = [i for i in range(len(indices)) if i == 0 or indices[i] != indices[i - 1] + 1]
+    runs = zip(starts, [*starts[1:], len(indices)], strict=True)
+    return torch.cat([values.narrow(axis, int(indices[i]), end - i) for i, end in runs], axis)
+
+
+def running_total(counts: Tensor) -> Tensor:
+    """The cumulative sum along the last axis, as floats."""
+    if counts.is_cpu:
+        return counts.cumsum(-1, dtype=torch.float64)
+    if not counts.is_floating_point():
+        return to_float(counts.cumsum(-1))
+    # Before torch 2.6, CUDA refuses a cumsum of floats under deterministic algorithms.
+    # Hillis and Steele's scan needs only additions: each step doubles the span that is summed.
+    span = 1
+    while span < counts.shape[-1]:
+        counts = torch.cat([counts[..., :span], counts[..., span:] + counts[..., :-span]], -1)
+        span *= 2
+    return counts
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """Floats from the CPU, on a device and in its widest float."""
+    return values.to(widest_float(device)).to(device)
+
+
+def send_rounded_down(values: Tensor, device: torch.device) -> Tensor:
+    """As `send`. Rounded down, a cutoff parts the device's floats exactly as it did before."""
+    rounded = values.to(widest_float(device))
+    below = rounded.nextafter(torch.full_like(rounded, -torch.inf))
+    return below.where(rounded > values, rounded).to(device)
+
+
+def send_counts(counts: Tensor, device: torch.device) -> Tensor:
+    """Counts in float64, which may be NaN, in a dtype of the device that holds them exactly.
+
+    Where it has none, they stay on the CPU.
+    """
+    if widest_float(device) == counts.dtype:
+        return counts.to(device)
+    if not counts.isnan().any():
+        return counts.long().to(device)
+    known = counts.nan_to_num(0)
+    return send(counts, device) if torch.equal(known.float().double(), known) else counts
+
+
+# Three operations that XLA gets wrong or hands to the CPU, and what stands in for them there
+
+INFINITY_BITS = 0x7F800000  # of a float32
+_MANTISSA_BITS, _LOWEST_EXPONENT = 23, -126
+
+
+def has_nan(scores: Tensor, axis: int, highest: Tensor) -> Tensor:
+    """Where a score along an axis is NaN. Most devices show that in `highest`, their maximum."""
+    if traits_of(scores.device).maximum_keeps_nan:
+        return highest.isnan()
+    return scores.isnan().any(axis)
+
+
+def bucketize(values: Tensor, edges: Tensor, *, right: bool = False) -> Tensor:
+    """As `torch.bucketize`, in int32. A NaN gets an arbitrary bucket."""
+    if traits_of(values.device).has_bucketize:
+        return torch.bucketize(values.contiguous(), edges, out_int32=True, right=right)
+    # A binary search that settles one bit of the bucket at a time, starting with the highest.
+    bucket = torch.zeros_like(values, dtype=torch.int32)
+    for bit in reversed(range(len(edges).bit_length())):
+        further = (bucket + 2**bit).clamp(max=len(edges))
+        edge = edges[further - 1]
+        bucket = torch.where(edge <= values if right else edge < values, further, bucket)
+    return bucket
+
+
+def float_bits(values: Tensor) -> Tensor:
+    """The bits of positive float32 values, as int32. Other values give arbitrary numbers."""
+    if traits_of(values.device).views_floats_as_bits:
+        return values.view(torch.int32)
+    # The logarithm of a power of two may round down. The mantissa is then 2, and the sum the same.
+    wide = values.double()
+    exponent = wide.log2().floor().clamp(min=_LOWEST_EXPONENT)
+    mantissa = wide / 2.0**exponent
+    bits: Tensor = ((exponent - _LOWEST_EXPONENT + mantissa) * 2**_MANTISSA_BITS).round().int()
+    return bits.masked_fill(values == torch.inf, INFINITY_BITS)

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from .._schema.backend import running_total, send, to_float
 from .._schema.counts import Counts
-from .devices import running_total, send, to_float
 
 Formula = Callable[[Counts], Tensor]
 Proportion = Callable[[Counts], tuple[Tensor, Tensor]]  # gives the hits and the misses

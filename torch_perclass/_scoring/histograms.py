@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .devices import running_total, to_float
+from .._schema.backend import running_total, to_float
 
 AREAS = ("auroc", "average_precision")
 FAR_OFF = 0.02  # the error of an area from which its value cannot be trusted

@@ -16,10 +16,9 @@ import torch
 from torch import Tensor
 
 from .._inputs.tensors import Array
-from .._schema.backend import copy_to, widest_float
+from .._schema.backend import copy_to, take, to_float, widest_float
 from .._schema.counts import Counts, from_cells
 from .._schema.options import Options
-from .devices import take, to_float
 from .formulas import ACCURACY, Score, cost_by_chance, divide, recall
 from .names import Name
 

@@ -19,7 +19,7 @@ from .._inputs.tensors import Array
 from .._schema.classes import Classes
 from .._schema.layout import TALLIES
 from .._schema.options import Options
-from .._statistics import dealing
+from .._statistics.sets import sets_for_curves
 from .._statistics.units import Units
 
 R = TypeVar("R", bound=Result)
@@ -103,7 +103,7 @@ class Rows(Generic[R]):
 def _fit_as_groups(groups: int, options: Options) -> bool:
     classes = options.num_classes
     if options.curves:
-        return groups <= dealing.sets_for_curves(options)
+        return groups <= sets_for_curves(options)
     cells = classes * (classes if options.keep_matrix and not options.task.multilabel else 3)
     return groups <= _MOST_GROUPS and groups * cells <= _MOST_CELLS
 

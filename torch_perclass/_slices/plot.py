@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from .._figures import figures
-from .._figures.dots import draw_numbers, rows_of_classes
-from .._figures.figures import AS_TEXT, NAME_ROOM, Axes, Figure
+from .. import _figures as figures
+from .._figures import AS_TEXT, NAME_ROOM, Axes, Figure, draw_numbers, rows_of_classes
 from .._schema.checks import check_int
 from .._scoring.names import Pick
 from .._table.cells import Number, amount, title_of

@@ -16,8 +16,7 @@ from .._schema.classes import Classes
 from .._scoring.names import Pick
 from .._statistics.sets import Resampling
 from .._storage import old_releases
-from .._table.formats import Format
-from .._table.table import Printable, Request, Table
+from .._table.table import Format, Printable, Request, Table
 from . import changes, columns, report
 
 if TYPE_CHECKING:

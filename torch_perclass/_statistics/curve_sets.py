@@ -14,8 +14,8 @@ from torch import Tensor
 from .._scoring import formulas, histograms
 from .._scoring.formulas import NEGATIVES, POSITIVES, Quantity, denominator_of
 from .._scoring.names import Name
-from . import allowances, auroc, wilson
 from .distributions import holm, t_tail
+from .intervals import Weights, auroc_over_groups, bias_of_areas, widened_share, wilson_over_groups
 from .jackknife import ROUNDING, Jackknife, Spread, Statistic, in_chunks, sizes_of
 from .permutation import smallest_p
 from .sets import Resampling, Sets, Test
@@ -115,11 +115,11 @@ class CurveSets(Sets):
                 scale = (self._most(sizes) / sizes.sum(0)).nan_to_num(0)
                 total, sizes = total * scale[..., None], sizes * scale
             delong = histograms.delong_error(total)
-            bounds = auroc.over_groups(jackknife, delong, sizes, self._effective_units, level)
+            bounds = auroc_over_groups(jackknife, delong, sizes, self._effective_units, level)
         else:
             positives = self._sizes[..., 1]
             most = self._most(positives)
-            bounds = wilson.over_groups(
+            bounds = wilson_over_groups(
                 jackknife, sizes_of(positives), level, most, self._effective_units[:, 1]
             )
         return Spread(jackknife, groups, *bounds)
@@ -128,7 +128,7 @@ class CurveSets(Sets):
         """How many independent samples the groups' sizes can be worth."""
         if self.samples is None:
             return sizes.sum(0)
-        return wilson.Weights(self._sizes.sum(-1).amax(-1), self.samples.double()).kish(sizes)
+        return Weights(self._sizes.sum(-1).amax(-1), self.samples.double()).kish(sizes)
 
     def _average_spread(self, name: Name, level: float) -> Spread:
         """As a proportion, with an allowance for the class that is most in doubt."""
@@ -138,10 +138,10 @@ class CurveSets(Sets):
         down, up = ((weights * side).amax() for side in each.allowance(level))
         units = self.dealt and sizes_of(torch.from_numpy(self.dealt[0].sizes)).effective
         sizes = self._sizes[:, self.averaged, 1].sum(1)
-        bounds = wilson.over_groups(jackknife, sizes_of(sizes), level, units=units)
+        bounds = wilson_over_groups(jackknife, sizes_of(sizes), level, units=units)
         plain = Spread(jackknife, self._groups(name), *bounds)
         estimate = plain.with_allowance(down, up, level, (0, 1))
-        return allowances.widened_share(estimate, allowances.bias_of_areas(jackknife))
+        return widened_share(estimate, bias_of_areas(jackknife))
 
     def test(self, baseline: CurveSets, name: Name, resampling: Resampling) -> Test:
         """Student's t on the jackknife of the difference, with Holm's adjustment.

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .dealing import hashed
 from .jackknife import CHUNK, ROUNDING, Statistic, in_chunks
-from .sets import Resampling, Test
+from .sets import Resampling, Test, hashed
 
 _TIE = 1e-9  # relative; a draw this close to what was observed is as extreme
 _FEWEST_DRAWS = 8  # at a time; with fewer, reading what the sets move takes most of the time

@@ -14,9 +14,10 @@ from .._schema.counts import Counts, Pairs
 from .._scoring.formulas import ACCURACY, Proportion, denominator_of
 from .._scoring.names import Name
 from .._scoring.tables import Tables
-from . import auroc, dealing, wilson
 from .distributions import Bounds
+from .intervals import auroc_over_samples, wilson_over_samples
 from .score_sets import ScoreSets, narrowed
+from .sets import sets_for_scores
 
 
 @dataclass(eq=False)
@@ -34,7 +35,7 @@ class ScoresOfSamples:
             return self._in_cells.interval(name, level)
         if score.proportion is None:
             return self._by_class.interval(name, level)
-        low, high = wilson.over_samples(*score.proportion(self.tables.counts_for(score)), level)
+        low, high = wilson_over_samples(*score.proportion(self.tables.counts_for(score)), level)
         return score.from_proportion(low), score.from_proportion(high)
 
     @cached_property
@@ -52,7 +53,7 @@ class ScoresOfSamples:
         held = narrowed(self.tables, tp + fp + fn > 0)
         true, predicted = (torch.searchsorted(held.classes, side) for side in (true, predicted))
         rules = replace(held.rules, counts=counts.map(lambda count: count[held.classes]))
-        most = dealing.sets_for_scores(len(held.classes))
+        most = sets_for_scores(len(held.classes))
         if len(amount) <= most:
             each = torch.eye(len(amount), dtype=torch.int64, device="cpu")
             return ScoreSets(rules.with_cells(true, predicted, each), amount.double()[:, None])
@@ -75,4 +76,4 @@ class AreasOfSamples:
     sizes: Tensor  # the negatives and the positives, on the last axis
 
     def interval(self, name: Name, level: float) -> Bounds:
-        return auroc.over_samples(self.area, self.error, self.sizes, level)
+        return auroc_over_samples(self.area, self.error, self.sizes, level)

@@ -18,9 +18,10 @@ from .._scoring import formulas
 from .._scoring.formulas import ACCURACY, NEGATIVES, POSITIVES, Proportion, denominator_of
 from .._scoring.names import Name
 from .._scoring.tables import Tables, Totals
-from . import allowances, dealing, permutation, wilson
+from . import permutation
+from .intervals import Weights, absent_class, bias_of_jackknife, widened_share, wilson_over_groups
 from .jackknife import CHUNK, ROUNDING, Jackknife, Spread, Statistic, sizes_of, weighted_sum
-from .sets import Resampling, Sets, Test, from_share, to_share
+from .sets import Resampling, Sets, Test, deal, from_share, sets_for_scores, to_share
 from .units import FN, FP, TP, UNKNOWN, Units, entries
 
 _SHAKIEST = 8  # classes whose doubt is carried over to an average; each has less say among more
@@ -37,7 +38,7 @@ class ScoreSets(Sets):
 
     tables: Tables  # with the sets on the first axis
     times: Tensor | None = None  # how many equal sets each stands for, if not one
-    weights: wilson.Weights | None = None
+    weights: Weights | None = None
     has_negatives: bool = True  # whether TN is a count, and not 0 for lack of one
     # If each set holds many independent units: Kish's count of those, for the denominator of a
     # proportion in each class, or with None for all samples.
@@ -53,8 +54,8 @@ class ScoreSets(Sets):
         first, held = models[0], narrowed(rules, _occurring(models))
         filled, classes = first.sizes > 0, len(held.classes)
         fits = not first.are_single_samples and filled.sum() * classes <= _CELLS
-        most = len(first) if fits or apart else dealing.sets_for_scores(classes)
-        index, count = dealing.deal(models, filled, most, seed)
+        most = len(first) if fits or apart else sets_for_scores(classes)
+        index, count = deal(models, filled, most, seed)
         return [held.sets(each, index, count, is_dealt=filled.sum() > most) for each in models]
 
     def shown(self, name: Name, values: Tensor) -> Tensor:
@@ -137,9 +138,9 @@ class ScoreSets(Sets):
         differs, held = models[0].differs_from(models[1]), narrowed(rules, _occurring(models))
         most = min(_UNITS_OF_A_TEST, _CELLS // 8 // len(held.classes))
         if differs.sum() > most or models[0].are_single_samples:
-            most = dealing.sets_for_scores(len(held.classes), _CELLS)
+            most = sets_for_scores(len(held.classes), _CELLS)
             most = min(most, _SETS_FOR_ONE_TEST) if name.is_single else most
-        index, count = dealing.deal(models, differs, most, resampling.seed)
+        index, count = deal(models, differs, most, resampling.seed)
         return [held.sets(each, index, count, is_dealt=False) for each in models]
 
     def _swappable(self, name: Name) -> Statistic:
@@ -193,7 +194,7 @@ class ScoreSets(Sets):
         held = sizes > 0 if times is None else (sizes > 0) * times
         share = Jackknife(all_hits / total, (all_hits - hits).div_(total - sizes), held)
         most = total if self.weights is None else self.weights.kish(sizes, units)
-        bounds = wilson.over_groups(share, sizes_of(sizes, times), level, most, units)
+        bounds = wilson_over_groups(share, sizes_of(sizes, times), level, most, units)
         return Spread(share, share.groups, *bounds)
 
     def _composite(self, name: Name, level: float) -> Spread:
@@ -218,13 +219,13 @@ class ScoreSets(Sets):
             return plain.with_allowance(*_sides(moves - value), level, limits)
         share, units = jackknife.map(lambda x: to_share(x, limits)), self._units(None)
         most = math.inf if self.weights is None else self.weights.kish(self.weights.sums, units)
-        bounds = wilson.over_groups(share, sizes_of(sizes, times), level, most, units)
+        bounds = wilson_over_groups(share, sizes_of(sizes, times), level, most, units)
         doubts = _sides(to_share(moves, limits) - share.value)
         found = Spread(share, groups, *bounds).with_allowance(*doubts, level, (0, 1))
         if name.is_single:
-            if_found = to_share(value + allowances.absent_class(self._whole, name), limits)
-            bias = allowances.bias_of_jackknife(share)
-            found = allowances.widened_share(found, bias, if_found - share.value)
+            if_found = to_share(value + absent_class(self._whole, name), limits)
+            bias = bias_of_jackknife(share)
+            found = widened_share(found, bias, if_found - share.value)
         low, high = from_share(found.low, limits), from_share(found.high, limits)
         return Spread(jackknife, groups, low.minimum(value), high.maximum(value))
 
@@ -320,7 +321,7 @@ class Narrowed:
                 return sizes_of(torch.from_numpy(units.sizes)).effective
             return units.sizes_by_class(denominator_of(proportion))[0].effective[self.classes]
 
-        weights = wilson.Weights(sizes, by_set(units.samples), units.are_single_samples)
+        weights = Weights(sizes, by_set(units.samples), units.are_single_samples)
         return ScoreSets(
             replace(self.rules, counts=Counts(tp, fp, fn, tn), find_totals=find_totals),
             weights=weights if options.use_weights else None,

@@ -1,1 +1,1 @@
-"""`Table`, which is behind every report and every export. All escaping happens in `formats`."""
+"""`Table`, which is behind every report and every export."""

@@ -21,7 +21,7 @@ from .._ranks.padding import sample_index
 from .._schema.checks import check_choice, check_flag, explaining, warn
 from .._schema.faults import InvalidInputError
 from .._storage import old_releases
-from . import _lightning_loaders, _logged
+from . import _logged
 
 __all__ = ["PerClassCallback"]
 
@@ -37,7 +37,8 @@ if not _PACKAGES:
         "run `pip install lightning`."
     )
 
-from . import _lightning_pending  # noqa: E402  (it needs torchmetrics, which comes with Lightning)
+# It needs torchmetrics, which comes with Lightning.
+from . import _lightning_internals as internals  # noqa: E402
 
 if TYPE_CHECKING:
     from lightning.pytorch import Callback as _Callback
@@ -167,7 +168,7 @@ class PerClassCallback(_Callback):
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         """Start from zero."""
-        self._start(trainer, _stage(trainer), _lightning_loaders.of_evaluation(trainer))
+        self._start(trainer, _stage(trainer), internals.loaders_of_evaluation(trainer))
 
     def on_validation_batch_start(
         self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -183,7 +184,7 @@ class PerClassCallback(_Callback):
         for name, metric in current.metrics.items():
             keys += self._values(stage, name, self._empty_result(name, metric))
         so_far = passes[: dataloader_idx + 1]
-        _lightning_pending.log(pl_module, keys, partial(self._end_in_order, trainer, so_far))
+        internals.log_pending(pl_module, keys, partial(self._end_in_order, trainer, so_far))
         current.is_logged = True
 
     def on_validation_batch_end(
@@ -204,7 +205,7 @@ class PerClassCallback(_Callback):
         stage = _stage(trainer)
         passes = self._running.pop(stage, [])
         for each in passes:
-            _lightning_loaders.check_one_order(trainer, each.loaders)
+            internals.check_one_order(trainer, each.loaders)
         if trainer.sanity_checking:  # it shows that counting works, and is no result
             for each in passes:
                 for metric in each.metrics.values():
@@ -278,9 +279,9 @@ class PerClassCallback(_Callback):
         current.has_outputs = True
         real_rows = []
         if self._mask_padding and trainer.world_size > 1:
-            real_rows = _lightning_loaders.real_rows(current.loaders, batch_idx, current.resumed_at)
+            real_rows = internals.real_rows(current.loaders, batch_idx, current.resumed_at)
         index = partial(_index, trainer, current, batch_idx)
-        source = steps.Source(index, real_rows, f"; or {_lightning_loaders.OWN_MASK}")
+        source = steps.Source(index, real_rows, f"; or {internals.OWN_MASK}")
         steps.count(list(current.metrics.items()), outputs, source)
 
     def _finish(self, trainer: Any, module: Any, passes: list[_Pass]) -> None:
@@ -288,7 +289,7 @@ class PerClassCallback(_Callback):
         for each in passes:
             values = self._end(trainer, each)
             if len(passes) == 1:
-                _lightning_pending.log(module, values, partial(self._end, trainer, each))
+                internals.log_pending(module, values, partial(self._end, trainer, each))
             elif not each.is_logged:  # it had no batch on this rank, but monitors need its keys
                 trainer.callback_metrics.update({k + each.suffix: v for k, v in values.items()})
 

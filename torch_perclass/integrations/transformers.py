@@ -15,7 +15,16 @@ from .._curves.metric import PerClassCurves
 from .._inputs.tensors import as_tensor
 from .._schema.checks import check_flag, check_int
 from .._storage import old_releases
-from . import _logged, _transformers_clues, _transformers_predictions
+from . import _logged
+from ._transformers_predictions import (
+    are_rows_of_tokens,
+    batches,
+    check_tokens,
+    judge,
+    one_head,
+    shifted,
+    signs_of_probabilities,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -110,12 +119,12 @@ class ComputeMetrics:
         """Count an `EvalPrediction`; with `compute_result`, return the scores and start afresh."""
         finished = True  # an error ends the evaluation too, and must not leak into the next
         try:
-            for outputs, labels in _transformers_predictions.batches(prediction):
-                self._count(*_transformers_predictions.one_head(outputs, labels, self._output))
+            for outputs, labels in batches(prediction):
+                self._count(*one_head(outputs, labels, self._output))
             finished = compute_result
             if not finished:
                 return {}
-            _transformers_clues.judge(self._clues)
+            judge(self._clues)
             results = self._results()
             self.scores, self.curves = results[0], results[1] if results[1:] else None
             logged = (_logged.values(x, self._names, "", self._per_class) for x in results)
@@ -135,10 +144,10 @@ class ComputeMetrics:
     def _count(self, preds: Any, target: Any) -> None:
         preds, target = as_tensor("preds", preds), as_tensor("target", target)
         options = self._metric._options
-        if _transformers_clues.are_rows_of_tokens(preds, target, options):
-            self._tally(_transformers_clues.check_tokens(preds, target, options, self._shift))
+        if are_rows_of_tokens(preds, target, options):
+            self._tally(check_tokens(preds, target, options, self._shift))
         if self._shift:
-            preds, target = _transformers_predictions.shifted(preds, target)
+            preds, target = shifted(preds, target)
         are_labels = preds.shape == target.shape and not preds.is_floating_point()
         if are_labels and target.ndim > 1 and not options.task.multilabel:
             # With a class axis of size 1, no axis of tokens is mistaken for one of classes.
@@ -146,7 +155,7 @@ class ComputeMetrics:
         for metric in self._metrics():
             metric.update(preds, target)
         if self._logits_assumed:
-            self._tally(_transformers_clues.signs_of_probabilities(preds, options))
+            self._tally(signs_of_probabilities(preds, options))
 
     def _tally(self, clues: dict[str, Tensor]) -> None:
         for name, tally in clues.items():

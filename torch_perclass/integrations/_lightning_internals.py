@@ -1,12 +1,14 @@
-"""Lightning's loaders, and the samples that they repeat or miss on several ranks."""
+"""What the callback needs of Lightning's inner workings: its loaders, and when it reads a log."""
 
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+from torchmetrics import Metric
 
 from .._ranks import padding
 from .._schema.checks import explaining, unwrap
@@ -14,7 +16,7 @@ from .._schema.checks import explaining, unwrap
 OWN_MASK = "pass mask_padding=False and return a mask."
 
 
-def of_evaluation(trainer: Any) -> list[list[Any]]:
+def loaders_of_evaluation(trainer: Any) -> list[list[Any]]:
     """The loaders behind each result. A CombinedLoader may zip several into one batch."""
     # The public `val_dataloaders` does not tell whether they are zipped, and after `fit` it
     # still gives the loaders of `fit` to `validate`.
@@ -50,3 +52,34 @@ def check_one_order(trainer: Any, loaders: list[Any]) -> None:
                     "on all ranks. If it already shares the samples among the ranks, "
                     "pass use_distributed_sampler=False to the Trainer."
                 )
+
+
+# Values for `log_pending` that are summed over the ranks already, or not yet known
+
+Values = Callable[[], Mapping[str, Tensor]]
+
+
+class _Pending(Metric):
+    """Lightning asks a metric for its value when the loader ends, and never reduces it again."""
+
+    def __init__(self, values: Values, key: str) -> None:
+        super().__init__()
+        self._values, self._key = values, key
+        self.update()  # or torchmetrics would warn in compute
+
+    def update(self) -> None:
+        pass
+
+    def compute(self) -> Tensor:
+        return self._values()[self._key]
+
+    def reset(self) -> None:
+        super().reset()
+        self._values = dict  # Lightning keeps this object, which must not keep the counts alive
+
+
+def log_pending(module: Any, keys: Iterable[str], values: Values) -> None:
+    """Log the keys for the epoch. Lightning calls `values` on every rank once it needs them."""
+    for key in keys:
+        # Without a `metric_attribute`, Lightning would look for the metric in the module.
+        module.log(key, _Pending(values, key), on_step=False, on_epoch=True, metric_attribute=key)
