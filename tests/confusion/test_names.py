@@ -237,3 +237,13 @@ def test_what_a_metric_logged_before_changes_no_later_dict():
                     logged, pickle.loads(pickle.dumps(shown)).to_dict(**request)
                 )
                 logged.clear()
+
+
+@pytest.mark.parametrize("make", [PerClassMetrics, PerClassCurves])
+def test_scores_can_weigh_a_loss_after_they_were_logged(make):
+    metric, logits = make(3), torch.eye(3, requires_grad=True)
+    metric.update(logits.softmax(1), [0, 1, 1])
+    result = metric.compute()
+    for key in result.to_dict():
+        (result[key] * logits.sum()).backward()
+    assert logits.grad is not None

@@ -112,9 +112,9 @@ class Accumulator(nn.Module, Generic[R]):
         wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
         has_twins = False
         if wanted and ranks.is_needed(group := ranks.group_of(self.process_group)):
-            snapshot, has_twins = ranks.merge_over_ranks(self._snapshot(), group)
+            snapshot, has_twins = ranks.merge_over_ranks(self._state.snapshot(), group)
         else:
-            snapshot = Snapshot(self._state.kind, self._state.read(for_result=True))
+            snapshot = self._state.snapshot(narrow=True)
         result = self._result_type(snapshot)
         if problem := self._describe_problem(snapshot):
             counted: Any = result
@@ -147,7 +147,7 @@ class Accumulator(nn.Module, Generic[R]):
     def merge_state(self: A, other: Accumulator[Any] | Result) -> A:
         """Add the counts of another metric or of a result, and return this metric."""
         if isinstance(other, Accumulator):
-            snapshot = other._snapshot()
+            snapshot = other._state.snapshot()
         elif not isinstance(other, Result):
             raise TypeError(f"Got {type(other).__name__}; expected a metric or its result.")
         elif other._selection is None:
@@ -163,10 +163,6 @@ class Accumulator(nn.Module, Generic[R]):
         """Put this rank's counts into `state_dict()`, to resume an epoch. Returns this metric."""
         self._persistent = check_flag("mode", mode)
         return self
-
-    def _snapshot(self) -> Snapshot:
-        """A copy of this rank's counts."""
-        return Snapshot(self._state.kind, self._state.read())
 
     def _apply(self: A, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> A:
         # Only the device is taken from `fn`: a cast would round the counts.
@@ -184,7 +180,7 @@ class Accumulator(nn.Module, Generic[R]):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self._persistent:
-            entry = checkpoints.pack(self._snapshot(), ranks.rank_and_world())
+            entry = checkpoints.pack(self._state.snapshot(), ranks.rank_and_world())
             destination[prefix + "_state"] = entry
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
@@ -219,7 +215,7 @@ class Accumulator(nn.Module, Generic[R]):
 
     def __getstate__(self) -> dict[str, Any]:
         # It holds a copy, since torch's queues move the tensors that they send to shared memory.
-        packed = pickles.pack(self._snapshot().to(self.device))
+        packed = pickles.pack(self._state.snapshot().to(self.device))
         group = None if self.process_group is None else ranks.LOST_GROUP
         return self._attributes() | {"_state": packed, "process_group": group}
 
@@ -233,7 +229,7 @@ class Accumulator(nn.Module, Generic[R]):
     def __deepcopy__(self: A, memo: dict[int, Any]) -> A:
         twin = memo[id(self)] = type(self).__new__(type(self))
         attributes = copy.deepcopy(self._attributes(), memo) | {"process_group": self.process_group}
-        Accumulator._restore(twin, attributes, self._snapshot(), self.device)
+        Accumulator._restore(twin, attributes, self._state.snapshot(), self.device)
         return twin
 
     def __copy__(self: A) -> A:

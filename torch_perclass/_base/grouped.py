@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, final, overload
 
 import numpy as np
+import torch
 
 from .._comparison import comparison
 from .._comparison.comparison import Comparison
@@ -75,7 +76,9 @@ class Grouped(Result, Scored):
             by_group: Add each group's values, as in `group/night/macro/recall`.
         """
         texts = self._logged(None if names is None else listed(names))
-        return export.to_dict(self._on_cpu, texts, prefix, sep, per_class, by_group)
+        result = self._on_cpu
+        with torch.inference_mode():  # it makes each small operation quicker
+            return export.to_dict(result, texts, prefix, sep, per_class, by_group)
 
     @property
     def groups(self: R) -> Groups[R]:

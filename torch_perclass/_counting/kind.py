@@ -88,16 +88,16 @@ class Kind(ABC):
         """What two results must share, besides their shapes, for equal counts to mean the same."""
         return None
 
-    def copy_for_result(self, counts: Tensor) -> Tensor:
-        """The copy of CPU counts that a result keeps. It may have a narrower dtype."""
-        return counts.clone()
+    def narrow_copy(self, counts: Array) -> Array | None:
+        """A copy of CPU counts in narrower integers, if they fit and there are no groups."""
+        return None
 
     @abstractmethod
     def class_counts(self, cells: Cells) -> Counts:
         """TP, FP, FN and TN of each class. Leading axes, such as groups, are kept."""
 
-    def quick_class_counts(self, held: Tensor | Sparse) -> Counts | None:
-        """As `class_counts`, straight from sparse or narrowed counts, or else None."""
+    def quick_class_counts(self, held: Sparse | Array) -> Counts | None:
+        """As `class_counts`, straight from sparse counts or a `narrow_copy`, or else None."""
         return None
 
     def outcomes(self, cells: Cells) -> Tensor:

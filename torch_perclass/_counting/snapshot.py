@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .._inputs.tensors import Array
 from .._schema.backend import CPU, can_hold
 from .._schema.counts import Counts, Pairs, row_chunks
 from .._schema.layout import TALLIES, Cells, Sparse
@@ -22,21 +24,25 @@ class Snapshot:
     only a few samples, and there may be a thousand slices.
     """
 
-    def __init__(self, kind: Kind, held: Tensor | Sparse) -> None:
+    def __init__(self, kind: Kind, held: Tensor | Sparse | Array) -> None:
         self.kind, self.layout, self.options = kind, kind.layout, kind.options
-        self._held = held  # a tensor may have been narrowed by `Kind.copy_for_result`
+        self._held = held  # an array is from `Kind.narrow_copy`
 
     @property
     def device(self) -> torch.device:
-        return self._held.slots.device if isinstance(self._held, Sparse) else self._held.device
+        if isinstance(held := self._held, np.ndarray):
+            return CPU
+        return held.slots.device if isinstance(held, Sparse) else held.device
 
     @property
     def _dense(self) -> Tensor:
         if isinstance(held := self._held, Sparse):
             return held.sum_at(held.slots, self.layout.size)
-        if held.dtype == torch.uint16:  # torch can do little with those
-            self._held = held = held.int()
-        return held
+        if isinstance(held, Tensor):
+            return held
+        if held.dtype == np.uint16:  # torch can do little with those
+            self._held = held = held.astype(np.int32)
+        return torch.from_numpy(held)
 
     @property
     def counts(self) -> Tensor:
@@ -67,8 +73,10 @@ class Snapshot:
 
     @cached_property
     def tallies(self) -> Tensor:
-        if not isinstance(held := self._held, Sparse):
+        if isinstance(held := self._held, Tensor):
             return self.layout.tallies(held)
+        if isinstance(held, np.ndarray):  # it has no groups
+            return torch.from_numpy(held[:TALLIES].astype(np.int64) + held[-TALLIES:])
         place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # cells go to a spare place
         return held.sum_at(place, TALLIES + 1)[:TALLIES]
 
@@ -97,7 +105,8 @@ class Snapshot:
 
     @cached_property
     def class_counts(self) -> Counts:
-        return self.kind.quick_class_counts(self._held) or self.kind.class_counts(self.cells)
+        quick = None if isinstance(self._held, Tensor) else self.kind.quick_class_counts(self._held)
+        return quick or self.kind.class_counts(self.cells)
 
     def pairs(self) -> Iterator[Pairs]:
         """The filled cells of the confusion matrix, in order and a bounded number at a time."""
@@ -127,7 +136,7 @@ class Snapshot:
     def _copy_on_cpu(self) -> Snapshot:
         """A cached copy on the CPU, so that reading a result waits for the device only once."""
         if not isinstance(held := self._held, Sparse):
-            return Snapshot(self.kind, held.cpu())
+            return Snapshot(self.kind, self._dense.cpu())
         slots, bits = torch.stack([held.slots, held.amounts.view(torch.int64)]).cpu()
         return Snapshot(self.kind, Sparse(slots, bits.view(held.amounts.dtype)))
 

@@ -18,6 +18,7 @@ from .._schema.backend import CPU, HOST, Backend, home_of_counts
 from .._schema.layout import COUNTED, MAXIMUM, POOLED_ROWS, SUM, Merge, Sparse, Step
 from .decisions import Addition, Additions, Constants
 from .kind import Kind
+from .snapshot import Snapshot
 from .tuning import LANE_BYTES, LANE_SAMPLES, LANES
 
 
@@ -193,14 +194,17 @@ class State:
 
     # Reading
 
-    def read(self, for_result: bool = False) -> Tensor:
-        """A copy of the counts. On the meta device they are zeros."""
-        with self.lock, torch.inference_mode(False):
-            if self.counts.is_meta:
-                return torch.zeros(self.layout.size, dtype=self.layout.dtype, device=CPU)
-            if not self.on_cpu:
-                return self._merge_lanes()
-            return self.kind.copy_for_result(self.counts) if for_result else self.counts.clone()
+    def snapshot(self, narrow: bool = False) -> Snapshot:
+        """A copy of the counts, with `narrow` in fewer bits. On the meta device they are zeros."""
+        with self.lock:
+            if narrow and self.on_cpu and (held := self.kind.narrow_copy(self.array())) is not None:
+                return Snapshot(self.kind, held)
+            with torch.inference_mode(False):
+                if self.counts.is_meta:
+                    counts = torch.zeros(self.layout.size, dtype=self.layout.dtype, device=CPU)
+                else:
+                    counts = self.counts.clone() if self.on_cpu else self._merge_lanes()
+        return Snapshot(self.kind, counts)
 
     def release(self) -> Tensor:
         """The counts, perhaps without a copy. The state must not change afterwards."""

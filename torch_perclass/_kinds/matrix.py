@@ -65,17 +65,15 @@ class Matrix(Kind):
 
     # From counts to a result
 
-    def copy_for_result(self, counts: Tensor) -> Tensor:
-        """Copy an ungrouped matrix in 16 or 32 bits if it fits, so there is less to read."""
-        if self.layout.groups > 1 or self.options.use_weights:
-            return counts.clone()
+    def narrow_copy(self, counts: Array) -> Array | None:
+        """Reading a large matrix takes most of the time of `compute`."""
         # No cell and no sum of cells exceeds the tally of counted samples.
-        array = counts.numpy()
-        most = max(*array[:TALLIES].tolist(), *array[-TALLIES:].tolist())
-        dtype = np.uint16 if most < 2**16 else np.int32 if most < 2**31 else np.int64
+        most = max(counts[:TALLIES].tolist() + counts[-TALLIES:].tolist())
+        if self.layout.groups > 1 or self.options.use_weights or most >= 2**31:
+            return None
         # NumPy reuses the last result's memory. Torch's aligned allocation often gets new pages,
         # whose first use costs several times as much as the copy.
-        return torch.from_numpy(array.astype(dtype))
+        return counts.astype(np.uint16 if most < 2**16 else np.int32)
 
     def class_counts(self, cells: Cells) -> Counts:
         matrix = cells["matrix"]
@@ -84,16 +82,14 @@ class Matrix(Kind):
         tp = matrix.diagonal(0, -2, -1)
         return with_true_negatives(tp, matrix.sum(-2) - tp, matrix.sum(-1) - tp)
 
-    def quick_class_counts(self, held: Tensor | Sparse) -> Counts | None:
+    def quick_class_counts(self, held: Sparse | Array) -> Counts:
         classes = self.options.num_classes
         if isinstance(held, Sparse):
             cell = held.slots % self.layout.width - TALLIES
             # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell.
             amount, cell = held.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
             return from_cells(cell // classes, cell % classes, amount, classes)
-        if held.dtype == self.layout.dtype:
-            return None
-        matrix = held.numpy()[TALLIES:-TALLIES].reshape(self._shape)  # from `copy_for_result`
+        matrix = held[TALLIES:-TALLIES].reshape(self._shape)
         tp = matrix.diagonal().astype(np.int64)
         fp, fn = (matrix.sum(axis, matrix.dtype) - tp for axis in (0, 1))
         return Counts(*map(torch.from_numpy, (tp, fp, fn, (tp + fn).sum() - tp - fp - fn)))
