@@ -214,7 +214,7 @@ def test_a_result_cannot_be_changed(pets):
         pets.recall = 1
 
 
-@pytest.mark.parametrize("total", [2**x + y for x in (15, 16, 31, 32) for y in (-1, 0, 9)])
+@pytest.mark.parametrize("total", [2**x + y for x in (7, 8, 15, 16, 31, 32) for y in (-1, 0, 9)])
 def test_counts_around_the_end_of_a_narrow_dtype_stay_exact(device, total):
     matrix = np.array([[total - 8, 5], [2, 1]])
     given = Scores.from_matrix(matrix)
@@ -230,6 +230,20 @@ def test_counts_around_the_end_of_a_narrow_dtype_stay_exact(device, total):
     expected = reference.scores(matrix)
     for name in ("precision", "specificity", "macro/f1", "accuracy"):
         close(scores[name], expected[name], name=name)
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("beyond", [-1, 0, 1])
+@pytest.mark.parametrize("cells", [[(0, 1)], [(0, 1), (0, 2)], [(1, 0), (2, 0)]])
+def test_mistakes_that_pile_up_in_a_cell_a_row_or_a_column_stay_exact(bits, beyond, cells):
+    matrix = np.zeros((40, 40), int)
+    for cell in cells:
+        matrix[cell] = 2**bits // len(cells)
+    matrix[cells[0]] += beyond
+    scores = PerClassMetrics(40).merge_state(Scores.from_matrix(matrix)).compute()
+    assert (scores.fp.tolist(), scores.fn.tolist()) == (list(matrix.sum(0)), list(matrix.sum(1)))
+    assert scores.tn.tolist() == list(matrix.sum() - matrix.sum(0) - matrix.sum(1))
+    assert scores.matrix.tolist() == matrix.tolist()
 
 
 def test_more_ignored_samples_than_int32_holds(device):

@@ -138,6 +138,21 @@ def test_the_call_form_compiles(compiled, device):
     assert call(labels).tp.tolist() == metric.compute().tp.tolist() == [1, 0, 1]
 
 
+@pytest.mark.parametrize("samples", [50, 3000, 300_000])
+def test_a_compiled_step_may_compute_and_log(samples):
+    metric, labels = PerClassMetrics(2), torch.arange(samples) % 2
+
+    def step(preds):
+        metric.update(preds, labels)
+        scores = metric.compute()
+        return scores.matrix, scores.to_dict()
+
+    with torch._dynamo.config.patch(error_on_recompile=False):
+        matrix, logged = torch.compile(step, backend="aot_eager")(0 * labels)
+    assert matrix.tolist() == [[samples // 2, 0]] * 2
+    assert (logged["recall/0"], logged["accuracy"]) == (1, 0.5)
+
+
 def test_a_move_inside_a_compiled_call_under_inference_mode(device):
     metric, labels = PerClassMetrics(2, num_groups=2, device="meta"), torch.arange(2, device=device)
     with torch.inference_mode():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,7 @@ from .._ranks import sync as ranks
 from .._schema.backend import COMPILED, DEFERRING, HOST, Backend
 from .._schema.checks import check_flag
 from .._schema.faults import InvalidInputError, describe, faults_to_raise
+from .._schema.layout import FIRST_FAULT
 from .._schema.options import Options
 from .._storage import checkpoints, old_releases, pickles
 from .result import Result
@@ -109,6 +110,8 @@ class Accumulator(nn.Module, Generic[R]):
             InvalidInputError: If invalid samples were deferred, or if the shapes of every batch
                 could be read in two ways. Its `scores` hold what was counted.
         """
+        if is_compiling():  # it reads values back, and with NumPy that torch cannot mimic
+            return cast(R, torch.compiler.disable(self.compute)(sync=sync))  # type: ignore[no-untyped-call]
         wanted = self.sync_on_compute if sync is None else check_flag("sync", sync)
         has_twins = False
         if wanted and ranks.is_needed(group := ranks.group_of(self.process_group)):
@@ -129,7 +132,8 @@ class Accumulator(nn.Module, Generic[R]):
 
     def _describe_problem(self, snapshot: Snapshot) -> str | None:
         """Why `compute` must raise, if it must. It is the same on every rank."""
-        tallies = snapshot.tallies.tolist()
+        if not any((tallies := snapshot.tallies.tolist())[FIRST_FAULT:]):
+            return None
         if faults := faults_to_raise(tallies, self._options):
             return f"{describe(faults, self._options, {})} This error's .scores has the rest."
         if doubt := describe_doubt(snapshot, tallies):

@@ -76,9 +76,11 @@ class Grouped(Result, Scored):
             by_group: Add each group's values, as in `group/night/macro/recall`.
         """
         texts = self._logged(None if names is None else listed(names))
-        result = self._on_cpu
+        result, to_dict = self._on_cpu, export.to_dict
+        if torch.compiler.is_compiling():  # floats cannot be part of a graph
+            to_dict = torch.compiler.disable(to_dict)  # type: ignore[no-untyped-call]
         with torch.inference_mode():  # it makes each small operation quicker
-            return export.to_dict(result, texts, prefix, sep, per_class, by_group)
+            return to_dict(result, texts, prefix, sep, per_class, by_group)
 
     @property
     def groups(self: R) -> Groups[R]:

@@ -15,7 +15,7 @@ from .._inputs.shapes import READERS
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
 from .._schema.counts import Counts
-from .._schema.layout import Cells, Layout, Part, Sparse, Step
+from .._schema.layout import Cells, Layout, Narrow, Part, Sparse, Step
 from .._schema.options import Options
 from .._schema.stored_counts import StoredCounts
 from .decisions import Additions, Constants, Verdict
@@ -88,16 +88,16 @@ class Kind(ABC):
         """What two results must share, besides their shapes, for equal counts to mean the same."""
         return None
 
-    def narrow_copy(self, counts: Array) -> Array | None:
-        """A copy of CPU counts in narrower integers, if they fit and there are no groups."""
+    def narrow_copy(self, counts: Array) -> Narrow | None:
+        """A copy of CPU counts that is quicker to make than a plain one, if there is any."""
         return None
 
     @abstractmethod
     def class_counts(self, cells: Cells) -> Counts:
         """TP, FP, FN and TN of each class. Leading axes, such as groups, are kept."""
 
-    def quick_class_counts(self, held: Sparse | Array) -> Counts | None:
-        """As `class_counts`, straight from sparse counts or a `narrow_copy`, or else None."""
+    def sparse_class_counts(self, sparse: Sparse) -> Counts | None:
+        """As `class_counts`, or None if the counts must be made dense for that."""
         return None
 
     def outcomes(self, cells: Cells) -> Tensor:

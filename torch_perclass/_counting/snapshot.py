@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._inputs.tensors import Array
 from .._schema.backend import CPU, can_hold
-from .._schema.counts import Counts, Pairs, row_chunks
-from .._schema.layout import TALLIES, Cells, Sparse
+from .._schema.counts import Counts, Pairs
+from .._schema.layout import TALLIES, Cells, Narrow, Sparse
 from .._schema.stored_counts import StoredCounts
 from .kind import Kind
+
+_CHUNK = 2**20  # cells of a matrix that are searched at a time
 
 
 class Snapshot:
@@ -24,25 +25,25 @@ class Snapshot:
     only a few samples, and there may be a thousand slices.
     """
 
-    def __init__(self, kind: Kind, held: Tensor | Sparse | Array) -> None:
+    def __init__(self, kind: Kind, held: Tensor | Sparse | Narrow) -> None:
         self.kind, self.layout, self.options = kind, kind.layout, kind.options
-        self._held = held  # an array is from `Kind.narrow_copy`
+        self._held = held
+        if isinstance(held, Narrow):
+            self.tallies = torch.from_numpy(held.tallies.sum(0))
+            self.class_counts = held.class_counts
 
     @property
     def device(self) -> torch.device:
-        if isinstance(held := self._held, np.ndarray):
+        if isinstance(held := self._held, Narrow):
             return CPU
         return held.slots.device if isinstance(held, Sparse) else held.device
 
     @property
     def _dense(self) -> Tensor:
-        if isinstance(held := self._held, Sparse):
-            return held.sum_at(held.slots, self.layout.size)
-        if isinstance(held, Tensor):
-            return held
-        if held.dtype == np.uint16:  # torch can do little with those
-            self._held = held = held.astype(np.int32)
-        return torch.from_numpy(held)
+        """It may be in int32."""
+        if isinstance(held := self._held, Narrow):
+            self._held = held = held.as_tensor()
+        return held.sum_at(held.slots, self.layout.size) if isinstance(held, Sparse) else held
 
     @property
     def counts(self) -> Tensor:
@@ -73,10 +74,8 @@ class Snapshot:
 
     @cached_property
     def tallies(self) -> Tensor:
-        if isinstance(held := self._held, Tensor):
-            return self.layout.tallies(held)
-        if isinstance(held, np.ndarray):  # it has no groups
-            return torch.from_numpy(held[:TALLIES].astype(np.int64) + held[-TALLIES:])
+        if not isinstance(held := self._held, Sparse):
+            return self.layout.tallies(self._dense)
         place = (held.slots % self.layout.width).clamp_(max=TALLIES)  # cells go to a spare place
         return held.sum_at(place, TALLIES + 1)[:TALLIES]
 
@@ -105,19 +104,24 @@ class Snapshot:
 
     @cached_property
     def class_counts(self) -> Counts:
-        quick = None if isinstance(self._held, Tensor) else self.kind.quick_class_counts(self._held)
-        return quick or self.kind.class_counts(self.cells)
+        if isinstance(self._held, Sparse):
+            if (found := self.kind.sparse_class_counts(self._held)) is not None:
+                return found
+        return self.kind.class_counts(self.cells)
 
     def pairs(self) -> Iterator[Pairs]:
         """The filled cells of the confusion matrix, in order and a bounded number at a time."""
-        if isinstance(self._held, Sparse) and self.layout.groups == 1:
+        held, columns = self._held, self.layout.shapes["matrix"][1]
+        if isinstance(held, Sparse) and self.layout.groups == 1:
             _, cell, amount = self.layout.by_part(self.filled())["matrix"]
-            columns = self.layout.shapes["matrix"][1]
             yield Pairs(cell // columns, cell % columns, amount)
             return
-        for start, rows in row_chunks(self.to(CPU).cells["matrix"]):
-            true, predicted = rows.nonzero(as_tuple=True)
-            yield Pairs(true + start, predicted, rows[true, predicted])
+        matrix = held.cells if isinstance(held, Narrow) else self.to(CPU).cells["matrix"].numpy()
+        cells = matrix.ravel()
+        for start in range(0, len(cells), _CHUNK):
+            at = start + np.flatnonzero(cells[start : start + _CHUNK] != 0)
+            amounts = cells[at].astype(np.float64 if self.layout.weighted else np.int64)
+            yield Pairs(*map(torch.from_numpy, (*np.divmod(at, columns), amounts)))
 
     def merged_with(self, other: Snapshot) -> Snapshot:
         """The counts of both snapshots' samples together."""

@@ -17,10 +17,13 @@ from .._counting.tuning import FEW_SAMPLES, SPARSE_CELLS
 from .._inputs.batch import Batch
 from .._inputs.tensors import Array
 from .._schema.backend import Backend
-from .._schema.counts import Counts, from_cells, row_chunks, with_true_negatives
-from .._schema.layout import TALLIES, Cells, Part, Sparse, Step
+from .._schema.counts import Counts, from_cells, with_true_negatives
+from .._schema.layout import COUNTED, TALLIES, Cells, Narrow, Part, Sparse, Step
 from .._schema.options import Options
 from .._schema.stored_counts import StoredCounts
+
+_CHUNK = 2**20  # cells of a matrix that are copied at a time
+_NARROW = {np.uint8: 2**8, np.uint16: 2**16, np.uint32: 2**32}
 
 
 @final
@@ -65,15 +68,22 @@ class Matrix(Kind):
 
     # From counts to a result
 
-    def narrow_copy(self, counts: Array) -> Array | None:
-        """Reading a large matrix takes most of the time of `compute`."""
-        # No cell and no sum of cells exceeds the tally of counted samples.
-        most = max(counts[:TALLIES].tolist() + counts[-TALLIES:].tolist())
-        if self.layout.groups > 1 or self.options.use_weights or most >= 2**31:
+    def narrow_copy(self, counts: Array) -> Narrow | None:
+        """Most of `compute` goes to copying the matrix and summing it, so it tries few bits."""
+        tallies = np.array([counts[:TALLIES], counts[-TALLIES:]])
+        if self.layout.groups > 1 or self.options.use_weights or tallies.max() >= 2**31:
             return None
-        # NumPy reuses the last result's memory. Torch's aligned allocation often gets new pages,
-        # whose first use costs several times as much as the copy.
-        return counts.astype(np.uint16 if most < 2**16 else np.int32)
+        whole, samples = counts[TALLIES:-TALLIES].reshape(self._shape), int(counts[COUNTED])
+        tp = whole.diagonal().copy()
+        likely = 2 * max(int(tp.max()), samples // len(tp))  # a bound on the sum of a row or column
+        for dtype in [x for x, limit in _NARROW.items() if likely < limit]:
+            matrix = whole.astype(dtype)
+            sums = np.array([matrix.sum(0, dtype), matrix.sum(1, dtype)], np.int64)
+            if sums.sum() == 2 * samples:  # any cell or sum that overflowed would have lost some
+                fp, fn = sums - tp
+                each = map(torch.from_numpy, (tp, fp, fn, samples - tp - fp - fn))
+                return Narrow(tallies, matrix.ravel(), Counts(*each))
+        return None
 
     def class_counts(self, cells: Cells) -> Counts:
         matrix = cells["matrix"]
@@ -82,17 +92,12 @@ class Matrix(Kind):
         tp = matrix.diagonal(0, -2, -1)
         return with_true_negatives(tp, matrix.sum(-2) - tp, matrix.sum(-1) - tp)
 
-    def quick_class_counts(self, held: Sparse | Array) -> Counts:
+    def sparse_class_counts(self, sparse: Sparse) -> Counts:
         classes = self.options.num_classes
-        if isinstance(held, Sparse):
-            cell = held.slots % self.layout.width - TALLIES
-            # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell.
-            amount, cell = held.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
-            return from_cells(cell // classes, cell % classes, amount, classes)
-        matrix = held[TALLIES:-TALLIES].reshape(self._shape)
-        tp = matrix.diagonal().astype(np.int64)
-        fp, fn = (matrix.sum(axis, matrix.dtype) - tp for axis in (0, 1))
-        return Counts(*map(torch.from_numpy, (tp, fp, fn, (tp + fn).sum() - tp - fp - fn)))
+        cell = sparse.slots % self.layout.width - TALLIES
+        # Filtering out the tallies would wait for a GPU, so they add 0 to the first cell instead.
+        amount, cell = sparse.amounts.masked_fill(cell < 0, 0), cell.clamp(min=0)
+        return from_cells(cell // classes, cell % classes, amount, classes)
 
     def check(self, stored: StoredCounts) -> None:
         stored.check_samples(stored.by_group("matrix"))
@@ -102,8 +107,10 @@ def _weighted_class_counts(matrix: Tensor) -> Counts:
     """Sum the cells off the diagonal. Subtracting it from totals would lose small mistakes."""
     tp = matrix.diagonal(0, -2, -1)
     fp, fn, mistakes = (torch.zeros_like(tp) for _ in range(3))
-    for start, rows in row_chunks(matrix):
-        off_diagonal, own = rows.clone(), slice(start, start + rows.shape[-2])
+    step = max(1, _CHUNK // matrix[..., 0].numel())
+    for start in range(0, matrix.shape[-1], step):
+        own = slice(start, start + step)
+        off_diagonal = matrix[..., own, :].clone()
         off_diagonal.diagonal(start, -2, -1).zero_()
         fp += off_diagonal.sum(-2)
         fn[..., own] = off_diagonal.sum(-1)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-_ROW_CHUNK = 2**20  # cells of a matrix that are copied at a time
 
 
 class Pairs(NamedTuple):
@@ -62,12 +60,6 @@ def _sum_of_others(values: Tensor) -> Tensor:
     largest = values.argmax(-1, keepdim=True)
     rest = values.scatter(-1, largest, 0).sum(-1, keepdim=True)
     return (values.sum(-1, keepdim=True) - values).scatter_(-1, largest, rest)
-
-
-def row_chunks(matrix: Tensor) -> Iterator[tuple[int, Tensor]]:
-    """Views of a few rows at a time, each with the index of its first row."""
-    step = max(1, _ROW_CHUNK // matrix[..., 0].numel())
-    return ((i, matrix[..., i : i + step, :]) for i in range(0, matrix.shape[-1], step))
 
 
 def from_cells(true: Tensor, predicted: Tensor, amounts: Tensor, classes: int) -> Counts:

@@ -20,10 +20,12 @@ from functools import partial
 from itertools import dropwhile
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .counts import Counts
 from .faults import Fault
 from .options import Options
 
@@ -90,6 +92,18 @@ class Sparse(NamedTuple):
     def sum_at(self, index: Tensor, size: int) -> Tensor:
         """A new tensor of this size, to which each amount is added at its index."""
         return self.amounts.new_zeros(size).index_add_(0, index, self.amounts)
+
+
+class Narrow(NamedTuple):
+    """The counts of a single block on the CPU, with the cells in fewer bits than the tallies."""
+
+    tallies: NDArray[np.int64]  # the block's, and then those without a group
+    cells: NDArray[Any]
+    class_counts: Counts
+
+    def as_tensor(self) -> Tensor:
+        parts = self.tallies[0], self.cells, self.tallies[1]
+        return torch.from_numpy(np.concatenate(parts, dtype=np.int32))
 
 
 class Layout:
