@@ -149,6 +149,7 @@ WORKLOADS = {
     "Call, 4,000": lambda: called(scores(256, 4000)),
     "Compute, 10": lambda: computed(labels(10_000, 10)),
     "Compute, 1,000": lambda: computed(labels(50_000, 1000)),
+    "Compute, 4,000": lambda: computed(labels(50_000, 4000)),
     "Compute, 1,000, no matrix": lambda: computed(labels(50_000, 1000, keep_matrix=False)),
 }
 

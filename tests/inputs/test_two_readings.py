@@ -158,6 +158,18 @@ def test_a_call_takes_rows_that_are_not_one_hot_or_come_later_in_a_run():
     assert metric(tags[:1], tags[:1]).num_samples == 3  # one-hot by chance, in a later epoch
 
 
+def test_a_first_call_judges_the_samples_that_count():
+    padded = ROWS[1].index_fill(0, torch.tensor(0), -100)
+    metric = PerClassMetrics(3, ignore_index=-100)
+    for target in (padded + 7, padded):  # a refused batch is no first call
+        with pytest.raises(InvalidInputError):
+            metric(ROWS[0], target)
+    mask = torch.arange(10).view(5, 2) > 0
+    assert PerClassMetrics(**BINARY)(SOFTMAX, HOT, mask=mask).num_samples == 9
+    assert PerClassMetrics(3)([[0, 2, 0]], [[0, 1, 0]]).num_samples == 3
+    assert PerClassMetrics(3, on_invalid="defer")(*ROWS).num_samples == 15
+
+
 def test_one_such_batch_among_others_is_normal(device):
     metric = PerClassMetrics(3, device=device)
     for length in (3, 4):

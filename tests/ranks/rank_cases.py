@@ -228,6 +228,11 @@ def shapes_with_two_readings_are_judged_over_all_ranks(rank, size, folder):
         metric.update(torch.zeros(2, 3, 4, device=device()), torch.zeros(2, 4))
     assert metric.compute().num_samples == 14
 
+    if size > 1:  # a first call that is one-hot on one rank must not leave the others waiting
+        metric, tags = PerClassMetrics(3), [[0, 1, 0 if rank == 0 else 2]]
+        metric(tags, tags)
+        assert metric.compute().num_samples == 3 * size
+
 
 class Model(nn.Module):
     def __init__(self):

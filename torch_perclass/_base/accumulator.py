@@ -86,17 +86,23 @@ class Accumulator(nn.Module, Generic[R]):
             try:
                 return change(state, argument, HOST)
             except InvalidInputError:  # nothing was counted
-                if not (self.sync_on_compute and ranks.are_several(self.process_group)):
+                if not self._has_other_ranks():
                     raise
-            # If this rank alone raised, the others would wait for it. In `compute`, all raise.
             return change(state, argument, DEFERRING)
 
+    def _has_other_ranks(self) -> bool:
+        """If this rank alone raised, those would wait for it. In `compute`, all raise."""
+        return self.sync_on_compute and ranks.are_several(self.process_group)
+
     def _count_and_score(self, batch: Batch) -> R:
-        if not is_compiling() and not self._was_called:
-            if batch.doubt is not None and self._state.on_cpu and not self._state.counts.any():
+        is_first = not is_compiling() and not self._was_called
+        if is_first and batch.doubt is not None and self._state.on_cpu:
+            defers = self._options.on_invalid == "defer" or self._has_other_ranks()
+            if not defers and not self._state.counts.any():
                 refuse_one_hot(batch, self._options)
-            self._was_called = True
         counts = self._write(dispatch.update_and_keep, batch)
+        if is_first:
+            self._was_called = True
         return self._result_type(Snapshot(self._state.kind, counts))
 
     def compute(self, *, sync: bool | None = None) -> R:
@@ -137,7 +143,7 @@ class Accumulator(nn.Module, Generic[R]):
         if faults := faults_to_raise(tallies, self._options):
             return f"{describe(faults, self._options, {})} This error's .scores has the rest."
         if doubt := describe_doubt(snapshot, tallies):
-            return f"{doubt} This error's .scores has the result of that reading."
+            return f"{doubt} This error's .scores has that result."
         return None
 
     def reset(self) -> None:

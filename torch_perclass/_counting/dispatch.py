@@ -31,7 +31,7 @@ from .state import State, commit
 
 
 def read(kind: Kind, preds: Any, target: Any, mask: Any, weight: Any, group: Any) -> Batch:
-    """Work out what the arguments are, or refuse them."""
+    """Work out what the arguments are, or refuse them. Shapes and dtypes decide, never values."""
     options = kind.options
     tensors = type(preds) is Tensor is type(target)
     if not tensors and not is_compiling():

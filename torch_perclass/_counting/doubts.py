@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import math
 
+import torch
+
 from .._inputs.batch import Batch
 from .._schema.faults import InvalidInputError
 from .._schema.layout import COUNTED, MAYBE_ONE_HOT, TWO_CLASS_AXES
 from .._schema.options import Options
+from .labels import equals
 from .snapshot import Snapshot
 
 
@@ -31,12 +34,21 @@ def describe_doubt(snapshot: Snapshot, tallies: list[float]) -> str | None:
 
 def refuse_one_hot(batch: Batch, options: Options) -> None:
     """For a metric's first call, which may be its only one, so that `compute` never judges it."""
-    target, classes = batch.target, options.num_labels
-    if batch.doubt != MAYBE_ONE_HOT or not target.is_cpu or not target.numel():
+    if batch.doubt != MAYBE_ONE_HOT or not batch.is_on_cpu():
         return
-    axes = [axis for axis in range(1, target.ndim) if target.shape[axis] == classes]
-    is_one = target == 1
-    if (is_one | (target == 0)).all() and any((is_one.sum(axis) == 1).all() for axis in axes):
+    target, size = batch.target, options.num_labels
+    ignored = equals(target, options.ignored_code if options.text_labels else options.ignore_index)  # type: ignore[arg-type]
+    counted = torch.ones_like(target, dtype=torch.bool) if ignored is None else ~ignored
+    counted = counted if batch.mask is None else counted & (batch.mask != 0)
+    sides = [target] if options.task.thresholded else [target, batch.preds]
+    if not counted.any() or any(((x != 0) & (x != 1) & counted).any() for x in sides):
+        return
+    # One batch must look more like it than all must for `compute`: each row has a single 1.
+    ones, axes = (
+        (target == 1) & counted,
+        [x for x in range(1, target.ndim) if target.shape[x] == size],
+    )
+    if any(torch.equal(size * ones.sum(axis), counted.sum(axis)) for axis in axes):
         raise InvalidInputError(f"{_describe_one_hot(options)} Nothing of this batch was counted.")
 
 

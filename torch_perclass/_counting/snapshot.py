@@ -28,7 +28,7 @@ class Snapshot:
     def __init__(self, kind: Kind, held: Tensor | Sparse | Narrow) -> None:
         self.kind, self.layout, self.options = kind, kind.layout, kind.options
         self._held = held
-        if isinstance(held, Narrow):
+        if isinstance(held, Narrow):  # these two properties are known already
             self.tallies = torch.from_numpy(held.tallies.sum(0))
             self.class_counts = held.class_counts
 
@@ -40,7 +40,7 @@ class Snapshot:
 
     @property
     def _dense(self) -> Tensor:
-        """It may be in int32."""
+        """Narrow cells are widened once, to int32, since torch can do little with them."""
         if isinstance(held := self._held, Narrow):
             self._held = held = held.as_tensor()
         return held.sum_at(held.slots, self.layout.size) if isinstance(held, Sparse) else held

@@ -320,6 +320,7 @@ class Curves(Grouped):
         if self._is_narrowed:
             counts = take(counts, self._classes.indices, 1)
         measure = partial(_measure, kind.bins)
+        # Without weights, `Units` may leave the tally of samples at 0.
         weighted = samples if kind.options.use_weights else None
         return CurveSets(counts, self._enters_averages(), measure, weighted, cells.get("top"))
 

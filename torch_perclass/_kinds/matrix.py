@@ -22,8 +22,7 @@ from .._schema.layout import COUNTED, TALLIES, Cells, Narrow, Part, Sparse, Step
 from .._schema.options import Options
 from .._schema.stored_counts import StoredCounts
 
-_CHUNK = 2**20  # cells of a matrix that are copied at a time
-_NARROW = {np.uint8: 2**8, np.uint16: 2**16, np.uint32: 2**32}
+_CHUNK = 2**20  # cells of a weighted matrix that are copied at a time
 
 
 @final
@@ -75,8 +74,9 @@ class Matrix(Kind):
             return None
         whole, samples = counts[TALLIES:-TALLIES].reshape(self._shape), int(counts[COUNTED])
         tp = whole.diagonal().copy()
-        likely = 2 * max(int(tp.max()), samples // len(tp))  # a bound on the sum of a row or column
-        for dtype in [x for x, limit in _NARROW.items() if likely < limit]:
+        # A guess at the largest sum of a row or column goes first, and then what surely fits.
+        likely = min(samples, 2 * max(int(tp.max()), samples // len(tp)))
+        for dtype in dict.fromkeys(map(np.min_scalar_type, (likely, samples))):
             matrix = whole.astype(dtype)
             sums = np.array([matrix.sum(0, dtype), matrix.sum(1, dtype)], np.int64)
             if sums.sum() == 2 * samples:  # any cell or sum that overflowed would have lost some

@@ -41,7 +41,7 @@ class DeviceTraits:
     takes_int64_maximum_by_index: bool = True
     # Whether a non-blocking copy has read pageable host memory by the time that the call returns.
     takes_host_memory_at_once: bool = False
-    # Without these, the last three functions in this file take other ways.
+    # Without these, `has_nan`, `bucketize` and `float_bits` take other ways.
     maximum_keeps_nan: bool = True
     has_bucketize: bool = True
     views_floats_as_bits: bool = True

@@ -60,7 +60,7 @@ class Units:
         kind: Kind, count: int, noun: str, unit: Array, place: Array, amount: Array
     ) -> Units:
         """From amounts to add. A pair of unit and place may occur more than once."""
-        if kind.sample_parts and (place == COUNTED).any():
+        if kind.sample_parts and (place == COUNTED).any():  # as from groups, or a pickle
             amount = amount * (place != COUNTED)
         amount = amount.astype(np.float64 if kind.layout.weighted else np.int64, copy=False)
         return Units(kind, sparse_table(unit, place, amount, (count, kind.layout.width)), noun)
