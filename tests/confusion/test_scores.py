@@ -232,7 +232,7 @@ def test_counts_around_the_end_of_a_narrow_dtype_stay_exact(device, total):
         close(scores[name], expected[name], name=name)
 
 
-@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("bits", [8, 15, 16])
 @pytest.mark.parametrize("beyond", [-1, 0, 1])
 @pytest.mark.parametrize("cells", [[(0, 1)], [(0, 1), (0, 2)], [(1, 0), (2, 0)]])
 def test_mistakes_that_pile_up_in_a_cell_a_row_or_a_column_stay_exact(bits, beyond, cells):

@@ -40,7 +40,7 @@ class Snapshot:
 
     @property
     def _dense(self) -> Tensor:
-        """Narrow cells are widened once, to int32, since torch can do little with them."""
+        """Narrow cells are widened once, to int32, which holds the tallies too."""
         if isinstance(held := self._held, Narrow):
             self._held = held = held.as_tensor()
         return held.sum_at(held.slots, self.layout.size) if isinstance(held, Sparse) else held

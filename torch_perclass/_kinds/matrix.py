@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import final
+from typing import Any, final
 
 import numpy as np
 import torch
@@ -76,7 +76,7 @@ class Matrix(Kind):
         tp = whole.diagonal().copy()
         # A guess at the largest sum of a row or column goes first, and then what surely fits.
         likely = min(samples, 2 * max(int(tp.max()), samples // len(tp)))
-        for dtype in dict.fromkeys(map(np.min_scalar_type, (likely, samples))):
+        for dtype in dict.fromkeys(map(_narrowest, (likely, samples))):
             matrix = whole.astype(dtype)
             sums = np.array([matrix.sum(0, dtype), matrix.sum(1, dtype)], np.int64)
             if sums.sum() == 2 * samples:  # any cell or sum that overflowed would have lost some
@@ -101,6 +101,11 @@ class Matrix(Kind):
 
     def check(self, stored: StoredCounts) -> None:
         stored.check_samples(stored.by_group("matrix"))
+
+
+def _narrowest(most: int) -> Any:
+    """Torch cannot compile with the wider unsigned types."""
+    return np.uint8 if most < 2**8 else np.int16 if most < 2**15 else np.int32
 
 
 def _weighted_class_counts(matrix: Tensor) -> Counts:
