@@ -29,12 +29,20 @@ class Column(NamedTuple):
 
 
 def of_results(
-    results: Mapping[Key | None, Result], picks: Sequence[Pick], level: float | None
+    results: Mapping[Key | None, Result], picks: Sequence[Pick], level: float | None, to_rank: bool
 ) -> list[Column]:
+    """With `to_rank`, a slice that beats the whole gets no interval, as `ranked` needs none."""
     columns = [Column(pick, {}) for pick in picks]
+
+    def is_ahead(result: Result, pick: Pick) -> bool:
+        own, whole = (pick.of(x._value(pick.name)).item() for x in (result, results[None]))
+        return pick.name.sign * (own - whole) > 0
+
     for key, result in results.items():
         result._warn_if_far_off(picks)
-        numbers = result._numbers([pick.name for pick in picks], level)
+        bounded = [pick.name for pick in picks if not (to_rank and is_ahead(result, pick))]
+        numbers = result._numbers([pick.name for pick in picks if pick.name not in bounded], None)
+        numbers |= result._numbers(bounded, level)
         for pick, values in columns:
             is_defined = not pick.of(result._unfilled(pick.name)).isnan()
             values[key] = Value(numbers[pick.name][pick.position or 0], is_defined)

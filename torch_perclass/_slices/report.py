@@ -140,7 +140,7 @@ def rows_to_show(
     # A slice that is bad in any score is shown. Counts are on another scale.
     deciding = [by] if by else [pick for pick in picks if pick.name.has_interval] or picks[:1]
     own = [columns.of_changes(x) for x in tested if any(map(x.pick.is_alias_of, deciding))]
-    ranked = columns.ranked(own or slices._columns(deciding, request.level or 0.95))
+    ranked = columns.ranked(own or slices._columns(deciding, request.level or 0.95, to_rank=True))
     classes = slices._result(None)._classes
     rule = f"{limit} worst by {' or '.join(title_of(x, classes, request.room) for x in deciding)}"
     if any(pick.name.has_interval for pick in deciding):

@@ -161,11 +161,15 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
         return float(self._overall._pair.resampling.level)
 
     def _columns(
-        self, picks: Sequence[Pick], level: float | None, keys: Iterable[Key] | None = None
+        self,
+        picks: Sequence[Pick],
+        level: float | None,
+        keys: Iterable[Key] | None = None,
+        to_rank: bool = False,
     ) -> list[columns.Column]:
         """Of one model, for all slices or for some."""
         results = {key: self._result(key) for key in (None, *(self if keys is None else keys))}
-        return columns.of_results(results, picks, level)
+        return columns.of_results(results, picks, level, to_rank)
 
     @cached_property
     def _known(self) -> dict[Any, list[changes.Tested]]:
@@ -310,7 +314,7 @@ class Slices(Printable, Mapping[Any, T], Generic[T]):
             deciding = [columns.of_changes(each) for each in every if each.pick.is_single]
         else:
             usual = self._result(None)._usual_numbers(deciding=True)
-            deciding = self._columns([pick] if pick else usual, 0.95)
+            deciding = self._columns([pick] if pick else usual, 0.95, to_rank=True)
         ranked = columns.ranked(deciding)
         return [(key, value.number.value) for key, value in ranked if value.is_defined][:k]
 
