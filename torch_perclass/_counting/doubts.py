@@ -43,11 +43,9 @@ def refuse_one_hot(batch: Batch, options: Options) -> None:
     sides = [target] if options.task.thresholded else [target, batch.preds]
     if not counted.any() or any(((x != 0) & (x != 1) & counted).any() for x in sides):
         return
-    # One batch must look more like it than all must for `compute`: each row has a single 1.
-    ones, axes = (
-        (target == 1) & counted,
-        [x for x in range(1, target.ndim) if target.shape[x] == size],
-    )
+    # One batch is weak evidence, so this is stricter than `compute`: each row must have a single 1.
+    ones = (target == 1) & counted
+    axes = [axis for axis in range(1, target.ndim) if target.shape[axis] == size]
     if any(torch.equal(size * ones.sum(axis), counted.sum(axis)) for axis in axes):
         raise InvalidInputError(f"{_describe_one_hot(options)} Nothing of this batch was counted.")
 

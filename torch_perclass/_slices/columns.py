@@ -34,13 +34,13 @@ def of_results(
     """With `to_rank`, a slice that beats the whole gets no interval, as `ranked` needs none."""
     columns = [Column(pick, {}) for pick in picks]
 
-    def is_ahead(result: Result, pick: Pick) -> bool:
-        own, whole = (pick.of(x._value(pick.name)).item() for x in (result, results[None]))
-        return pick.name.sign * (own - whole) > 0
+    def merit(result: Result, pick: Pick) -> float:
+        return pick.name.sign * pick.of(result._value(pick.name)).item()
 
+    to_beat = {pick: merit(results[None], pick) for pick in picks if to_rank}
     for key, result in results.items():
         result._warn_if_far_off(picks)
-        bounded = [pick.name for pick in picks if not (to_rank and is_ahead(result, pick))]
+        bounded = [x.name for x in picks if not (to_rank and merit(result, x) > to_beat[x])]
         numbers = result._numbers([pick.name for pick in picks if pick.name not in bounded], None)
         numbers |= result._numbers(bounded, level)
         for pick, values in columns:
